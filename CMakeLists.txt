@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+project(dowse VERSION 0.1.0 LANGUAGES C CXX)
+
+option(DOWSE_TESTS "Build the tests and benchmarks" ON)
+option(DOWSE_FUZZ "Build the fuzz targets instead (needs Clang)" OFF)
+set(DOWSE_SANITIZE "" CACHE STRING "Sanitizers for all that runs outside the profiled program")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_library(dowse_wire INTERFACE)
+target_include_directories(dowse_wire INTERFACE src)
+add_subdirectory(src/agent)
+foreach(folder base elf process unwind symbols capture collector analysis formats cli)
+  add_subdirectory(src/${folder})
+endforeach()
+
+if(DOWSE_FUZZ)
+  add_subdirectory(fuzz)
+elseif(DOWSE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,21 @@
+# The agent is optimised and free of sanitizers in every configuration, since it runs inside other
+# programs. It links as C, so any use of the C++ runtime is a link error.
+add_library(dowse_agent OBJECT
+  allocator.cc backpressure.cc environment.cc handshake.cc lane.cc lifecycle.cc loaded_object.cc
+  modules.cc recorder.cc sampled_set.cc stack_copy.cc stack_memory.cc stack_walker.cc state.cc
+  hooks_exec.cc hooks_extensions.cc hooks_malloc.cc hooks_new.cc hooks_process.cc)
+target_link_libraries(dowse_agent PRIVATE dowse_wire)
+target_compile_options(dowse_agent PRIVATE
+  -O2 -fPIC -fno-plt -fvisibility=hidden -fno-exceptions -fno-rtti -fno-threadsafe-statics
+  -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-realloc -fno-builtin-free
+  -fno-delete-null-pointer-checks -fsized-deallocation -fasynchronous-unwind-tables
+  -fno-stack-protector -U_FORTIFY_SOURCE -Wno-ignored-attributes)
+
+add_library(dowse-preload MODULE $<TARGET_OBJECTS:dowse_agent>)
+set_target_properties(dowse-preload PROPERTIES
+  LINKER_LANGUAGE C
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+target_link_options(dowse-preload PRIVATE
+  -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map -Wl,-z,now,-z,defs,-z,nodelete
+  -Wl,--build-id)

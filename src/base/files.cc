@@ -1,0 +1,45 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdint>
+
+namespace dowse {
+
+UniqueFd OpenRegularFile(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
+  return UniqueFd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
+
+bool WriteAll(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(write(fd, bytes.data(), bytes.size()));
+    if (written < 0) return false;
+    bytes.remove_prefix(written);
+  }
+  return true;
+}
+
+bool ReadUpTo(int fd, size_t limit, std::string& bytes) {
+  while (limit != 0) {
+    const size_t before = bytes.size();
+    const size_t step = std::min(limit, std::clamp<size_t>(before, 4096, 1 << 20));
+    bytes.resize(before + step);
+    const ssize_t got = TEMP_FAILURE_RETRY(read(fd, &bytes[before], step));
+    bytes.resize(before + std::max<ssize_t>(got, 0));
+    if (got <= 0) return got == 0;
+    limit -= got;
+  }
+  return true;
+}
+
+std::string ReadFile(const std::string& path) {
+  std::string bytes;
+  ReadUpTo(UniqueFd(open(path.c_str(), O_RDONLY | O_CLOEXEC)).get(), SIZE_MAX, bytes);
+  return bytes;
+}
+
+}  // namespace dowse

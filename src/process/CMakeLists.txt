@@ -1,0 +1,1 @@
+dowse_library(process SOURCES mappings.cc pidfd.cc USES dowse_base)

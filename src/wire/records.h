@@ -1,0 +1,139 @@
+// The records that travel through a ring.
+//
+// A record's time is also its sequence number. A free is published before the real free and an
+// allocation is timed after the real malloc. So whenever one record must precede another, it has
+// the earlier time and was visible before the later time was read: a reader that notes the time,
+// then merges what is visible up to that time, never sees an effect before its cause.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "wire/session.h"
+
+namespace dowse::wire {
+
+enum class RecordKind : uint8_t {
+  // Zero is left out, so that blank memory is not a record.
+  kPadding = 1,
+
+  // The operand is the block's address.
+  kAllocation,
+  kFree,
+  kFreeBeforeRealloc,
+  kReallocFailed,  // Takes back the ring's last kFreeBeforeRealloc.
+
+  // The operand is the record's length.
+  kStackCopy,
+  kThreadStart,
+  kThreadName,
+  kModuleLoad,
+  kModuleUnload,
+};
+
+constexpr uint64_t MakeTag(RecordKind kind, uint64_t operand) {
+  return operand << 8U | static_cast<uint8_t>(kind);
+}
+constexpr size_t PaddedLength(size_t bytes) { return (bytes + 7) & ~size_t{7}; }
+
+struct RecordHeader {
+  uint64_t tag;
+  uint64_t time;
+
+  RecordKind kind() const { return static_cast<RecordKind>(tag & 0xffU); }
+  uint64_t operand() const { return tag >> 8U; }
+};
+
+inline constexpr uint64_t kMaxBlockBytes = (uint64_t{1} << 46U) - 1;
+
+struct SampledSize {
+  uint64_t packed;
+
+  static SampledSize Of(uint64_t bytes, Interval interval) {
+    return {bytes << 16U | static_cast<uint16_t>(interval)};
+  }
+  uint64_t bytes() const { return packed >> 16U & kMaxBlockBytes; }
+  Interval interval() const { return static_cast<Interval>(packed & 0xffffU); }
+};
+
+// A deeper stack keeps half of this at each end.
+inline constexpr size_t kMaxFrames = 1024;
+
+// Frames are numbered by the collector. The lowest numbers say why a stack has a gap or no root.
+enum class Marker : uint32_t {
+  kHidden,  // One of the agent's own frames, which is left out.
+  kFramesOmitted,
+  kNoUnwindInfo,
+  kLeftTheStack,
+  kStackTooLarge,
+  kNoAnswer,
+  kBinaryMissing,
+  kUnsupportedRule,
+  kLast = kUnsupportedRule,
+};
+
+// Code outside every module takes two words: this flag with the address's high half, then the low.
+inline constexpr uint32_t kRawAddressFlag = 1U << 31U;
+
+// An allocation whose stack the agent walked. It shares `kept_frames` outermost frames with the
+// ring's previous kAllocation; `word_count` words follow with the rest, outermost first.
+struct AllocationRecord {
+  RecordHeader header;
+  SampledSize size;
+  uint16_t kept_frames;
+  uint16_t word_count;
+  uint32_t first_word;
+
+  static constexpr size_t kWordsOffset = 28;
+  static constexpr size_t Length(size_t words) { return PaddedLength(kWordsOffset + 4 * words); }
+};
+static_assert(sizeof(AllocationRecord) == 32);
+static_assert(offsetof(AllocationRecord, first_word) == AllocationRecord::kWordsOffset);
+
+// In DWARF's numbering; the last is the program counter.
+inline constexpr size_t kRegisterCount = 17;
+inline constexpr size_t kMaxStackCopyBytes = 64 << 10;
+
+// Registers, followed by the stack from the stack pointer up. The collector unwinds it and
+// publishes the rules that it used. With a zero `address` that is the record's only purpose.
+struct StackCopyRecord {
+  RecordHeader header;
+  uint64_t address;
+  SampledSize size;
+  uint32_t known_registers;
+  uint32_t ticket;  // Not zero if the thread waits for the answer.
+  uint32_t unload_count;
+  uint32_t holds_whole_stack;
+  std::array<uint64_t, kRegisterCount> registers;
+};
+static_assert(sizeof(StackCopyRecord) == 184);
+
+// kThreadStart hands the ring to a thread; kThreadName renames any thread of the process.
+struct ThreadRecord {
+  RecordHeader header;
+  int32_t tid;
+  uint32_t is_second_ring;  // For signal handlers that interrupt the thread's first.
+  std::array<char, 16> name;
+};
+static_assert(sizeof(ThreadRecord) == 40);
+
+inline constexpr size_t kMaxPathBytes = 4096;
+
+// A load is followed by the path. An unload has only `start`, which is any address in the module.
+struct ModuleRecord {
+  RecordHeader header;
+  uint64_t start;
+  uint64_t end;
+  uint64_t bias;
+  uint16_t path_bytes;
+  uint8_t build_id_bytes;
+  uint8_t is_permanent;
+  uint8_t is_executable;
+  uint8_t is_agent;
+  std::array<uint8_t, 2> reserved;
+  std::array<uint8_t, 32> build_id;
+};
+static_assert(sizeof(ModuleRecord) == 80);
+
+}  // namespace dowse::wire

@@ -1,0 +1,139 @@
+// How an agent joins a recording.
+//
+// The launcher puts a Config into the environment. Each process image then creates its own shared
+// memory, sends it with a Hello over a Unix socket, closes the socket and carries on without
+// waiting for an answer, so a stopped collector cannot hold up a program's start.
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace dowse::wire {
+
+// Raise this when any layout or meaning in src/wire changes. Config and Hello begin with it, so
+// that a mismatch can always be recognised.
+inline constexpr uint32_t kProtocolVersion = 1;
+
+inline constexpr std::string_view kConfigVariable = "DOWSE_SESSION=";
+inline constexpr std::string_view kPreloadVariable = "LD_PRELOAD=";
+inline constexpr std::string_view kAgentFileName = "libdowse-preload.so";
+
+enum class WhenFull : uint8_t { kWait, kDrop, kStop };
+enum class ClockKind : uint8_t { kCycleCounter, kMonotonic };
+
+// A mean sampling interval as a 16-bit float, so that every sample can carry its own.
+enum class Interval : uint16_t { kExact = 0 };
+inline constexpr uint64_t kMaxIntervalBytes = uint64_t{1} << 32;
+
+constexpr uint64_t IntervalBytes(Interval interval) {
+  const auto code = static_cast<uint16_t>(interval);
+  return static_cast<uint64_t>(code & 0x7ffU) << (code >> 11U);
+}
+
+// Keeps 11 significant bits.
+constexpr Interval IntervalOf(uint64_t bytes) {
+  unsigned exponent = 0;
+  for (; bytes > 0x7ff; bytes >>= 1U) ++exponent;
+  return static_cast<Interval>(exponent << 11U | bytes);
+}
+
+struct Config {
+  uint32_t version = kProtocolVersion;
+  uint32_t ring_bytes = 0;
+  uint64_t socket_id = 0;  // Public: abstract socket names are listed in /proc.
+  uint64_t secret = 0;     // Proves that a process descends from the launcher.
+  uint64_t seed = 0;
+  uint32_t ticks_per_microsecond = 0;
+  uint32_t collector_uid = 0;
+  int32_t only_pid = 0;  // Zero follows every descendant.
+  Interval interval = Interval::kExact;
+  uint8_t auto_interval = 0;
+  WhenFull when_full = WhenFull::kWait;
+  ClockKind clock = ClockKind::kMonotonic;
+  std::array<uint8_t, 7> reserved{};
+};
+static_assert(sizeof(Config) == 56);
+
+// Why dowse cannot see a process's heap.
+enum class Obstacle : uint8_t {
+  kNone,
+  kStatic,
+  kSetuid,
+  kMusl,
+  kOtherArchitecture,
+  kAgentUnreadable,
+  kOwnAllocator,
+  kNoSharedMemory,
+  kLast = kNoSharedMemory,
+};
+
+enum class Greeting : uint8_t {
+  kNewImage,
+  kForked,
+  kUnseenExec,  // The sender is about to exec something that the agent cannot enter.
+  kUnseenSpawn,
+  kExecFailed,  // Withdraws kUnseenExec.
+  kLast = kExecFailed,
+};
+
+// Followed by the command line as NUL-terminated words. Carries a pidfd for the process and, when
+// it can be recorded, its shared memory and its executable.
+struct Hello {
+  uint32_t version = kProtocolVersion;
+  Greeting greeting = Greeting::kNewImage;
+  Obstacle obstacle = Obstacle::kNone;
+  uint8_t python_pools = 0;  // CPython, with its own small-object allocator switched on.
+  uint8_t reserved = 0;
+  uint64_t secret = 0;
+  uint64_t time = 0;
+  uint64_t key = 0;  // Names this image. Unlike a pid, it is the same in every namespace.
+  uint64_t parent_key = 0;
+  int32_t parent_pid = 0;
+  int32_t spawned_pid = 0;
+};
+static_assert(sizeof(Hello) == 48);
+
+inline constexpr size_t kMaxHelloDescriptors = 3;
+inline constexpr size_t kMaxCommandBytes = 4096;
+
+inline constexpr std::string_view kHexDigits = "0123456789abcdef";
+
+// Writes two digits per byte.
+inline void WriteHex(const void* bytes, size_t size, char* text) {
+  for (size_t i = 0; i < size; ++i) {
+    const uint8_t byte = static_cast<const uint8_t*>(bytes)[i];
+    text[2 * i] = kHexDigits[byte >> 4U];
+    text[2 * i + 1] = kHexDigits[byte & 15U];
+  }
+}
+
+inline bool ReadConfig(std::string_view text, Config& config) {
+  if (text.size() != 2 * sizeof config) return false;
+  auto* bytes = reinterpret_cast<uint8_t*>(&config);
+  for (size_t i = 0; i < text.size(); ++i) {
+    const size_t digit = kHexDigits.find(text[i]);
+    if (digit == std::string_view::npos) return false;
+    bytes[i / 2] = static_cast<uint8_t>(bytes[i / 2] << 4U | digit);
+  }
+  return config.version == kProtocolVersion;
+}
+
+struct SocketAddress {
+  explicit SocketAddress(uint64_t socket_id) {
+    constexpr std::string_view kPrefix = "dowse-";
+    char* name = address.sun_path + 1;  // The leading NUL makes the name abstract.
+    for (const char letter : kPrefix) *name++ = letter;
+    WriteHex(&socket_id, sizeof socket_id, name);
+    length = offsetof(sockaddr_un, sun_path) + 1 + kPrefix.size() + 2 * sizeof socket_id;
+  }
+
+  sockaddr_un address{AF_UNIX, {}};
+  socklen_t length;
+};
+
+}  // namespace dowse::wire

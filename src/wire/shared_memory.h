@@ -1,0 +1,62 @@
+// The memory that one process shares with the collector: a sparse memfd holding
+//
+//     Header | rule tables | one RingControl per ring | the rings' bytes
+//
+// Neither side trusts it. The program may scribble anywhere, so the collector copies before it
+// checks, and the agent keeps its own positions and pointers elsewhere.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "wire/ring.h"
+#include "wire/rule_table.h"
+
+namespace dowse::wire {
+
+inline constexpr size_t kPageBytes = 4096;
+inline constexpr uint32_t kMaxRings = 16384;
+inline constexpr uint32_t kMinRingBytes = 32 << 10;
+inline constexpr uint32_t kMaxRingBytes = 1 << 30;
+inline constexpr uint64_t kHeaderMagic = 0x6d68'7365'7377'6f64;
+
+// Why an agent stopped recording of its own accord.
+enum class GaveUp : uint32_t { kNo, kRingFull, kClockDenied };
+
+enum class Doorbell : uint32_t { kAwake, kAsleep, kRung };
+
+struct Header {
+  // Written by the collector.
+  std::atomic<uint32_t> closed;  // Nobody reads any more.
+  std::atomic<uint32_t> rule_level;
+  alignas(64) std::atomic<uint32_t> heartbeat;
+  std::atomic<Doorbell> doorbell;  // A futex; the agent rings it.
+
+  // Written by the agent.
+  alignas(64) std::atomic<uint64_t> magic;
+  std::atomic<uint64_t> widest_interval;
+  std::atomic<uint64_t> first_sampled_time;  // Every allocation before it was recorded.
+  std::atomic<uint64_t> dropped_without_ring;
+  std::atomic<uint64_t> exit_time;  // Zero unless a hook saw the process exit.
+  std::atomic<uint32_t> exit_code;
+  std::atomic<uint32_t> rings_used;
+  std::atomic<GaveUp> gave_up;
+  std::atomic<uint32_t> unreached_children;
+  std::atomic<uint32_t> sandboxed;  // The agent cannot ring the doorbell.
+};
+static_assert(sizeof(Header) == 192);
+
+struct SharedMemory {
+  Header header;
+  alignas(kPageBytes) RuleTables rules;
+  alignas(kPageBytes) std::array<RingControl, kMaxRings> rings;
+};
+static_assert(sizeof(SharedMemory) % kPageBytes == 0);
+
+constexpr uint64_t RingOffset(uint32_t index, uint32_t ring_bytes) {
+  return sizeof(SharedMemory) + uint64_t{index} * ring_bytes;
+}
+
+}  // namespace dowse::wire
