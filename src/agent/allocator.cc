@@ -1,0 +1,86 @@
+#include "agent/allocator.h"
+
+#include <unwind.h>
+
+#include <array>
+#include <type_traits>
+
+#include "agent/lifecycle.h"
+#include "agent/loaded_object.h"
+#include "agent/state.h"
+
+// The personality routine of CallShielded: it runs when an exception passes through. A cleanup
+// written in C++ would need the C++ runtime.
+extern "C" [[gnu::used]] _Unwind_Reason_Code DowseLowerShield(int /*version*/,
+                                                              _Unwind_Action actions) {
+  if ((actions & _UA_CLEANUP_PHASE) != 0 && --dowse::agent::this_thread.shield_depth == 0) {
+    auto& sampler = dowse::agent::this_thread.sampler;
+    sampler.Draw(sampler.interval());
+  }
+  return _URC_CONTINUE_UNWIND;
+}
+
+namespace dowse::agent {
+namespace {
+
+template <auto Member>
+constinit void* unshielded = nullptr;
+
+template <auto Member, typename Result, typename... Arguments>
+Result Shielded(Arguments... arguments) {
+  // NOLINTNEXTLINE(google-readability-casting): the arguments are pointers or integers
+  const std::array<uintptr_t, 4> words{(uintptr_t)arguments...};
+  // NOLINTNEXTLINE(google-readability-casting)
+  return (Result)CallShielded(words[0], words[1], words[2], words[3], unshielded<Member>);
+}
+
+template <auto Member, typename Result, typename... Arguments>
+void Bind(Result (*&slot)(Arguments...), const char* name) {
+  const Definition found = FindNext(name);
+  unshielded<Member> = found.address;
+  // glibc's entry points do not call each other. Anybody else's may.
+  const bool is_libc = LoadedObject(*found.object).library_name().starts_with("libc.so");
+  slot = is_libc ? reinterpret_cast<Result (*)(Arguments...)>(found.address)
+                 : Shielded<Member, Result, Arguments...>;
+}
+
+void FreeBeforeStart(void* block) {
+  EnsureStarted();
+  next.free(block);
+}
+
+}  // namespace
+
+constinit Allocator next = [] {
+  Allocator allocator{};
+  allocator.free = FreeBeforeStart;
+  return allocator;
+}();
+
+void FindAllocator() {
+  Bind<&Allocator::malloc>(next.malloc, "malloc");
+  Bind<&Allocator::free>(next.free, "free");
+  Bind<&Allocator::calloc>(next.calloc, "calloc");
+  Bind<&Allocator::realloc>(next.realloc, "realloc");
+  Bind<&Allocator::memalign>(next.memalign, "memalign");
+  Bind<&Allocator::aligned_alloc>(next.aligned_alloc, "aligned_alloc");
+  Bind<&Allocator::posix_memalign>(next.posix_memalign, "posix_memalign");
+  Bind<&Allocator::valloc>(next.valloc, "valloc");
+  Bind<&Allocator::pvalloc>(next.pvalloc, "pvalloc");
+  lineage.has_own_allocator = FindDefinition("malloc", &ExecutableMap()).object != &AgentMap();
+  FindNewAndDelete();
+}
+
+[[gnu::noinline]] uintptr_t CallShielded(uintptr_t first, uintptr_t second, uintptr_t third,
+                                         uintptr_t fourth, void* function) {
+  asm(".cfi_personality 0x1b, DowseLowerShield");
+  const uint64_t countdown = this_thread.sampler.Pause();
+  ++this_thread.shield_depth;
+  using Function = uintptr_t (*)(uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+  const uintptr_t result = reinterpret_cast<Function>(function)(first, second, third, fourth);
+  --this_thread.shield_depth;
+  this_thread.sampler.Resume(countdown);
+  return result;
+}
+
+}  // namespace dowse::agent

@@ -1,0 +1,107 @@
+#include "agent/backpressure.h"
+
+#include <fcntl.h>
+
+#include <array>
+#include <cerrno>
+#include <charconv>
+#include <cstring>
+#include <string_view>
+
+#include "agent/lifecycle.h"
+#include "agent/state.h"
+
+namespace dowse::agent {
+namespace {
+
+constexpr uint64_t kSpinMicroseconds = 30;
+constexpr uint64_t kLookMicroseconds = 10'000;
+constexpr uint64_t kLongestWaitMicroseconds = 3'000'000;
+constexpr uint64_t kLongestSpinMicroseconds = 250'000;
+
+enum class Health : uint8_t { kBusy, kStopped, kDead };
+
+// Tells a collector that is merely slow, and worth waiting for, from one that will not come.
+Health LookAtCollector() {
+  const int32_t pid = session.collector_pid;
+  if (pid == 0) return Health::kBusy;
+  if (SystemCall(SYS_kill, pid, 0) == -ESRCH) return Health::kDead;
+  std::array<char, 32> path{"/proc/"};
+  std::memcpy(std::to_chars(&path[6], &path[20], pid).ptr, "/stat", sizeof "/stat");
+  const ScopedDescriptor file(SystemCall(SYS_openat, AT_FDCWD, path.data(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 64> text{};
+  SystemCall(SYS_read, file.get(), text.data(), text.size() - 3);
+  const char* name_end = std::strrchr(text.data(), ')');
+  const char state = name_end != nullptr ? name_end[2] : 'R';
+  if (state == 'Z') return Health::kDead;
+  return state == 'T' ? Health::kStopped : Health::kBusy;
+}
+
+template <typename Condition>
+bool AwaitCollector(Lane& lane, Condition done) {
+  wire::Header& header = lane.shared->header;
+  if (CollectorIsStalled(header)) return done();
+  RingDoorbell(header);
+  auto& waits = lane.ring.control().writer_waits;
+  const uint64_t start = Now();
+  const uint64_t limit = MayCallKernel() ? kLongestWaitMicroseconds : kLongestSpinMicroseconds;
+  for (uint64_t waited = 0; waited < limit; waited = MicrosecondsSince(start)) {
+    if (done()) return true;
+    if (header.closed != 0 || !IsRecording()) return false;
+    if (waited < kSpinMicroseconds || !MayCallKernel()) {
+      wire::SpinPause();
+      continue;
+    }
+    const uint32_t beat = header.heartbeat;
+    waits = 1;
+    if (done()) return true;
+    const timespec timeout{0, kLookMicroseconds * 1000};
+    if (SystemCall(SYS_futex, &waits, FUTEX_WAIT, 1, &timeout) == 0) continue;
+    if (beat != header.heartbeat || MicrosecondsSince(start) < kLookMicroseconds) continue;
+    const Health health = LookAtCollector();
+    if (health == Health::kDead) StopRecording();
+    if (health != Health::kBusy) break;
+  }
+  session.stalled_beat = uint64_t{header.heartbeat} + 1;
+  return done();
+}
+
+}  // namespace
+
+bool CollectorIsStalled(const wire::Header& header) {
+  const uint64_t stalled_beat = session.stalled_beat.load(std::memory_order_relaxed);
+  if (stalled_beat == 0) return false;
+  if (stalled_beat == uint64_t{header.heartbeat} + 1) return true;
+  session.stalled_beat = 0;
+  return false;
+}
+
+void RingDoorbell(wire::Header& header) {
+  if (header.doorbell.exchange(wire::Doorbell::kRung) == wire::Doorbell::kAsleep && MayCallKernel()) {
+    SystemCall(SYS_futex, &header.doorbell, FUTEX_WAKE, 1);
+  }
+}
+
+std::byte* ReserveSlowly(Lane& lane, size_t bytes, Worth worth) {
+  wire::Header& header = lane.shared->header;
+  std::byte* room = lane.ring.Reserve(bytes);
+  const wire::WhenFull policy = lineage.config.when_full;
+  if (room == nullptr && (policy == wire::WhenFull::kWait || worth == Worth::kEssential)) {
+    AwaitCollector(lane, [&] { return (room = lane.ring.Reserve(bytes)) != nullptr; });
+  } else if (lane.ring.Unread() >= lane.ring.capacity() / 4) {
+    RingDoorbell(header);
+  }
+  if (header.closed != 0) StopRecording();
+  if (room == nullptr) {
+    auto& dropped = lane.ring.control().dropped;
+    dropped.store(dropped.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    if (policy == wire::WhenFull::kStop) StopRecording(wire::GaveUp::kRingFull);
+  }
+  return room;
+}
+
+bool AwaitAnswer(Lane& lane) {
+  return AwaitCollector(lane, [&] { return lane.ring.control().answered == lane.last_ticket; });
+}
+
+}  // namespace dowse::agent

@@ -1,0 +1,34 @@
+// What a thread does when it is ahead of the collector. Every wait here is bounded.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "agent/lane.h"
+
+namespace dowse::agent {
+
+// Records that later ones depend on are worth a wait, whatever --when-full says.
+enum class Worth : uint8_t { kOrdinary, kEssential };
+
+std::byte* ReserveSlowly(Lane& lane, size_t bytes, Worth worth);
+
+// Room for a record, or null if it had to be dropped, which is counted.
+template <typename Record>
+Record* Reserve(Lane& lane, size_t bytes = sizeof(Record), Worth worth = Worth::kOrdinary) {
+  std::byte* room = lane.ring.ReserveQuickly(bytes);
+  if (room == nullptr) [[unlikely]] {
+    room = ReserveSlowly(lane, bytes, worth);
+  }
+  return reinterpret_cast<Record*>(room);
+}
+
+void RingDoorbell(wire::Header& header);
+
+// Waits until the collector has dealt with the stack copy that carried the lane's last ticket.
+bool AwaitAnswer(Lane& lane);
+
+// True from a wait that failed until the collector next moves. No thread waits meanwhile.
+bool CollectorIsStalled(const wire::Header& header);
+
+}  // namespace dowse::agent

@@ -1,0 +1,119 @@
+// Calls that change what the agent may do or should say: exits, thread names and sandboxes.
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdarg>
+#include <cstdlib>
+
+#include "agent/lifecycle.h"
+#include "agent/next_function.h"
+#include "agent/recorder.h"
+#include "agent/state.h"
+
+namespace dowse::agent {
+namespace {
+
+using Arguments = std::array<long, 6>;
+
+enum class Restriction : uint8_t { kNone, kSystemCalls, kSystemCallsAndClock, kClock };
+
+Restriction RestrictionOf(long number, const Arguments& arguments) {
+  const auto first = static_cast<int>(arguments[0]);
+  const auto second = static_cast<int>(arguments[1]);
+  // Libraries probe for seccomp with arguments that must fail.
+  if (number == SYS_seccomp) {
+    if (first == SECCOMP_SET_MODE_FILTER && arguments[2] != 0) return Restriction::kSystemCalls;
+    if (first == SECCOMP_SET_MODE_STRICT && second == 0) return Restriction::kSystemCallsAndClock;
+  } else if (number == SYS_prctl && first == PR_SET_SECCOMP) {
+    if (second == SECCOMP_MODE_FILTER && arguments[2] != 0) return Restriction::kSystemCalls;
+    if (second == SECCOMP_MODE_STRICT) return Restriction::kSystemCallsAndClock;
+  } else if (number == SYS_prctl && first == PR_SET_TSC && second == PR_TSC_SIGSEGV) {
+    return Restriction::kClock;
+  }
+  return Restriction::kNone;
+}
+
+// Nobody can know what a filter will kill, so from now on the agent makes no system call at all.
+void EnterSandbox() {
+  constexpr uint32_t kSpareLanes = 256;
+  if (MayCallKernel() && JoinSession()) {
+    lineage.lanes.Stock(kSpareLanes);
+    session.shared->header.sandboxed = 1;
+  }
+  lineage.sandboxed = true;
+}
+
+template <typename Call>
+long Supervise(long number, const Arguments& arguments, Call call) {
+  const Restriction restriction = RestrictionOf(number, arguments);
+  if (restriction == Restriction::kNone) {
+    const long result = call();
+    if (number == SYS_prctl && static_cast<int>(arguments[0]) == PR_SET_NAME && result == 0) {
+      RecordThreadName(pthread_self(), reinterpret_cast<const char*>(arguments[1]));
+    }
+    return result;
+  }
+  const bool was_sandboxed = !MayCallKernel();
+  EnterSandbox();
+  if (restriction != Restriction::kSystemCalls ||
+      lineage.config.clock != wire::ClockKind::kCycleCounter) {
+    StopRecording(wire::GaveUp::kClockDenied);
+  }
+  const long result = call();
+  if (result < 0 && !was_sandboxed) lineage.sandboxed = false;
+  return result;
+}
+
+}  // namespace
+}  // namespace dowse::agent
+
+namespace agent = dowse::agent;
+
+extern "C" {
+
+DOWSE_EXPORT long syscall(long number, ...) noexcept {
+  va_list list;
+  va_start(list, number);
+  agent::Arguments words;
+  for (long& word : words) word = va_arg(list, long);
+  va_end(list);
+  // A clone that is given a new stack, or a vfork, cannot return through a frame of ours, but it
+  // could not have returned into its caller either.
+  return agent::Supervise(number, words, [&] {
+    return DOWSE_NEXT(syscall)(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+  });
+}
+
+DOWSE_EXPORT int prctl(int option, ...) noexcept {
+  va_list list;
+  va_start(list, option);
+  agent::Arguments words{option};
+  for (size_t i = 1; i < 5; ++i) words[i] = va_arg(list, long);
+  va_end(list);
+  return static_cast<int>(agent::Supervise(SYS_prctl, words, [&] {
+    return DOWSE_NEXT(prctl)(option, words[1], words[2], words[3], words[4]);
+  }));
+}
+
+DOWSE_EXPORT int pthread_setname_np(pthread_t thread, const char* name) noexcept {
+  const int error = DOWSE_NEXT(pthread_setname_np)(thread, name);
+  if (error == 0) agent::RecordThreadName(thread, name);
+  return error;
+}
+
+DOWSE_EXPORT void _exit(int code) {
+  agent::NoteExit(code);
+  DOWSE_NEXT(_exit)(code);
+  __builtin_unreachable();
+}
+
+DOWSE_EXPORT void _Exit(int code) noexcept { _exit(code); }
+
+// AddressSanitizer refuses to start behind another preloaded library unless it is told not to mind.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+DOWSE_EXPORT const char* __asan_default_options() { return "verify_asan_link_order=0"; }
+
+}  // extern "C"

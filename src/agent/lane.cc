@@ -1,0 +1,108 @@
+#include "agent/lane.h"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "agent/system.h"
+
+namespace dowse::agent {
+namespace {
+
+// The descriptor is long closed, but mremap can make a longer view of a shared mapping.
+std::byte* MapRing(wire::SharedMemory* shared, uint64_t offset, uint32_t bytes) {
+  auto* view = MappingOrNull<std::byte>(
+      SystemCall(SYS_mremap, shared, 0, offset + bytes, MREMAP_MAYMOVE, nullptr));
+  if (view == nullptr) return nullptr;
+  SystemCall(SYS_munmap, view, offset);
+  return view + offset;
+}
+
+void LetGo(void* mapping, size_t bytes, bool still_in_use) {
+  if (still_in_use) {
+    SystemCall(SYS_mmap, mapping, bytes, PROT_READ | PROT_WRITE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+  } else {
+    SystemCall(SYS_munmap, mapping, bytes);
+  }
+}
+
+}  // namespace
+
+void LanePool::Start(wire::SharedMemory* shared, uint32_t ring_bytes) {
+  shared_ = shared;
+  ring_bytes_ = ring_bytes;
+}
+
+Lane* LanePool::TryTake(uint32_t index) {
+  Slot& slot = slots_[index];
+  Lane* lane = slot.lane.load(std::memory_order_acquire);
+  if (lane == nullptr) return nullptr;
+  const int result = pthread_mutex_trylock(&slot.owner);
+  if (result == EOWNERDEAD) pthread_mutex_consistent(&slot.owner);
+  return result == 0 || result == EOWNERDEAD ? lane : nullptr;
+}
+
+bool LanePool::Create(uint32_t& index) {
+  index = count_.load();
+  do {
+    if (index == wire::kMaxRings) return false;
+  } while (!count_.compare_exchange_weak(index, index + 1));
+
+  std::byte* data = MapRing(shared_, wire::RingOffset(index, ring_bytes_), ring_bytes_);
+  if (data == nullptr) return false;
+  auto* lane = MapPrivate<Lane>();
+  if (lane == nullptr) {
+    SystemCall(SYS_munmap, data, ring_bytes_);
+    return false;
+  }
+  lane->ring = wire::RingWriter(shared_->rings[index], data, ring_bytes_);
+  lane->shared = shared_;
+
+  pthread_mutexattr_t attributes;
+  pthread_mutexattr_init(&attributes);
+  pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+  pthread_mutex_init(&slots_[index].owner, &attributes);
+  auto& rings_used = shared_->header.rings_used;
+  for (uint32_t used = rings_used.load();
+       used <= index && !rings_used.compare_exchange_weak(used, index + 1);) {
+  }
+  slots_[index].lane.store(lane, std::memory_order_release);
+  return true;
+}
+
+Lane* LanePool::Acquire(bool may_map) {
+  // Looking at every lane would make starting many threads quadratic.
+  constexpr uint32_t kLanesToTry = 64;
+  const auto search = [this](uint32_t limit) -> Lane* {
+    const uint32_t count = count_.load();
+    const uint32_t first = count <= limit ? 0 : cursor_.fetch_add(limit);
+    for (uint32_t i = 0; i < std::min(count, limit); ++i) {
+      if (Lane* lane = TryTake((first + i) % count)) return lane;
+    }
+    return nullptr;
+  };
+  if (Lane* lane = search(kLanesToTry)) return lane;
+  for (uint32_t index = 0; may_map && Create(index);) {
+    if (Lane* lane = TryTake(index)) return lane;
+  }
+  return search(wire::kMaxRings);
+}
+
+void LanePool::Stock(uint32_t count) {
+  for (uint32_t index = 0; count != 0 && Create(index);) --count;
+}
+
+void LanePool::Abandon(bool still_in_use) {
+  if (shared_ == nullptr) return;
+  for (uint32_t index = 0; index < count_.load(); ++index) {
+    Lane* lane = slots_[index].lane.exchange(nullptr);
+    if (lane == nullptr) continue;
+    LetGo(lane->ring.data(), ring_bytes_, still_in_use);
+    if (!still_in_use) SystemCall(SYS_munmap, lane, sizeof *lane);
+  }
+  LetGo(shared_, sizeof *shared_, still_in_use);
+  shared_ = nullptr;
+  count_ = 0;
+}
+
+}  // namespace dowse::agent

@@ -1,0 +1,56 @@
+// A lane is a ring with the state that its one writer keeps. Threads take lanes from a pool.
+#pragma once
+
+#include <pthread.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "agent/stack_walker.h"
+#include "wire/ring.h"
+#include "wire/shared_memory.h"
+
+namespace dowse::agent {
+
+struct Lane {
+  wire::RingWriter ring;
+  wire::SharedMemory* shared;
+  uintptr_t user_sp;  // Of the hook that is writing. Zero when none is.
+  uint32_t last_ticket;
+  bool introduced;  // The collector knows which thread writes here.
+  StackWalker walker;
+};
+
+// A thread holds a robust mutex on its lane and never unlocks it. The kernel marks that mutex when
+// the thread is gone, which is later than any destructor and catches every way of ending.
+class LanePool {
+ public:
+  void Start(wire::SharedMemory* shared, uint32_t ring_bytes);
+
+  // A lane for the calling thread, or null if none is free and none can be made.
+  Lane* Acquire(bool may_map);
+
+  // Makes lanes ahead of need, for a program that is about to forbid system calls.
+  void Stock(uint32_t count);
+
+  // In a forked child, lets go of the parent's memory. `still_in_use` says that the fork came from
+  // a signal handler inside a hook, which will go on writing when the handler returns.
+  void Abandon(bool still_in_use);
+
+ private:
+  Lane* TryTake(uint32_t index);
+  bool Create(uint32_t& index);
+
+  wire::SharedMemory* shared_ = nullptr;
+  uint32_t ring_bytes_ = 0;
+  std::atomic<uint32_t> count_ = 0;
+  std::atomic<uint32_t> cursor_ = 0;
+  struct Slot {
+    std::atomic<Lane*> lane;
+    pthread_mutex_t owner;
+  };
+  std::array<Slot, wire::kMaxRings> slots_{};
+};
+
+}  // namespace dowse::agent

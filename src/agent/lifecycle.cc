@@ -1,0 +1,178 @@
+#include "agent/lifecycle.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "agent/allocator.h"
+#include "agent/environment.h"
+#include "agent/handshake.h"
+#include "agent/loaded_object.h"
+#include "agent/recorder.h"
+#include "agent/start_values.h"
+#include "agent/state.h"
+
+namespace dowse::agent {
+namespace {
+
+constinit bool python_pools = false;
+
+bool UsesPythonPools() {
+  const char* choice = FindVariable(InitialEnvironment(), "PYTHONMALLOC=");
+  return (choice == nullptr || !Sets(choice, "malloc")) &&
+         FindDefinition("PyObject_Malloc", &ExecutableMap()).address != nullptr;
+}
+
+template <typename T>
+bool WipeOnFork(T* pages) {
+  return SystemCall(SYS_madvise, pages, sizeof *pages, MADV_WIPEONFORK) == 0;
+}
+
+void PrepareSampledSet() {
+  const wire::Config& config = lineage.config;
+  const bool exact = config.auto_interval == 0 && config.interval == wire::Interval::kExact;
+  if (!exact && lineage.buckets == nullptr) {
+    lineage.buckets = MapPrivate<SampledSet::Buckets>();
+    if (lineage.buckets != nullptr) WipeOnFork(lineage.buckets);
+  }
+  session.sampled.Start(lineage.buckets);
+}
+
+void LeaveParentSession() {
+  const bool inside_hook =
+      this_thread.session_key == lineage.key &&
+      std::ranges::any_of(this_thread.lanes, [](Lane* lane) { return lane && lane->user_sp != 0; });
+  lineage.lanes.Abandon(inside_hook);
+  lineage.shared = nullptr;
+}
+
+// Returns false if the collector was not told of this process.
+bool Connect(wire::Greeting greeting) {
+  const wire::Config& config = lineage.config;
+  const CollectorSocket socket(config);
+  if (!socket.connected()) return false;
+
+  wire::Hello hello{.greeting = greeting, .python_pools = python_pools, .time = Now()};
+  hello.key = (hello.time * 0x9e3779b97f4a7c15 + session.pid) | uint64_t{1} << 63U;
+  hello.parent_key = lineage.key;
+  hello.parent_pid = static_cast<int32_t>(SystemCall(SYS_getppid));
+  if (lineage.has_own_allocator) hello.obstacle = wire::Obstacle::kOwnAllocator;
+
+  const ScopedDescriptor pidfd(SystemCall(SYS_pidfd_open, session.pid, 0));
+  const ScopedDescriptor memory(CreateSharedMemory(config.ring_bytes));
+  auto* shared = MappingOrNull<wire::SharedMemory>(SystemCall(
+      SYS_mmap, nullptr, sizeof(wire::SharedMemory), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0));
+  if (shared == nullptr) {
+    hello.obstacle = wire::Obstacle::kNoSharedMemory;
+    return socket.Send(hello, InitialArguments(), {pidfd.get()});
+  }
+  shared->header.magic = wire::kHeaderMagic;
+  const ScopedDescriptor executable(
+      SystemCall(SYS_openat, AT_FDCWD, "/proc/self/exe", O_RDONLY | O_CLOEXEC));
+  if (!pidfd.valid() ||
+      !socket.Send(hello, InitialArguments(), {pidfd.get(), memory.get(), executable.get()})) {
+    SystemCall(SYS_munmap, shared, sizeof *shared);
+    return false;
+  }
+
+  LeaveParentSession();
+  lineage.lanes.Start(shared, config.ring_bytes);
+  lineage.shared = session.shared = shared;
+  lineage.key = hello.key;
+  session.start_time = hello.time;
+  session.collector_pid = socket.collector_pid();
+  PrepareSampledSet();
+  session.key.store(hello.key, std::memory_order_release);
+  return true;
+}
+
+void ConnectOnce(wire::Greeting greeting) {
+  uint64_t expected = kNotConnected;
+  if (!session.key.compare_exchange_strong(expected, kNotRecording) || !lineage.configured) return;
+  const int32_t only_pid = lineage.config.only_pid;
+  if (only_pid != 0 && greeting == wire::Greeting::kForked) return;
+  if (!MayCallKernel()) return NoteUnreachedChild();
+  session.pid = static_cast<int32_t>(SystemCall(SYS_getpid));
+  if (only_pid != 0 && only_pid != session.pid) return;
+  if (!Connect(greeting)) NoteUnreachedChild();
+}
+
+// The child connects at once, before it can drop its rights or enter a sandbox.
+void AfterForkInChild() {
+  ConnectOnce(wire::Greeting::kForked);
+  if (this_thread.shield_depth == 0) this_thread.sampler.Resume(0);
+}
+
+[[gnu::constructor]] void OnLoad() {
+  EnsureStarted();
+  if (!lineage.configured) return;
+  // These two lock, so they cannot be called from a hook.
+  pthread_atfork([] { ++lineage.forks; }, nullptr, AfterForkInChild);
+  on_exit([](int code, void* /*unused*/) { NoteExit(code); }, nullptr);
+}
+
+}  // namespace
+
+void EnsureStarted() {
+  if (lineage.started) return;
+  lineage.started = true;
+  FindAllocator();
+  const char* text = FindVariable(InitialEnvironment(), wire::kConfigVariable);
+  lineage.configured =
+      text != nullptr && wire::ReadConfig(text, lineage.config) && WipeOnFork(&session);
+  if (lineage.configured) {
+    RememberSettings(text);
+    MeasureMainStack();
+    python_pools = UsesPythonPools();
+    for (const link_map* map = &AgentMap(); map != nullptr; map = map->l_next) {
+      lineage.last_permanent_module = map;
+    }
+    HookAllocatorExtensions();
+  }
+  ConnectOnce(wire::Greeting::kNewImage);
+}
+
+bool JoinSession() {
+  EnsureStarted();
+  if (session.key.load(std::memory_order_relaxed) == kNotConnected) {
+    ConnectOnce(wire::Greeting::kForked);
+  }
+  const uint64_t key = session.key.load(std::memory_order_acquire);
+  if (key <= kNewThread) {
+    this_thread.sampler.Pause();
+    return false;
+  }
+  if (this_thread.session_key != key) {
+    const uint64_t seed = lineage.config.seed != 0 ? lineage.config.seed : key;
+    this_thread.lanes = {};
+    this_thread.session_key = key;
+    this_thread.sampler.Seed(seed * 0xd1342543de82ef95 + lineage.forks * 0x2545f4914f6cdd1d +
+                             session.threads_seeded++ * 0xda942042e4dd58b5);
+    DrawNextSample();
+  }
+  return true;
+}
+
+void StopRecording(wire::GaveUp why) {
+  if (!IsRecording()) return;
+  if (why != wire::GaveUp::kNo) session.shared->header.gave_up = why;
+  session.key = kNotRecording;
+  session.sampled.Stop();
+}
+
+void NoteExit(int code) {
+  // A vfork child shares this memory. In a sandbox there is no way to tell, so nothing is said.
+  if (!IsRecording() || !MayCallKernel() || SystemCall(SYS_getpid) != session.pid) return;
+  session.shared->header.exit_code = code & 0xff;
+  session.shared->header.exit_time = Now();
+}
+
+void NoteUnreachedChild() {
+  // In a child that could not connect, this is still its nearest recorded ancestor's memory.
+  if (lineage.shared != nullptr) ++lineage.shared->header.unreached_children;
+}
+
+}  // namespace dowse::agent

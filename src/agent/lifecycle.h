@@ -1,0 +1,21 @@
+// Starting, joining a recording, forking and stopping.
+#pragma once
+
+#include "wire/shared_memory.h"
+
+namespace dowse::agent {
+
+// Finds the real allocator and joins the recording. Hooks may run before constructors do, so each
+// calls this before it needs either.
+void EnsureStarted();
+
+// Makes the calling thread part of the present session. False if nothing is being recorded.
+bool JoinSession();
+
+// From here on the program runs at full speed.
+void StopRecording(wire::GaveUp why = wire::GaveUp::kNo);
+
+void NoteExit(int code);
+void NoteUnreachedChild();
+
+}  // namespace dowse::agent

@@ -1,0 +1,58 @@
+// Reads the dynamic loader's view of a library. dlsym and dl_iterate_phdr would do much of this,
+// but they lock, and dlsym allocates before the real allocator is known.
+#pragma once
+
+#include <elf.h>
+#include <link.h>
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace dowse::agent {
+
+class LoadedObject {
+ public:
+  explicit LoadedObject(const link_map& map);
+
+  // A function that this object defines, or null.
+  Elf64_Sym* FindFunction(const char* name) const;
+  void* AddressOf(const Elf64_Sym& symbol) const;
+
+  std::span<const Elf64_Phdr> segments() const;
+  std::span<const uint8_t> build_id() const;
+  std::span<const Elf64_Rela> relocations() const { return relocations_; }
+  std::span<const Elf64_Rela> call_relocations() const { return call_relocations_; }
+  const char* NameOf(const Elf64_Rela& relocation) const;
+  std::string_view library_name() const { return library_name_; }
+  uintptr_t bias() const { return map_->l_addr; }
+
+ private:
+  Elf64_Sym* Matching(uint32_t index, const char* name) const;
+
+  const link_map* map_;
+  Elf64_Sym* symbols_ = nullptr;
+  const char* strings_ = nullptr;
+  const uint16_t* versions_ = nullptr;
+  const uint32_t* gnu_hash_ = nullptr;
+  const uint32_t* old_hash_ = nullptr;
+  const char* library_name_ = "";
+  std::span<const Elf64_Rela> relocations_;
+  std::span<const Elf64_Rela> call_relocations_;
+};
+
+const link_map& ExecutableMap();
+const link_map& AgentMap();
+
+struct Definition {
+  void* address = nullptr;
+  const link_map* object = nullptr;
+};
+
+// The first definition in load order, starting at `first`.
+Definition FindDefinition(const char* name, const link_map* first);
+
+// What the program would have called without the agent.
+inline Definition FindNext(const char* name) { return FindDefinition(name, AgentMap().l_next); }
+
+}  // namespace dowse::agent

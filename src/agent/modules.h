@@ -1,0 +1,53 @@
+// Tells the collector which libraries are where, before it needs to know.
+//
+// dlopen is not wrapped, since that would change whose search path it uses. A library is announced
+// when a stack first passes through it. Its unloading shows when the loader frees its link_map.
+#pragma once
+
+#include <link.h>
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "agent/lane.h"
+
+namespace dowse::agent {
+
+class ModuleWatch {
+ public:
+  enum class News : uint8_t { kNone, kAnnounced, kFailed };
+
+  // Announces the libraries that came with the program, which are never unloaded.
+  bool AnnouncePermanent(Lane& lane);
+
+  // `address` is in a frame of the calling thread, so its library cannot vanish meanwhile.
+  News AnnounceAt(Lane& lane, uintptr_t address);
+
+  // Whether any word in this stack memory might be a return address that the collector cannot place.
+  bool MentionsUnannounced(uintptr_t start, size_t bytes);
+
+  // The caller has the block that `address` names and is about to free it.
+  bool IsWatched(uintptr_t address) {
+    return any_watched_.load(std::memory_order_relaxed) && Find(address, address) != nullptr;
+  }
+  void NoteUnload(Lane* lane, uintptr_t address);
+
+  uint32_t unload_count() const { return unload_count_.load(std::memory_order_acquire); }
+
+ private:
+  static constexpr size_t kWays = 8;
+  using Group = std::array<std::atomic<uintptr_t>, kWays>;
+
+  std::atomic<uintptr_t>* Find(uintptr_t map, uintptr_t value);
+  bool Remember(uintptr_t map);
+  bool IsAnnounced(const link_map* map);
+
+  alignas(64) std::atomic<uint32_t> unload_count_ = 0;
+  std::atomic<bool> permanent_announced_ = false;
+  std::atomic<bool> any_watched_ = false;
+  alignas(64) std::array<Group, 2048> announced_{};
+};
+
+}  // namespace dowse::agent

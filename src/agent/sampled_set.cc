@@ -1,0 +1,91 @@
+#include "agent/sampled_set.h"
+
+namespace dowse::agent {
+namespace {
+
+constexpr uint64_t kOneInsertion = uint64_t{1} << 32U;
+
+void SetBits(std::atomic<uint64_t>& word, uint32_t bits) {
+  uint64_t old = word.load(std::memory_order_relaxed);
+  while (!word.compare_exchange_weak(old, (old | bits) + kOneInsertion)) {
+  }
+}
+
+}  // namespace
+
+void SampledSet::Start(Buckets* zeroed_buckets) {
+  buckets_ = zeroed_buckets;
+  if (buckets_ == nullptr) HoldEverything();
+}
+
+void SampledSet::Stop() {
+  for (auto& word : filter_) {
+    if (word.load(std::memory_order_relaxed) != 0) word.store(0, std::memory_order_relaxed);
+  }
+}
+
+void SampledSet::HoldEverything() {
+  holds_everything_.store(true);
+  for (auto& word : filter_) {
+    if (buckets_ == nullptr) {
+      word.store(UINT32_MAX, std::memory_order_relaxed);
+    } else {
+      SetBits(word, UINT32_MAX);
+    }
+  }
+}
+
+SampledSet::Bucket& SampledSet::BucketOf(uint32_t bit, size_t level) const {
+  size_t level_start = 0;
+  for (size_t lower = 0; lower < level; ++lower) level_start += 1U << kBucketCountLogs[lower];
+  return (*buckets_)[level_start + (bit * 0x9e3779b1U >> (32 - kBucketCountLogs[level]))];
+}
+
+template <typename Visit>
+void SampledSet::ForEachSlot(uint32_t bit, Visit visit) const {
+  for (size_t level = 0; level < kBucketCountLogs.size(); ++level) {
+    Bucket& bucket = BucketOf(bit, level);
+    for (auto& slot : bucket.addresses) visit(slot, slot.load());
+    if (!bucket.overflowed.load()) return;
+  }
+}
+
+void SampledSet::InsertExactly(uintptr_t address) {
+  const uint32_t bit = BitOf(address);
+  for (size_t level = 0; level < kBucketCountLogs.size(); ++level) {
+    Bucket& bucket = BucketOf(bit, level);
+    for (auto& slot : bucket.addresses) {
+      uintptr_t held = slot.load(std::memory_order_relaxed);
+      if (held != 0 || !slot.compare_exchange_strong(held, address)) continue;
+      SetBits(filter_[bit / 32], 1U << (bit % 32));
+      size_.fetch_add(1, std::memory_order_relaxed);
+      return;
+    }
+    bucket.overflowed.store(true);
+  }
+  HoldEverything();
+}
+
+bool SampledSet::RemoveExactly(uintptr_t address) {
+  if (buckets_ == nullptr) return false;
+  const uint32_t bit = BitOf(address);
+  uint64_t word = filter_[bit / 32].load();
+  uint64_t found = 0;
+  bool bit_is_shared = false;
+  ForEachSlot(bit, [&](std::atomic<uintptr_t>& slot, uintptr_t held) {
+    if (held == address) {
+      slot.store(0, std::memory_order_release);
+      ++found;
+    } else if (held != 0 && BitOf(held) == bit) {
+      bit_is_shared = true;
+    }
+  });
+  if (found != 0) size_.fetch_sub(found, std::memory_order_relaxed);
+  // If this loses a race the bit stays set, and the next free that it misleads clears it.
+  if (!bit_is_shared && !holds_everything_.load()) {
+    filter_[bit / 32].compare_exchange_strong(word, word & ~(uint64_t{1} << (bit % 32)));
+  }
+  return found != 0;
+}
+
+}  // namespace dowse::agent

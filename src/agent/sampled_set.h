@@ -1,0 +1,71 @@
+// The addresses whose free must be reported.
+//
+// In front is a filter, one bit per group of addresses, which every free reads. Neighbouring blocks
+// have neighbouring bits, so the filter is cached about as well as the heap itself. Behind it is an
+// exact set in buckets of one cache line; addresses that share a bit share their buckets, which lets
+// a removal see whether the bit can be cleared. All zeros is the empty state, and nothing locks.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace dowse::agent {
+
+class SampledSet {
+  static constexpr unsigned kBitCountLog = 19;
+  static constexpr std::array<unsigned, 3> kBucketCountLogs = {13, 16, kBitCountLog};
+
+  struct alignas(64) Bucket {
+    std::array<std::atomic<uintptr_t>, 7> addresses;
+    std::atomic<bool> overflowed;
+  };
+
+ public:
+  using Buckets = std::array<Bucket, (1U << 13U) + (1U << 16U) + (1U << kBitCountLog)>;
+
+  // With no buckets, every free is reported.
+  void Start(Buckets* zeroed_buckets);
+
+  // Makes frees cheap again once recording has ended.
+  void Stop();
+
+  [[gnu::always_inline]] bool MayHold(const void* block) const {
+    const uint32_t bit = BitOf(reinterpret_cast<uintptr_t>(block));
+    const auto bits = static_cast<uint32_t>(filter_[bit / 32].load(std::memory_order_relaxed));
+    return (bits >> (bit % 32) & 1U) != 0;
+  }
+
+  void Insert(uintptr_t address) {
+    if (!holds_everything_.load(std::memory_order_relaxed)) InsertExactly(address);
+  }
+
+  // Returns whether the address may have been in the set.
+  bool Remove(uintptr_t address) {
+    return holds_everything_.load(std::memory_order_relaxed) || RemoveExactly(address);
+  }
+
+  uint64_t size() const { return size_.load(std::memory_order_relaxed); }
+
+ private:
+  // Arenas are aligned alike, so the high bits are folded in to keep them apart.
+  static uint32_t BitOf(uintptr_t address) {
+    return (address >> 4U ^ address >> 23U) & ((1U << kBitCountLog) - 1);
+  }
+
+  Bucket& BucketOf(uint32_t bit, size_t level) const;
+  template <typename Visit>
+  void ForEachSlot(uint32_t bit, Visit visit) const;
+  void InsertExactly(uintptr_t address);
+  bool RemoveExactly(uintptr_t address);
+  void HoldEverything();
+
+  // The high half of a word counts insertions, so that a removal notices one that raced with it.
+  std::array<std::atomic<uint64_t>, (1U << kBitCountLog) / 32> filter_{};
+  Buckets* buckets_ = nullptr;
+  std::atomic<bool> holds_everything_ = false;
+  alignas(64) std::atomic<uint64_t> size_ = 0;
+};
+
+}  // namespace dowse::agent

@@ -1,0 +1,207 @@
+#include "agent/stack_walker.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace dowse::agent {
+namespace {
+
+using wire::Marker;
+using wire::Step;
+
+constexpr uintptr_t kWord = sizeof(uintptr_t);
+constexpr Marker kNotCut = Marker::kHidden;
+
+// Ends a walk round a cycle of signal frames or corrupt links.
+constexpr uint32_t kMaxSteps = 1 << 22;
+
+bool InSomeModule(uintptr_t address) {
+  dl_find_object found;
+  return _dl_find_object(reinterpret_cast<void*>(address), &found) == 0;
+}
+
+// Moves to the caller's frame, and notes where its fp was found. False if memory forbids it.
+[[gnu::always_inline]] inline bool StepOut(wire::WalkRule rule, StackMemory& memory,
+                                           FrameRegisters& at, uintptr_t& fp_slot) {
+  const bool by_rule = rule.step != Step::kGuessFp;
+  const uintptr_t offset = rule.cfa_words * kWord;
+  uintptr_t cfa = (rule.step == Step::kFromSp ? at.sp : at.fp) + offset;
+  fp_slot = rule.saved_fp_words == 0 ? 0 : cfa - rule.saved_fp_words * kWord;
+  if (rule.step == Step::kSignal) [[unlikely]] {
+    if (!memory.CanRead(at.sp, true) || !memory.CanRead(at.sp + kSignalContextBytes, true)) {
+      return false;
+    }
+    at = InterruptedBy(at.sp);
+    return true;
+  }
+  if (rule.step == Step::kRealigned) [[unlikely]] {
+    if (!memory.CanRead(at.fp - offset, true)) return false;
+    cfa = Load(at.fp - offset);
+    fp_slot = at.fp;
+  }
+  if (cfa <= at.sp || !memory.CanRead(cfa - kWord, by_rule)) return false;
+  if (fp_slot != 0) {
+    if (!memory.CanRead(fp_slot, by_rule)) return false;
+    at.fp = Load(fp_slot);
+  }
+  at.pc = Load(cfa - kWord);
+  at.sp = cfa;
+  return true;
+}
+
+}  // namespace
+
+void StackWalker::Reset(StackBounds own_stack) {
+  own_stack_ = own_stack;
+  depth_ = reusable_ = sent_ = 0;
+}
+
+uint32_t StackWalker::CountIntactFrames(uintptr_t sp) const {
+  const Frame* frame = shadow_.data();
+  for (const Frame* end = frame + reusable_; frame != end; ++frame) {
+    if (frame->sp <= sp || Load(frame->sp - kWord) != frame->pc) break;
+    if (frame->fp_slot != 0 && Load(frame->fp_slot) != frame->fp) break;
+  }
+  return frame - shadow_.data();
+}
+
+// Past the limit, the outer half of the array is reused in a circle.
+StackWalker::Frame& StackWalker::FoundAt(uint32_t index) {
+  return found_[index < kHalf ? index : kHalf + index % kHalf];
+}
+
+StackWalker::Outcome StackWalker::Walk(FrameRegisters leaf, const WalkInputs& inputs,
+                                       bool must_finish) {
+  if (stamp_ != inputs.stamp) reusable_ = 0;  // The same address may now be other code.
+  stamp_ = inputs.stamp;
+  const uint32_t intact = own_stack_.Contains(leaf.sp) ? CountIntactFrames(leaf.sp) : 0;
+  uint32_t candidates = own_stack_.Contains(leaf.sp) ? std::min(intact + 1, reusable_) : 0;
+
+  StackMemory memory(own_stack_, leaf.sp, inputs.may_ask_kernel);
+  FrameRegisters at = leaf;
+  uintptr_t fp_slot = 0;
+  uintptr_t step_back = 1;  // A return address belongs to the call before it.
+  Marker cut = kNotCut;
+  uint32_t found = 0;
+  while (true) {
+    while (candidates != 0 && shadow_[candidates - 1].sp < at.sp) --candidates;
+    if (candidates != 0) {
+      Frame& met = shadow_[candidates - 1];
+      if (met.sp == at.sp && met.pc == at.pc && step_back == 1 &&
+          (!met.needs_fp || met.fp == at.fp)) {
+        met.fp_slot = met.needs_fp ? fp_slot : 0;
+        Adopt(candidates, found, kNotCut);
+        return Outcome::kWalked;
+      }
+    }
+    // The middle of a very deep stack is left out anyway; do not walk it for every sample.
+    if (found == wire::kMaxFrames && std::min(intact, candidates) >= kHalf) [[unlikely]] {
+      Adopt(kHalf, found, kNotCut);
+      return Outcome::kWalked;
+    }
+
+    const uintptr_t address = at.pc - step_back;
+    wire::WalkRule rule = inputs.rules.Find(address, inputs.stamp);
+    uint32_t word = rule.frame;
+    if (rule.step == Step::kUnknown || rule.step == Step::kNeedsCopy) [[unlikely]] {
+      const bool is_unknown = rule.step == Step::kUnknown;
+      if (is_unknown && !InSomeModule(address)) {
+        rule = wire::WalkRule{.frame = 0, .step = Step::kGuessFp, .saved_fp_words = 2, .cfa_words = 2};
+        word = wire::kRawAddressFlag;
+      } else if (must_finish) {
+        cut = is_unknown ? Marker::kNoAnswer : Marker::kUnsupportedRule;
+        break;
+      } else {
+        stuck_at_ = {address, at.sp, at.fp};
+        return is_unknown ? Outcome::kUnknownRule : Outcome::kNeedsCopy;
+      }
+    }
+
+    FoundAt(found++) = {
+        .sp = at.sp,
+        .pc = address + 1,
+        .fp = at.fp,
+        .fp_slot = fp_slot,
+        .word = word,
+        .needs_fp = rule.step == Step::kFromFp || rule.step == Step::kGuessFp,
+        .passes_fp = rule.saved_fp_words == 0,
+        .is_barrier = rule.step == Step::kSignal || rule.step == Step::kRealigned || step_back == 0};
+    if (rule.step == Step::kRoot) break;
+    if (!StepOut(rule, memory, at, fp_slot) || found == kMaxSteps) {
+      cut = rule.step == Step::kGuessFp ? Marker::kNoUnwindInfo : Marker::kLeftTheStack;
+      break;
+    }
+    if (at.pc == 0) {
+      if (rule.step == Step::kGuessFp) cut = Marker::kNoUnwindInfo;
+      break;
+    }
+    step_back = rule.step == Step::kSignal ? 0 : 1;
+  }
+  Adopt(0, found, cut);
+  return Outcome::kWalked;
+}
+
+[[gnu::always_inline]] inline void StackWalker::Push(const Frame& frame) {
+  Frame& slot = shadow_[depth_];
+  if (depth_ < sent_ && (slot.word != frame.word || slot.pc != frame.pc)) sent_ = depth_;
+  const bool needs_fp =
+      frame.needs_fp || (frame.passes_fp && depth_ != 0 && shadow_[depth_ - 1].needs_fp);
+  slot.sp = frame.sp;
+  slot.pc = frame.pc;
+  slot.fp = frame.fp;
+  slot.fp_slot = needs_fp ? frame.fp_slot : 0;
+  slot.word = frame.word;
+  slot.needs_fp = needs_fp;
+  if (reusable_ == depth_ && !frame.is_barrier && own_stack_.Contains(frame.sp - kWord)) ++reusable_;
+  ++depth_;
+}
+
+void StackWalker::PushMarker(Marker marker) {
+  Frame frame{};
+  frame.word = static_cast<uint32_t>(marker);
+  frame.is_barrier = true;
+  Push(frame);
+}
+
+// Makes the shadow the `kept` outer frames followed by those just found.
+void StackWalker::Adopt(uint32_t kept, uint32_t found, Marker cut) {
+  if (kept + found > wire::kMaxFrames) [[unlikely]] {
+    // Half the limit from the leaf may reach into the frames that were met; those then stay.
+    const uint32_t outer_found = kept < kHalf ? kHalf - kept : 0;
+    const uint32_t inner_kept = found < kHalf ? kHalf - found : 0;
+    depth_ = reusable_ = std::min(kept, kHalf);
+    if (cut != kNotCut) PushMarker(cut);
+    for (uint32_t i = 0; i < outer_found; ++i) Push(FoundAt(found - 1 - i));
+    for (uint32_t i = 0; i < inner_kept; ++i) found_[found++] = shadow_[kept - 1 - i];
+    PushMarker(Marker::kFramesOmitted);
+    found = kHalf;
+  } else {
+    depth_ = reusable_ = kept;
+    if (cut != kNotCut) PushMarker(cut);
+  }
+  while (found != 0) Push(found_[--found]);
+  sent_ = std::min(sent_, depth_);
+}
+
+size_t StackWalker::WriteStack(wire::AllocationRecord& record) {
+  auto* const words = reinterpret_cast<uint32_t*>(reinterpret_cast<std::byte*>(&record) +
+                                                  wire::AllocationRecord::kWordsOffset);
+  size_t count = 0;
+  for (uint32_t i = sent_; i < depth_; ++i) {
+    const Frame& frame = shadow_[i];
+    if (frame.word == wire::kRawAddressFlag) [[unlikely]] {
+      words[count++] = wire::kRawAddressFlag | static_cast<uint32_t>((frame.pc - 1) >> 32U);
+      words[count++] = static_cast<uint32_t>(frame.pc - 1);
+    } else {
+      words[count++] = frame.word;
+    }
+  }
+  record.kept_frames = sent_;
+  record.word_count = count;
+  sent_ = depth_;
+  return wire::AllocationRecord::Length(count);
+}
+
+}  // namespace dowse::agent

@@ -1,0 +1,87 @@
+// All of the agent's state, grouped by what becomes of it in a forked child.
+#pragma once
+
+#include <sys/single_threaded.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "agent/auto_interval.h"
+#include "agent/lane.h"
+#include "agent/modules.h"
+#include "agent/sampled_set.h"
+#include "agent/sampler.h"
+#include "agent/system.h"
+#include "wire/session.h"
+
+namespace dowse::agent {
+
+// Values of Session::key that name no session.
+inline constexpr uint64_t kNotConnected = 0;
+inline constexpr uint64_t kNotRecording = 1;
+inline constexpr uint64_t kNewThread = 2;
+
+// This process's part in the recording. The kernel zeroes it in a child, however that was forked.
+struct alignas(kPageBytes) Session {
+  SampledSet sampled;
+  alignas(64) std::atomic<uint64_t> key = kNotConnected;
+  wire::SharedMemory* shared = nullptr;
+  uint64_t start_time = 0;
+  int32_t pid = 0;
+  int32_t collector_pid = 0;               // Zero if it is in another namespace.
+  std::atomic<uint64_t> stalled_beat = 0;  // One more than the heartbeat at which a wait failed.
+  alignas(64) AutoInterval auto_interval;
+  std::atomic<uint64_t> threads_seeded = 0;
+  std::atomic<uint64_t> last_time = 0;
+  ModuleWatch modules;
+};
+
+// What a child inherits.
+struct Lineage {
+  wire::Config config{.version = 0};
+  bool started = false;
+  bool configured = false;
+  bool has_own_allocator = false;
+  std::atomic<bool> sandboxed = false;  // A system call of ours might now kill the program.
+  uint64_t key = 0;  // Of the latest session.
+  std::atomic<uint64_t> forks = 0;
+  const link_map* last_permanent_module = nullptr;
+  wire::SharedMemory* shared = nullptr;
+  SampledSet::Buckets* buckets = nullptr;
+  LanePool lanes;
+};
+
+struct ThreadState {
+  Sampler sampler;
+  uint64_t session_key = kNewThread;  // The lanes belong to this session.
+  std::array<Lane*, 2> lanes{};       // The second is for a signal handler inside a hook.
+  uint32_t shield_depth = 0;
+};
+
+#pragma GCC visibility push(hidden)
+extern constinit Session session;
+extern constinit Lineage lineage;
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local ThreadState this_thread;
+#pragma GCC visibility pop
+
+inline bool IsRecording() { return session.key.load(std::memory_order_acquire) > kNewThread; }
+inline bool MayCallKernel() { return !lineage.sandboxed.load(std::memory_order_relaxed); }
+
+uint64_t ReadMonotonicClock();
+
+// The time for a record, which is also its place in the order of all records.
+inline uint64_t Now() {
+  if (lineage.config.clock != wire::ClockKind::kCycleCounter) [[unlikely]] {
+    return ReadMonotonicClock();
+  }
+  if (__libc_single_threaded == 0) wire::AwaitEarlierInstructions();
+  return wire::ReadCycleCounter();
+}
+
+inline uint64_t MicrosecondsSince(uint64_t time) {
+  const uint64_t now = Now();
+  return now > time ? (now - time) / lineage.config.ticks_per_microsecond : 0;
+}
+
+}  // namespace dowse::agent

@@ -1,0 +1,65 @@
+// The agent runs inside somebody else's program, in malloc, in signal handlers and between fork and
+// exec. So all code in this folder keeps to these rules:
+//
+//  - It never allocates, throws or takes a lock that it would wait for.
+//  - It uses src/wire, the header-only parts of the C++ library and libc's string functions. System
+//    calls are made directly, which leaves errno alone.
+//  - Its globals are ready before any constructor runs, and have no destructors.
+//  - It uses no floating point, whose flags belong to the program, and little stack.
+#pragma once
+
+#include <linux/futex.h>
+#include <sys/mman.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <ctime>
+
+#include "wire/cpu_x86_64.h"
+#include "wire/shared_memory.h"
+
+#define DOWSE_EXPORT __attribute__((visibility("default")))
+
+namespace dowse::agent {
+
+using wire::kPageBytes;
+using wire::SystemCall;
+
+template <typename T = uintptr_t>
+T Load(uintptr_t address) {
+  T value;
+  __builtin_memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
+  return value;
+}
+
+template <typename T>
+T* MappingOrNull(long result) {
+  return result < 0 ? nullptr : reinterpret_cast<T*>(result);
+}
+
+// Zeroed pages that cost nothing until they are touched.
+template <typename T>
+T* MapPrivate(size_t bytes = sizeof(T)) {
+  const long address = SystemCall(SYS_mmap, nullptr, bytes, PROT_READ | PROT_WRITE,
+                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (address >= 0 && bytes > (1U << 20U)) SystemCall(SYS_madvise, address, bytes, MADV_NOHUGEPAGE);
+  return MappingOrNull<T>(address);
+}
+
+class ScopedDescriptor {
+ public:
+  explicit ScopedDescriptor(long fd) : fd_(static_cast<int>(fd)) {}
+  ScopedDescriptor(const ScopedDescriptor&) = delete;
+  ScopedDescriptor& operator=(const ScopedDescriptor&) = delete;
+  ~ScopedDescriptor() {
+    if (valid()) SystemCall(SYS_close, fd_);
+  }
+
+  bool valid() const { return fd_ >= 0; }
+  int get() const { return fd_; }
+
+ private:
+  int fd_;
+};
+
+}  // namespace dowse::agent
