@@ -1,0 +1,51 @@
+// What the writer and the readers of a capture both count with.
+#pragma once
+
+#include <cstdint>
+
+namespace dowse::capture {
+
+enum class ProcessId : uint32_t {};
+enum class ThreadId : uint32_t {};
+enum class HeapId : uint32_t { kMalloc };
+enum class ModuleId : uint32_t {};
+enum class FrameId : uint32_t {};
+enum class StackId : uint32_t {};
+enum class CellId : uint32_t {};
+enum class StringId : uint32_t {};
+
+// A sum of weighted samples.
+struct Estimate {
+  double value = 0;
+  double variance = 0;
+
+  Estimate& operator+=(const Estimate& other) {
+    value += other.value;
+    variance += other.variance;
+    return *this;
+  }
+  Estimate operator-() const { return {-value, -variance}; }
+  bool operator==(const Estimate&) const = default;
+};
+
+struct Counters {
+  Estimate allocated;
+  Estimate allocations;
+  Estimate live;
+  Estimate temporary;
+  double live_blocks = 0;
+
+  Counters& operator+=(const Counters& other) {
+    allocated += other.allocated;
+    allocations += other.allocations;
+    live += other.live;
+    temporary += other.temporary;
+    live_blocks += other.live_blocks;
+    return *this;
+  }
+};
+
+inline constexpr uint32_t kFirstLifetimeBucket = 64;
+inline constexpr uint32_t kBucketCount = 128;
+
+}  // namespace dowse::capture

@@ -1,0 +1,270 @@
+#include "capture/reader.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "base/files.h"
+#include "capture/chunks.h"
+
+namespace dowse::capture {
+namespace {
+
+constexpr uint64_t kLongestRecording = uint64_t{1} << 62U;
+constexpr uint32_t kDeepestStack = 4096;
+constexpr uint32_t kMostInlinedCalls = 1024;
+
+bool IsSane(double value) { return std::abs(value) < 1e36; }
+
+template <typename Column>
+bool FitsRows(const Column& column, int rows, bool may_be_empty = false) {
+  return (column.size() == rows || (may_be_empty && column.empty())) && std::ranges::all_of(column, IsSane);
+}
+
+template <typename Column>
+double ValueOrZero(const Column& column, int row) {
+  return column.empty() ? 0 : column[row];
+}
+
+template <typename Column>
+uint64_t SumOf(const Column& column) {
+  return std::accumulate(column.begin(), column.end(), uint64_t{0});
+}
+
+// Applies chunks to the model. Each method returns false if its input makes no sense, having added
+// nothing that refers to what is not there.
+class ModelBuilder {
+ public:
+  ModelBuilder(Model& model, Detail detail) : model_(model), detail_(detail) { string_ids_[""] = {}; }
+
+  bool Apply(const Chunk& chunk) {
+    switch (chunk.kind) {
+      case ChunkKind::kStart:
+        return model_.start.ParseFromString(chunk.payload);
+      case ChunkKind::kUpdate:
+        return update_.ParseFromString(chunk.payload) && AddUpdate();
+      case ChunkKind::kSymbols: {
+        proto::Symbols symbols;
+        return symbols.ParseFromString(chunk.payload) && AddSymbols(symbols);
+      }
+      case ChunkKind::kEnd:
+        model_.integrity = Integrity::kComplete;
+        return model_.end.ParseFromString(chunk.payload) && ReachTime(model_.end.time_ns());
+    }
+    return true;
+  }
+
+ private:
+  bool AddUpdate() {
+    if (!AddProcesses() || !AddThreads()) return false;
+    for (const proto::Module& module : update_.modules()) model_.modules.Add(module);
+    return AddFrames() && AddStacks() && AddCells() &&
+           std::ranges::all_of(update_.ticks(), [this](const auto& tick) { return AddTick(tick); }) &&
+           std::ranges::all_of(update_.peaks(), [this](const auto& peak) { return AddPeak(peak); }) &&
+           ReachTime(update_.time_ns());
+  }
+
+  bool ReachTime(uint64_t time_ns) {
+    if (time_ns > kLongestRecording) return false;
+    model_.duration_ns = std::max(model_.duration_ns, time_ns);
+    return true;
+  }
+
+  bool AddProcesses() {
+    for (const proto::Process& facts : update_.processes()) {
+      if (facts.id() == 0 || facts.id() > model_.processes.size() || facts.parent() >= facts.id()) return false;
+      if (facts.id() == model_.processes.size()) model_.processes.Add({});
+      model_.processes[ProcessId{facts.id()}].facts = facts;
+    }
+    return true;
+  }
+
+  bool AddThreads() {
+    for (const proto::Thread& thread : update_.threads()) {
+      if (thread.id() == 0 || thread.id() > model_.threads.size() || thread.process() == 0 ||
+          !model_.processes.Has(thread.process())) {
+        return false;
+      }
+      if (thread.id() == model_.threads.size()) model_.threads.Add({});
+      model_.threads[ThreadId{thread.id()}] = thread;
+    }
+    return true;
+  }
+
+  bool AddFrames() {
+    if (update_.frame_modules_size() != update_.frame_addresses_size()) return false;
+    for (int i = 0; i < update_.frame_modules_size(); ++i) {
+      if (!model_.modules.Has(update_.frame_modules(i))) return false;
+      model_.frames.Add({.module = ModuleId{update_.frame_modules(i)}, .address = update_.frame_addresses(i)});
+    }
+    return true;
+  }
+
+  bool AddStacks() {
+    if (update_.stack_steps_size() != update_.stack_frames_size()) return false;
+    for (int i = 0; i < update_.stack_steps_size(); ++i) {
+      const uint32_t step = update_.stack_steps(i);
+      const uint32_t frame = update_.stack_frames(i);
+      if (step == 0 || step > model_.stacks.size() || frame == 0 || !model_.frames.Has(frame)) return false;
+      const auto caller = static_cast<StackId>(model_.stacks.size() - step);
+      if (depths_[caller] == kDeepestStack) return false;
+      depths_.Add(depths_[caller] + 1);
+      model_.stacks.Add({caller, FrameId{frame}});
+    }
+    return true;
+  }
+
+  bool AddCells() {
+    const int rows = update_.cell_threads_size();
+    if (update_.cell_stack_steps_size() != rows || update_.cell_heaps_size() != rows) return false;
+    uint64_t stack = 0;
+    for (int i = 0; i < rows; ++i) {
+      const uint32_t thread = update_.cell_threads(i);
+      stack += update_.cell_stack_steps(i);
+      if (thread == 0 || !model_.threads.Has(thread) || !model_.stacks.Has(stack)) return false;
+      model_.cells.Add({.process = ProcessId{model_.threads[ThreadId{thread}].process()},
+                        .thread = ThreadId{thread},
+                        .heap = HeapId{update_.cell_heaps(i)},
+                        .stack = static_cast<StackId>(stack)});
+    }
+    return true;
+  }
+
+  template <typename Column>
+  bool DecodeCells(const Column& steps) {
+    cells_.clear();
+    uint64_t cell = 0;
+    for (const int64_t step : steps) {
+      cell += step;
+      if (cell == 0 || !model_.cells.Has(cell)) return false;
+      cells_.push_back(static_cast<CellId>(cell));
+    }
+    return true;
+  }
+
+  bool IsWellFormed(const proto::Tick& tick) const {
+    const int rows = tick.cell_steps_size();
+    return FitsRows(tick.allocated(), rows) && FitsRows(tick.allocations(), rows) &&
+           FitsRows(tick.live(), rows) && FitsRows(tick.live_blocks(), rows) &&
+           FitsRows(tick.temporary(), rows) && FitsRows(tick.allocated_variance(), rows, true) &&
+           FitsRows(tick.allocations_variance(), rows, true) && FitsRows(tick.live_variance(), rows, true) &&
+           FitsRows(tick.temporary_variance(), rows, true) && tick.bucket_counts_size() == rows &&
+           SumOf(tick.bucket_counts()) == static_cast<uint64_t>(tick.buckets_size()) &&
+           tick.buckets_size() == tick.bucket_blocks_size() &&
+           std::ranges::all_of(tick.buckets(), [](uint32_t bucket) { return bucket < kBucketCount; }) &&
+           IsSane(tick.live_bytes()) && IsSane(tick.most_live_bytes()) &&
+           (model_.ticks.empty() || model_.ticks.back().time_ns <= tick.time_ns());
+  }
+
+  bool AddTick(const proto::Tick& tick) {
+    if (!IsWellFormed(tick) || !DecodeCells(tick.cell_steps()) || !ReachTime(tick.time_ns())) return false;
+    const bool keeps_changes = detail_ == Detail::kEveryTick;
+    model_.ticks.push_back({tick.time_ns(), tick.live_bytes(), tick.most_live_bytes(), model_.changes.size(),
+                            keeps_changes ? cells_.size() : 0});
+    uint64_t first_bucket = model_.bucket_changes.size();
+    for (int row = 0; row < tick.cell_steps_size(); ++row) {
+      const Counters change{{tick.allocated(row), ValueOrZero(tick.allocated_variance(), row)},
+                            {tick.allocations(row), ValueOrZero(tick.allocations_variance(), row)},
+                            {tick.live(row), ValueOrZero(tick.live_variance(), row)},
+                            {tick.temporary(row), ValueOrZero(tick.temporary_variance(), row)},
+                            tick.live_blocks(row)};
+      model_.cells[cells_[row]].total += change;
+      if (keeps_changes) model_.changes.push_back({cells_[row], tick.bucket_counts(row), first_bucket, change});
+      first_bucket += tick.bucket_counts(row);
+    }
+    for (int i = 0; keeps_changes && i < tick.buckets_size(); ++i) {
+      model_.bucket_changes.push_back({tick.buckets(i), tick.bucket_blocks(i)});
+    }
+    return true;
+  }
+
+  bool AddPeak(const proto::Peak& peak) {
+    const int rows = peak.cell_steps_size();
+    if (!model_.processes.Has(peak.process()) || !FitsRows(peak.bytes(), rows) ||
+        !FitsRows(peak.variances(), rows) || !IsSane(peak.rival_bytes()) || !DecodeCells(peak.cell_steps())) {
+      return false;
+    }
+    const bool is_joint = peak.process() == 0;
+    (is_joint ? model_.joint_peak : model_.processes[ProcessId{peak.process()}].peak) = {peak.time_ns(), peak.rival_bytes()};
+    for (int row = 0; row < rows; ++row) {
+      Cell& cell = model_.cells[cells_[row]];
+      (is_joint ? cell.at_joint_peak : cell.at_process_peak) = {peak.bytes(row), peak.variances(row)};
+    }
+    return true;
+  }
+
+  bool AddSymbols(const proto::Symbols& symbols) {
+    const auto is_string = [&](uint32_t index) { return std::cmp_less(index, symbols.strings_size()); };
+    const int locations = symbols.functions_size();
+    if (symbols.frames_size() != symbols.location_counts_size() || symbols.files_size() != locations ||
+        symbols.lines_size() != locations || SumOf(symbols.location_counts()) != static_cast<uint64_t>(locations) ||
+        !std::ranges::all_of(symbols.location_counts(), [](uint32_t count) { return count <= kMostInlinedCalls; }) ||
+        !std::ranges::all_of(symbols.functions(), is_string) || !std::ranges::all_of(symbols.files(), is_string) ||
+        !std::ranges::all_of(symbols.frames(), [this](uint32_t frame) { return model_.frames.Has(frame); })) {
+      return false;
+    }
+    std::vector<StringId> ids;
+    for (const std::string& text : symbols.strings()) {
+      const auto [entry, is_new] = string_ids_.try_emplace(text);
+      if (is_new) entry->second = model_.strings.Add(text);
+      ids.push_back(entry->second);
+    }
+    uint64_t first = model_.locations.size();
+    for (int i = 0; i < locations; ++i) {
+      model_.locations.push_back({ids[symbols.functions(i)], ids[symbols.files(i)], symbols.lines(i)});
+    }
+    for (int i = 0; i < symbols.frames_size(); ++i) {
+      Frame& frame = model_.frames[FrameId{symbols.frames(i)}];
+      frame.first_location = first;
+      frame.location_count = symbols.location_counts(i);
+      frame.looked_up = true;
+      first += frame.location_count;
+    }
+    return true;
+  }
+
+  Model& model_;
+  Detail detail_;
+  proto::Update update_;
+  std::vector<CellId> cells_;
+  Table<StackId, uint16_t> depths_;
+  absl::flat_hash_map<std::string, StringId> string_ids_;
+};
+
+}  // namespace
+
+Result<Model> ReadCapture(int fd, const std::string& name, Detail detail) {
+  ChunkReader chunks(fd);
+  if (const Status status = chunks.ReadHeader(); !status.ok()) return Error("{} {}", name, MessageOf(status));
+  Model model;
+  ModelBuilder builder(model, detail);
+  Chunk chunk;
+  ChunkReader::Outcome outcome{};
+  do {
+    model.readable_bytes = chunks.bytes_read();
+    outcome = chunks.Next(chunk);
+  } while (outcome == ChunkReader::Outcome::kChunk && builder.Apply(chunk));
+
+  if (outcome == ChunkReader::Outcome::kCutOff) {
+    model.integrity = Integrity::kUnfinished;
+  } else if (outcome != ChunkReader::Outcome::kEndOfFile) {
+    model.integrity = Integrity::kDamaged;
+  }
+  if (model.processes.size() == 1) {
+    return Error("{} is {} before its first record", name,
+                 model.integrity == Integrity::kDamaged ? "damaged" : "cut off");
+  }
+  return model;
+}
+
+Result<Model> ReadCapture(const std::string& path, Detail detail) {
+  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file.valid()) return SystemError("cannot open {}", path);
+  return ReadCapture(file.get(), path, detail);
+}
+
+}  // namespace dowse::capture

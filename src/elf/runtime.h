@@ -1,0 +1,14 @@
+// Recognises executables that keep a heap of their own, which never passes through malloc.
+#pragma once
+
+#include <cstdint>
+
+#include "elf/binary.h"
+
+namespace dowse::elf {
+
+enum class Runtime : uint8_t { kOrdinary, kGo, kBuiltInAllocator };
+
+Runtime DetectRuntime(const Binary& executable);
+
+}  // namespace dowse::elf

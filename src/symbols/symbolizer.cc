@@ -1,0 +1,109 @@
+#include "symbols/symbolizer.h"
+
+#include <dwarf.h>
+#include <fcntl.h>
+
+#include <cstring>
+#include <filesystem>
+#include <string_view>
+#include <utility>
+
+#include "symbols/demangle.h"
+
+namespace dowse::symbols {
+namespace {
+
+std::string SearchPath(const std::vector<std::string>& extra_directories) {
+  std::string path = ":.debug";
+  for (const std::string& directory : extra_directories) {
+    path += ":" + std::filesystem::absolute(directory).string();
+  }
+  return path + ":/usr/lib/debug";
+}
+
+// Of several names for one function, people know the one with fewest underscores in front.
+bool IsPlainer(std::string_view name, std::string_view other) {
+  return std::pair(name.find_first_not_of('_'), name.size()) <
+         std::pair(other.find_first_not_of('_'), other.size());
+}
+
+std::unique_ptr<CompileUnit> OpenUnit(Dwarf_CU* handle) {
+  Dwarf_Die unit{};
+  Dwarf_Die split{};
+  uint8_t type = 0;
+  dwarf_cu_info(handle, nullptr, &type, &unit, &split, nullptr, nullptr, nullptr);
+  return std::make_unique<CompileUnit>(unit, type == DW_UT_skeleton && split.addr != nullptr ? split : unit);
+}
+
+}  // namespace
+
+DebugSearch::DebugSearch(const std::vector<std::string>& extra_directories)
+    : path_(SearchPath(extra_directories)),
+      path_pointer_(path_.data()),
+      callbacks_{dwfl_build_id_find_elf, dwfl_standard_find_debuginfo, dwfl_offline_section_address, &path_pointer_},
+      session_(dwfl_begin(&callbacks_), dwfl_end) {}
+
+Symbolizer::Symbolizer(std::shared_ptr<const elf::Binary> binary,
+                       const std::vector<std::string>& debug_directories)
+    : binary_(std::move(binary)), search_(debug_directories) {
+  if (!binary_->Unchanged()) return;
+  UniqueFd fd(fcntl(binary_->fd(), F_DUPFD_CLOEXEC, 0));
+  const char* path = binary_->path().c_str();
+  Dwfl_Module* module = dwfl_report_elf(search_.session(), path, path, fd.get(), 0, /*add_p_vaddr=*/true);
+  dwfl_report_end(search_.session(), nullptr, nullptr);
+  if (module == nullptr) return;
+  fd.release();
+  IndexSymbols(module);
+  IndexUnits(module);
+}
+
+void Symbolizer::IndexSymbols(Dwfl_Module* module) {
+  const int count = dwfl_module_getsymtab(module);
+  for (int i = 1; i < count; ++i) {
+    GElf_Sym symbol;
+    GElf_Addr address = 0;
+    const char* name = dwfl_module_getsym_info(module, i, &symbol, &address, nullptr, nullptr, nullptr);
+    if (name == nullptr || *name == '\0' || symbol.st_shndx == SHN_UNDEF) continue;
+    const unsigned type = GELF_ST_TYPE(symbol.st_info);
+    if (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) {
+      symbols_.Add(address, address + symbol.st_size, name);
+    }
+  }
+  symbols_.Sort();
+}
+
+// Clang writes no .debug_aranges, so the units are asked for their ranges.
+void Symbolizer::IndexUnits(Dwfl_Module* module) {
+  Dwarf* dwarf = dwfl_module_getdwarf(module, &dwarf_bias_);
+  Dwarf_CU* handle = nullptr;
+  Dwarf_Die die;
+  while (dwarf != nullptr && dwarf_get_units(dwarf, handle, &handle, nullptr, nullptr, &die, nullptr) == 0) {
+    Unit& unit = units_.emplace_back(Unit{handle, nullptr});
+    ForEachRange(die, [&](uint64_t start, uint64_t end) { unit_ranges_.Add(start, end, &unit); });
+  }
+  unit_ranges_.Sort();
+}
+
+std::string Symbolizer::SymbolAt(uint64_t address) const {
+  const char* best = nullptr;
+  symbols_.Find(address, [&](const char* name) {
+    if (best == nullptr || IsPlainer(name, best)) best = name;
+    return false;
+  });
+  return best != nullptr ? Demangle(best) : "";
+}
+
+std::vector<Location> Symbolizer::Describe(uint64_t address) {
+  if (!binary_->Unchanged()) return {};
+  const std::string symbol = SymbolAt(address);
+  std::vector<Location> locations;
+  unit_ranges_.Find(address - dwarf_bias_, [&](Unit* unit) {
+    if (unit->contents == nullptr) unit->contents = OpenUnit(unit->handle);
+    locations = unit->contents->Describe(address - dwarf_bias_, symbol);
+    return !locations[0].file.empty();
+  });
+  if (locations.empty() && !symbol.empty()) locations.push_back({symbol, "", 0});
+  return locations;
+}
+
+}  // namespace dowse::symbols

@@ -1,0 +1,79 @@
+#include "unwind/unwinder.h"
+
+#include <algorithm>
+#include <optional>
+
+namespace dowse::unwind {
+namespace {
+
+using Kind = FrameRule::Kind;
+
+const Mapping* MappingAt(std::span<const Mapping> mappings, uint64_t address) {
+  const auto after = std::ranges::upper_bound(mappings, address, {}, &Mapping::start);
+  return after != mappings.begin() && address < after[-1].end ? &after[-1] : nullptr;
+}
+
+bool StepByFramePointer(Registers& registers, const StackCopy& stack) {
+  const uint64_t fp = registers.Get(kFp).value_or(0);
+  const auto caller_fp = stack.Read(fp);
+  const auto caller_pc = stack.Read(fp + 8);
+  if (fp % 8 != 0 || fp < registers.values[kSp] || !caller_fp || caller_pc.value_or(0) == 0) return false;
+  registers.known = 0;
+  registers.Set(kFp, caller_fp);
+  registers.Set(kPc, caller_pc);
+  registers.Set(kSp, fp + 16);
+  return true;
+}
+
+// Returns why the step failed, if it did.
+std::optional<Ending> StepByRule(const FrameRule& rule, Registers& registers, const StackCopy& stack) {
+  std::optional<uint64_t> cfa;
+  if (!rule.cfa_expression.empty()) {
+    cfa = Evaluate(rule.cfa_expression, registers, stack, 0);
+  } else if (const auto base = registers.Get(rule.cfa_register)) {
+    cfa = *base + rule.cfa_offset;
+  }
+  if (!cfa) return Ending::kUnsupportedRule;
+  if (*cfa <= registers.values[kSp]) return Ending::kLeftTheCopy;
+
+  // Every rule refers to the registers as they were before the step.
+  std::array<std::optional<uint64_t>, kRegisterCount> restored;
+  for (size_t i = 0; i < rule.saved.size(); ++i) {
+    const FrameRule::Saved& saved = rule.saved[i];
+    restored[i] = saved.expression.empty() ? stack.Read(*cfa + saved.offset)
+                                           : Evaluate(saved.expression, registers, stack, *cfa);
+  }
+  registers.known &= kCalleeSaved;
+  for (size_t i = 0; i < rule.saved.size(); ++i) registers.Set(rule.saved[i].number, restored[i]);
+  registers.Set(kSp, cfa);
+  if (!registers.Get(kPc)) return Ending::kLeftTheCopy;
+  return std::nullopt;
+}
+
+}  // namespace
+
+Ending Unwind(Registers registers, const StackCopy& stack, std::span<const Mapping> mappings,
+              std::vector<Frame>& frames) {
+  uint64_t step_back = 0;
+  // Each real frame holds at least its return address.
+  for (size_t left = stack.bytes.size() / 8 + 2; left != 0; --left) {
+    if (registers.values[kPc] == 0) return Ending::kRoot;
+    Frame& frame = frames.emplace_back(Frame{registers.values[kPc] - step_back, nullptr, nullptr});
+    frame.mapping = MappingAt(mappings, frame.address);
+    if (frame.mapping != nullptr) {
+      if (frame.mapping->call_frames == nullptr) return Ending::kBinaryMissing;
+      frame.rule = &frame.mapping->call_frames->RuleAt(frame.address - frame.mapping->bias);
+    }
+    const Kind kind = frame.rule != nullptr ? frame.rule->kind : Kind::kNoInformation;
+    if (kind == Kind::kRoot || kind == Kind::kContextRoot) return Ending::kRoot;
+    if (kind == Kind::kNoInformation) {
+      if (!StepByFramePointer(registers, stack)) return Ending::kNoInformation;
+    } else if (const auto failure = StepByRule(*frame.rule, registers, stack)) {
+      return *failure;
+    }
+    step_back = kind == Kind::kSignal ? 0 : 1;
+  }
+  return Ending::kLeftTheCopy;
+}
+
+}  // namespace dowse::unwind
