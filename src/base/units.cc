@@ -99,6 +99,8 @@ std::string FormatCount(double count) {
 
 std::string FormatDuration(uint64_t nanoseconds) {
   const auto value = static_cast<double>(nanoseconds);
+  if (value < 999.5) return fmt::format("{} ns", nanoseconds);
+  if (value < 999.5e3) return ThreeDigits(value / 1e3, "µs");
   if (value < 999.5e6) return ThreeDigits(value / 1e6, "ms");
   if (value < 600e9) return ThreeDigits(value / 1e9, "s");
   return value < 7200e9 ? ThreeDigits(value / 60e9, "min") : ThreeDigits(value / 3600e9, "h");

@@ -1,0 +1,25 @@
+// One metric, for every cell in a scope.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "analysis/figure.h"
+#include "analysis/scope.h"
+
+namespace dowse::analysis {
+
+struct Measurement {
+  Metric metric{};
+  Table<capture::CellId, capture::Estimate> cells;  // Zero outside the scope.
+  Table<capture::ProcessId, double> unseen_bytes;   // Zero where all was recorded.
+  std::optional<uint64_t> moment_ns;
+  bool is_highest_tick = false;  // A peak for which no exact moment is stored.
+  Figure total;
+
+  Figure FigureOf(const capture::Model& model, capture::CellId cell) const;
+};
+
+Measurement Measure(const Scope& scope, Metric metric);
+
+}  // namespace dowse::analysis

@@ -1,0 +1,26 @@
+#include "analysis/process_totals.h"
+
+#include <algorithm>
+
+namespace dowse::analysis {
+
+Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const capture::Model& model) {
+  Table<capture::ProcessId, ProcessTotals> totals(model.processes.size());
+  for (const capture::CellId id : model.cells.ids()) {
+    const capture::Cell& cell = model.cells[id];
+    totals[cell.process].counters += cell.total;
+    totals[cell.process].stored_peak += cell.at_process_peak;
+  }
+  return totals;
+}
+
+std::vector<capture::ProcessId> RankByPeak(const Scope& scope, const Table<capture::ProcessId, ProcessTotals>& totals) {
+  std::vector<capture::ProcessId> ranked;
+  for (const capture::ProcessId id : totals.ids()) {
+    if (scope.Has(id)) ranked.push_back(id);
+  }
+  std::ranges::stable_sort(ranked, std::greater(), [&](capture::ProcessId id) { return totals[id].peak().value; });
+  return ranked;
+}
+
+}  // namespace dowse::analysis

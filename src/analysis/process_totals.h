@@ -1,0 +1,25 @@
+// Each process's figures over its whole life.
+#pragma once
+
+#include <vector>
+
+#include "analysis/scope.h"
+#include "capture/model.h"
+
+namespace dowse::analysis {
+
+struct ProcessTotals {
+  capture::Counters counters;
+  capture::Estimate stored_peak;
+
+  // With sampling, the stored peak can come out below what was live at the end.
+  bool PeaksAtEnd() const { return counters.live.value > stored_peak.value; }
+  const capture::Estimate& peak() const { return PeaksAtEnd() ? counters.live : stored_peak; }
+};
+
+Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const capture::Model& model);
+
+// The scope's processes, highest peak first.
+std::vector<capture::ProcessId> RankByPeak(const Scope& scope, const Table<capture::ProcessId, ProcessTotals>& totals);
+
+}  // namespace dowse::analysis

@@ -1,0 +1,123 @@
+#include "analysis/sites.h"
+
+#include <algorithm>
+#include <memory>
+#include <string_view>
+
+#include "analysis/pattern.h"
+#include "base/text.h"
+
+namespace dowse::analysis {
+namespace {
+
+using capture::Model;
+using capture::StackId;
+
+// Listed by name, since a rule such as "ends in malloc" would hide users' own functions.
+constexpr const char* kWrappers =
+    R"(operator new.*|__cxa_allocate_(dependent_)?exception|)"
+    R"((__GI_)?_*(libc_|je_|tc_|mi_|rtld_)?)"
+    R"((malloc|calloc|realloc|reallocarray|memalign|aligned_alloc|posix_memalign|p?valloc|[mr]allocx|)"
+    R"(strn?dup|wcsdup|v?asprintf(_internal|_chk)?)(\..*)?|)"
+    R"((sh_)?x(n|i|2n?)?(malloc|calloc|realloc|zalloc|reallocarray|memdup|strn?dup|v?asprintf|palloc)|)"
+    R"(z(try)?(malloc|calloc|realloc)(_usable)?(_internal)?|zstrdup|)"
+    R"(g_(try_)?(malloc0?|realloc)(_n)?|g_(strn?dup|memdup2?|slice_alloc0?)|)"
+    R"(_?Py(Mem|Object)_(Raw)?(Malloc|Calloc|Realloc)|)"
+    R"(sqlite3(Mem|Db)?(Malloc|Realloc)(Zero|Raw|RawNN|OrFree)?|sqlite3_(malloc|realloc)(64)?|)"
+    R"(dbMallocRawFinish|dbReallocFinish|mallocWithAlarm|)"
+    R"(CRYPTO_(malloc|zalloc|realloc)|av_(mallocz?|calloc|realloc)|ngx_c?alloc|uv__(m|c|re)alloc|)"
+    R"(Perl_safesys(m|c|re)alloc|ruby_x(m|c|re)alloc2?|objspace_x(m|c|re)alloc0?|moz_x(m|c|re)alloc|)"
+    R"(llvm::(safe_(m|c|re)alloc|allocate_buffer)|(__rustc::)?__(rust|rdl|rg)_(alloc|realloc|alloc_zeroed))";
+
+constexpr const char* kCppLibrary = R"((std|__gnu_cxx)::.*)";
+constexpr const char* kRustLibrary = R"(<?&?(mut )?(alloc|core|std|hashbrown)::.*|<(\w+|&?\[\w+\]) as (alloc|core)::.*)";
+
+// These run a user's lambda, which without debug information is inlined into them unseen.
+constexpr const char* kLambdaHosts = R"(std::(thread::_State_impl|_Function_handler)<.*)";
+
+class SkipRules {
+ public:
+  explicit SkipRules(std::vector<std::unique_ptr<RE2>> extra) : extra_(std::move(extra)) {}
+
+  bool Skips(const std::string& function, std::string_view file) const {
+    if (std::ranges::any_of(extra_, [&](const auto& pattern) { return RE2::PartialMatch(function, *pattern); })) return true;
+    if (file.find("/include/c++/") != std::string_view::npos || file.starts_with("/rustc/")) return true;
+    if (file.empty() && RE2::FullMatch(function, lambda_hosts_)) return false;
+    return RE2::FullMatch(function, wrappers_) || RE2::FullMatch(function, cpp_library_) ||
+           ((file.empty() || file.ends_with(".rs")) && RE2::FullMatch(function, rust_library_));
+  }
+
+ private:
+  std::vector<std::unique_ptr<RE2>> extra_;
+  RE2 wrappers_{kWrappers};
+  RE2 cpp_library_{kCppLibrary};
+  RE2 rust_library_{kRustLibrary};
+  RE2 lambda_hosts_{kLambdaHosts};
+};
+
+bool IsSystemLibrary(std::string_view path) {
+  return (path.starts_with("/lib") || path.starts_with("/usr/lib")) && BaseName(path).find(".so") != std::string_view::npos;
+}
+
+}  // namespace
+
+Place PlaceOf(const Model& model, Call call) {
+  if (call.stack == StackId{}) return {.function = "[no stack]"};
+  const capture::Frame& frame = model.frames[model.stacks[call.stack].frame];
+  const capture::Location* location = frame.location_count != 0 ? &model.LocationsOf(frame)[call.inline_depth] : nullptr;
+  Place place{.function = model.NameOf(frame, location), .library = model.modules[frame.module].path()};
+  if (location == nullptr) return place;
+  place.file = model.strings[location->file];
+  place.line = location->line;
+  place.is_named = location->function != capture::StringId{};
+  return place;
+}
+
+Result<Sites> Sites::Of(const Model& model, const std::vector<std::string>& skips) {
+  std::vector<std::unique_ptr<RE2>> patterns;
+  for (const std::string& text : skips) {
+    auto pattern = CompilePattern("--skip", text);
+    DOWSE_TRY(pattern.status());
+    patterns.push_back(*std::move(pattern));
+  }
+  const SkipRules rules(std::move(patterns));
+  Sites sites;
+  sites.model_ = &model;
+  for (const capture::FrameId id : model.frames.ids()) {
+    const capture::Frame& frame = model.frames[id];
+    const auto locations = model.LocationsOf(frame);
+    const auto kept = std::ranges::find_if(locations, [&](const capture::Location& location) {
+      return !rules.Skips(model.NameOf(frame, &location), model.strings[location.file]);
+    });
+    const bool is_skipped = !locations.empty() ? kept == locations.end()
+                                               : frame.is_cut() || rules.Skips(model.NameOf(frame, nullptr), "") ||
+                                                     BaseName(model.modules[frame.module].path()).starts_with("libstdc++.");
+    sites.inline_depths_.Add(is_skipped ? kSkipped : kept - locations.begin());
+  }
+  for (const StackId id : model.stacks.ids()) {
+    const capture::Stack& stack = model.stacks[id];
+    sites.site_stacks_.Add(sites.inline_depths_[stack.frame] != kSkipped ? id : sites.site_stacks_[stack.caller]);
+  }
+  return sites;
+}
+
+Call Sites::SiteOf(StackId stack) const {
+  const StackId site = site_stacks_[stack];
+  if (site == StackId{}) return {stack, 0};
+  return {site, inline_depths_[model_->stacks[site].frame]};
+}
+
+Call Sites::OwnCallerOf(Call site) const {
+  const Place place = PlaceOf(*model_, site);
+  if (place.is_named && !IsSystemLibrary(place.library)) return {};
+  Call nearest_named;
+  for (StackId at = site.stack; (at = site_stacks_[model_->stacks[at].caller]) != StackId{};) {
+    const Place caller = PlaceOf(*model_, SiteOf(at));
+    if (!caller.is_named || caller.function == "_start") continue;
+    if (!IsSystemLibrary(caller.library)) return SiteOf(at);
+    if (nearest_named.stack == StackId{} && !place.is_named) nearest_named = SiteOf(at);
+  }
+  return nearest_named;
+}
+
+}  // namespace dowse::analysis

@@ -1,0 +1,49 @@
+// Finds each stack's site: the innermost call that is not an allocator, a wrapper of one or
+// standard-library code.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "capture/model.h"
+
+namespace dowse::analysis {
+
+// One call in a stack, perhaps an inlined one.
+struct Call {
+  capture::StackId stack{};
+  uint32_t inline_depth = 0;
+};
+
+struct Place {
+  std::string function;
+  std::string file;
+  uint32_t line = 0;
+  std::string library;
+  bool is_named = false;
+};
+
+Place PlaceOf(const capture::Model& model, Call call);
+
+class Sites {
+ public:
+  // Functions that match one of `skips` are passed over too.
+  static Result<Sites> Of(const capture::Model& model, const std::vector<std::string>& skips);
+
+  Call SiteOf(capture::StackId stack) const;
+
+  // For a site without a name or inside a system library, the nearest caller that is more telling.
+  // Its stack is zero if there is none.
+  Call OwnCallerOf(Call site) const;
+
+ private:
+  static constexpr uint32_t kSkipped = UINT32_MAX;
+
+  const capture::Model* model_ = nullptr;
+  Table<capture::FrameId, uint32_t> inline_depths_;  // Of the first call that is not skipped.
+  Table<capture::StackId, capture::StackId> site_stacks_;
+};
+
+}  // namespace dowse::analysis

@@ -1,0 +1,17 @@
+// Gets the agent into the command.
+#pragma once
+
+#include <string>
+
+#include "base/status.h"
+#include "wire/session.h"
+
+namespace dowse::cli {
+
+// It lies in ../lib, seen from our own executable. The path is fit for LD_PRELOAD.
+Result<std::string> FindAgent();
+
+// Changes our own environment, so it is for the child. An empty `agent` preloads nothing.
+void SetAgentEnvironment(const wire::Config& config, const std::string& agent);
+
+}  // namespace dowse::cli

@@ -1,0 +1,45 @@
+#include "cli/launch/capture_file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <tuple>
+
+#include "base/text.h"
+
+namespace dowse::cli {
+
+Result<CaptureFile> CaptureFile::Open(const std::optional<std::string>& chosen, const std::string& program, pid_t pid) {
+  constexpr int kFlags = O_WRONLY | O_CREAT | O_CLOEXEC;
+  if (chosen == "-") return Error("standard output belongs to the program; give -o a file name");
+  CaptureFile file;
+  for (int attempt = 0; !file.fd_.valid(); ++attempt) {
+    file.path_ = chosen.value_or(fmt::format("{}.{}{}.dowse", BaseName(program).substr(0, 200), pid,
+                                             attempt == 0 ? "" : fmt::format(".{}", attempt)));
+    file.fd_ = UniqueFd(open(file.path_.c_str(), kFlags | O_EXCL, 0666));
+    file.is_new_ = file.fd_.valid();
+    if (!file.is_new_ && errno == EEXIST) {
+      if (!chosen) continue;
+      file.fd_ = UniqueFd(open(file.path_.c_str(), kFlags, 0666));
+    }
+    if (!file.fd_.valid()) return SystemError("cannot write the capture {}", file.path_);
+  }
+  struct stat status {};
+  if (fstat(file.fd(), &status) == 0 && S_ISREG(status.st_mode) && flock(file.fd(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    return Error("{} is being written by another dowse; choose another -o", file.path_);
+  }
+  return file;
+}
+
+void CaptureFile::Empty() const { std::ignore = ftruncate(fd(), 0); }  // A pipe refuses, and need not.
+
+void CaptureFile::Discard() const {
+  if (is_new_) unlink(path_.c_str());
+}
+
+void CaptureFile::Unlock() const { flock(fd(), LOCK_UN); }
+
+UniqueFd CaptureFile::OpenForReading() const { return OpenRegularFile(fmt::format("/proc/self/fd/{}", fd())); }
+
+}  // namespace dowse::cli

@@ -1,0 +1,37 @@
+// The file that a run writes. What was there before is kept until the command has really started.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "base/files.h"
+#include "base/status.h"
+
+namespace dowse::cli {
+
+class CaptureFile {
+ public:
+  // Without a `chosen` name it takes NAME.PID.dowse, or the next name that is free.
+  static Result<CaptureFile> Open(const std::optional<std::string>& chosen, const std::string& program, pid_t pid);
+
+  void Empty() const;
+  void Discard() const;
+
+  // Tells other commands that the recording is over.
+  void Unlock() const;
+
+  // Invalid for a pipe or a device. It still works if the file has been renamed.
+  UniqueFd OpenForReading() const;
+
+  int fd() const { return fd_.get(); }
+  const std::string& path() const { return path_; }
+
+ private:
+  UniqueFd fd_;
+  std::string path_;
+  bool is_new_ = false;
+};
+
+}  // namespace dowse::cli

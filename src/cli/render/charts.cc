@@ -1,0 +1,42 @@
+#include "cli/render/charts.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <vector>
+
+namespace dowse::cli {
+
+std::string Sparkline(const analysis::Scope& scope, size_t width) {
+  constexpr std::array kLevels = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  const std::vector<analysis::TimePoint> points = scope.Timeline();
+  const auto from = static_cast<double>(scope.selection().from_ns.value_or(0));
+  const auto to = static_cast<double>(std::min(scope.selection().to_ns.value_or(UINT64_MAX), scope.model().duration_ns));
+  // The highest of many noisy values would only draw the noise.
+  const bool shows_spikes = scope.IsExact();
+  std::vector<double> columns;
+  auto point = points.begin();
+  double level = 0;
+  for (; point != points.end() && static_cast<double>(point->time_ns) < from; ++point) level = point->live_bytes;
+  for (size_t i = 1; i <= width; ++i) {
+    const double end = from + (to - from) * static_cast<double>(i) / static_cast<double>(width);
+    double most = level;
+    for (; point != points.end() && static_cast<double>(point->time_ns) <= end; ++point) {
+      level = point->live_bytes;
+      most = std::max(most, shows_spikes ? point->most_live_bytes : level);
+    }
+    columns.push_back(std::max(most, 0.0));
+  }
+  const double highest = std::ranges::max(columns);
+  std::string line;
+  for (size_t i = 0; highest > 0 && i < width; ++i) line += kLevels[std::lround(columns[i] / highest * (kLevels.size() - 1))];
+  return line;
+}
+
+std::string Bar(double share, size_t width) {
+  std::string bar;
+  for (long left = std::lround(share * static_cast<double>(width)); left > 0; --left) bar += "█";
+  return bar;
+}
+
+}  // namespace dowse::cli

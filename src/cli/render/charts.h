@@ -1,0 +1,16 @@
+// Small pictures made of block characters.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "analysis/scope.h"
+
+namespace dowse::cli {
+
+// The heap over the scope's time. Empty if it never held anything.
+std::string Sparkline(const analysis::Scope& scope, size_t width);
+
+std::string Bar(double share, size_t width);
+
+}  // namespace dowse::cli

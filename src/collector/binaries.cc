@@ -1,0 +1,140 @@
+#include "collector/binaries.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+#include <utility>
+
+#include "process/mappings.h"
+
+namespace dowse::collector {
+namespace {
+
+using File = std::shared_ptr<const elf::Binary>;
+
+constexpr size_t kMostUnusedFiles = 256;
+constexpr off_t kLargestSnapshot = 2 << 20;
+
+UniqueFd Duplicate(int fd) { return UniqueFd(fcntl(fd, F_DUPFD_CLOEXEC, 0)); }
+
+// Plug-ins get rebuilt in place while their host runs, so small ones are copied.
+UniqueFd Snapshot(UniqueFd file) {
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0 || status.st_size > kLargestSnapshot) return file;
+  UniqueFd copy(memfd_create("dowse-library", MFD_CLOEXEC));
+  off_t offset = 0;
+  const bool copied = sendfile(copy.get(), file.get(), &offset, status.st_size) == status.st_size;
+  return copied ? std::move(copy) : std::move(file);
+}
+
+// Tries each place where the file may be. A name proves nothing: the file may have been upgraded,
+// or the process may live in a container.
+class Search {
+ public:
+  Search(pid_t pid, const wire::ModuleRecord& record, std::string build_id)
+      : pid_(pid), record_(record), build_id_(std::move(build_id)),
+        path_(reinterpret_cast<const char*>(&record + 1), record.path_bytes) {}
+
+  File Run(int executable) {
+    if (record_.is_executable != 0) {
+      if (File file = Try(Duplicate(executable))) return file;
+    }
+    if (path_.find('/') != std::string::npos) {
+      const char* start = path_.starts_with('/') ? "root" : "cwd/";
+      if (File file = Try(OpenRegularFile(fmt::format("/proc/{}/{}{}", pid_, start, path_)))) return file;
+      if (File file = Try(OpenRegularFile(path_))) return file;
+    }
+    if (const auto mapped = process::FileMappedAt(pid_, record_.start)) {
+      path_ = mapped->path;
+      if (File file = Try(OpenRegularFile(mapped->link))) return file;
+      if (File file = mapped->deleted ? nullptr : Try(OpenRegularFile(path_))) return file;
+    }
+    if (path_.empty()) path_ = process::PathOf(executable);
+    return Check(elf::Binary::Open(process::CopyLoadedImage(pid_, record_.start, record_.bias), path_));
+  }
+
+  const std::string& path() const { return path_; }
+  const std::string& identity() const { return identity_; }
+
+ private:
+  File Try(UniqueFd fd) {
+    if (!fd.valid()) return nullptr;
+    const std::string identity = elf::FileIdentity(fd.get());
+    std::string path = process::PathOf(fd.get());
+    if (record_.is_permanent == 0) fd = Snapshot(std::move(fd));
+    File file = Check(elf::Binary::Open(std::move(fd), std::move(path)));
+    if (file != nullptr) identity_ = identity;
+    return file;
+  }
+
+  File Check(File file) const {
+    const bool matches = file != nullptr && file->build_id().substr(0, record_.build_id.size()) == build_id_ &&
+                         file->loaded_bytes() == record_.end - record_.start;
+    return matches ? std::move(file) : nullptr;
+  }
+
+  pid_t pid_;
+  const wire::ModuleRecord& record_;
+  std::string build_id_;
+  std::string path_;
+  std::string identity_;
+};
+
+}  // namespace
+
+FoundModule Binaries::Find(pid_t pid, int executable, const wire::ModuleRecord& record) {
+  const std::string build_id(record.build_id.begin(), record.build_id.begin() + record.build_id_bytes);
+  const auto is_usable = [this](capture::ModuleId id) { return open_[id] != nullptr && open_[id]->file->Unchanged(); };
+  if (const auto known = ids_.find(build_id); known != ids_.end() && is_usable(known->second)) {
+    return {known->second, open_[known->second]};
+  }
+  Search search(pid, record, build_id);
+  const File file = search.Run(executable);
+  capture::ModuleId& id = ids_[build_id.empty() ? "file " + search.identity() + search.path() : build_id];
+  if (id == capture::ModuleId{}) {
+    id = file != nullptr ? Add(file->path(), file->build_id(), record.is_executable != 0)
+                         : Add(search.path(), build_id, record.is_executable != 0);
+  }
+  if (!is_usable(id)) {
+    open_[id] = file != nullptr ? std::make_shared<OpenBinary>(file) : nullptr;
+    ++opened_since_closing_;
+  }
+  return {id, open_[id]};
+}
+
+capture::ModuleId Binaries::Add(const std::string& path, const std::string& build_id, bool is_executable) {
+  capture::proto::Module& module = *update_.add_modules();
+  module.set_path(path);
+  module.set_build_id(build_id);
+  module.set_is_executable(is_executable);
+  return open_.Add(nullptr);
+}
+
+capture::ModuleId Binaries::GeneratedCode() {
+  if (generated_code_ == capture::ModuleId{}) generated_code_ = Add("[generated code]", "", false);
+  return generated_code_;
+}
+
+elf::Runtime Binaries::RuntimeOf(int executable) {
+  const auto [entry, is_new] = runtimes_.try_emplace(elf::FileIdentity(executable), elf::Runtime::kOrdinary);
+  if (const File file = is_new ? elf::Binary::Open(Duplicate(executable), "") : nullptr) {
+    entry->second = elf::DetectRuntime(*file);
+  }
+  return entry->second;
+}
+
+File Binaries::FileOf(capture::ModuleId module) const {
+  return open_[module] != nullptr ? open_[module]->file : nullptr;
+}
+
+void Binaries::CloseUnused() {
+  if (opened_since_closing_ < kMostUnusedFiles) return;
+  opened_since_closing_ = 0;
+  for (const capture::ModuleId id : open_.ids()) {
+    if (open_[id].use_count() == 1) open_[id] = nullptr;
+  }
+}
+
+}  // namespace dowse::collector

@@ -1,0 +1,60 @@
+// Finds the file behind each module that a process announces, and opens it once for all processes.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <sys/types.h>
+
+#include <memory>
+#include <string>
+
+#include "base/ids.h"
+#include "capture/capture.pb.h"
+#include "capture/ids.h"
+#include "elf/binary.h"
+#include "elf/runtime.h"
+#include "unwind/call_frames.h"
+#include "wire/records.h"
+
+namespace dowse::collector {
+
+struct OpenBinary {
+  explicit OpenBinary(const std::shared_ptr<const elf::Binary>& opened) : file(opened), call_frames(opened) {}
+
+  std::shared_ptr<const elf::Binary> file;
+  unwind::CallFrames call_frames;
+};
+
+struct FoundModule {
+  capture::ModuleId id{};
+  std::shared_ptr<OpenBinary> binary;  // Null if no file matches.
+};
+
+class Binaries {
+ public:
+  // New modules are added to `update`.
+  explicit Binaries(capture::proto::Update& update) : update_(update) {}
+
+  // `executable` is the process's own file, which may have no name any more.
+  FoundModule Find(pid_t pid, int executable, const wire::ModuleRecord& record);
+
+  capture::ModuleId GeneratedCode();
+  elf::Runtime RuntimeOf(int executable);
+
+  // Null if it is not open.
+  std::shared_ptr<const elf::Binary> FileOf(capture::ModuleId module) const;
+
+  // Bounds the open descriptors of a build that runs thousands of different programs.
+  void CloseUnused();
+
+ private:
+  capture::ModuleId Add(const std::string& path, const std::string& build_id, bool is_executable);
+
+  capture::proto::Update& update_;
+  Table<capture::ModuleId, std::shared_ptr<OpenBinary>> open_;
+  absl::flat_hash_map<std::string, capture::ModuleId> ids_;  // By build id, or else by file.
+  absl::flat_hash_map<std::string, elf::Runtime> runtimes_;
+  capture::ModuleId generated_code_{};
+  size_t opened_since_closing_ = 0;
+};
+
+}  // namespace dowse::collector

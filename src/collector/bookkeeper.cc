@@ -1,0 +1,46 @@
+#include "collector/bookkeeper.h"
+
+#include <algorithm>
+#include <memory_resource>
+
+namespace dowse::collector {
+namespace {
+
+// Restores a heap, earliest first, after its top has changed.
+void SiftDown(std::span<Run*> heap) {
+  for (size_t at = 0, child = 1; child < heap.size(); at = child, child = 2 * at + 1) {
+    if (child + 1 < heap.size() && heap[child + 1]->order < heap[child]->order) ++child;
+    if (heap[at]->order <= heap[child]->order) return;
+    std::swap(heap[at], heap[child]);
+  }
+}
+
+}  // namespace
+
+bool Bookkeeper::RunRound(std::span<Feed* const> feeds, uint64_t horizon) {
+  std::pmr::monotonic_buffer_resource arena(arena_.get(), kArenaBytes);
+  bool is_drained = true;
+  runs_.clear();
+  for (Feed* feed : feeds) is_drained = feed->Gather(horizon, arena, pool_, runs_) && is_drained;
+  Merge();
+  ledger_.books.AdvanceTo(ledger_.clock.Nanoseconds(horizon));
+  return is_drained;
+}
+
+void Bookkeeper::Merge() {
+  std::ranges::sort(runs_, {}, &Run::order);
+  std::vector<Run*> heap;
+  for (Run& run : runs_) heap.push_back(&run);
+  while (!heap.empty()) {
+    uint64_t limit = heap.size() > 1 ? heap[1]->order : UINT64_MAX;
+    if (heap.size() > 2) limit = std::min(limit, heap[2]->order);
+    if (!heap[0]->feed->Replay(*heap[0], limit)) {
+      heap[0] = heap.back();
+      heap.pop_back();
+    }
+    SiftDown(heap);
+    if (ledger_.books.HasMuchToFlush()) flush_();
+  }
+}
+
+}  // namespace dowse::collector

@@ -1,0 +1,174 @@
+#include "collector/books.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace dowse::collector {
+namespace {
+
+using capture::Estimate;
+
+constexpr uint64_t kTemporaryNanoseconds = 1'000'000;
+constexpr uint64_t kShortestTick = 2'000'000;
+constexpr uint64_t kLongestTick = 200'000'000;
+constexpr size_t kMostUnflushedRows = 256 << 10;
+
+Estimate Scaled(const Estimate& estimate, double factor) {
+  return {estimate.value * factor, estimate.variance * factor};
+}
+
+}  // namespace
+
+Books::Books(capture::proto::Update& update, StackTree& tree, uint64_t seed)
+    : update_(update), tree_(tree), random_(seed * 0x9e3779b97f4a7c15U >> 33U) {}
+
+capture::CellId Books::AddCell(Account& account, capture::ThreadId thread, capture::StackId stack) {
+  if (cells_.size() > kMaxCells && stack != tree_.Overflow()) return CellFor(account, thread, tree_.Overflow());
+  if (update_.cell_threads().empty()) last_cell_stack_ = 0;
+  update_.add_cell_threads(IndexOf(thread));
+  update_.add_cell_stack_steps(IndexOf(stack) - std::exchange(last_cell_stack_, IndexOf(stack)));
+  update_.add_cell_heaps(IndexOf(capture::HeapId::kMalloc));
+  return account.cells[{thread, stack}] = cells_.Add({});
+}
+
+[[gnu::always_inline]] inline TickRow& Books::RowOf(capture::CellId cell) {
+  uint32_t& row = cells_[cell].row;
+  if (row == 0) [[unlikely]] {
+    rows_.push_back({cell});
+    row = rows_.size();
+  }
+  return rows_[row - 1];
+}
+
+[[gnu::always_inline]] inline TickRow& Books::ChangeLive(Account& account, const Block& block,
+                                                         const Weight& weight, double sign) {
+  const Estimate half = Scaled(weight.half, sign);
+  if (block.values_peak != 0) {
+    Cell& cell = cells_[block.cell];
+    account.peak.BeforeChange(block.cell, cell.at_process_peak, cell.valued);
+    joint_peak_.BeforeChange(block.cell, cell.at_joint_peak, cell.valued);
+    cell.valued += half;
+  }
+  const PeakWatch::Level change{block.chooses_peak != 0 ? half : Estimate{},
+                                block.values_peak != 0 ? half.value : 0};
+  account.peak.Add(change);
+  joint_peak_.Add(change);
+  account.live_bytes += sign * weight.bytes.value;
+  live_bytes_ += sign * weight.bytes.value;
+
+  TickRow& row = RowOf(block.cell);
+  row.counters.live += Scaled(weight.bytes, sign);
+  row.counters.live_blocks += sign * weight.blocks.value;
+  return row;
+}
+
+[[gnu::always_inline]] inline void Books::Admit(Account& account, uint64_t address, Block block,
+                                                const Weight& weight) {
+  if (const auto missed = account.blocks.Put(address, block)) [[unlikely]] {
+    Replace(account, *missed);
+  }
+  TickRow& row = ChangeLive(account, block, weight, 1);
+  row.counters.allocated += weight.bytes;
+  row.counters.allocations += weight.blocks;
+  row.histograms.Add(std::bit_width(block.size.bytes()), weight.blocks.value);
+  account.allocated_bytes += weight.bytes.value;
+  most_live_bytes_ = std::max(most_live_bytes_, live_bytes_);
+  account.peak.Consider(now_ns_);
+  joint_peak_.Consider(now_ns_);
+}
+
+void Books::Allocate(Account& account, uint64_t address, wire::SampledSize size, capture::CellId cell) {
+  Block block{0, 1, 1, cell, size, now_ns_};
+  const uint64_t interval = wire::IntervalBytes(size.interval());
+  if (interval == 0) return Admit(account, address, block, ExactWeight(size.bytes()));
+
+  const Weight weight = SampledWeight(size.bytes(), interval);
+  const double draw = static_cast<double>(random_()) / std::minstd_rand::modulus;
+  if (draw >= weight.chance_of_both) {
+    block.chooses_peak = draw > (1 + weight.chance_of_both) / 2 ? 1 : 0;
+    block.values_peak = block.chooses_peak ^ 1U;
+  }
+  account.interval_sum += weight.bytes.value * static_cast<double>(interval);
+  Admit(account, address, block, weight);
+}
+
+// A sign of -1 takes the free back.
+[[gnu::always_inline]] inline void Books::Retire(Account& account, const Block& block, uint64_t time_ns,
+                                                 double sign) {
+  const Weight weight = WeightOf(block.size);
+  TickRow& row = ChangeLive(account, block, weight, -sign);
+  const uint64_t lifetime = time_ns - block.born_ns;
+  row.counters.temporary += Scaled(weight.blocks, lifetime <= kTemporaryNanoseconds ? sign : 0);
+  row.histograms.Add(capture::kFirstLifetimeBucket + std::bit_width(lifetime), sign * weight.blocks.value);
+}
+
+void Books::Replace(Account& account, const Block& missed) {
+  ++account.missed_frees;
+  ChangeLive(account, missed, WeightOf(missed.size), -1);
+}
+
+void Books::Free(Account& account, uint64_t address) {
+  if (const auto block = account.blocks.Take(address)) Retire(account, *block, now_ns_, 1);
+}
+
+std::optional<FreedBlock> Books::FreeForNow(Account& account, uint64_t address) {
+  const auto block = account.blocks.Take(address);
+  if (!block) return std::nullopt;
+  Retire(account, *block, now_ns_, 1);
+  return FreedBlock{*block, now_ns_};
+}
+
+void Books::UndoFree(Account& account, uint64_t address, const FreedBlock& freed) {
+  if (const auto missed = account.blocks.Put(address, freed.block)) Replace(account, *missed);
+  Retire(account, freed.block, freed.time_ns, -1);
+  account.peak.Consider(now_ns_);
+  joint_peak_.Consider(now_ns_);
+}
+
+uint64_t Books::Close(Account& account) {
+  FlushPeak(account);
+  const uint64_t end_ns = now_ns_ = std::max<uint64_t>(now_ns_, 1);
+  EndTick(end_ns);
+  joint_peak_.Add({-account.peak.level().chooser, -account.peak.level().valuer});
+  most_live_bytes_ = live_bytes_ -= account.live_bytes;
+  // Readers tell by time alone whether a process had ended at a later tick or peak.
+  AdvanceTo(end_ns + 1);
+  return end_ns;
+}
+
+// Ticks start short and grow with the recording, so a run of any length has a useful timeline.
+void Books::StartTick(uint64_t time_ns) {
+  EndTick(std::max(tick_end_ns_, now_ns_));
+  tick_end_ns_ = time_ns + std::clamp(time_ns / 16, kShortestTick, kLongestTick);
+}
+
+void Books::EndTick(uint64_t time_ns) {
+  if (rows_.empty() && live_bytes_ == written_live_bytes_) return;
+  capture::proto::Tick& tick = *update_.add_ticks();
+  tick.set_time_ns(time_ns);
+  tick.set_live_bytes(live_bytes_);
+  tick.set_most_live_bytes(most_live_bytes_);
+  WriteRows(rows_, random_, tick);
+  for (const TickRow& row : rows_) cells_[row.cell].row = 0;
+  unflushed_rows_ += rows_.size();
+  rows_.clear();
+  most_live_bytes_ = written_live_bytes_ = live_bytes_;
+}
+
+bool Books::HasMuchToFlush() const {
+  return unflushed_rows_ + rows_.size() + update_.stack_frames_size() / 4 > kMostUnflushedRows;
+}
+
+void Books::FlushPeak(Account& account) {
+  account.peak.Flush(account.process, cells_, &Cell::at_process_peak, update_);
+}
+
+void Books::Flush() {
+  EndTick(now_ns_);
+  tick_end_ns_ = now_ns_;
+  joint_peak_.Flush({}, cells_, &Cell::at_joint_peak, update_);
+  update_.set_time_ns(now_ns_);
+  unflushed_rows_ = 0;
+}
+
+}  // namespace dowse::collector

@@ -1,0 +1,106 @@
+// The counting: allocations and frees go in, in the order of time; ticks and peaks come out.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <optional>
+#include <random>
+#include <utility>
+#include <vector>
+
+#include "base/ids.h"
+#include "capture/capture.pb.h"
+#include "collector/live_blocks.h"
+#include "collector/peak_watch.h"
+#include "collector/stack_tree.h"
+#include "collector/tick_rows.h"
+#include "collector/weight.h"
+
+namespace dowse::collector {
+
+inline constexpr uint32_t kMaxCells = 6'000'000;
+
+// One process's part of the books.
+struct Account {
+  capture::ProcessId process{};
+  LiveBlocks blocks;
+  absl::flat_hash_map<std::pair<capture::ThreadId, capture::StackId>, capture::CellId> cells;
+  PeakWatch peak;
+  double live_bytes = 0;
+  double allocated_bytes = 0;
+  double interval_sum = 0;  // Over all bytes allocated.
+  uint64_t missed_frees = 0;
+};
+
+struct FreedBlock {
+  Block block;
+  uint64_t time_ns;
+};
+
+class Books {
+ public:
+  // New cells, ticks and peaks are added to `update`.
+  Books(capture::proto::Update& update, StackTree& tree, uint64_t seed);
+
+  // Time never runs backwards; a record that comes late counts as happening now.
+  void AdvanceTo(uint64_t time_ns) {
+    if (time_ns > tick_end_ns_) [[unlikely]] {
+      StartTick(time_ns);
+    }
+    now_ns_ = std::max(now_ns_, time_ns);
+  }
+  uint64_t now_ns() const { return now_ns_; }
+
+  capture::CellId CellFor(Account& account, capture::ThreadId thread, capture::StackId stack) {
+    const auto found = account.cells.find({thread, stack});
+    return found != account.cells.end() ? found->second : AddCell(account, thread, stack);
+  }
+
+  void Allocate(Account& account, uint64_t address, wire::SampledSize size, capture::CellId cell);
+  void Free(Account& account, uint64_t address);
+
+  // For a realloc, whose free is reported before it is known to succeed.
+  std::optional<FreedBlock> FreeForNow(Account& account, uint64_t address);
+  void UndoFree(Account& account, uint64_t address, const FreedBlock& freed);
+
+  // The process has ended, and no longer counts towards the joint peak. Returns the time.
+  uint64_t Close(Account& account);
+
+  bool HasMuchToFlush() const;
+  void FlushPeak(Account& account);
+  void Flush();
+
+ private:
+  struct Cell {
+    capture::Estimate valued;  // Live bytes, by the half of the samples that values peaks.
+    PeakWatch::Memory at_process_peak;
+    PeakWatch::Memory at_joint_peak;
+    uint32_t row = 0;  // In the present tick, counted from one.
+  };
+
+  capture::CellId AddCell(Account& account, capture::ThreadId thread, capture::StackId stack);
+  TickRow& RowOf(capture::CellId cell);
+  TickRow& ChangeLive(Account& account, const Block& block, const Weight& weight, double sign);
+  void Admit(Account& account, uint64_t address, Block block, const Weight& weight);
+  void Retire(Account& account, const Block& block, uint64_t time_ns, double sign);
+  void Replace(Account& account, const Block& missed);
+  void StartTick(uint64_t time_ns);
+  void EndTick(uint64_t time_ns);
+
+  capture::proto::Update& update_;
+  StackTree& tree_;
+  std::minstd_rand random_;
+  Table<capture::CellId, Cell> cells_;
+  int64_t last_cell_stack_ = 0;
+  PeakWatch joint_peak_;
+  std::vector<TickRow> rows_;
+  size_t unflushed_rows_ = 0;
+  uint64_t now_ns_ = 0;
+  uint64_t tick_end_ns_ = 0;
+  double live_bytes_ = 0;
+  double most_live_bytes_ = 0;
+  double written_live_bytes_ = 0;
+};
+
+}  // namespace dowse::collector

@@ -1,0 +1,44 @@
+// The clock that agents stamp their records with, and its conversion to nanoseconds.
+#pragma once
+
+#include <cstdint>
+
+#include "wire/session.h"
+
+namespace dowse::collector {
+
+class Clock {
+ public:
+  // The cycle counter, if the kernel trusts it to agree between CPUs.
+  static wire::ClockKind BestKind();
+
+  explicit Clock(wire::ClockKind kind);
+
+  // No later read of memory can overtake this.
+  uint64_t Ticks() const;
+
+  // Measures the counter's rate again, now over a longer time.
+  void Refine();
+
+  // Since the clock was made.
+  uint64_t Nanoseconds(uint64_t ticks) const {
+    const auto elapsed = static_cast<double>(static_cast<int64_t>(ticks - start_.ticks));
+    return elapsed > 0 ? static_cast<int64_t>(elapsed * nanoseconds_per_tick_) : 0;
+  }
+
+  wire::ClockKind kind() const { return kind_; }
+  uint32_t ticks_per_microsecond() const;
+
+ private:
+  struct Reading {
+    uint64_t ticks;
+    uint64_t nanoseconds;
+  };
+  Reading ReadBoth() const;
+
+  wire::ClockKind kind_;
+  Reading start_;
+  double nanoseconds_per_tick_ = 1;
+};
+
+}  // namespace dowse::collector

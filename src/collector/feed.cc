@@ -1,0 +1,108 @@
+#include "collector/feed.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace dowse::collector {
+namespace {
+
+namespace proto = capture::proto;
+
+// Rings past these give their pages back as they are read, so that idle threads hold none.
+constexpr uint32_t kResidentRings = 8;
+
+// Between the cycle counters of two CPUs; far more than the kernel tolerates.
+constexpr uint64_t kMostSkewMicroseconds = 100'000;
+
+}  // namespace
+
+Feed::Feed(Ledger& ledger, capture::ProcessId process, pid_t pid, std::unique_ptr<SharedView> view,
+           UniqueFd executable)
+    : ledger_(ledger), pid_(pid), view_(std::move(view)), executable_(std::move(executable)),
+      account_{process}, rules_(view_->memory()) {}
+
+Feed::~Feed() { header().closed = 1; }
+
+bool Feed::Gather(uint64_t horizon, std::pmr::memory_resource& arena, UnwinderPool& pool,
+                  std::vector<Run>& runs) {
+  if (!is_corrupt_ && !FindNewRings()) NoteCorruption();
+  bool is_drained = true;
+  std::vector<wire::RecordHeader*> headers;
+  std::vector<SlowRecord> slow_records;
+  for (uint32_t index = 0; index < streams_.size() && !is_corrupt_; ++index) {
+    Stream& stream = streams_[index];
+    if (!stream.reader.HasNews()) continue;
+    const Batch batch = stream.reader.Take(view_->Ring(index), horizon, arena, headers);
+    stream.reader.Release(view_->Ring(index), /*frees_pages=*/index >= kResidentRings);
+    for (wire::RecordHeader* header : headers) slow_records.push_back({header, &stream});
+    headers.clear();
+    if (!batch.records.empty()) {
+      const auto& first = *reinterpret_cast<const wire::RecordHeader*>(batch.records.data());
+      runs.push_back({this, &stream, batch.records.data(), batch.records.data() + batch.records.size(), OrderOf(first)});
+    }
+    last_time_ = std::max(last_time_, batch.last_time);
+    is_drained = is_drained && batch.next_time == 0;
+    const Clock& clock = ledger_.clock;
+    if (batch.is_corrupt || (batch.next_time != 0 &&
+                             batch.next_time > clock.Ticks() + kMostSkewMicroseconds * clock.ticks_per_microsecond())) {
+      NoteCorruption();
+    }
+  }
+  if (!slow_records.empty()) Resolve(slow_records, pool);
+  if (!is_corrupt_) ReadHeader();
+
+  if (!end_time_) return is_drained;
+  if (!is_drained || *end_time_ > horizon) return false;
+  runs.push_back({this, nullptr, nullptr, nullptr, OrderOf(std::max(*end_time_, last_time_) + 1, true)});
+  return true;
+}
+
+bool Feed::FindNewRings() {
+  wire::SharedMemory& memory = view_->memory();
+  const uint32_t count = memory.header.rings_used.load(std::memory_order_acquire);
+  if (memory.header.magic != wire::kHeaderMagic || memory.header.closed != 0 || count < streams_.size() ||
+      !view_->Cover(count)) {
+    return false;
+  }
+  while (streams_.size() < count) streams_.push_back({RingReader(memory.rings[streams_.size()])});
+  return true;
+}
+
+void Feed::ReadHeader() {
+  wire::Header& shared = header();
+  shared.heartbeat.fetch_add(1, std::memory_order_relaxed);
+  Losses seen{shared.dropped_without_ring, shared.unreached_children,
+              std::min<uint64_t>(shared.widest_interval, wire::kMaxIntervalBytes),
+              losses_.sampled_since_ns, shared.gave_up};
+  if (seen.sampled_since_ns == 0) seen.sampled_since_ns = ledger_.clock.Nanoseconds(shared.first_sampled_time);
+  for (const Stream& stream : streams_) seen.dropped_records += stream.reader.dropped();
+  if (shared.magic == wire::kHeaderMagic) losses_ = seen;
+}
+
+void Feed::NoteCorruption() {
+  is_corrupt_ = true;
+  header().closed = 1;
+}
+
+void Feed::Describe(proto::Process& facts) const {
+  facts.set_end_ns(end_ns_);
+  facts.set_dropped_records(losses_.dropped_records);
+  facts.set_unreached_children(losses_.unreached_children);
+  facts.set_missed_frees(account_.missed_frees);
+  if (losses_.widest_interval != 0 || account_.interval_sum > 0) {
+    facts.set_sampled_since_ns(losses_.sampled_since_ns);
+    // Before the first sample, the interval that the agent chose is all there is to go by.
+    const double mean = account_.interval_sum > 0 ? account_.interval_sum / account_.allocated_bytes
+                                                  : static_cast<double>(losses_.widest_interval);
+    facts.set_mean_interval(wire::IntervalBytes(wire::IntervalOf(static_cast<uint64_t>(std::ceil(mean)))));
+  }
+  if (is_corrupt_) {
+    facts.set_interruption(proto::INTERRUPTION_CORRUPT);
+  } else if (losses_.gave_up != wire::GaveUp::kNo) {
+    facts.set_interruption(losses_.gave_up == wire::GaveUp::kRingFull ? proto::INTERRUPTION_RING_FULL
+                                                                      : proto::INTERRUPTION_CLOCK_DENIED);
+  }
+}
+
+}  // namespace dowse::collector

@@ -1,0 +1,44 @@
+// Looks up the names of new frames in the background, while the program still runs.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "base/bounded_queue.h"
+#include "collector/binaries.h"
+#include "collector/capture_writer.h"
+
+namespace dowse::collector {
+
+class FrameNamer {
+ public:
+  explicit FrameNamer(CaptureWriter& writer);
+  FrameNamer(const FrameNamer&) = delete;
+  FrameNamer& operator=(const FrameNamer&) = delete;
+
+  // Waits until every frame has been looked up.
+  ~FrameNamer();
+
+  // Takes on the frames of an update that has gone to the writer. It never waits.
+  void Add(const capture::proto::Update& update, const Binaries& binaries);
+
+ private:
+  struct ModuleFrames {
+    std::shared_ptr<const elf::Binary> binary;
+    std::vector<std::pair<capture::FrameId, uint64_t>> addresses;
+  };
+  using Work = std::map<capture::ModuleId, ModuleFrames>;
+
+  void NameAll();
+
+  CaptureWriter& writer_;
+  uint32_t frame_count_ = 0;
+  Work waiting_;
+  BoundedQueue<Work> queue_{4};
+  std::jthread thread_{[this] { NameAll(); }};
+};
+
+}  // namespace dowse::collector

@@ -1,0 +1,126 @@
+#include "collector/ring_reader.h"
+
+#include <linux/futex.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "wire/cpu_x86_64.h"
+#include "wire/shared_memory.h"
+
+namespace dowse::collector {
+namespace {
+
+using wire::RecordKind;
+
+bool IsWellFormedModule(const wire::RecordHeader& header) {
+  if (header.operand() < sizeof(wire::ModuleRecord)) return false;
+  const auto& record = reinterpret_cast<const wire::ModuleRecord&>(header);
+  return header.operand() == wire::PaddedLength(sizeof record + record.path_bytes) &&
+         record.path_bytes <= wire::kMaxPathBytes && record.build_id_bytes <= record.build_id.size();
+}
+
+// Zero if the record makes no sense, or does not fit in `available` bytes.
+[[gnu::always_inline]] inline size_t CheckedLength(const wire::RecordHeader& record, size_t available) {
+  const RecordKind kind = record.kind();
+  if (kind == RecordKind::kFree) return sizeof record;
+  if (kind < RecordKind::kAllocation) return 0;
+  if (kind == RecordKind::kAllocation && available < sizeof(wire::AllocationRecord)) return 0;
+  const size_t length = LengthOf(record);
+  if (length > available) return 0;
+  switch (kind) {
+    case RecordKind::kAllocation:
+    case RecordKind::kFreeBeforeRealloc:
+    case RecordKind::kReallocFailed: return length;
+    case RecordKind::kStackCopy:
+      return length % 8 == 0 && length - sizeof(wire::StackCopyRecord) <= wire::kMaxStackCopyBytes ? length : 0;
+    case RecordKind::kThreadStart:
+    case RecordKind::kThreadName: return length == sizeof(wire::ThreadRecord) ? length : 0;
+    case RecordKind::kModuleLoad:
+    case RecordKind::kModuleUnload: return IsWellFormedModule(record) ? length : 0;
+    default: return 0;
+  }
+}
+
+// Returns the length of the good records at the start of `copy`.
+size_t CheckRecords(std::span<std::byte> copy, uint64_t horizon, Batch& batch,
+                    std::vector<wire::RecordHeader*>& slow_records) {
+  size_t at = 0;
+  uint64_t last_time = batch.last_time;
+  while (at < copy.size() && copy[at] != std::byte{static_cast<uint8_t>(RecordKind::kPadding)}) {
+    auto* record = reinterpret_cast<wire::RecordHeader*>(&copy[at]);
+    const size_t available = copy.size() - at;
+    const size_t length = available < sizeof *record ? 0 : CheckedLength(*record, available);
+    if (length == 0) [[unlikely]] {
+      batch.is_corrupt = true;
+      break;
+    }
+    if (record->time > horizon) [[unlikely]] {
+      batch.next_time = record->time;
+      break;
+    }
+    if (record->kind() == RecordKind::kStackCopy || record->kind() >= RecordKind::kModuleLoad) [[unlikely]] {
+      slow_records.push_back(record);
+    }
+    last_time = std::max(last_time, record->time);
+    at += length;
+  }
+  batch.last_time = last_time;
+  return at;
+}
+
+}  // namespace
+
+Batch RingReader::Take(std::span<const std::byte> ring, uint64_t horizon,
+                       std::pmr::memory_resource& arena,
+                       std::vector<wire::RecordHeader*>& slow_records) {
+  const uint64_t head = control_->head.load(std::memory_order_acquire);
+  if (head - tail_ > ring.size() || head % 8 != 0 ||
+      control_->tail.load(std::memory_order_relaxed) != released_) {
+    return {.is_corrupt = true};
+  }
+  Batch batch;
+  auto* const copy = static_cast<std::byte*>(arena.allocate(head - tail_, 8));
+  size_t kept = 0;
+  while (tail_ != head && !batch.is_corrupt && batch.next_time == 0) {
+    const size_t offset = tail_ % ring.size();
+    const size_t bytes = std::min(head - tail_, ring.size() - offset);
+    std::memcpy(copy + kept, &ring[offset], bytes);
+    const size_t good = CheckRecords({copy + kept, bytes}, horizon, batch, slow_records);
+    kept += good;
+    // Short of the end for no other reason, it has met padding, which fills the rest of the lap.
+    const bool met_padding = good != bytes && !batch.is_corrupt && batch.next_time == 0;
+    if (met_padding && offset + bytes != ring.size()) batch.is_corrupt = true;
+    tail_ += met_padding ? bytes : good;
+  }
+  batch.records = {copy, kept};
+  return batch;
+}
+
+void RingReader::Release(std::span<std::byte> ring, bool frees_pages) {
+  // A page can be freed only while the writer has no right to any of it.
+  const uint64_t end = frees_pages ? tail_ & ~(wire::kPageBytes - 1) : tail_;
+  for (uint64_t at = released_; frees_pages && at < end;) {
+    const size_t offset = at % ring.size();
+    const size_t bytes = std::min(end - at, ring.size() - offset);
+    madvise(&ring[offset], bytes, MADV_REMOVE);
+    at += bytes;
+  }
+  released_ = end;
+  control_->tail.store(end);
+  WakeWriter();
+}
+
+void RingReader::Answer(uint32_t ticket) {
+  control_->answered.store(ticket);
+  WakeWriter();
+}
+
+void RingReader::WakeWriter() {
+  if (control_->writer_waits.exchange(0) != 0) {
+    wire::SystemCall(SYS_futex, &control_->writer_waits, FUTEX_WAKE, 1);
+  }
+}
+
+}  // namespace dowse::collector

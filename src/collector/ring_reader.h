@@ -1,0 +1,58 @@
+// The collector's end of a ring. The program may overwrite any of it at any moment, so records are
+// first copied and then checked, and only the copy is used.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory_resource>
+#include <span>
+#include <vector>
+
+#include "wire/ring.h"
+
+namespace dowse::collector {
+
+// Of a record that has been checked.
+inline size_t LengthOf(const wire::RecordHeader& record) {
+  if (record.kind() == wire::RecordKind::kAllocation) {
+    return wire::AllocationRecord::Length(
+        reinterpret_cast<const wire::AllocationRecord&>(record).word_count);
+  }
+  return record.kind() < wire::RecordKind::kStackCopy ? sizeof record : record.operand();
+}
+
+struct Batch {
+  std::span<std::byte> records;  // Whole, of known kinds, and without padding.
+  uint64_t last_time = 0;
+  uint64_t next_time = 0;  // Of a record past the horizon, which stays in the ring; else zero.
+  bool is_corrupt = false;
+};
+
+class RingReader {
+ public:
+  explicit RingReader(wire::RingControl& control) : control_(&control) {}
+
+  bool HasNews() const { return control_->head.load(std::memory_order_relaxed) != tail_; }
+
+  // Copies the records up to `horizon` into `arena`. Stack copies and module records, which need
+  // work before their turn comes, are also added to `slow_records`.
+  Batch Take(std::span<const std::byte> ring, uint64_t horizon, std::pmr::memory_resource& arena,
+             std::vector<wire::RecordHeader*>& slow_records);
+
+  // Gives the space of what was taken back to the writer. With `frees_pages` the memory goes back
+  // to the system as well.
+  void Release(std::span<std::byte> ring, bool frees_pages);
+
+  void Answer(uint32_t ticket);
+
+  uint64_t dropped() const { return control_->dropped.load(std::memory_order_relaxed); }
+
+ private:
+  void WakeWriter();
+
+  wire::RingControl* control_;
+  uint64_t tail_ = 0;
+  uint64_t released_ = 0;
+};
+
+}  // namespace dowse::collector

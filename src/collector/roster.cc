@@ -1,0 +1,224 @@
+#include "collector/roster.h"
+
+#include <sys/epoll.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "process/pidfd.h"
+
+namespace dowse::collector {
+namespace {
+
+namespace proto = capture::proto;
+using capture::ProcessId;
+using wire::Greeting;
+
+// An exec that fails says so at once.
+constexpr uint64_t kExecNanoseconds = 500'000'000;
+
+static_assert(IndexOf(wire::Obstacle::kLast) == proto::OBSTACLE_NO_SHARED_MEMORY);
+
+template <typename Map, typename Key>
+ProcessId Lookup(const Map& map, Key key) {
+  const auto found = map.find(key);
+  return found != map.end() ? found->second : ProcessId{};
+}
+
+// Whether the entry stands for the very program that now greets us. A set-user-id bit is not
+// always honoured.
+bool WasOnlyPresumedUnseen(const proto::Process& facts, const Arrival& arrival) {
+  return arrival.hello.greeting == Greeting::kNewImage &&
+         (facts.obstacle() == proto::OBSTACLE_NO_AGENT ||
+          (facts.obstacle() == proto::OBSTACLE_SETUID && std::ranges::equal(facts.command(), arrival.command)));
+}
+
+}  // namespace
+
+void Roster::Expect(pid_t pid, std::vector<std::string> command, wire::Obstacle obstacle) {
+  Enter({.hello = {.obstacle = obstacle, .time = ledger_.clock.Ticks()},
+         .pid = pid,
+         .command = std::move(command),
+         .pidfd = process::OpenPidfd(pid)});
+}
+
+void Roster::Admit(Arrival arrival) {
+  const Greeting greeting = arrival.hello.greeting;
+  if (greeting == Greeting::kExecFailed) {
+    announced_execs_.erase(arrival.pid);
+    return;
+  }
+  // The spawned program may have moved on to one that greeted us first.
+  if (greeting == Greeting::kUnseenSpawn && Predecessor(arrival) != ProcessId{}) return;
+  ConfirmExec(arrival.pid);
+  if (greeting == Greeting::kUnseenExec) {
+    const pid_t pid = arrival.pid;
+    announced_execs_[pid] = std::move(arrival);
+  } else {
+    Enter(std::move(arrival));
+  }
+}
+
+// The image that the same process ran before.
+ProcessId Roster::Predecessor(const Arrival& arrival) const {
+  const auto member = members_.find(Lookup(latest_by_pid_, arrival.pid));
+  if (member == members_.end() || member->second.is_ending || arrival.hello.greeting == Greeting::kForked ||
+      !process::MayBeSameProcess(member->second.pidfd.get(), arrival.pidfd.get())) {
+    return {};
+  }
+  return member->first;
+}
+
+void Roster::Enter(Arrival arrival) {
+  ProcessId parent = Predecessor(arrival);
+  if (parent != ProcessId{} && WasOnlyPresumedUnseen(facts_[parent], arrival)) return Fill(parent, std::move(arrival));
+  if (parent != ProcessId{}) {
+    facts_[parent].set_ending(proto::ENDING_EXEC);
+    End(parent, std::min(arrival.hello.time, ledger_.clock.Ticks()));
+  }
+  if (parent == ProcessId{}) parent = Lookup(by_key_, arrival.hello.parent_key);
+  if (parent == ProcessId{}) parent = Lookup(latest_by_pid_, arrival.hello.parent_pid);
+  if (facts_.size() > kMaxProcesses) {
+    ++refused_;
+    if (const auto view = SharedView::Map(arrival.memory.get(), ring_bytes_)) view->memory().header.closed = 1;
+    return;
+  }
+  const ProcessId process = facts_.Add({});
+  proto::Process& facts = facts_[process];
+  facts.set_id(IndexOf(process));
+  facts.set_parent(IndexOf(parent));
+  facts.set_pid(arrival.pid);
+  facts.set_start_ns(ledger_.clock.Nanoseconds(std::min(arrival.hello.time, ledger_.clock.Ticks())));
+  latest_by_pid_[arrival.pid] = process;
+  Member& member = members_[process];
+  member.pidfd = std::move(arrival.pidfd);
+  epoll_event event{.events = EPOLLIN, .data = {.u64 = IndexOf(process)}};
+  const bool is_watched = epoll_ctl(epoll_, EPOLL_CTL_ADD, member.pidfd.get(), &event) == 0;
+  Fill(process, std::move(arrival));
+  if (!is_watched) NoteExit(process);
+}
+
+void Roster::Fill(ProcessId process, Arrival arrival) {
+  const wire::Hello& hello = arrival.hello;
+  proto::Process& facts = facts_[process];
+  facts.mutable_command()->Assign(arrival.command.begin(), arrival.command.end());
+  facts.set_python_pools(hello.python_pools != 0);
+  facts.set_obstacle(static_cast<proto::Obstacle>(hello.obstacle));
+  changed_.push_back(process);
+  auto view = SharedView::Map(arrival.memory.get(), ring_bytes_);
+  if (view == nullptr) {
+    if (hello.obstacle != wire::Obstacle::kNone) return;
+    facts.set_obstacle(hello.key != 0 ? proto::OBSTACLE_NO_SHARED_MEMORY : proto::OBSTACLE_NO_AGENT);
+    return;
+  }
+  const elf::Runtime runtime = ledger_.binaries.RuntimeOf(arrival.executable.get());
+  if (runtime == elf::Runtime::kGo) facts.set_obstacle(proto::OBSTACLE_GO);
+  if (runtime == elf::Runtime::kBuiltInAllocator && hello.obstacle == wire::Obstacle::kNone) {
+    facts.set_obstacle(proto::OBSTACLE_BUILT_IN_ALLOCATOR);
+  }
+  by_key_[hello.key] = process;
+  members_[process].feed =
+      std::make_unique<Feed>(ledger_, process, arrival.pid, std::move(view), std::move(arrival.executable));
+}
+
+bool Roster::ConfirmExec(pid_t pid) {
+  auto announced = announced_execs_.extract(pid);
+  if (announced) Enter(std::move(announced.mapped()));
+  return !announced.empty();
+}
+
+void Roster::ConfirmExecs(bool all) {
+  std::vector<pid_t> confirmed;
+  for (const auto& [pid, arrival] : announced_execs_) {
+    if (all || ledger_.books.now_ns() > ledger_.clock.Nanoseconds(arrival.hello.time) + kExecNanoseconds) {
+      confirmed.push_back(pid);
+    }
+  }
+  for (const pid_t pid : confirmed) ConfirmExec(pid);
+}
+
+void Roster::NoteExit(ProcessId process) {
+  ConfirmExec(facts_[process].pid());
+  const auto found = members_.find(process);
+  if (found == members_.end() || found->second.is_ending) return;
+  const Member& member = found->second;
+  const Feed* feed = member.feed != nullptr && !member.feed->is_corrupt() ? member.feed.get() : nullptr;
+  const uint64_t exit_time = feed != nullptr && feed->header().magic == wire::kHeaderMagic ? feed->header().exit_time.load() : 0;
+  if (const auto status = process::WaitStatusOf(member.pidfd.get(), facts_[process].pid())) {
+    SetEnding(process, *status);
+  } else if (exit_time != 0) {
+    SetEnding(process, W_EXITCODE(feed->header().exit_code & 0xffU, 0));
+  } else if (facts_[process].ending() == proto::ENDING_RUNNING) {
+    facts_[process].set_ending(proto::ENDING_UNKNOWN);
+  }
+  // Without a time from its exit hook, all we know is that it was alive in the last round.
+  End(process, std::min(exit_time, ledger_.clock.Ticks()));
+}
+
+void Roster::NoteReaped(pid_t pid, int wait_status) {
+  ConfirmExec(pid);
+  const ProcessId process = Lookup(latest_by_pid_, pid);
+  if (process == ProcessId{}) return;
+  // An ending that is already known may belong to an earlier process with this pid.
+  const proto::Ending known = facts_[process].ending();
+  if (known == proto::ENDING_RUNNING || known == proto::ENDING_UNKNOWN) SetEnding(process, wait_status);
+}
+
+void Roster::SetEnding(ProcessId process, int wait_status) {
+  const bool was_killed = WIFSIGNALED(wait_status);
+  facts_[process].set_ending(was_killed ? proto::ENDING_SIGNAL : proto::ENDING_EXIT);
+  facts_[process].set_ending_code(was_killed ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
+  changed_.push_back(process);
+}
+
+void Roster::End(ProcessId process, uint64_t time) {
+  Member& member = members_[process];
+  member.is_ending = true;
+  epoll_ctl(epoll_, EPOLL_CTL_DEL, member.pidfd.get(), nullptr);
+  if (member.feed != nullptr) member.feed->EndAt(time);
+}
+
+void Roster::RetireEnded() {
+  for (auto entry = members_.begin(); entry != members_.end();) {
+    const auto& [process, member] = *entry;
+    if (member.feed != nullptr ? !member.feed->has_ended() : !member.is_ending) {
+      ++entry;
+      continue;
+    }
+    facts_[process].set_end_ns(std::max(ledger_.books.now_ns(), facts_[process].start_ns()));
+    if (member.feed != nullptr) member.feed->Describe(facts_[process]);
+    changed_.push_back(process);
+    entry = members_.erase(entry);
+  }
+}
+
+void Roster::Abandon(proto::Ending ending) {
+  for (const auto& [process, member] : members_) {
+    if (facts_[process].ending() == proto::ENDING_RUNNING) facts_[process].set_ending(ending);
+    changed_.push_back(process);
+  }
+}
+
+void Roster::Flush() {
+  for (const auto& [process, member] : members_) {
+    if (member.feed == nullptr) continue;
+    member.feed->FlushPeak();
+    const std::string before = facts_[process].SerializeAsString();
+    member.feed->Describe(facts_[process]);
+    if (facts_[process].SerializeAsString() != before) changed_.push_back(process);
+  }
+  std::ranges::sort(changed_);
+  changed_.erase(std::ranges::unique(changed_).begin(), changed_.end());
+  for (const ProcessId process : std::exchange(changed_, {})) *ledger_.update.add_processes() = facts_[process];
+}
+
+std::vector<Feed*> Roster::feeds() const {
+  std::vector<Feed*> feeds;
+  for (const auto& [process, member] : members_) {
+    if (member.feed != nullptr) feeds.push_back(member.feed.get());
+  }
+  return feeds;
+}
+
+}  // namespace dowse::collector

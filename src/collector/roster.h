@@ -1,0 +1,75 @@
+// Who is in the recording: each program image, where it came from and how it ended.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collector/feed.h"
+#include "collector/ledger.h"
+#include "collector/listener.h"
+
+namespace dowse::collector {
+
+inline constexpr size_t kMaxProcesses = 1'000'000;
+
+class Roster {
+ public:
+  // Each process's pidfd is added to `epoll`, with its id as the data.
+  Roster(Ledger& ledger, uint32_t ring_bytes, int epoll) : ledger_(ledger), ring_bytes_(ring_bytes), epoll_(epoll) {}
+
+  // The command that the launcher is about to start. It counts as unseen until its agent greets us.
+  void Expect(pid_t pid, std::vector<std::string> command, wire::Obstacle obstacle);
+
+  void Admit(Arrival arrival);
+  void NoteExit(capture::ProcessId process);
+  void NoteReaped(pid_t pid, int wait_status);
+
+  // Enters the programs that were announced before an exec, once it is clear that it succeeded.
+  void ConfirmExecs(bool all);
+
+  // Lets go of the processes whose last record has been booked.
+  void RetireEnded();
+
+  // The recording ends; whoever still runs is left with this ending.
+  void Abandon(capture::proto::Ending ending);
+
+  // Adds the processes that have changed, and their peaks, to the ledger's update.
+  void Flush();
+
+  std::vector<Feed*> feeds() const;
+  uint64_t refused() const { return refused_; }
+
+ private:
+  struct Member {
+    UniqueFd pidfd;
+    std::unique_ptr<Feed> feed;  // Null if the heap cannot be seen.
+    bool is_ending = false;
+  };
+
+  capture::ProcessId Predecessor(const Arrival& arrival) const;
+  void Enter(Arrival arrival);
+  void Fill(capture::ProcessId process, Arrival arrival);
+  bool ConfirmExec(pid_t pid);
+  void End(capture::ProcessId process, uint64_t time);
+  void SetEnding(capture::ProcessId process, int wait_status);
+
+  Ledger& ledger_;
+  uint32_t ring_bytes_;
+  int epoll_;
+  Table<capture::ProcessId, capture::proto::Process> facts_;
+  std::map<capture::ProcessId, Member> members_;
+  absl::flat_hash_map<pid_t, capture::ProcessId> latest_by_pid_;
+  absl::flat_hash_map<uint64_t, capture::ProcessId> by_key_;
+  std::map<pid_t, Arrival> announced_execs_;
+  std::vector<capture::ProcessId> changed_;
+  uint64_t refused_ = 0;
+};
+
+}  // namespace dowse::collector

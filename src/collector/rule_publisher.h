@@ -1,0 +1,42 @@
+// Fills one process's rule table, so that its agent can walk those frames by itself.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+
+#include "capture/ids.h"
+#include "unwind/frame_rule.h"
+#include "wire/shared_memory.h"
+
+namespace dowse::collector {
+
+// `rule` is null where the binary is missing.
+wire::WalkRule ReduceForAgent(const unwind::FrameRule* rule, capture::FrameId frame);
+
+class RulePublisher {
+ public:
+  explicit RulePublisher(wire::SharedMemory& memory) : memory_(memory) {}
+
+  // Null unless a rule was published with this stamp.
+  const wire::WalkRule* Find(uint64_t address, uint64_t stamp) const {
+    const auto found = rules_.find(address);
+    return found != rules_.end() && found->second.stamp == stamp ? &found->second.rule : nullptr;
+  }
+
+  void Publish(uint64_t address, uint64_t stamp, wire::WalkRule rule);
+
+ private:
+  struct Stamped {
+    uint64_t stamp;
+    wire::WalkRule rule;
+  };
+  bool Write(uint64_t address, const Stamped& stamped);
+  void Grow();
+
+  wire::SharedMemory& memory_;
+  uint32_t level_ = 0;
+  absl::flat_hash_map<uint64_t, Stamped> rules_;  // The table itself is not trusted.
+};
+
+}  // namespace dowse::collector

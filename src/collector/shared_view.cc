@@ -1,0 +1,45 @@
+#include "collector/shared_view.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <bit>
+#include <utility>
+
+namespace dowse::collector {
+
+std::unique_ptr<SharedView> SharedView::Map(int fd, uint32_t ring_bytes) {
+  const int seals = fcntl(fd, F_GET_SEALS);
+  struct stat status {};
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(fd, &status) != 0 ||
+      std::cmp_less(status.st_size, wire::RingOffset(wire::kMaxRings, ring_bytes))) {
+    return nullptr;
+  }
+  void* start = mmap(nullptr, wire::RingOffset(1, ring_bytes), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  if (start == MAP_FAILED) return nullptr;
+  auto* memory = static_cast<wire::SharedMemory*>(start);
+  return std::make_unique<SharedView>(memory, reinterpret_cast<std::byte*>(memory + 1), ring_bytes);
+}
+
+SharedView::~SharedView() {
+  if (rings_ == reinterpret_cast<std::byte*>(memory_ + 1)) {
+    munmap(memory_, sizeof *memory_ + ring_count_ * ring_bytes_);
+  } else {
+    munmap(rings_, ring_count_ * ring_bytes_);
+    munmap(memory_, sizeof *memory_);
+  }
+}
+
+bool SharedView::Cover(uint32_t count) {
+  if (count <= ring_count_) return true;
+  if (count > wire::kMaxRings) return false;
+  count = std::bit_ceil(count);
+  void* moved = mremap(rings_, ring_count_ * ring_bytes_, count * ring_bytes_, MREMAP_MAYMOVE);
+  if (moved == MAP_FAILED) return false;
+  rings_ = static_cast<std::byte*>(moved);
+  ring_count_ = count;
+  return true;
+}
+
+}  // namespace dowse::collector

@@ -1,0 +1,34 @@
+#include "collector/stack_tree.h"
+
+#include "base/ids.h"
+#include "wire/records.h"
+
+namespace dowse::collector {
+
+namespace proto = capture::proto;
+
+static_assert(IndexOf(wire::Marker::kLast) == proto::CUT_UNSUPPORTED_RULE);
+
+StackTree::StackTree(proto::Update& update) : update_(update) {
+  for (int cut = 1; cut <= proto::Cut_MAX; ++cut) FrameAt({}, cut);
+}
+
+capture::FrameId StackTree::FrameAt(capture::ModuleId module, uint64_t address) {
+  if (const auto found = frames_.find({module, address}); found != frames_.end()) return found->second;
+  if (frames_.size() == kMaxDistinctFrames) return FrameOf(proto::CUT_TOO_MANY_STACKS);
+  update_.add_frame_modules(IndexOf(module));
+  update_.add_frame_addresses(address);
+  const auto frame = static_cast<capture::FrameId>(frames_.size() + 1);
+  return frames_[{module, address}] = frame;
+}
+
+capture::StackId StackTree::Add(capture::StackId caller, capture::FrameId frame) {
+  const bool is_overflow = caller == capture::StackId{} && frame == FrameOf(proto::CUT_TOO_MANY_STACKS);
+  if (stacks_.size() >= kMaxDistinctStacks && !is_overflow) return Overflow();
+  const auto stack = static_cast<capture::StackId>(stacks_.size() + 1);
+  update_.add_stack_steps(IndexOf(stack) - IndexOf(caller));
+  update_.add_stack_frames(IndexOf(frame));
+  return stacks_[KeyOf(caller, frame)] = stack;
+}
+
+}  // namespace dowse::collector

@@ -1,0 +1,78 @@
+#include "collector/waker.h"
+
+#include <linux/futex.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include <cerrno>
+#include <ctime>
+#include <vector>
+
+#include "wire/cpu_x86_64.h"
+
+namespace dowse::collector {
+namespace {
+
+using wire::Doorbell;
+
+constexpr long kSleepNanoseconds = 20'000'000;
+constexpr long kPollNanoseconds = 1'000'000;  // When some agent cannot be heard.
+constexpr long kSecond = 1'000'000'000;
+
+// False if it has rung meanwhile.
+bool FallAsleep(std::atomic<Doorbell>& doorbell) { return doorbell.exchange(Doorbell::kAsleep) != Doorbell::kRung; }
+
+futex_waitv WaitOn(std::atomic<Doorbell>& doorbell) {
+  return {.val = static_cast<uint32_t>(Doorbell::kAsleep), .uaddr = reinterpret_cast<uintptr_t>(&doorbell), .flags = FUTEX_32};
+}
+
+}  // namespace
+
+Waker::Waker(int epoll) : watched_(epoll_create1(EPOLL_CLOEXEC)), stop_(eventfd(0, EFD_CLOEXEC)) {
+  for (const int fd : {epoll, stop_.get()}) {
+    epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.fd = fd}};
+    epoll_ctl(watched_.get(), EPOLL_CTL_ADD, fd, &event);
+  }
+  watcher_ = std::jthread([this] {
+    for (epoll_event event{.data = {.fd = -1}}; event.data.fd != stop_.get(); Nudge()) {
+      if (epoll_wait(watched_.get(), &event, 1, -1) < 0 && errno != EINTR) return;
+    }
+  });
+}
+
+Waker::~Waker() { eventfd_write(stop_.get(), 1); }
+
+void Waker::Arm(std::span<Feed* const> feeds) {
+  doorbell_ = Doorbell::kAwake;
+  for (const Feed* feed : feeds) feed->header().doorbell = Doorbell::kAwake;
+}
+
+void Waker::Sleep(std::span<Feed* const> feeds) {
+  if (!FallAsleep(doorbell_)) return;
+  std::vector waits{WaitOn(doorbell_)};
+  long nanoseconds = kSleepNanoseconds;
+  for (const Feed* feed : feeds) {
+    if (feed->is_corrupt()) continue;
+    wire::Header& header = feed->header();
+    if (!FallAsleep(header.doorbell)) return;
+    if (header.sandboxed != 0 || waits.size() == FUTEX_WAITV_MAX) {
+      nanoseconds = kPollNanoseconds;
+    } else {
+      waits.push_back(WaitOn(header.doorbell));
+    }
+  }
+  timespec deadline{};
+  clock_gettime(CLOCK_MONOTONIC, &deadline);
+  deadline = {deadline.tv_sec + (deadline.tv_nsec + nanoseconds) / kSecond, (deadline.tv_nsec + nanoseconds) % kSecond};
+  const long result = wire::SystemCall(SYS_futex_waitv, waits.data(), waits.size(), 0, &deadline, CLOCK_MONOTONIC);
+  if (result >= 0 || result == -EAGAIN || result == -ETIMEDOUT) return;
+  // Before Linux 5.16, or where a container forbids the call.
+  const timespec timeout{0, kPollNanoseconds};
+  wire::SystemCall(SYS_futex, waits.back().uaddr, FUTEX_WAIT, waits.back().val, &timeout);
+}
+
+void Waker::Nudge() {
+  if (doorbell_.exchange(Doorbell::kRung) == Doorbell::kAsleep) wire::SystemCall(SYS_futex, &doorbell_, FUTEX_WAKE, 1);
+}
+
+}  // namespace dowse::collector

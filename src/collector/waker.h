@@ -1,0 +1,34 @@
+// Lets the bookkeeper sleep until an agent rings, a descriptor is ready or another thread nudges it.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <thread>
+
+#include "base/files.h"
+#include "collector/feed.h"
+
+namespace dowse::collector {
+
+class Waker {
+ public:
+  // No system call waits for both futexes and descriptors, so a thread watches `epoll`.
+  explicit Waker(int epoll);
+  Waker(const Waker&) = delete;
+  Waker& operator=(const Waker&) = delete;
+  ~Waker();
+
+  // Call this before each round. Whatever happens after it cuts the next sleep short.
+  void Arm(std::span<Feed* const> feeds);
+  void Sleep(std::span<Feed* const> feeds);
+  void Nudge();
+
+ private:
+  std::atomic<wire::Doorbell> doorbell_{};
+  UniqueFd watched_;
+  UniqueFd stop_;
+  std::jthread watcher_;
+};
+
+}  // namespace dowse::collector

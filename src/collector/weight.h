@@ -1,0 +1,49 @@
+// What one sample stands for.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "capture/ids.h"
+#include "wire/records.h"
+
+namespace dowse::collector {
+
+struct Weight {
+  capture::Estimate bytes;
+  capture::Estimate blocks;
+
+  // Sampling at interval R is the same as sampling twice, independently, at 2R. This is the weight
+  // in either of those halves, and the chance that a sampled block is in both.
+  capture::Estimate half;
+  double chance_of_both = 1;
+};
+
+inline Weight ExactWeight(uint64_t bytes) {
+  const auto size = static_cast<double>(static_cast<int64_t>(bytes));
+  return {{size, 0}, {1, 0}, {size, 0}};
+}
+
+// Rounded to binary fractions, so that adding and later subtracting one leaves no residue.
+inline capture::Estimate ScaledUp(double amount, double chance) {
+  const double value = amount / chance;
+  const auto rounded = [](double number) { return std::nearbyint(number * 256) / 256; };
+  return {rounded(value), rounded(value * value * (1 - chance))};
+}
+
+inline Weight SampledWeight(uint64_t bytes, uint64_t interval) {
+  // The agent sets the low bit too, which gives an empty block a chance.
+  const double half_chance =
+      -std::expm1(-static_cast<double>(bytes | 1U) / (2 * static_cast<double>(interval)));
+  const double chance = half_chance * (2 - half_chance);
+  const auto size = static_cast<double>(bytes);
+  return {ScaledUp(size, chance), ScaledUp(1, chance), ScaledUp(size, half_chance),
+          half_chance / (2 - half_chance)};
+}
+
+inline Weight WeightOf(wire::SampledSize size) {
+  const uint64_t interval = wire::IntervalBytes(size.interval());
+  return interval == 0 ? ExactWeight(size.bytes()) : SampledWeight(size.bytes(), interval);
+}
+
+}  // namespace dowse::collector
