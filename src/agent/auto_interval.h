@@ -32,7 +32,8 @@ class AutoInterval {
 
     const uint64_t bytes = bytes_.load(kRelaxed);
     // At wide intervals a lost sample hides much, so more of them are allowed.
-    const uint64_t earned = std::min(now - start, kLongestWindow) * (kSamplesPerSecond + bytes / 64);
+    const uint64_t earned =
+        std::min(now - start, kLongestWindow) * (kSamplesPerSecond + bytes / 64);
     const uint64_t cost = std::max<uint64_t>(samples_.exchange(0, kRelaxed), 1) * kUnitsPerSample;
     const uint64_t owed = spent_.load(kRelaxed) + cost;
     const uint64_t spent = std::min(owed - std::min(owed, earned), kBucket);

@@ -77,7 +77,8 @@ bool CollectorIsStalled(const wire::Header& header) {
 }
 
 void RingDoorbell(wire::Header& header) {
-  if (header.doorbell.exchange(wire::Doorbell::kRung) == wire::Doorbell::kAsleep && MayCallKernel()) {
+  if (header.doorbell.exchange(wire::Doorbell::kRung) == wire::Doorbell::kAsleep &&
+      MayCallKernel()) {
     SystemCall(SYS_futex, &header.doorbell, FUTEX_WAKE, 1);
   }
 }

@@ -44,8 +44,8 @@ ChildEnvironment::ChildEnvironment(char* const* original, Aim aim)
       changes_preload_(NamesAgent(preload_) != (aim == Aim::kWithAgent)) {
   if (!lacks_config_ && !changes_preload_) return;
   while (original != nullptr && original[count_] != nullptr) ++count_;
-  bytes_needed_ = (count_ + 3) * sizeof(char*) + kPreloadVariable.size() + std::strlen(AgentPath()) +
-                  (preload_ != nullptr ? std::strlen(preload_) : 0) + 2;
+  bytes_needed_ = (count_ + 3) * sizeof(char*) + kPreloadVariable.size() +
+                  std::strlen(AgentPath()) + (preload_ != nullptr ? std::strlen(preload_) : 0) + 2;
 }
 
 char* const* ChildEnvironment::Build(void* memory) const {

@@ -18,7 +18,8 @@ CollectorSocket::CollectorSocket(const wire::Config& config)
   if (SystemCall(SYS_connect, socket_.get(), &name.address, name.length) != 0) return;
   ucred peer{};
   socklen_t length = sizeof peer;
-  if (SystemCall(SYS_getsockopt, socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0) return;
+  if (SystemCall(SYS_getsockopt, socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0)
+    return;
   // Anybody may take the name once the collector has gone. A user namespace changes how ids look.
   connected_ = peer.uid == config.collector_uid || peer.uid == SystemCall(SYS_geteuid);
   collector_pid_ = peer.pid;
@@ -43,8 +44,8 @@ bool CollectorSocket::Send(wire::Hello hello, char* const* command,
     room -= length;
   }
 
-  const size_t count = std::ranges::find_if(descriptors, [](int fd) { return fd < 0; }) -
-                       descriptors.begin();
+  const size_t count =
+      std::ranges::find_if(descriptors, [](int fd) { return fd < 0; }) - descriptors.begin();
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int) * wire::kMaxHelloDescriptors)> control{};
   msghdr message{};
   message.msg_iov = parts.data();

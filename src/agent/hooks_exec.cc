@@ -30,10 +30,12 @@ struct Program {
 
 Obstacle Inspect(const Program& program) {
   if (program.path == nullptr) return Obstacle::kNone;
-  if (!ScopedDescriptor(SystemCall(SYS_openat, AT_FDCWD, AgentPath(), O_RDONLY | O_CLOEXEC)).valid()) {
+  if (!ScopedDescriptor(SystemCall(SYS_openat, AT_FDCWD, AgentPath(), O_RDONLY | O_CLOEXEC))
+           .valid()) {
     return Obstacle::kAgentUnreadable;
   }
-  if (program.searches_path) return wire::InspectCommand(program.path, FindVariable(environ, "PATH="));
+  if (program.searches_path)
+    return wire::InspectCommand(program.path, FindVariable(environ, "PATH="));
   if (*program.path != '\0') return wire::InspectExecutable(program.directory, program.path);
   std::array<char, 32> path{"/proc/self/fd/"};
   std::to_chars(&path[std::strlen(path.data())], &path.back(), program.directory);
@@ -85,8 +87,8 @@ int Launch(const Program& program, char* const* arguments, char* const* environm
 }
 
 template <typename Spawn>
-int LaunchSpawn(const Program& program, pid_t* pid, char* const* arguments, char* const* environment,
-                Spawn spawn) {
+int LaunchSpawn(const Program& program, pid_t* pid, char* const* arguments,
+                char* const* environment, Spawn spawn) {
   pid_t unwanted = 0;
   if (pid == nullptr) pid = &unwanted;
   return Launch(program, arguments, environment, pid,
@@ -122,13 +124,15 @@ namespace agent = dowse::agent;
 
 extern "C" {
 
-DOWSE_EXPORT int execve(const char* path, char* const arguments[], char* const variables[]) noexcept {
-  return agent::Launch({.path = path}, arguments, variables, nullptr, [&](char* const* environment) {
-    return DOWSE_NEXT(execve)(path, arguments, environment);
-  });
+DOWSE_EXPORT int execve(const char* path, char* const arguments[],
+                        char* const variables[]) noexcept {
+  return agent::Launch(
+      {.path = path}, arguments, variables, nullptr,
+      [&](char* const* environment) { return DOWSE_NEXT(execve)(path, arguments, environment); });
 }
 
-DOWSE_EXPORT int execvpe(const char* file, char* const arguments[], char* const variables[]) noexcept {
+DOWSE_EXPORT int execvpe(const char* file, char* const arguments[],
+                         char* const variables[]) noexcept {
   return agent::Launch(
       {.path = file, .searches_path = true}, arguments, variables, nullptr,
       [&](char* const* environment) { return DOWSE_NEXT(execvpe)(file, arguments, environment); });
@@ -142,9 +146,10 @@ DOWSE_EXPORT int fexecve(int fd, char* const arguments[], char* const variables[
 
 DOWSE_EXPORT int execveat(int directory, const char* path, char* const arguments[],
                           char* const variables[], int flags) noexcept {
-  return agent::Launch({directory, path}, arguments, variables, nullptr, [&](char* const* environment) {
-    return DOWSE_NEXT(execveat)(directory, path, arguments, environment, flags);
-  });
+  return agent::Launch(
+      {directory, path}, arguments, variables, nullptr, [&](char* const* environment) {
+        return DOWSE_NEXT(execveat)(directory, path, arguments, environment, flags);
+      });
 }
 
 DOWSE_EXPORT int execv(const char* path, char* const arguments[]) noexcept {
@@ -158,7 +163,8 @@ DOWSE_EXPORT int execvp(const char* file, char* const arguments[]) noexcept {
 DOWSE_EXPORT int execl(const char* path, const char* first, ...) noexcept {
   va_list rest;
   va_start(rest, first);
-  const int result = agent::WithArgumentList(first, rest, [&](char** all) { return execv(path, all); });
+  const int result =
+      agent::WithArgumentList(first, rest, [&](char** all) { return execv(path, all); });
   va_end(rest);
   return result;
 }
@@ -166,7 +172,8 @@ DOWSE_EXPORT int execl(const char* path, const char* first, ...) noexcept {
 DOWSE_EXPORT int execlp(const char* file, const char* first, ...) noexcept {
   va_list rest;
   va_start(rest, first);
-  const int result = agent::WithArgumentList(first, rest, [&](char** all) { return execvp(file, all); });
+  const int result =
+      agent::WithArgumentList(first, rest, [&](char** all) { return execvp(file, all); });
   va_end(rest);
   return result;
 }
@@ -180,29 +187,35 @@ DOWSE_EXPORT int execle(const char* path, const char* first, ...) noexcept {
   return result;
 }
 
-DOWSE_EXPORT int posix_spawn(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
+DOWSE_EXPORT int posix_spawn(pid_t* pid, const char* path,
+                             const posix_spawn_file_actions_t* actions,
                              const posix_spawnattr_t* attributes, char* const arguments[],
                              char* const variables[]) {
-  return agent::LaunchSpawn({.path = path}, pid, arguments, variables, [&](pid_t* child, auto* environment) {
-    return DOWSE_NEXT(posix_spawn)(child, path, actions, attributes, arguments, environment);
-  });
+  return agent::LaunchSpawn(
+      {.path = path}, pid, arguments, variables, [&](pid_t* child, auto* environment) {
+        return DOWSE_NEXT(posix_spawn)(child, path, actions, attributes, arguments, environment);
+      });
 }
 
-DOWSE_EXPORT int posix_spawnp(pid_t* pid, const char* file, const posix_spawn_file_actions_t* actions,
+DOWSE_EXPORT int posix_spawnp(pid_t* pid, const char* file,
+                              const posix_spawn_file_actions_t* actions,
                               const posix_spawnattr_t* attributes, char* const arguments[],
                               char* const variables[]) {
   return agent::LaunchSpawn({.path = file, .searches_path = true}, pid, arguments, variables,
                             [&](pid_t* child, auto* environment) {
-    return DOWSE_NEXT(posix_spawnp)(child, file, actions, attributes, arguments, environment);
-  });
+                              return DOWSE_NEXT(posix_spawnp)(child, file, actions, attributes,
+                                                              arguments, environment);
+                            });
 }
 
 DOWSE_EXPORT int system(const char* command) {
-  return agent::WithShellCommand(command, [](const char* text) { return DOWSE_NEXT(system)(text); });
+  return agent::WithShellCommand(command,
+                                 [](const char* text) { return DOWSE_NEXT(system)(text); });
 }
 
 DOWSE_EXPORT FILE* popen(const char* command, const char* mode) {
-  return agent::WithShellCommand(command, [&](const char* text) { return DOWSE_NEXT(popen)(text, mode); });
+  return agent::WithShellCommand(command,
+                                 [&](const char* text) { return DOWSE_NEXT(popen)(text, mode); });
 }
 
 }  // extern "C"

@@ -135,7 +135,8 @@ uintptr_t Hook(uintptr_t first, uintptr_t second, uintptr_t third, uintptr_t fou
 
 constexpr auto kHooks = []<size_t... Index>(std::index_sequence<Index...>) {
   return std::array{&Hook<Index>...};
-}(std::make_index_sequence<kEntryPoints.size()>());
+}
+(std::make_index_sequence<kEntryPoints.size()>());
 
 int ProtectionAt(const LoadedObject& object, uintptr_t address) {
   int protection = PROT_READ;
@@ -164,7 +165,8 @@ void Overwrite(const LoadedObject& object, uintptr_t address, uintptr_t value) {
 
 // Later lookups, by lazy binding, dlopen or dlsym, then find the hooks.
 bool RedirectSymbols(const LoadedObject& object) {
-  if (std::ranges::none_of(kTelltales, [&](const char* name) { return object.FindFunction(name); })) {
+  if (std::ranges::none_of(kTelltales,
+                           [&](const char* name) { return object.FindFunction(name); })) {
     return false;
   }
   for (size_t index = 0; index < kEntryPoints.size(); ++index) {

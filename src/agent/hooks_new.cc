@@ -88,7 +88,8 @@ void* CallMalloc(size_t bytes) { return next.malloc(std::max<size_t>(bytes, 1));
   return block != nullptr ? block : CallProvider(bytes, second, third, form);
 }
 
-[[gnu::noinline]] void* NewElsewhere(size_t bytes, uintptr_t second, uintptr_t third, unsigned form) {
+[[gnu::noinline]] void* NewElsewhere(size_t bytes, uintptr_t second, uintptr_t third,
+                                     unsigned form) {
   EnsureStarted();
   if (goes_to_malloc) return NewFromMalloc(bytes, second, third, form);
   if (!providers[form].counted_here) return CallProvider(bytes, second, third, form);
@@ -97,13 +98,15 @@ void* CallMalloc(size_t bytes) { return next.malloc(std::max<size_t>(bytes, 1));
   });
 }
 
-[[gnu::noinline]] void DeleteElsewhere(void* block, uintptr_t second, uintptr_t third, unsigned form) {
+[[gnu::noinline]] void DeleteElsewhere(void* block, uintptr_t second, uintptr_t third,
+                                       unsigned form) {
   EnsureStarted();
   const auto address = reinterpret_cast<uintptr_t>(block);
   if (goes_to_malloc) {
     Release(block, [](void* freed) { next.free(freed); });
   } else if (providers[form].counted_here) {
-    Release(block, [=](void*) { CallShielded(address, second, third, 0, providers[form].function); });
+    Release(block,
+            [=](void*) { CallShielded(address, second, third, 0, providers[form].function); });
   } else {
     CallProvider(address, second, third, form);
   }
@@ -166,21 +169,41 @@ using Nothrow = const std::nothrow_t&;
 void* operator new(size_t size) { return New<0>(size); }
 void* operator new[](size_t size) { return New<kArray>(size); }
 void* operator new(size_t size, Alignment alignment) { return New<kAligned>(size, alignment); }
-void* operator new[](size_t size, Alignment alignment) { return New<kArray + kAligned>(size, alignment); }
+void* operator new[](size_t size, Alignment alignment) {
+  return New<kArray + kAligned>(size, alignment);
+}
 void* operator new(size_t size, Nothrow tag) noexcept { return New<kNothrow>(size, tag); }
-void* operator new[](size_t size, Nothrow tag) noexcept { return New<kArray + kNothrow>(size, tag); }
-void* operator new(size_t size, Alignment alignment, Nothrow tag) noexcept { return New<kAligned + kNothrow>(size, alignment, tag); }
-void* operator new[](size_t size, Alignment alignment, Nothrow tag) noexcept { return New<kArray + kAligned + kNothrow>(size, alignment, tag); }
+void* operator new[](size_t size, Nothrow tag) noexcept {
+  return New<kArray + kNothrow>(size, tag);
+}
+void* operator new(size_t size, Alignment alignment, Nothrow tag) noexcept {
+  return New<kAligned + kNothrow>(size, alignment, tag);
+}
+void* operator new[](size_t size, Alignment alignment, Nothrow tag) noexcept {
+  return New<kArray + kAligned + kNothrow>(size, alignment, tag);
+}
 
 void operator delete(void* block) noexcept { Delete<0>(block); }
 void operator delete[](void* block) noexcept { Delete<kArray>(block); }
-void operator delete(void* block, Alignment alignment) noexcept { Delete<kAligned>(block, alignment); }
-void operator delete[](void* block, Alignment alignment) noexcept { Delete<kArray + kAligned>(block, alignment); }
+void operator delete(void* block, Alignment alignment) noexcept {
+  Delete<kAligned>(block, alignment);
+}
+void operator delete[](void* block, Alignment alignment) noexcept {
+  Delete<kArray + kAligned>(block, alignment);
+}
 void operator delete(void* block, Nothrow tag) noexcept { Delete<kNothrow>(block, tag); }
 void operator delete[](void* block, Nothrow tag) noexcept { Delete<kArray + kNothrow>(block, tag); }
-void operator delete(void* block, Alignment alignment, Nothrow tag) noexcept { Delete<kAligned + kNothrow>(block, alignment, tag); }
-void operator delete[](void* block, Alignment alignment, Nothrow tag) noexcept { Delete<kArray + kAligned + kNothrow>(block, alignment, tag); }
+void operator delete(void* block, Alignment alignment, Nothrow tag) noexcept {
+  Delete<kAligned + kNothrow>(block, alignment, tag);
+}
+void operator delete[](void* block, Alignment alignment, Nothrow tag) noexcept {
+  Delete<kArray + kAligned + kNothrow>(block, alignment, tag);
+}
 void operator delete(void* block, size_t size) noexcept { Delete<kSized>(block, size); }
 void operator delete[](void* block, size_t size) noexcept { Delete<kArray + kSized>(block, size); }
-void operator delete(void* block, size_t size, Alignment alignment) noexcept { Delete<kAligned + kSized>(block, size, alignment); }
-void operator delete[](void* block, size_t size, Alignment alignment) noexcept { Delete<kArray + kAligned + kSized>(block, size, alignment); }
+void operator delete(void* block, size_t size, Alignment alignment) noexcept {
+  Delete<kAligned + kSized>(block, size, alignment);
+}
+void operator delete[](void* block, size_t size, Alignment alignment) noexcept {
+  Delete<kArray + kAligned + kSized>(block, size, alignment);
+}

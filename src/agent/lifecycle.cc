@@ -63,8 +63,9 @@ bool Connect(wire::Greeting greeting) {
 
   const ScopedDescriptor pidfd(SystemCall(SYS_pidfd_open, session.pid, 0));
   const ScopedDescriptor memory(CreateSharedMemory(config.ring_bytes));
-  auto* shared = MappingOrNull<wire::SharedMemory>(SystemCall(
-      SYS_mmap, nullptr, sizeof(wire::SharedMemory), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0));
+  auto* shared = MappingOrNull<wire::SharedMemory>(
+      SystemCall(SYS_mmap, nullptr, sizeof(wire::SharedMemory), PROT_READ | PROT_WRITE, MAP_SHARED,
+                 memory.get(), 0));
   if (shared == nullptr) {
     hello.obstacle = wire::Obstacle::kNoSharedMemory;
     return socket.Send(hello, InitialArguments(), {pidfd.get()});

@@ -36,17 +36,38 @@ LoadedObject::LoadedObject(const link_map& map) : map_(&map) {
   const Elf64_Dyn* name = nullptr;
   for (const Elf64_Dyn* entry = map.l_ld; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
     switch (entry->d_tag) {
-      case DT_SYMTAB: symbols_ = TableAt<Elf64_Sym>(map, *entry); break;
-      case DT_STRTAB: strings_ = TableAt<char>(map, *entry); break;
-      case DT_VERSYM: versions_ = TableAt<uint16_t>(map, *entry); break;
-      case DT_GNU_HASH: gnu_hash_ = TableAt<uint32_t>(map, *entry); break;
-      case DT_HASH: old_hash_ = TableAt<uint32_t>(map, *entry); break;
-      case DT_RELA: relocations = TableAt<Elf64_Rela>(map, *entry); break;
-      case DT_JMPREL: calls = TableAt<Elf64_Rela>(map, *entry); break;
-      case DT_RELASZ: relocation_bytes = entry->d_un.d_val; break;
-      case DT_PLTRELSZ: call_bytes = entry->d_un.d_val; break;
-      case DT_SONAME: name = entry; break;
-      default: break;
+      case DT_SYMTAB:
+        symbols_ = TableAt<Elf64_Sym>(map, *entry);
+        break;
+      case DT_STRTAB:
+        strings_ = TableAt<char>(map, *entry);
+        break;
+      case DT_VERSYM:
+        versions_ = TableAt<uint16_t>(map, *entry);
+        break;
+      case DT_GNU_HASH:
+        gnu_hash_ = TableAt<uint32_t>(map, *entry);
+        break;
+      case DT_HASH:
+        old_hash_ = TableAt<uint32_t>(map, *entry);
+        break;
+      case DT_RELA:
+        relocations = TableAt<Elf64_Rela>(map, *entry);
+        break;
+      case DT_JMPREL:
+        calls = TableAt<Elf64_Rela>(map, *entry);
+        break;
+      case DT_RELASZ:
+        relocation_bytes = entry->d_un.d_val;
+        break;
+      case DT_PLTRELSZ:
+        call_bytes = entry->d_un.d_val;
+        break;
+      case DT_SONAME:
+        name = entry;
+        break;
+      default:
+        break;
     }
   }
   if (name != nullptr && strings_ != nullptr) library_name_ = strings_ + name->d_un.d_val;
@@ -147,7 +168,8 @@ const link_map& ExecutableMap() {
 Definition FindDefinition(const char* name, const link_map* first) {
   for (const link_map* map = first; map != nullptr; map = map->l_next) {
     const LoadedObject object(*map);
-    if (const Elf64_Sym* symbol = object.FindFunction(name)) return {object.AddressOf(*symbol), map};
+    if (const Elf64_Sym* symbol = object.FindFunction(name))
+      return {object.AddressOf(*symbol), map};
   }
   return {};
 }

@@ -25,7 +25,8 @@ class ModuleWatch {
   // `address` is in a frame of the calling thread, so its library cannot vanish meanwhile.
   News AnnounceAt(Lane& lane, uintptr_t address);
 
-  // Whether any word in this stack memory might be a return address that the collector cannot place.
+  // Whether any word in this stack memory might be a return address that the collector cannot
+  // place.
   bool MentionsUnannounced(uintptr_t start, size_t bytes);
 
   // The caller has the block that `address` names and is about to free it.

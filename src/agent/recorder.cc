@@ -125,7 +125,8 @@ void UpdateAutoInterval() {
 void DrawNextSample() {
   const wire::Config& config = lineage.config;
   wire::Header& header = session.shared->header;
-  Interval interval = config.auto_interval != 0 ? session.auto_interval.interval() : config.interval;
+  Interval interval =
+      config.auto_interval != 0 ? session.auto_interval.interval() : config.interval;
   if (CollectorIsStalled(header)) interval = std::max(interval, kIntervalWhileStalled);
   if (interval != this_thread.sampler.interval() &&
       wire::IntervalBytes(interval) > header.widest_interval.load(std::memory_order_relaxed)) {
@@ -172,7 +173,8 @@ void RecordAllocation(const void* block, size_t bytes, Interval interval,
 
 bool RecordFree(const void* block, RecordKind kind) {
   const auto address = reinterpret_cast<uintptr_t>(block);
-  if (address == 0 || this_thread.shield_depth != 0 || !session.sampled.Remove(address)) return false;
+  if (address == 0 || this_thread.shield_depth != 0 || !session.sampled.Remove(address))
+    return false;
   {
     const ScopedLane lane;
     if (session.modules.IsWatched(address)) [[unlikely]] {

@@ -2,8 +2,9 @@
 //
 // In front is a filter, one bit per group of addresses, which every free reads. Neighbouring blocks
 // have neighbouring bits, so the filter is cached about as well as the heap itself. Behind it is an
-// exact set in buckets of one cache line; addresses that share a bit share their buckets, which lets
-// a removal see whether the bit can be cleared. All zeros is the empty state, and nothing locks.
+// exact set in buckets of one cache line; addresses that share a bit share their buckets, which
+// lets a removal see whether the bit can be cleared. All zeros is the empty state, and nothing
+// locks.
 #pragma once
 
 #include <array>

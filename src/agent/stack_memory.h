@@ -32,7 +32,8 @@ class StackMemory {
 
   // `by_rule` says that unwind information, not a guess, led to the address.
   bool CanRead(uintptr_t address, bool by_rule) {
-    return address % sizeof(uintptr_t) == 0 && (known_.Contains(address) || Probe(address, by_rule));
+    return address % sizeof(uintptr_t) == 0 &&
+           (known_.Contains(address) || Probe(address, by_rule));
   }
 
   // How many bytes from `sp`, which is in use, can be copied.

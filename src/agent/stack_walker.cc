@@ -108,7 +108,8 @@ StackWalker::Outcome StackWalker::Walk(FrameRegisters leaf, const WalkInputs& in
     if (rule.step == Step::kUnknown || rule.step == Step::kNeedsCopy) [[unlikely]] {
       const bool is_unknown = rule.step == Step::kUnknown;
       if (is_unknown && !InSomeModule(address)) {
-        rule = wire::WalkRule{.frame = 0, .step = Step::kGuessFp, .saved_fp_words = 2, .cfa_words = 2};
+        rule =
+            wire::WalkRule{.frame = 0, .step = Step::kGuessFp, .saved_fp_words = 2, .cfa_words = 2};
         word = wire::kRawAddressFlag;
       } else if (must_finish) {
         cut = is_unknown ? Marker::kNoAnswer : Marker::kUnsupportedRule;
@@ -119,15 +120,15 @@ StackWalker::Outcome StackWalker::Walk(FrameRegisters leaf, const WalkInputs& in
       }
     }
 
-    FoundAt(found++) = {
-        .sp = at.sp,
-        .pc = address + 1,
-        .fp = at.fp,
-        .fp_slot = fp_slot,
-        .word = word,
-        .needs_fp = rule.step == Step::kFromFp || rule.step == Step::kGuessFp,
-        .passes_fp = rule.saved_fp_words == 0,
-        .is_barrier = rule.step == Step::kSignal || rule.step == Step::kRealigned || step_back == 0};
+    FoundAt(found++) = {.sp = at.sp,
+                        .pc = address + 1,
+                        .fp = at.fp,
+                        .fp_slot = fp_slot,
+                        .word = word,
+                        .needs_fp = rule.step == Step::kFromFp || rule.step == Step::kGuessFp,
+                        .passes_fp = rule.saved_fp_words == 0,
+                        .is_barrier = rule.step == Step::kSignal || rule.step == Step::kRealigned ||
+                                      step_back == 0};
     if (rule.step == Step::kRoot) break;
     if (!StepOut(rule, memory, at, fp_slot) || found == kMaxSteps) {
       cut = rule.step == Step::kGuessFp ? Marker::kNoUnwindInfo : Marker::kLeftTheStack;
@@ -154,7 +155,8 @@ StackWalker::Outcome StackWalker::Walk(FrameRegisters leaf, const WalkInputs& in
   slot.fp_slot = needs_fp ? frame.fp_slot : 0;
   slot.word = frame.word;
   slot.needs_fp = needs_fp;
-  if (reusable_ == depth_ && !frame.is_barrier && own_stack_.Contains(frame.sp - kWord)) ++reusable_;
+  if (reusable_ == depth_ && !frame.is_barrier && own_stack_.Contains(frame.sp - kWord))
+    ++reusable_;
   ++depth_;
 }
 

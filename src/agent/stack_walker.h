@@ -44,7 +44,9 @@ class StackWalker {
   const StackBounds& own_stack() const { return own_stack_; }
   uint64_t stamp() const { return stamp_; }
 
-  size_t MaxRecordBytes() const { return wire::AllocationRecord::Length(size_t{2} * (depth_ - sent_)); }
+  size_t MaxRecordBytes() const {
+    return wire::AllocationRecord::Length(size_t{2} * (depth_ - sent_));
+  }
 
   // Fills in the stack, as a change to the last one written. Returns the record's length.
   size_t WriteStack(wire::AllocationRecord& record);
@@ -72,8 +74,8 @@ class StackWalker {
   FrameRegisters stuck_at_;
   uint64_t stamp_;
   uint32_t depth_;
-  uint32_t reusable_;  // Outer frames that a later walk may meet.
-  uint32_t sent_;      // Outer frames that the collector has.
+  uint32_t reusable_;                               // Outer frames that a later walk may meet.
+  uint32_t sent_;                                   // Outer frames that the collector has.
   std::array<Frame, wire::kMaxFrames + 2> shadow_;  // Outermost first.
   std::array<Frame, wire::kMaxFrames> found_;       // Innermost first.
 };

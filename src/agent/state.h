@@ -44,7 +44,7 @@ struct Lineage {
   bool configured = false;
   bool has_own_allocator = false;
   std::atomic<bool> sandboxed = false;  // A system call of ours might now kill the program.
-  uint64_t key = 0;  // Of the latest session.
+  uint64_t key = 0;                     // Of the latest session.
   std::atomic<uint64_t> forks = 0;
   const link_map* last_permanent_module = nullptr;
   wire::SharedMemory* shared = nullptr;

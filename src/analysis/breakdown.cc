@@ -24,31 +24,36 @@ struct Sum {
 
   void Add(const Figure& part, double part_heaviest, Call call) {
     figure += part;
-    if (part_heaviest > heaviest) std::tie(heaviest, heaviest_call) = std::tuple(part_heaviest, call);
+    if (part_heaviest > heaviest)
+      std::tie(heaviest, heaviest_call) = std::tuple(part_heaviest, call);
   }
 };
 
 }  // namespace
 
-std::vector<SiteRow> BySite(const Model& model, const Measurement& measurement, const Sites& sites) {
+std::vector<SiteRow> BySite(const Model& model, const Measurement& measurement,
+                            const Sites& sites) {
   // Cells are many and frames are few, so names are compared only between frames.
   Table<capture::FrameId, Sum> by_frame(model.frames.size());
   for (const CellId id : model.cells.ids()) {
     if (measurement.cells[id].value == 0) continue;
     const Call site = sites.SiteOf(model.cells[id].stack);
-    by_frame[model.stacks[site.stack].frame].Add(measurement.FigureOf(model, id), measurement.cells[id].value, site);
+    by_frame[model.stacks[site.stack].frame].Add(measurement.FigureOf(model, id),
+                                                 measurement.cells[id].value, site);
   }
   std::map<std::tuple<std::string, std::string, uint32_t>, Sum> by_place;
   for (uint32_t index = 0; index < by_frame.size(); ++index) {
     const Sum& sum = by_frame[capture::FrameId{index}];
     if (sum.heaviest < 0) continue;
     Place place = PlaceOf(model, sum.heaviest_call);
-    by_place[{std::move(place.function), std::move(place.file), place.line}].Add(sum.figure, sum.heaviest, sum.heaviest_call);
+    by_place[{std::move(place.function), std::move(place.file), place.line}].Add(
+        sum.figure, sum.heaviest, sum.heaviest_call);
   }
   std::vector<SiteRow> rows;
   for (const auto& [key, sum] : by_place) {
     SiteRow& row = rows.emplace_back(SiteRow{PlaceOf(model, sum.heaviest_call), sum.figure});
-    if (const Call caller = sites.OwnCallerOf(sum.heaviest_call); caller.stack != capture::StackId{}) {
+    if (const Call caller = sites.OwnCallerOf(sum.heaviest_call);
+        caller.stack != capture::StackId{}) {
       row.caller = PlaceOf(model, caller);
     }
   }
@@ -56,22 +61,27 @@ std::vector<SiteRow> BySite(const Model& model, const Measurement& measurement, 
   return rows;
 }
 
-std::vector<GroupRow> ByGroup(const Model& model, const Measurement& measurement, const Sites& sites, Grouping grouping) {
+std::vector<GroupRow> ByGroup(const Model& model, const Measurement& measurement,
+                              const Sites& sites, Grouping grouping) {
   std::map<uint32_t, Figure> sums;
   for (const CellId id : model.cells.ids()) {
     if (measurement.cells[id].value == 0) continue;
     const capture::Cell& cell = model.cells[id];
     uint32_t key = grouping == Grouping::kThread ? IndexOf(cell.thread) : IndexOf(cell.process);
-    if (grouping == Grouping::kLibrary) key = IndexOf(model.frames[model.stacks[sites.SiteOf(cell.stack).stack].frame].module);
+    if (grouping == Grouping::kLibrary)
+      key = IndexOf(model.frames[model.stacks[sites.SiteOf(cell.stack).stack].frame].module);
     sums[key] += measurement.FigureOf(model, id);
   }
   std::vector<GroupRow> rows;
   for (const auto& [key, figure] : sums) {
     if (grouping == Grouping::kLibrary) {
-      rows.push_back({key != 0 ? model.modules[capture::ModuleId{key}].path() : "[unknown]", 0, 0, figure});
+      rows.push_back(
+          {key != 0 ? model.modules[capture::ModuleId{key}].path() : "[unknown]", 0, 0, figure});
     } else if (grouping == Grouping::kThread) {
       const capture::proto::Thread& thread = model.threads[capture::ThreadId{key}];
-      rows.push_back({thread.name(), model.processes[capture::ProcessId{thread.process()}].facts.pid(), thread.tid(), figure});
+      rows.push_back({thread.name(),
+                      model.processes[capture::ProcessId{thread.process()}].facts.pid(),
+                      thread.tid(), figure});
     } else {
       const capture::proto::Process& facts = model.processes[capture::ProcessId{key}].facts;
       rows.push_back({capture::CommandLineOf(facts.command()), facts.pid(), 0, figure});

@@ -17,7 +17,8 @@ struct SiteRow {
   std::optional<Place> caller;  // In the row's heaviest stack; see Sites::OwnCallerOf.
 };
 
-std::vector<SiteRow> BySite(const capture::Model& model, const Measurement& measurement, const Sites& sites);
+std::vector<SiteRow> BySite(const capture::Model& model, const Measurement& measurement,
+                            const Sites& sites);
 
 enum class Grouping : uint8_t { kSite, kProcess, kThread, kLibrary };
 
@@ -29,6 +30,7 @@ struct GroupRow {
 };
 
 // A library is charged for the sites in it.
-std::vector<GroupRow> ByGroup(const capture::Model& model, const Measurement& measurement, const Sites& sites, Grouping grouping);
+std::vector<GroupRow> ByGroup(const capture::Model& model, const Measurement& measurement,
+                              const Sites& sites, Grouping grouping);
 
 }  // namespace dowse::analysis

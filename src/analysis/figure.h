@@ -28,7 +28,8 @@ struct Figure {
 
   // Half the width of a 95% interval.
   double Error() const {
-    return std::max(doubt, 1.96 * std::sqrt(std::max(estimate.variance, 0.0) + 2 * unseen_weight * unseen_weight));
+    return std::max(doubt, 1.96 * std::sqrt(std::max(estimate.variance, 0.0) +
+                                            2 * unseen_weight * unseen_weight));
   }
 };
 

@@ -15,11 +15,16 @@ using capture::ProcessId;
 
 Estimate Pick(const capture::Counters& counters, Metric metric) {
   switch (metric) {
-    case Metric::kAllocated: return counters.allocated;
-    case Metric::kAllocations: return counters.allocations;
-    case Metric::kTemporary: return counters.temporary;
-    case Metric::kLiveBlocks: return {counters.live_blocks, 0};
-    default: return counters.live;
+    case Metric::kAllocated:
+      return counters.allocated;
+    case Metric::kAllocations:
+      return counters.allocations;
+    case Metric::kTemporary:
+      return counters.temporary;
+    case Metric::kLiveBlocks:
+      return {counters.live_blocks, 0};
+    default:
+      return counters.live;
   }
 }
 
@@ -74,7 +79,8 @@ double MeasureStoredPeak(const Scope& scope, Measurement& result) {
     if (scope.Has(id) && totals[id].peak().value > totals[highest].peak().value) highest = id;
   }
   const auto joint_share = [&](const Cell& cell) {
-    return model.processes[cell.process].EndedBefore(model.joint_peak.time_ns) ? Estimate{} : cell.at_joint_peak;
+    return model.processes[cell.process].EndedBefore(model.joint_peak.time_ns) ? Estimate{}
+                                                                               : cell.at_joint_peak;
   };
   double joint = 0;
   for (const CellId id : model.cells.ids()) joint += joint_share(model.cells[id]).value;
@@ -133,7 +139,8 @@ Measurement Measure(const Scope& scope, Metric metric) {
   const bool has_span = selection.to_ns || (selection.from_ns && !is_level);
   double rival_bytes = 0;
   if (metric == Metric::kPeak) {
-    if (!has_span && selection.pids.size() <= 1 && selection.threads.empty() && selection.focus.empty()) {
+    if (!has_span && selection.pids.size() <= 1 && selection.threads.empty() &&
+        selection.focus.empty()) {
       rival_bytes = MeasureStoredPeak(scope, result);
     } else {
       MeasureHighestTick(scope, result);

@@ -10,9 +10,11 @@
 
 namespace dowse::analysis {
 
-inline Result<std::unique_ptr<RE2>> CompilePattern(std::string_view option, const std::string& text) {
+inline Result<std::unique_ptr<RE2>> CompilePattern(std::string_view option,
+                                                   const std::string& text) {
   auto pattern = std::make_unique<RE2>(text, RE2::Quiet);
-  if (!pattern->ok()) return Error("{} '{}' is not a regular expression: {}", option, text, pattern->error());
+  if (!pattern->ok())
+    return Error("{} '{}' is not a regular expression: {}", option, text, pattern->error());
   return pattern;
 }
 

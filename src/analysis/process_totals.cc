@@ -14,12 +14,14 @@ Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const capture::Model& m
   return totals;
 }
 
-std::vector<capture::ProcessId> RankByPeak(const Scope& scope, const Table<capture::ProcessId, ProcessTotals>& totals) {
+std::vector<capture::ProcessId> RankByPeak(const Scope& scope,
+                                           const Table<capture::ProcessId, ProcessTotals>& totals) {
   std::vector<capture::ProcessId> ranked;
   for (const capture::ProcessId id : totals.ids()) {
     if (scope.Has(id)) ranked.push_back(id);
   }
-  std::ranges::stable_sort(ranked, std::greater(), [&](capture::ProcessId id) { return totals[id].peak().value; });
+  std::ranges::stable_sort(ranked, std::greater(),
+                           [&](capture::ProcessId id) { return totals[id].peak().value; });
   return ranked;
 }
 

@@ -20,6 +20,7 @@ struct ProcessTotals {
 Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const capture::Model& model);
 
 // The scope's processes, highest peak first.
-std::vector<capture::ProcessId> RankByPeak(const Scope& scope, const Table<capture::ProcessId, ProcessTotals>& totals);
+std::vector<capture::ProcessId> RankByPeak(const Scope& scope,
+                                           const Table<capture::ProcessId, ProcessTotals>& totals);
 
 }  // namespace dowse::analysis

@@ -19,7 +19,8 @@ Result<std::vector<bool>> ChooseProcesses(const Model& model, const std::vector<
     for (const ProcessId id : model.processes.ids()) {
       if (model.processes[id].facts.pid() == pid) chosen[IndexOf(id)] = is_found = true;
     }
-    if (!is_found) return Error("the capture has no process {}; `report --by process` lists them", pid);
+    if (!is_found)
+      return Error("the capture has no process {}; `report --by process` lists them", pid);
   }
   return chosen;
 }
@@ -31,11 +32,13 @@ Result<std::vector<bool>> ChooseThreads(const Model& model, const std::vector<st
     bool is_found = false;
     for (const capture::ThreadId id : model.threads.ids()) {
       const capture::proto::Thread& thread = model.threads[id];
-      if (thread.name() == name.substr(0, kKernelNameBytes) || std::to_string(thread.tid()) == name) {
+      if (thread.name() == name.substr(0, kKernelNameBytes) ||
+          std::to_string(thread.tid()) == name) {
         chosen[IndexOf(id)] = is_found = true;
       }
     }
-    if (!is_found) return Error("the capture has no thread '{}'; `report --by thread` lists them", name);
+    if (!is_found)
+      return Error("the capture has no thread '{}'; `report --by thread` lists them", name);
   }
   return chosen;
 }
@@ -53,10 +56,12 @@ Result<std::vector<bool>> ChooseStacks(const Model& model, const std::string& fo
     };
     matches[IndexOf(id)] = frame.location_count == 0
                                ? has_name(nullptr)
-                               : std::ranges::any_of(model.LocationsOf(frame), [&](const auto& at) { return has_name(&at); });
+                               : std::ranges::any_of(model.LocationsOf(frame),
+                                                     [&](const auto& at) { return has_name(&at); });
   }
   for (const capture::StackId id : model.stacks.ids()) {
-    chosen[IndexOf(id)] = matches[IndexOf(model.stacks[id].frame)] || chosen[IndexOf(model.stacks[id].caller)];
+    chosen[IndexOf(id)] =
+        matches[IndexOf(model.stacks[id].frame)] || chosen[IndexOf(model.stacks[id].caller)];
   }
   return chosen;
 }
@@ -67,7 +72,8 @@ Result<Scope> Scope::Of(const Model& model, Selection selection) {
   auto processes = ChooseProcesses(model, selection.pids);
   const auto threads = ChooseThreads(model, selection.threads);
   const auto stacks = ChooseStacks(model, selection.focus);
-  for (const Status& status : {processes.status(), threads.status(), stacks.status()}) DOWSE_TRY(status);
+  for (const Status& status : {processes.status(), threads.status(), stacks.status()})
+    DOWSE_TRY(status);
 
   Scope scope;
   scope.model_ = &model;
@@ -76,7 +82,8 @@ Result<Scope> Scope::Of(const Model& model, Selection selection) {
   scope.cells_.resize(model.cells.size());
   scope.visible_.resize(model.processes.size());
   for (const ProcessId id : model.processes.ids()) {
-    scope.visible_[IndexOf(id)] = model.processes[id].facts.obstacle() == capture::proto::OBSTACLE_NONE;
+    scope.visible_[IndexOf(id)] =
+        model.processes[id].facts.obstacle() == capture::proto::OBSTACLE_NONE;
   }
   for (const capture::CellId id : model.cells.ids()) {
     const capture::Cell& cell = model.cells[id];
@@ -84,7 +91,8 @@ Result<Scope> Scope::Of(const Model& model, Selection selection) {
     if (model.processes[cell.process].facts.obstacle() == capture::proto::OBSTACLE_OWN_MALLOC) {
       scope.visible_[IndexOf(cell.process)] = true;
     }
-    scope.cells_[IndexOf(id)] = scope.Has(cell.process) && (*threads)[IndexOf(cell.thread)] && (*stacks)[IndexOf(cell.stack)];
+    scope.cells_[IndexOf(id)] = scope.Has(cell.process) && (*threads)[IndexOf(cell.thread)] &&
+                                (*stacks)[IndexOf(cell.stack)];
   }
   return scope;
 }
@@ -110,12 +118,14 @@ bool Scope::IsExact() const {
 std::vector<TimePoint> Scope::Timeline() const {
   std::vector<TimePoint> points;
   if (selection_.IsWhole()) {
-    for (const capture::Tick& tick : model_->ticks) points.push_back({tick.time_ns, tick.live_bytes, tick.most_live_bytes});
+    for (const capture::Tick& tick : model_->ticks)
+      points.push_back({tick.time_ns, tick.live_bytes, tick.most_live_bytes});
     return points;
   }
   std::multimap<uint64_t, ProcessId> endings;
   for (const ProcessId id : model_->processes.ids()) {
-    if (const uint64_t end_ns = model_->processes[id].facts.end_ns(); end_ns != 0) endings.emplace(end_ns, id);
+    if (const uint64_t end_ns = model_->processes[id].facts.end_ns(); end_ns != 0)
+      endings.emplace(end_ns, id);
   }
   Table<ProcessId, double> by_process(model_->processes.size());
   double live = 0;
@@ -125,7 +135,8 @@ std::vector<TimePoint> Scope::Timeline() const {
       by_process[model_->cells[change.cell].process] += change.counters.live.value;
       live += change.counters.live.value;
     }
-    for (; !endings.empty() && endings.begin()->first < tick.time_ns; endings.erase(endings.begin())) {
+    for (; !endings.empty() && endings.begin()->first < tick.time_ns;
+         endings.erase(endings.begin())) {
       live -= by_process[endings.begin()->second];
     }
     points.push_back({tick.time_ns, live, live});

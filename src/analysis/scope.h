@@ -28,7 +28,8 @@ class Scope {
   bool Has(capture::ProcessId process) const { return processes_[IndexOf(process)]; }
   bool Has(capture::CellId cell) const { return cells_[IndexOf(cell)]; }
   bool Has(const capture::Tick& tick) const {
-    return tick.time_ns >= selection_.from_ns.value_or(0) && tick.time_ns <= selection_.to_ns.value_or(UINT64_MAX);
+    return tick.time_ns >= selection_.from_ns.value_or(0) &&
+           tick.time_ns <= selection_.to_ns.value_or(UINT64_MAX);
   }
 
   bool IsVisible(capture::ProcessId process) const { return visible_[IndexOf(process)]; }

@@ -16,9 +16,12 @@ namespace dowse::analysis {
 enum class Metric : uint8_t { kPeak, kLive, kAllocated, kAllocations, kTemporary, kLiveBlocks };
 
 // The metrics that users can ask for.
-inline constexpr std::array<std::string_view, 5> kMetricNames = {"peak", "live", "allocated", "allocations", "temporary"};
+inline constexpr std::array<std::string_view, 5> kMetricNames = {"peak", "live", "allocated",
+                                                                 "allocations", "temporary"};
 
-constexpr std::string_view NameOf(Metric metric) { return kMetricNames.at(static_cast<size_t>(metric)); }
+constexpr std::string_view NameOf(Metric metric) {
+  return kMetricNames.at(static_cast<size_t>(metric));
+}
 constexpr bool CountsBytes(Metric metric) { return metric <= Metric::kAllocated; }
 
 struct Selection {
@@ -30,8 +33,12 @@ struct Selection {
   std::string focus;
   std::vector<std::string> skips;
 
-  bool IsWhole() const { return !from_ns && !to_ns && pids.empty() && threads.empty() && focus.empty(); }
-  capture::Detail DetailNeeded() const { return IsWhole() ? capture::Detail::kTotals : capture::Detail::kEveryTick; }
+  bool IsWhole() const {
+    return !from_ns && !to_ns && pids.empty() && threads.empty() && focus.empty();
+  }
+  capture::Detail DetailNeeded() const {
+    return IsWhole() ? capture::Detail::kTotals : capture::Detail::kEveryTick;
+  }
 };
 
 }  // namespace dowse::analysis

@@ -30,7 +30,8 @@ constexpr const char* kWrappers =
     R"(llvm::(safe_(m|c|re)alloc|allocate_buffer)|(__rustc::)?__(rust|rdl|rg)_(alloc|realloc|alloc_zeroed))";
 
 constexpr const char* kCppLibrary = R"((std|__gnu_cxx)::.*)";
-constexpr const char* kRustLibrary = R"(<?&?(mut )?(alloc|core|std|hashbrown)::.*|<(\w+|&?\[\w+\]) as (alloc|core)::.*)";
+constexpr const char* kRustLibrary =
+    R"(<?&?(mut )?(alloc|core|std|hashbrown)::.*|<(\w+|&?\[\w+\]) as (alloc|core)::.*)";
 
 // These run a user's lambda, which without debug information is inlined into them unseen.
 constexpr const char* kLambdaHosts = R"(std::(thread::_State_impl|_Function_handler)<.*)";
@@ -40,8 +41,11 @@ class SkipRules {
   explicit SkipRules(std::vector<std::unique_ptr<RE2>> extra) : extra_(std::move(extra)) {}
 
   bool Skips(const std::string& function, std::string_view file) const {
-    if (std::ranges::any_of(extra_, [&](const auto& pattern) { return RE2::PartialMatch(function, *pattern); })) return true;
-    if (file.find("/include/c++/") != std::string_view::npos || file.starts_with("/rustc/")) return true;
+    if (std::ranges::any_of(
+            extra_, [&](const auto& pattern) { return RE2::PartialMatch(function, *pattern); }))
+      return true;
+    if (file.find("/include/c++/") != std::string_view::npos || file.starts_with("/rustc/"))
+      return true;
     if (file.empty() && RE2::FullMatch(function, lambda_hosts_)) return false;
     return RE2::FullMatch(function, wrappers_) || RE2::FullMatch(function, cpp_library_) ||
            ((file.empty() || file.ends_with(".rs")) && RE2::FullMatch(function, rust_library_));
@@ -56,7 +60,8 @@ class SkipRules {
 };
 
 bool IsSystemLibrary(std::string_view path) {
-  return (path.starts_with("/lib") || path.starts_with("/usr/lib")) && BaseName(path).find(".so") != std::string_view::npos;
+  return (path.starts_with("/lib") || path.starts_with("/usr/lib")) &&
+         BaseName(path).find(".so") != std::string_view::npos;
 }
 
 }  // namespace
@@ -64,8 +69,10 @@ bool IsSystemLibrary(std::string_view path) {
 Place PlaceOf(const Model& model, Call call) {
   if (call.stack == StackId{}) return {.function = "[no stack]"};
   const capture::Frame& frame = model.frames[model.stacks[call.stack].frame];
-  const capture::Location* location = frame.location_count != 0 ? &model.LocationsOf(frame)[call.inline_depth] : nullptr;
-  Place place{.function = model.NameOf(frame, location), .library = model.modules[frame.module].path()};
+  const capture::Location* location =
+      frame.location_count != 0 ? &model.LocationsOf(frame)[call.inline_depth] : nullptr;
+  Place place{.function = model.NameOf(frame, location),
+              .library = model.modules[frame.module].path()};
   if (location == nullptr) return place;
   place.file = model.strings[location->file];
   place.line = location->line;
@@ -89,14 +96,17 @@ Result<Sites> Sites::Of(const Model& model, const std::vector<std::string>& skip
     const auto kept = std::ranges::find_if(locations, [&](const capture::Location& location) {
       return !rules.Skips(model.NameOf(frame, &location), model.strings[location.file]);
     });
-    const bool is_skipped = !locations.empty() ? kept == locations.end()
-                                               : frame.is_cut() || rules.Skips(model.NameOf(frame, nullptr), "") ||
-                                                     BaseName(model.modules[frame.module].path()).starts_with("libstdc++.");
+    const bool is_skipped =
+        !locations.empty()
+            ? kept == locations.end()
+            : frame.is_cut() || rules.Skips(model.NameOf(frame, nullptr), "") ||
+                  BaseName(model.modules[frame.module].path()).starts_with("libstdc++.");
     sites.inline_depths_.Add(is_skipped ? kSkipped : kept - locations.begin());
   }
   for (const StackId id : model.stacks.ids()) {
     const capture::Stack& stack = model.stacks[id];
-    sites.site_stacks_.Add(sites.inline_depths_[stack.frame] != kSkipped ? id : sites.site_stacks_[stack.caller]);
+    sites.site_stacks_.Add(
+        sites.inline_depths_[stack.frame] != kSkipped ? id : sites.site_stacks_[stack.caller]);
   }
   return sites;
 }

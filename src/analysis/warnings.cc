@@ -27,17 +27,25 @@ struct Sufferers {
 
   std::string Names() const {
     const std::string name = fmt::format(
-        "{} (pid {})", first->command().empty() ? "?" : Shortened(Printable(BaseName(first->command(0))), 40), first->pid());
-    return processes == 1 ? name : fmt::format("{} and {}", name, Counted(processes - 1, "other process", "other processes"));
+        "{} (pid {})",
+        first->command().empty() ? "?" : Shortened(Printable(BaseName(first->command(0))), 40),
+        first->pid());
+    return processes == 1 ? name
+                          : fmt::format("{} and {}", name,
+                                        Counted(processes - 1, "other process", "other processes"));
   }
 };
 
 const char* ExplanationOf(proto::Interruption interruption) {
   switch (interruption) {
-    case proto::INTERRUPTION_RING_FULL: return "a buffer overran under --when-full stop. Use a larger --buffer, or --when-full wait";
-    case proto::INTERRUPTION_CLOCK_DENIED: return "it entered a sandbox in which the clock cannot be read";
-    case proto::INTERRUPTION_CORRUPT: return "its buffer was corrupt. The program probably writes through a wild pointer";
-    default: return "the cause is not known to this version of dowse";
+    case proto::INTERRUPTION_RING_FULL:
+      return "a buffer overran under --when-full stop. Use a larger --buffer, or --when-full wait";
+    case proto::INTERRUPTION_CLOCK_DENIED:
+      return "it entered a sandbox in which the clock cannot be read";
+    case proto::INTERRUPTION_CORRUPT:
+      return "its buffer was corrupt. The program probably writes through a wild pointer";
+    default:
+      return "the cause is not known to this version of dowse";
   }
 }
 
@@ -46,12 +54,17 @@ void WarnOfFile(const Model& model, std::vector<Warning>& warnings) {
     const char* cause = model.integrity == capture::Integrity::kDamaged
                             ? "the file is damaged from there on"
                             : "it is still being written, or was cut off";
-    warnings.push_back({Kind::kFigures, fmt::format("The capture is incomplete: it ends at {}; {}. Blocks that show as live may have been freed later.",
-                                                    FormatDuration(model.duration_ns), cause)});
+    warnings.push_back(
+        {Kind::kFigures, fmt::format("The capture is incomplete: it ends at {}; {}. Blocks that "
+                                     "show as live may have been freed later.",
+                                     FormatDuration(model.duration_ns), cause)});
   }
   if (model.end.refused_processes() != 0) {
-    warnings.push_back({Kind::kFigures, fmt::format("{} refused: past the limit on processes, run by another user, or with another version's agent.",
-                                                    Counted(model.end.refused_processes(), "process was", "processes were"))});
+    warnings.push_back(
+        {Kind::kFigures,
+         fmt::format("{} refused: past the limit on processes, run by another user, or with "
+                     "another version's agent.",
+                     Counted(model.end.refused_processes(), "process was", "processes were"))});
   }
 }
 
@@ -66,35 +79,53 @@ void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
   for (const capture::ProcessId id : model.processes.ids()) {
     if (!scope.Has(id)) continue;
     const proto::Process& facts = model.processes[id].facts;
-    if (facts.obstacle() != proto::OBSTACLE_NONE) hidden[{facts.obstacle(), scope.IsVisible(id)}].Add(facts, 1);
-    if (facts.interruption() != proto::INTERRUPTION_NONE) interrupted[facts.interruption()].Add(facts, 1);
+    if (facts.obstacle() != proto::OBSTACLE_NONE)
+      hidden[{facts.obstacle(), scope.IsVisible(id)}].Add(facts, 1);
+    if (facts.interruption() != proto::INTERRUPTION_NONE)
+      interrupted[facts.interruption()].Add(facts, 1);
     dropped.Add(facts, facts.dropped_records());
     unreached.Add(facts, facts.unreached_children());
     missed.Add(facts, facts.dropped_records() == 0 ? facts.missed_frees() : 0);
     pooled.Add(facts, facts.python_pools() ? 1 : 0);
   }
-  const auto warn = [&](std::string text) { warnings.push_back({Kind::kFigures, std::move(text)}); };
+  const auto warn = [&](std::string text) {
+    warnings.push_back({Kind::kFigures, std::move(text)});
+  };
   for (const auto& [key, who] : hidden) {
-    warn(fmt::format("The heap of {} {} be seen: {}.", who.Names(), key.second ? "can perhaps only partly" : "cannot", analysis::ExplanationOf(key.first)));
+    warn(fmt::format("The heap of {} {} be seen: {}.", who.Names(),
+                     key.second ? "can perhaps only partly" : "cannot",
+                     analysis::ExplanationOf(key.first)));
   }
   for (const auto& [interruption, who] : interrupted) {
-    warn(fmt::format("The recording of {} ended early: {}. Blocks that show as live may have been freed later.", who.Names(), ExplanationOf(interruption)));
+    warn(fmt::format(
+        "The recording of {} ended early: {}. Blocks that show as live may have been freed later.",
+        who.Names(), ExplanationOf(interruption)));
   }
   if (dropped.processes != 0) {
-    warn(fmt::format("A buffer overran in {}, and {} dropped. Totals are too low, and freed blocks may show as live. Use {}a larger --buffer (it was {}) or a wider --interval.",
-                     dropped.Names(), Counted(dropped.amount, "record was", "records were"),
-                     model.start.waits_when_full() ? "" : "--when-full wait, ", FormatBytes(static_cast<double>(model.start.ring_bytes()))));
+    warn(
+        fmt::format("A buffer overran in {}, and {} dropped. Totals are too low, and freed blocks "
+                    "may show as live. Use {}a larger --buffer (it was {}) or a wider --interval.",
+                    dropped.Names(), Counted(dropped.amount, "record was", "records were"),
+                    model.start.waits_when_full() ? "" : "--when-full wait, ",
+                    FormatBytes(static_cast<double>(model.start.ring_bytes()))));
   }
   if (unreached.processes != 0) {
-    warn(fmt::format("{} started {} that could not be recorded, because of a sandbox, another network namespace or a lack of descriptors.",
-                     unreached.Names(), Counted(unreached.amount, "program or process", "programs or processes")));
+    warn(
+        fmt::format("{} started {} that could not be recorded, because of a sandbox, another "
+                    "network namespace or a lack of descriptors.",
+                    unreached.Names(),
+                    Counted(unreached.amount, "program or process", "programs or processes")));
   }
   if (missed.processes != 0) {
-    warn(fmt::format("In {}, {} reused without a free that dowse could see, so other freed blocks may show as live. A library loaded with RTLD_DEEPBIND can cause this.",
-                     missed.Names(), Counted(missed.amount, "address was", "addresses were")));
+    warn(
+        fmt::format("In {}, {} reused without a free that dowse could see, so other freed blocks "
+                    "may show as live. A library loaded with RTLD_DEEPBIND can cause this.",
+                    missed.Names(), Counted(missed.amount, "address was", "addresses were")));
   }
   if (pooled.processes != 0) {
-    warnings.push_back({Kind::kDetail, fmt::format("{} keeps small Python objects in pools of its own. Set PYTHONMALLOC=malloc to see them.", pooled.Names())});
+    warnings.push_back({Kind::kDetail, fmt::format("{} keeps small Python objects in pools of its "
+                                                   "own. Set PYTHONMALLOC=malloc to see them.",
+                                                   pooled.Names())});
   }
 }
 
@@ -106,17 +137,35 @@ std::string Share(double part, double whole) {
 
 std::string ExplanationOf(proto::Obstacle obstacle) {
   switch (obstacle) {
-    case proto::OBSTACLE_STATIC: return "it is statically linked (as most Go programs are), so nothing can be preloaded. Link it dynamically";
-    case proto::OBSTACLE_SETUID: return "it is setuid or setgid, so the loader ignores LD_PRELOAD. Run dowse as the program's owner";
-    case proto::OBSTACLE_MUSL: return "it uses musl, and the agent needs glibc";
-    case proto::OBSTACLE_OTHER_ARCHITECTURE: return "it is a 32-bit program, or one for another CPU";
-    case proto::OBSTACLE_AGENT_UNREADABLE: return "it cannot read the agent's file, as another user or in another root. Install dowse where it can";
-    case proto::OBSTACLE_OWN_MALLOC: return "an allocator built into the executable defines malloc itself. Link the allocator as a shared library";
-    case proto::OBSTACLE_NO_SHARED_MEMORY: return "it could not share memory with the collector. Raise its limits on file size and address space";
-    case proto::OBSTACLE_GO: return "it is a Go program, whose heap does not come from malloc. Only C code's calls are shown; use Go's own pprof";
-    case proto::OBSTACLE_BUILT_IN_ALLOCATOR: return "it has an allocator built into the executable. Only calls to the C library's are shown";
-    case proto::OBSTACLE_NO_AGENT: return "the agent never started in it. It may have failed to load, or have file capabilities";
-    default: return "the cause is not known to this version of dowse";
+    case proto::OBSTACLE_STATIC:
+      return "it is statically linked (as most Go programs are), so nothing can be preloaded. Link "
+             "it dynamically";
+    case proto::OBSTACLE_SETUID:
+      return "it is setuid or setgid, so the loader ignores LD_PRELOAD. Run dowse as the program's "
+             "owner";
+    case proto::OBSTACLE_MUSL:
+      return "it uses musl, and the agent needs glibc";
+    case proto::OBSTACLE_OTHER_ARCHITECTURE:
+      return "it is a 32-bit program, or one for another CPU";
+    case proto::OBSTACLE_AGENT_UNREADABLE:
+      return "it cannot read the agent's file, as another user or in another root. Install dowse "
+             "where it can";
+    case proto::OBSTACLE_OWN_MALLOC:
+      return "an allocator built into the executable defines malloc itself. Link the allocator as "
+             "a shared library";
+    case proto::OBSTACLE_NO_SHARED_MEMORY:
+      return "it could not share memory with the collector. Raise its limits on file size and "
+             "address space";
+    case proto::OBSTACLE_GO:
+      return "it is a Go program, whose heap does not come from malloc. Only C code's calls are "
+             "shown; use Go's own pprof";
+    case proto::OBSTACLE_BUILT_IN_ALLOCATOR:
+      return "it has an allocator built into the executable. Only calls to the C library's are "
+             "shown";
+    case proto::OBSTACLE_NO_AGENT:
+      return "the agent never started in it. It may have failed to load, or have file capabilities";
+    default:
+      return "the cause is not known to this version of dowse";
   }
 }
 
@@ -124,31 +173,44 @@ Gaps GapsIn(const Model& model, const Measurement& measurement, const Sites& sit
   std::vector<bool> is_cut(model.stacks.size());
   for (const capture::StackId id : model.stacks.ids()) {
     const capture::Stack& stack = model.stacks[id];
-    is_cut[IndexOf(id)] = stack.caller == capture::StackId{} ? model.frames[stack.frame].is_cut() : is_cut[IndexOf(stack.caller)];
+    is_cut[IndexOf(id)] = stack.caller == capture::StackId{} ? model.frames[stack.frame].is_cut()
+                                                             : is_cut[IndexOf(stack.caller)];
   }
   Gaps gaps;
   for (const capture::CellId id : model.cells.ids()) {
     const capture::StackId stack = model.cells[id].stack;
     const double value = measurement.cells[id].value;
     if (is_cut[IndexOf(stack)]) gaps.cut += value;
-    if (model.frames[model.stacks[sites.SiteOf(stack).stack].frame].location_count == 0) gaps.unnamed += value;
+    if (model.frames[model.stacks[sites.SiteOf(stack).stack].frame].location_count == 0)
+      gaps.unnamed += value;
   }
   return gaps;
 }
 
-std::vector<Warning> WarningsFor(const Scope& scope, const Measurement& measurement, const Gaps& gaps) {
+std::vector<Warning> WarningsFor(const Scope& scope, const Measurement& measurement,
+                                 const Gaps& gaps) {
   std::vector<Warning> warnings;
   WarnOfFile(scope.model(), warnings);
   WarnOfProcesses(scope, warnings);
   const double total = measurement.total.value();
   if (gaps.cut >= 0.5) {
-    warnings.push_back({Kind::kDetail, fmt::format("{} of the total has a stack that is cut short; the stack's first frame says why.", Share(gaps.cut, total))});
+    warnings.push_back(
+        {Kind::kDetail,
+         fmt::format(
+             "{} of the total has a stack that is cut short; the stack's first frame says why.",
+             Share(gaps.cut, total))});
   }
   if (gaps.unnamed >= 0.5) {
-    warnings.push_back({Kind::kDetail, fmt::format("{} of the total is at sites without symbols. Install debug symbols or set DEBUGINFOD_URLS, then run `dowse symbolize`.", Share(gaps.unnamed, total))});
+    warnings.push_back(
+        {Kind::kDetail, fmt::format("{} of the total is at sites without symbols. Install debug "
+                                    "symbols or set DEBUGINFOD_URLS, then run `dowse symbolize`.",
+                                    Share(gaps.unnamed, total))});
   }
   if (measurement.is_highest_tick) {
-    warnings.push_back({Kind::kDetail, "No exact peak is stored for this selection, so this is its highest tick. A brief spike between ticks is missed, and with sampling the figure leans high."});
+    warnings.push_back(
+        {Kind::kDetail,
+         "No exact peak is stored for this selection, so this is its highest tick. A brief spike "
+         "between ticks is missed, and with sampling the figure leans high."});
   }
   return warnings;
 }

@@ -11,7 +11,10 @@
 namespace dowse::analysis {
 
 struct Warning {
-  enum class Kind : uint8_t { kFigures, kDetail };  // Whether totals may be wrong, or only less clear.
+  enum class Kind : uint8_t {
+    kFigures,
+    kDetail
+  };  // Whether totals may be wrong, or only less clear.
 
   Kind kind;
   std::string text;
@@ -25,7 +28,8 @@ struct Gaps {
 
 Gaps GapsIn(const capture::Model& model, const Measurement& measurement, const Sites& sites);
 
-std::vector<Warning> WarningsFor(const Scope& scope, const Measurement& measurement, const Gaps& gaps);
+std::vector<Warning> WarningsFor(const Scope& scope, const Measurement& measurement,
+                                 const Gaps& gaps);
 
 // Completes "its heap cannot be seen: ...".
 std::string ExplanationOf(capture::proto::Obstacle obstacle);

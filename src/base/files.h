@@ -38,7 +38,8 @@ UniqueFd OpenRegularFile(const std::string& path);
 // False, with errno set, if not all was written.
 bool WriteAll(int fd, std::string_view bytes);
 
-// Appends up to `limit` bytes, growing `bytes` only as they arrive. False, with errno set, on error.
+// Appends up to `limit` bytes, growing `bytes` only as they arrive. False, with errno set, on
+// error.
 bool ReadUpTo(int fd, size_t limit, std::string& bytes);
 
 // Empty if the file cannot be read.

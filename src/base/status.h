@@ -32,8 +32,7 @@ inline std::string MessageOf(const Status& status) { return std::string(status.m
 
 }  // namespace dowse
 
-#define DOWSE_TRY(expression)                                  \
-  do {                                                         \
-    if (::dowse::Status failure = (expression); !failure.ok()) \
-      return failure;                                          \
+#define DOWSE_TRY(expression)                                                  \
+  do {                                                                         \
+    if (::dowse::Status failure = (expression); !failure.ok()) return failure; \
   } while (false)

@@ -15,7 +15,8 @@ namespace {
 bool StartsCharacter(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) != 0x80; }
 
 bool ReordersText(wchar_t character) {
-  return (character >= 0x202a && character <= 0x202e) || (character >= 0x2066 && character <= 0x2069);
+  return (character >= 0x202a && character <= 0x202e) ||
+         (character >= 0x2066 && character <= 0x2069);
 }
 
 }  // namespace
@@ -52,7 +53,8 @@ std::string Shortened(std::string_view text, size_t width) {
 
 std::string ShellWord(std::string_view word) {
   const auto is_plain = [](char letter) {
-    return absl::ascii_isalnum(letter) || std::string_view("_-+=/.,:@%").find(letter) != std::string_view::npos;
+    return absl::ascii_isalnum(letter) ||
+           std::string_view("_-+=/.,:@%").find(letter) != std::string_view::npos;
   };
   if (!word.empty() && std::ranges::all_of(word, is_plain)) return std::string(word);
   return "'" + absl::StrReplaceAll(std::string(word), {{"'", R"('\'')"}}) + "'";

@@ -39,7 +39,8 @@ void SkipSpaces(std::string_view& text) {
 std::optional<double> TakeQuantity(std::string_view& text, std::span<const Unit> units) {
   SkipSpaces(text);
   double number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
+  const auto [end, error] =
+      std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
   if (error != std::errc() || !std::isfinite(number) || std::signbit(number)) return std::nullopt;
   text.remove_prefix(end - text.begin());
   SkipSpaces(text);
@@ -66,7 +67,8 @@ std::string ThreeDigits(double value, std::string_view unit) {
 Result<uint64_t> ParseSize(std::string_view text) {
   std::string_view rest = text;
   const auto bytes = TakeQuantity(rest, kSizeUnits);
-  if (!bytes || !rest.empty()) return Error("'{}' is not a size; write it like 4096, 64K or 1.5G", text);
+  if (!bytes || !rest.empty())
+    return Error("'{}' is not a size; write it like 4096, 64K or 1.5G", text);
   if (*bytes > kLargest) return Error("the size '{}' is too large", text);
   return static_cast<uint64_t>(std::llround(*bytes));
 }
@@ -93,7 +95,7 @@ std::string FormatBytes(double bytes) {
 
 std::string FormatCount(double count) {
   std::string digits = fmt::format("{:.0f}", std::max(count, 0.0));
-  for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
+  for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, 1, ',');
   return digits;
 }
 

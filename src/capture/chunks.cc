@@ -15,7 +15,10 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 // As in PNG, the odd bytes show up a transfer that treated the file as text.
-constexpr std::string_view kMagic{"\x89" "DOWSE\r\n\x1a\n\0\0", 12};
+constexpr std::string_view kMagic{
+    "\x89"
+    "DOWSE\r\n\x1a\n\0\0",
+    12};
 constexpr int kCompressionLevel = 3;
 
 struct ChunkHeader {
@@ -38,17 +41,20 @@ uint32_t ChecksumOf(const ChunkHeader& header) {
 }  // namespace
 
 std::string FileHeader() {
-  return std::string(kMagic).append(reinterpret_cast<const char*>(&kFormatVersion), sizeof kFormatVersion);
+  return std::string(kMagic).append(reinterpret_cast<const char*>(&kFormatVersion),
+                                    sizeof kFormatVersion);
 }
 
 std::string ChunkEncoder::Encode(const Chunk& chunk) {
   std::string bytes(sizeof(ChunkHeader) + ZSTD_compressBound(chunk.payload.size()), '\0');
   char* stored = &bytes[sizeof(ChunkHeader)];
-  const size_t stored_bytes = ZSTD_compressCCtx(context_.get(), stored, bytes.size() - sizeof(ChunkHeader),
-                                                chunk.payload.data(), chunk.payload.size(), kCompressionLevel);
+  const size_t stored_bytes =
+      ZSTD_compressCCtx(context_.get(), stored, bytes.size() - sizeof(ChunkHeader),
+                        chunk.payload.data(), chunk.payload.size(), kCompressionLevel);
   bytes.resize(sizeof(ChunkHeader) + stored_bytes);
-  ChunkHeader header{chunk.kind, static_cast<uint32_t>(stored_bytes), static_cast<uint32_t>(chunk.payload.size()),
-                     Checksum(stored, stored_bytes), 0};
+  ChunkHeader header{chunk.kind, static_cast<uint32_t>(stored_bytes),
+                     static_cast<uint32_t>(chunk.payload.size()), Checksum(stored, stored_bytes),
+                     0};
   header.header_checksum = ChecksumOf(header);
   std::memcpy(bytes.data(), &header, sizeof header);
   return bytes;
@@ -56,7 +62,8 @@ std::string ChunkEncoder::Encode(const Chunk& chunk) {
 
 Status ChunkReader::ReadHeader() {
   std::string header;
-  if (!ReadUpTo(fd_, kMagic.size() + sizeof kFormatVersion, header)) return SystemError("cannot be read");
+  if (!ReadUpTo(fd_, kMagic.size() + sizeof kFormatVersion, header))
+    return SystemError("cannot be read");
   if (header.empty()) return Error("is empty: nothing was recorded");
   if (!header.starts_with(kMagic.substr(0, header.size()))) {
     if (header.starts_with("\x1f\x8b")) return Error("is not a dowse capture but a gzip file");
@@ -66,10 +73,12 @@ Status ChunkReader::ReadHeader() {
     return Error("is not a dowse capture");
   }
   uint32_t version = 0;
-  if (header.size() < kMagic.size() + sizeof version) return Error("is cut off before its first record");
+  if (header.size() < kMagic.size() + sizeof version)
+    return Error("is cut off before its first record");
   std::memcpy(&version, &header[kMagic.size()], sizeof version);
   if (version == 0 || version > kFormatVersion) {
-    return Error("has format version {}, and this dowse reads up to {}; use a newer dowse", version, kFormatVersion);
+    return Error("has format version {}, and this dowse reads up to {}; use a newer dowse", version,
+                 kFormatVersion);
   }
   bytes_read_ = header.size();
   return {};
@@ -79,7 +88,8 @@ ChunkReader::Outcome ChunkReader::Next(Chunk& chunk) {
   ChunkHeader header{};
   stored_.clear();
   if (!ReadUpTo(fd_, sizeof header, stored_)) return Outcome::kDamaged;
-  if (stored_.size() < sizeof header) return stored_.empty() ? Outcome::kEndOfFile : Outcome::kCutOff;
+  if (stored_.size() < sizeof header)
+    return stored_.empty() ? Outcome::kEndOfFile : Outcome::kCutOff;
   std::memcpy(&header, stored_.data(), sizeof header);
   if (header.header_checksum != ChecksumOf(header) || header.payload_bytes > kMaxChunkBytes ||
       header.stored_bytes > ZSTD_compressBound(kMaxChunkBytes)) {
@@ -106,7 +116,8 @@ bool ChunkReader::Decompress(size_t expected_bytes, std::string& payload) {
   ZSTD_inBuffer input{stored_.data(), stored_.size(), 0};
   ZSTD_outBuffer output{};
   while (output.pos == payload.size() && output.pos <= expected_bytes) {
-    payload.resize(std::min(std::max<size_t>(2 * payload.size(), 8 * stored_.size() + 1), expected_bytes + 1));
+    payload.resize(
+        std::min(std::max<size_t>(2 * payload.size(), 8 * stored_.size() + 1), expected_bytes + 1));
     output = {payload.data(), payload.size(), output.pos};
     const size_t left = ZSTD_decompressStream(context_.get(), &output, &input);
     if (ZSTD_isError(left) != 0) return false;

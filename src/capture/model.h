@@ -22,7 +22,9 @@ struct Process {
   proto::Process facts;
   Peak peak;
 
-  bool EndedBefore(uint64_t time_ns) const { return facts.end_ns() != 0 && facts.end_ns() < time_ns; }
+  bool EndedBefore(uint64_t time_ns) const {
+    return facts.end_ns() != 0 && facts.end_ns() < time_ns;
+  }
 };
 
 struct Location {

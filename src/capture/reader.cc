@@ -22,7 +22,8 @@ bool IsSane(double value) { return std::abs(value) < 1e36; }
 
 template <typename Column>
 bool FitsRows(const Column& column, int rows, bool may_be_empty = false) {
-  return (column.size() == rows || (may_be_empty && column.empty())) && std::ranges::all_of(column, IsSane);
+  return (column.size() == rows || (may_be_empty && column.empty())) &&
+         std::ranges::all_of(column, IsSane);
 }
 
 template <typename Column>
@@ -39,7 +40,9 @@ uint64_t SumOf(const Column& column) {
 // nothing that refers to what is not there.
 class ModelBuilder {
  public:
-  ModelBuilder(Model& model, Detail detail) : model_(model), detail_(detail) { string_ids_[""] = {}; }
+  ModelBuilder(Model& model, Detail detail) : model_(model), detail_(detail) {
+    string_ids_[""] = {};
+  }
 
   bool Apply(const Chunk& chunk) {
     switch (chunk.kind) {
@@ -63,8 +66,10 @@ class ModelBuilder {
     if (!AddProcesses() || !AddThreads()) return false;
     for (const proto::Module& module : update_.modules()) model_.modules.Add(module);
     return AddFrames() && AddStacks() && AddCells() &&
-           std::ranges::all_of(update_.ticks(), [this](const auto& tick) { return AddTick(tick); }) &&
-           std::ranges::all_of(update_.peaks(), [this](const auto& peak) { return AddPeak(peak); }) &&
+           std::ranges::all_of(update_.ticks(),
+                               [this](const auto& tick) { return AddTick(tick); }) &&
+           std::ranges::all_of(update_.peaks(),
+                               [this](const auto& peak) { return AddPeak(peak); }) &&
            ReachTime(update_.time_ns());
   }
 
@@ -76,7 +81,8 @@ class ModelBuilder {
 
   bool AddProcesses() {
     for (const proto::Process& facts : update_.processes()) {
-      if (facts.id() == 0 || facts.id() > model_.processes.size() || facts.parent() >= facts.id()) return false;
+      if (facts.id() == 0 || facts.id() > model_.processes.size() || facts.parent() >= facts.id())
+        return false;
       if (facts.id() == model_.processes.size()) model_.processes.Add({});
       model_.processes[ProcessId{facts.id()}].facts = facts;
     }
@@ -99,7 +105,8 @@ class ModelBuilder {
     if (update_.frame_modules_size() != update_.frame_addresses_size()) return false;
     for (int i = 0; i < update_.frame_modules_size(); ++i) {
       if (!model_.modules.Has(update_.frame_modules(i))) return false;
-      model_.frames.Add({.module = ModuleId{update_.frame_modules(i)}, .address = update_.frame_addresses(i)});
+      model_.frames.Add(
+          {.module = ModuleId{update_.frame_modules(i)}, .address = update_.frame_addresses(i)});
     }
     return true;
   }
@@ -109,7 +116,8 @@ class ModelBuilder {
     for (int i = 0; i < update_.stack_steps_size(); ++i) {
       const uint32_t step = update_.stack_steps(i);
       const uint32_t frame = update_.stack_frames(i);
-      if (step == 0 || step > model_.stacks.size() || frame == 0 || !model_.frames.Has(frame)) return false;
+      if (step == 0 || step > model_.stacks.size() || frame == 0 || !model_.frames.Has(frame))
+        return false;
       const auto caller = static_cast<StackId>(model_.stacks.size() - step);
       if (depths_[caller] == kDeepestStack) return false;
       depths_.Add(depths_[caller] + 1);
@@ -151,20 +159,23 @@ class ModelBuilder {
     return FitsRows(tick.allocated(), rows) && FitsRows(tick.allocations(), rows) &&
            FitsRows(tick.live(), rows) && FitsRows(tick.live_blocks(), rows) &&
            FitsRows(tick.temporary(), rows) && FitsRows(tick.allocated_variance(), rows, true) &&
-           FitsRows(tick.allocations_variance(), rows, true) && FitsRows(tick.live_variance(), rows, true) &&
+           FitsRows(tick.allocations_variance(), rows, true) &&
+           FitsRows(tick.live_variance(), rows, true) &&
            FitsRows(tick.temporary_variance(), rows, true) && tick.bucket_counts_size() == rows &&
            SumOf(tick.bucket_counts()) == static_cast<uint64_t>(tick.buckets_size()) &&
            tick.buckets_size() == tick.bucket_blocks_size() &&
-           std::ranges::all_of(tick.buckets(), [](uint32_t bucket) { return bucket < kBucketCount; }) &&
+           std::ranges::all_of(tick.buckets(),
+                               [](uint32_t bucket) { return bucket < kBucketCount; }) &&
            IsSane(tick.live_bytes()) && IsSane(tick.most_live_bytes()) &&
            (model_.ticks.empty() || model_.ticks.back().time_ns <= tick.time_ns());
   }
 
   bool AddTick(const proto::Tick& tick) {
-    if (!IsWellFormed(tick) || !DecodeCells(tick.cell_steps()) || !ReachTime(tick.time_ns())) return false;
+    if (!IsWellFormed(tick) || !DecodeCells(tick.cell_steps()) || !ReachTime(tick.time_ns()))
+      return false;
     const bool keeps_changes = detail_ == Detail::kEveryTick;
-    model_.ticks.push_back({tick.time_ns(), tick.live_bytes(), tick.most_live_bytes(), model_.changes.size(),
-                            keeps_changes ? cells_.size() : 0});
+    model_.ticks.push_back({tick.time_ns(), tick.live_bytes(), tick.most_live_bytes(),
+                            model_.changes.size(), keeps_changes ? cells_.size() : 0});
     uint64_t first_bucket = model_.bucket_changes.size();
     for (int row = 0; row < tick.cell_steps_size(); ++row) {
       const Counters change{{tick.allocated(row), ValueOrZero(tick.allocated_variance(), row)},
@@ -173,7 +184,8 @@ class ModelBuilder {
                             {tick.temporary(row), ValueOrZero(tick.temporary_variance(), row)},
                             tick.live_blocks(row)};
       model_.cells[cells_[row]].total += change;
-      if (keeps_changes) model_.changes.push_back({cells_[row], tick.bucket_counts(row), first_bucket, change});
+      if (keeps_changes)
+        model_.changes.push_back({cells_[row], tick.bucket_counts(row), first_bucket, change});
       first_bucket += tick.bucket_counts(row);
     }
     for (int i = 0; keeps_changes && i < tick.buckets_size(); ++i) {
@@ -185,26 +197,35 @@ class ModelBuilder {
   bool AddPeak(const proto::Peak& peak) {
     const int rows = peak.cell_steps_size();
     if (!model_.processes.Has(peak.process()) || !FitsRows(peak.bytes(), rows) ||
-        !FitsRows(peak.variances(), rows) || !IsSane(peak.rival_bytes()) || !DecodeCells(peak.cell_steps())) {
+        !FitsRows(peak.variances(), rows) || !IsSane(peak.rival_bytes()) ||
+        !DecodeCells(peak.cell_steps())) {
       return false;
     }
     const bool is_joint = peak.process() == 0;
-    (is_joint ? model_.joint_peak : model_.processes[ProcessId{peak.process()}].peak) = {peak.time_ns(), peak.rival_bytes()};
+    (is_joint ? model_.joint_peak : model_.processes[ProcessId{peak.process()}].peak) = {
+        peak.time_ns(), peak.rival_bytes()};
     for (int row = 0; row < rows; ++row) {
       Cell& cell = model_.cells[cells_[row]];
-      (is_joint ? cell.at_joint_peak : cell.at_process_peak) = {peak.bytes(row), peak.variances(row)};
+      (is_joint ? cell.at_joint_peak : cell.at_process_peak) = {peak.bytes(row),
+                                                                peak.variances(row)};
     }
     return true;
   }
 
   bool AddSymbols(const proto::Symbols& symbols) {
-    const auto is_string = [&](uint32_t index) { return std::cmp_less(index, symbols.strings_size()); };
+    const auto is_string = [&](uint32_t index) {
+      return std::cmp_less(index, symbols.strings_size());
+    };
     const int locations = symbols.functions_size();
-    if (symbols.frames_size() != symbols.location_counts_size() || symbols.files_size() != locations ||
-        symbols.lines_size() != locations || SumOf(symbols.location_counts()) != static_cast<uint64_t>(locations) ||
-        !std::ranges::all_of(symbols.location_counts(), [](uint32_t count) { return count <= kMostInlinedCalls; }) ||
-        !std::ranges::all_of(symbols.functions(), is_string) || !std::ranges::all_of(symbols.files(), is_string) ||
-        !std::ranges::all_of(symbols.frames(), [this](uint32_t frame) { return model_.frames.Has(frame); })) {
+    if (symbols.frames_size() != symbols.location_counts_size() ||
+        symbols.files_size() != locations || symbols.lines_size() != locations ||
+        SumOf(symbols.location_counts()) != static_cast<uint64_t>(locations) ||
+        !std::ranges::all_of(symbols.location_counts(),
+                             [](uint32_t count) { return count <= kMostInlinedCalls; }) ||
+        !std::ranges::all_of(symbols.functions(), is_string) ||
+        !std::ranges::all_of(symbols.files(), is_string) ||
+        !std::ranges::all_of(symbols.frames(),
+                             [this](uint32_t frame) { return model_.frames.Has(frame); })) {
       return false;
     }
     std::vector<StringId> ids;
@@ -215,7 +236,8 @@ class ModelBuilder {
     }
     uint64_t first = model_.locations.size();
     for (int i = 0; i < locations; ++i) {
-      model_.locations.push_back({ids[symbols.functions(i)], ids[symbols.files(i)], symbols.lines(i)});
+      model_.locations.push_back(
+          {ids[symbols.functions(i)], ids[symbols.files(i)], symbols.lines(i)});
     }
     for (int i = 0; i < symbols.frames_size(); ++i) {
       Frame& frame = model_.frames[FrameId{symbols.frames(i)}];
@@ -239,7 +261,8 @@ class ModelBuilder {
 
 Result<Model> ReadCapture(int fd, const std::string& name, Detail detail) {
   ChunkReader chunks(fd);
-  if (const Status status = chunks.ReadHeader(); !status.ok()) return Error("{} {}", name, MessageOf(status));
+  if (const Status status = chunks.ReadHeader(); !status.ok())
+    return Error("{} {}", name, MessageOf(status));
   Model model;
   ModelBuilder builder(model, detail);
   Chunk chunk;

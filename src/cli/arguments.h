@@ -12,7 +12,8 @@
 
 namespace dowse::cli {
 
-Result<std::optional<uint64_t>> ParseTimeOption(std::string_view option, const std::optional<std::string>& text);
+Result<std::optional<uint64_t>> ParseTimeOption(std::string_view option,
+                                                const std::optional<std::string>& text);
 Result<collector::Options> ParseRecordOptions(const RunArguments& arguments);
 
 // Reads the capture into `model`, and answers the selection from it.

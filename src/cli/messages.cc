@@ -5,7 +5,9 @@
 
 namespace dowse::cli {
 
-void PrintNote(std::string_view text) { WriteAll(STDERR_FILENO, fmt::format("dowse: {}\n", Printable(text))); }
+void PrintNote(std::string_view text) {
+  WriteAll(STDERR_FILENO, fmt::format("dowse: {}\n", Printable(text)));
+}
 void PrintWarning(std::string_view text) { PrintNote(fmt::format("warning: {}", text)); }
 void PrintError(const Status& status) { PrintNote(MessageOf(status)); }
 

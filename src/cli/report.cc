@@ -9,8 +9,9 @@ namespace dowse::cli {
 Status Report(const ReportArguments& arguments) {
   using analysis::Grouping;
   capture::Model model;
-  const auto answer = OpenAndAsk(arguments.file, arguments.selection,
-                                 arguments.histograms ? capture::Detail::kEveryTick : capture::Detail::kTotals, model);
+  const auto answer = OpenAndAsk(
+      arguments.file, arguments.selection,
+      arguments.histograms ? capture::Detail::kEveryTick : capture::Detail::kTotals, model);
   DOWSE_TRY(answer.status());
   ReportLayout layout{.file = arguments.file, .has_histograms = arguments.histograms};
   if (arguments.by == "process") layout.grouping = Grouping::kProcess;
@@ -18,7 +19,8 @@ Status Report(const ReportArguments& arguments) {
   if (arguments.by == "library") layout.grouping = Grouping::kLibrary;
   layout.rows = arguments.top.value_or(arguments.json ? 0 : layout.rows);
   if (layout.rows == 0) layout.rows = SIZE_MAX;
-  const std::string text = arguments.json ? JsonReport(*answer, layout) : TextReport(*answer, layout, Terminal(STDOUT_FILENO));
+  const std::string text = arguments.json ? JsonReport(*answer, layout)
+                                          : TextReport(*answer, layout, Terminal(STDOUT_FILENO));
   return WriteAll(STDOUT_FILENO, text) ? Status() : SystemError("cannot write the report");
 }
 

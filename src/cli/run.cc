@@ -59,7 +59,8 @@ void PrintSummary(const CaptureFile& file, bool is_quiet) {
   const auto answer = model.ok() ? analysis::Ask(*model, {}) : model.status();
   if (!answer.ok()) return PrintError(answer.status());
   if (!is_quiet) {
-    WriteAll(STDERR_FILENO, "\n" + TextReport(*answer, {.file = file.path(), .rows = 6}, Terminal(STDERR_FILENO)));
+    WriteAll(STDERR_FILENO,
+             "\n" + TextReport(*answer, {.file = file.path(), .rows = 6}, Terminal(STDERR_FILENO)));
     return;
   }
   for (const analysis::Warning& warning : answer->warnings) {
@@ -69,7 +70,8 @@ void PrintSummary(const CaptureFile& file, bool is_quiet) {
 
 Result<int> Record(const RunArguments& arguments) {
   const std::vector<std::string>& command = arguments.command;
-  if (command.empty()) return Error("no command to run; write it like `dowse run -- ./program ARG...`");
+  if (command.empty())
+    return Error("no command to run; write it like `dowse run -- ./program ARG...`");
   const auto options = ParseRecordOptions(arguments);
   DOWSE_TRY(options.status());
   const auto duration_ns = ParseTimeOption("--duration", arguments.duration);
@@ -113,11 +115,12 @@ Result<int> Record(const RunArguments& arguments) {
                    {.duration_ns = *duration_ns,
                     .waits_for_descendants = arguments.wait_children,
                     .on_reaped = [&](pid_t pid, int status) { collector.NoteReaped(pid, status); },
-                    .finish = [&](capture::proto::Ending ending) {
-                      collector.Finish(ending);
-                      file->Unlock();
-                      PrintSummary(*file, arguments.quiet);
-                    }});
+                    .finish =
+                        [&](capture::proto::Ending ending) {
+                          collector.Finish(ending);
+                          file->Unlock();
+                          PrintSummary(*file, arguments.quiet);
+                        }});
 }
 
 }  // namespace

@@ -54,7 +54,8 @@ NewNames LookUp(const Model& model, const std::vector<std::string>& directories)
   capture::ChunkEncoder encoder;
   NewNames result;
   for (auto& [module, frames] : wanted) {
-    for (const auto& binary : search.Find(model.modules[module].build_id(), model.modules[module].path())) {
+    for (const auto& binary :
+         search.Find(model.modules[module].build_id(), model.modules[module].path())) {
       symbols::Symbolizer symbolizer(binary, directories);
       for (auto& [frame, known] : frames) {
         if (known == Knowledge::kLine) continue;
@@ -70,7 +71,8 @@ NewNames LookUp(const Model& model, const std::vector<std::string>& directories)
       if (known == Knowledge::kNothing) ++result.unnamed;
       if (known != KnowledgeIn(model.LocationsOf(model.frames[frame]))) ++result.improved;
     }
-    if (result.unnamed != unnamed_before) result.unnamed_modules.emplace_back(BaseName(model.modules[module].path()));
+    if (result.unnamed != unnamed_before)
+      result.unnamed_modules.emplace_back(BaseName(model.modules[module].path()));
   }
   if (!builder.empty()) result.chunks += encoder.Encode(builder.Take());
   return result;
@@ -89,8 +91,9 @@ Status Replace(const std::string& name, int original, off_t kept_bytes, const st
     is_written = sendfile(copy.get(), original, &offset, kept_bytes - offset) > 0;
   }
   std::ignore = fchown(copy.get(), status.st_uid, status.st_gid);  // Only root may give files away.
-  if (!is_written || !WriteAll(copy.get(), added) || fchmod(copy.get(), status.st_mode & 0777) != 0 ||
-      fsync(copy.get()) != 0 || rename(temporary.c_str(), path.c_str()) != 0) {
+  if (!is_written || !WriteAll(copy.get(), added) ||
+      fchmod(copy.get(), status.st_mode & 0777) != 0 || fsync(copy.get()) != 0 ||
+      rename(temporary.c_str(), path.c_str()) != 0) {
     return SystemError("cannot replace {}, which is unchanged", name);
   }
   std::move(remove).Cancel();
@@ -102,21 +105,27 @@ Status Replace(const std::string& name, int original, off_t kept_bytes, const st
 Status Symbolize(const SymbolizeArguments& arguments) {
   std::ignore = std::signal(SIGXFSZ, SIG_IGN);
   for (const std::string& directory : arguments.debug_directories) {
-    if (std::error_code ignored; !std::filesystem::is_directory(directory, ignored)) return Error("--debug-dir {} is not a directory", directory);
+    if (std::error_code ignored; !std::filesystem::is_directory(directory, ignored))
+      return Error("--debug-dir {} is not a directory", directory);
   }
   const UniqueFd file(open(arguments.file.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.valid()) return SystemError("cannot open {}", arguments.file);
-  if (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return Error("{} is still being written", arguments.file);
+  if (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    return Error("{} is still being written", arguments.file);
   const auto model = capture::ReadCapture(file.get(), arguments.file, capture::Detail::kTotals);
   DOWSE_TRY(model.status());
   if (model->integrity == capture::Integrity::kDamaged) {
-    return Error("{} is damaged after byte {}; rewriting it would lose the rest", arguments.file, model->readable_bytes);
+    return Error("{} is damaged after byte {}; rewriting it would lose the rest", arguments.file,
+                 model->readable_bytes);
   }
   const NewNames names = LookUp(*model, arguments.debug_directories);
-  if (names.improved != 0) DOWSE_TRY(Replace(arguments.file, file.get(), static_cast<off_t>(model->readable_bytes), names.chunks));
+  if (names.improved != 0)
+    DOWSE_TRY(Replace(arguments.file, file.get(), static_cast<off_t>(model->readable_bytes),
+                      names.chunks));
   PrintNote(fmt::format("added names or lines to {}", Counted(names.improved, "frame", "frames")));
   if (names.unnamed != 0) {
-    PrintNote(fmt::format("{} no name, in {}; try --debug-dir or DEBUGINFOD_URLS", Counted(names.unnamed, "frame still has", "frames still have"),
+    PrintNote(fmt::format("{} no name, in {}; try --debug-dir or DEBUGINFOD_URLS",
+                          Counted(names.unnamed, "frame still has", "frames still have"),
                           Shortened(Printable(ShellWords(names.unnamed_modules)), 200)));
   }
   return {};

@@ -21,7 +21,9 @@ bool AddressSpace::Load(const wire::ModuleRecord& record, const FoundModule& mod
 
 AddressSpace::Mappings& AddressSpace::Remove(uint64_t start, uint64_t end) {
   if (mappings_.use_count() > 1) mappings_ = std::make_shared<Mappings>(*mappings_);
-  std::erase_if(*mappings_, [=](const unwind::Mapping& mapping) { return mapping.start < end && start < mapping.end; });
+  std::erase_if(*mappings_, [=](const unwind::Mapping& mapping) {
+    return mapping.start < end && start < mapping.end;
+  });
   return *mappings_;
 }
 

@@ -34,7 +34,9 @@ UniqueFd Snapshot(UniqueFd file) {
 class Search {
  public:
   Search(pid_t pid, const wire::ModuleRecord& record, std::string build_id)
-      : pid_(pid), record_(record), build_id_(std::move(build_id)),
+      : pid_(pid),
+        record_(record),
+        build_id_(std::move(build_id)),
         path_(reinterpret_cast<const char*>(&record + 1), record.path_bytes) {}
 
   File Run(int executable) {
@@ -43,7 +45,8 @@ class Search {
     }
     if (path_.find('/') != std::string::npos) {
       const char* start = path_.starts_with('/') ? "root" : "cwd/";
-      if (File file = Try(OpenRegularFile(fmt::format("/proc/{}/{}{}", pid_, start, path_)))) return file;
+      if (File file = Try(OpenRegularFile(fmt::format("/proc/{}/{}{}", pid_, start, path_))))
+        return file;
       if (File file = Try(OpenRegularFile(path_))) return file;
     }
     if (const auto mapped = process::FileMappedAt(pid_, record_.start)) {
@@ -52,7 +55,8 @@ class Search {
       if (File file = mapped->deleted ? nullptr : Try(OpenRegularFile(path_))) return file;
     }
     if (path_.empty()) path_ = process::PathOf(executable);
-    return Check(elf::Binary::Open(process::CopyLoadedImage(pid_, record_.start, record_.bias), path_));
+    return Check(
+        elf::Binary::Open(process::CopyLoadedImage(pid_, record_.start, record_.bias), path_));
   }
 
   const std::string& path() const { return path_; }
@@ -70,7 +74,8 @@ class Search {
   }
 
   File Check(File file) const {
-    const bool matches = file != nullptr && file->build_id().substr(0, record_.build_id.size()) == build_id_ &&
+    const bool matches = file != nullptr &&
+                         file->build_id().substr(0, record_.build_id.size()) == build_id_ &&
                          file->loaded_bytes() == record_.end - record_.start;
     return matches ? std::move(file) : nullptr;
   }
@@ -85,14 +90,18 @@ class Search {
 }  // namespace
 
 FoundModule Binaries::Find(pid_t pid, int executable, const wire::ModuleRecord& record) {
-  const std::string build_id(record.build_id.begin(), record.build_id.begin() + record.build_id_bytes);
-  const auto is_usable = [this](capture::ModuleId id) { return open_[id] != nullptr && open_[id]->file->Unchanged(); };
+  const std::string build_id(record.build_id.begin(),
+                             record.build_id.begin() + record.build_id_bytes);
+  const auto is_usable = [this](capture::ModuleId id) {
+    return open_[id] != nullptr && open_[id]->file->Unchanged();
+  };
   if (const auto known = ids_.find(build_id); known != ids_.end() && is_usable(known->second)) {
     return {known->second, open_[known->second]};
   }
   Search search(pid, record, build_id);
   const File file = search.Run(executable);
-  capture::ModuleId& id = ids_[build_id.empty() ? "file " + search.identity() + search.path() : build_id];
+  capture::ModuleId& id =
+      ids_[build_id.empty() ? "file " + search.identity() + search.path() : build_id];
   if (id == capture::ModuleId{}) {
     id = file != nullptr ? Add(file->path(), file->build_id(), record.is_executable != 0)
                          : Add(search.path(), build_id, record.is_executable != 0);
@@ -104,7 +113,8 @@ FoundModule Binaries::Find(pid_t pid, int executable, const wire::ModuleRecord& 
   return {id, open_[id]};
 }
 
-capture::ModuleId Binaries::Add(const std::string& path, const std::string& build_id, bool is_executable) {
+capture::ModuleId Binaries::Add(const std::string& path, const std::string& build_id,
+                                bool is_executable) {
   capture::proto::Module& module = *update_.add_modules();
   module.set_path(path);
   module.set_build_id(build_id);
@@ -118,7 +128,8 @@ capture::ModuleId Binaries::GeneratedCode() {
 }
 
 elf::Runtime Binaries::RuntimeOf(int executable) {
-  const auto [entry, is_new] = runtimes_.try_emplace(elf::FileIdentity(executable), elf::Runtime::kOrdinary);
+  const auto [entry, is_new] =
+      runtimes_.try_emplace(elf::FileIdentity(executable), elf::Runtime::kOrdinary);
   if (const File file = is_new ? elf::Binary::Open(Duplicate(executable), "") : nullptr) {
     entry->second = elf::DetectRuntime(*file);
   }

@@ -18,7 +18,8 @@
 namespace dowse::collector {
 
 struct OpenBinary {
-  explicit OpenBinary(const std::shared_ptr<const elf::Binary>& opened) : file(opened), call_frames(opened) {}
+  explicit OpenBinary(const std::shared_ptr<const elf::Binary>& opened)
+      : file(opened), call_frames(opened) {}
 
   std::shared_ptr<const elf::Binary> file;
   unwind::CallFrames call_frames;

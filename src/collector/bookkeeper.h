@@ -20,7 +20,8 @@ namespace dowse::collector {
 class Bookkeeper {
  public:
   // `flush` is called in the middle of a round that makes many rows.
-  Bookkeeper(Ledger& ledger, std::function<void()> flush) : ledger_(ledger), flush_(std::move(flush)) {}
+  Bookkeeper(Ledger& ledger, std::function<void()> flush)
+      : ledger_(ledger), flush_(std::move(flush)) {}
 
   // Returns false if there is more to do at once.
   bool RunRound(std::span<Feed* const> feeds, uint64_t horizon);

@@ -23,7 +23,8 @@ Books::Books(capture::proto::Update& update, StackTree& tree, uint64_t seed)
     : update_(update), tree_(tree), random_(seed * 0x9e3779b97f4a7c15U >> 33U) {}
 
 capture::CellId Books::AddCell(Account& account, capture::ThreadId thread, capture::StackId stack) {
-  if (cells_.size() > kMaxCells && stack != tree_.Overflow()) return CellFor(account, thread, tree_.Overflow());
+  if (cells_.size() > kMaxCells && stack != tree_.Overflow())
+    return CellFor(account, thread, tree_.Overflow());
   if (update_.cell_threads().empty()) last_cell_stack_ = 0;
   update_.add_cell_threads(IndexOf(thread));
   update_.add_cell_stack_steps(IndexOf(stack) - std::exchange(last_cell_stack_, IndexOf(stack)));
@@ -77,7 +78,8 @@ capture::CellId Books::AddCell(Account& account, capture::ThreadId thread, captu
   joint_peak_.Consider(now_ns_);
 }
 
-void Books::Allocate(Account& account, uint64_t address, wire::SampledSize size, capture::CellId cell) {
+void Books::Allocate(Account& account, uint64_t address, wire::SampledSize size,
+                     capture::CellId cell) {
   Block block{0, 1, 1, cell, size, now_ns_};
   const uint64_t interval = wire::IntervalBytes(size.interval());
   if (interval == 0) return Admit(account, address, block, ExactWeight(size.bytes()));
@@ -93,13 +95,14 @@ void Books::Allocate(Account& account, uint64_t address, wire::SampledSize size,
 }
 
 // A sign of -1 takes the free back.
-[[gnu::always_inline]] inline void Books::Retire(Account& account, const Block& block, uint64_t time_ns,
-                                                 double sign) {
+[[gnu::always_inline]] inline void Books::Retire(Account& account, const Block& block,
+                                                 uint64_t time_ns, double sign) {
   const Weight weight = WeightOf(block.size);
   TickRow& row = ChangeLive(account, block, weight, -sign);
   const uint64_t lifetime = time_ns - block.born_ns;
   row.counters.temporary += Scaled(weight.blocks, lifetime <= kTemporaryNanoseconds ? sign : 0);
-  row.histograms.Add(capture::kFirstLifetimeBucket + std::bit_width(lifetime), sign * weight.blocks.value);
+  row.histograms.Add(capture::kFirstLifetimeBucket + std::bit_width(lifetime),
+                     sign * weight.blocks.value);
 }
 
 void Books::Replace(Account& account, const Block& missed) {

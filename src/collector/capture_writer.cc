@@ -12,7 +12,8 @@ CaptureWriter::CaptureWriter(int fd, std::function<void(const Status&)> on_failu
         off_t good_bytes = 0;
         while (const auto chunk = queue_.Pop()) {
           if (has_failed_) continue;
-          const std::string bytes = (good_bytes == 0 ? capture::FileHeader() : "") + encoder.Encode(*chunk);
+          const std::string bytes =
+              (good_bytes == 0 ? capture::FileHeader() : "") + encoder.Encode(*chunk);
           if (WriteAll(fd, bytes)) {
             good_bytes += static_cast<off_t>(bytes.size());
             continue;

@@ -13,7 +13,8 @@ namespace dowse::collector {
 
 class CaptureWriter {
  public:
-  // If a write fails, the file is cut back to its last whole chunk and `on_failure` is called, once.
+  // If a write fails, the file is cut back to its last whole chunk and `on_failure` is called,
+  // once.
   CaptureWriter(int fd, std::function<void(const Status&)> on_failure);
   CaptureWriter(const CaptureWriter&) = delete;
   CaptureWriter& operator=(const CaptureWriter&) = delete;

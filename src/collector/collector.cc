@@ -2,10 +2,9 @@
 
 #include <sys/epoll.h>
 
-
 #include <algorithm>
-#include <cstdlib>
 #include <chrono>
+#include <cstdlib>
 
 namespace dowse::collector {
 namespace {
@@ -26,12 +25,15 @@ uint64_t RandomWord() {
 std::vector<capture::ProcessId> ExitedProcesses(int epoll) {
   std::vector<epoll_event> events(64);
   int count = 0;
-  while (std::cmp_equal(count = epoll_wait(epoll, events.data(), static_cast<int>(events.size()), 0), events.size())) {
+  while (
+      std::cmp_equal(count = epoll_wait(epoll, events.data(), static_cast<int>(events.size()), 0),
+                     events.size())) {
     events.resize(events.size() * 4);
   }
   std::vector<capture::ProcessId> exited;
   for (int i = 0; i < count; ++i) {
-    if (events[i].data.u64 != 0) exited.push_back(static_cast<capture::ProcessId>(events[i].data.u64));
+    if (events[i].data.u64 != 0)
+      exited.push_back(static_cast<capture::ProcessId>(events[i].data.u64));
   }
   return exited;
 }
@@ -49,7 +51,8 @@ Result<std::unique_ptr<Collector>> Collector::Create(const Options& options) {
 }
 
 Collector::Collector(const Options& options, UniqueFd epoll)
-    : epoll_(std::move(epoll)), ledger_(Clock::BestKind(), options.seed != 0 ? options.seed : RandomWord()) {
+    : epoll_(std::move(epoll)),
+      ledger_(Clock::BestKind(), options.seed != 0 ? options.seed : RandomWord()) {
   config_ = {.ring_bytes = options.ring_bytes,
              .socket_id = RandomWord(),
              .secret = RandomWord(),
@@ -62,7 +65,8 @@ Collector::Collector(const Options& options, UniqueFd epoll)
              .clock = ledger_.clock.kind()};
   roster_.emplace(ledger_, options.ring_bytes, epoll_.get());
   start_.set_dowse_version(DOWSE_VERSION);
-  start_.set_unix_time_ns(std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count());
+  start_.set_unix_time_ns(
+      std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count());
   start_.set_auto_interval(!options.interval);
   start_.set_interval(wire::IntervalBytes(config_.interval));
   start_.set_ring_bytes(options.ring_bytes);
@@ -71,7 +75,8 @@ Collector::Collector(const Options& options, UniqueFd epoll)
 
 Collector::~Collector() { Finish(proto::ENDING_DETACHED); }
 
-void Collector::Expect(pid_t pid, const std::vector<std::string>& command, wire::Obstacle obstacle) {
+void Collector::Expect(pid_t pid, const std::vector<std::string>& command,
+                       wire::Obstacle obstacle) {
   start_.mutable_command()->Assign(command.begin(), command.end());
   roster_->Expect(pid, command, obstacle);
 }
@@ -107,7 +112,8 @@ void Collector::Run() {
     if (is_finishing_) break;
     const bool is_drained = RunRound();
     const uint64_t now_ns = ledger_.books.now_ns();
-    if (now_ns - flushed_ns_ >= std::clamp(flushed_ns_, kFirstFlushNanoseconds, kFlushNanoseconds)) Flush();
+    if (now_ns - flushed_ns_ >= std::clamp(flushed_ns_, kFirstFlushNanoseconds, kFlushNanoseconds))
+      Flush();
     if (is_drained) waker_->Sleep(roster_->feeds());
   }
   if (!writer_->has_failed()) {
@@ -153,7 +159,9 @@ void Collector::Flush() {
   flushed_ns_ = ledger_.books.now_ns();
   proto::Update idle;
   idle.set_time_ns(update.time_ns());
-  if (update.ByteSizeLong() == idle.ByteSizeLong() && flushed_ns_ - written_ns_ < kIdleFlushNanoseconds) return;
+  if (update.ByteSizeLong() == idle.ByteSizeLong() &&
+      flushed_ns_ - written_ns_ < kIdleFlushNanoseconds)
+    return;
   written_ns_ = flushed_ns_;
   Write(capture::ChunkKind::kUpdate, update);
   namer_->Add(update, ledger_.binaries);

@@ -19,8 +19,12 @@ constexpr uint64_t kMostSkewMicroseconds = 100'000;
 
 Feed::Feed(Ledger& ledger, capture::ProcessId process, pid_t pid, std::unique_ptr<SharedView> view,
            UniqueFd executable)
-    : ledger_(ledger), pid_(pid), view_(std::move(view)), executable_(std::move(executable)),
-      account_{process}, rules_(view_->memory()) {}
+    : ledger_(ledger),
+      pid_(pid),
+      view_(std::move(view)),
+      executable_(std::move(executable)),
+      account_{process},
+      rules_(view_->memory()) {}
 
 Feed::~Feed() { header().closed = 1; }
 
@@ -39,13 +43,15 @@ bool Feed::Gather(uint64_t horizon, std::pmr::memory_resource& arena, UnwinderPo
     headers.clear();
     if (!batch.records.empty()) {
       const auto& first = *reinterpret_cast<const wire::RecordHeader*>(batch.records.data());
-      runs.push_back({this, &stream, batch.records.data(), batch.records.data() + batch.records.size(), OrderOf(first)});
+      runs.push_back({this, &stream, batch.records.data(),
+                      batch.records.data() + batch.records.size(), OrderOf(first)});
     }
     last_time_ = std::max(last_time_, batch.last_time);
     is_drained = is_drained && batch.next_time == 0;
     const Clock& clock = ledger_.clock;
-    if (batch.is_corrupt || (batch.next_time != 0 &&
-                             batch.next_time > clock.Ticks() + kMostSkewMicroseconds * clock.ticks_per_microsecond())) {
+    if (batch.is_corrupt ||
+        (batch.next_time != 0 &&
+         batch.next_time > clock.Ticks() + kMostSkewMicroseconds * clock.ticks_per_microsecond())) {
       NoteCorruption();
     }
   }
@@ -54,15 +60,16 @@ bool Feed::Gather(uint64_t horizon, std::pmr::memory_resource& arena, UnwinderPo
 
   if (!end_time_) return is_drained;
   if (!is_drained || *end_time_ > horizon) return false;
-  runs.push_back({this, nullptr, nullptr, nullptr, OrderOf(std::max(*end_time_, last_time_) + 1, true)});
+  runs.push_back(
+      {this, nullptr, nullptr, nullptr, OrderOf(std::max(*end_time_, last_time_) + 1, true)});
   return true;
 }
 
 bool Feed::FindNewRings() {
   wire::SharedMemory& memory = view_->memory();
   const uint32_t count = memory.header.rings_used.load(std::memory_order_acquire);
-  if (memory.header.magic != wire::kHeaderMagic || memory.header.closed != 0 || count < streams_.size() ||
-      !view_->Cover(count)) {
+  if (memory.header.magic != wire::kHeaderMagic || memory.header.closed != 0 ||
+      count < streams_.size() || !view_->Cover(count)) {
     return false;
   }
   while (streams_.size() < count) streams_.push_back({RingReader(memory.rings[streams_.size()])});
@@ -75,7 +82,8 @@ void Feed::ReadHeader() {
   Losses seen{shared.dropped_without_ring, shared.unreached_children,
               std::min<uint64_t>(shared.widest_interval, wire::kMaxIntervalBytes),
               losses_.sampled_since_ns, shared.gave_up};
-  if (seen.sampled_since_ns == 0) seen.sampled_since_ns = ledger_.clock.Nanoseconds(shared.first_sampled_time);
+  if (seen.sampled_since_ns == 0)
+    seen.sampled_since_ns = ledger_.clock.Nanoseconds(shared.first_sampled_time);
   for (const Stream& stream : streams_) seen.dropped_records += stream.reader.dropped();
   if (shared.magic == wire::kHeaderMagic) losses_ = seen;
 }
@@ -95,13 +103,15 @@ void Feed::Describe(proto::Process& facts) const {
     // Before the first sample, the interval that the agent chose is all there is to go by.
     const double mean = account_.interval_sum > 0 ? account_.interval_sum / account_.allocated_bytes
                                                   : static_cast<double>(losses_.widest_interval);
-    facts.set_mean_interval(wire::IntervalBytes(wire::IntervalOf(static_cast<uint64_t>(std::ceil(mean)))));
+    facts.set_mean_interval(
+        wire::IntervalBytes(wire::IntervalOf(static_cast<uint64_t>(std::ceil(mean)))));
   }
   if (is_corrupt_) {
     facts.set_interruption(proto::INTERRUPTION_CORRUPT);
   } else if (losses_.gave_up != wire::GaveUp::kNo) {
-    facts.set_interruption(losses_.gave_up == wire::GaveUp::kRingFull ? proto::INTERRUPTION_RING_FULL
-                                                                      : proto::INTERRUPTION_CLOCK_DENIED);
+    facts.set_interruption(losses_.gave_up == wire::GaveUp::kRingFull
+                               ? proto::INTERRUPTION_RING_FULL
+                               : proto::INTERRUPTION_CLOCK_DENIED);
   }
 }
 

@@ -56,9 +56,11 @@ bool Feed::Replay(Run& run, uint64_t limit) {
   }
 }
 
-[[gnu::always_inline]] inline bool Feed::FollowStack(Stream& stream, const wire::AllocationRecord& record) {
+[[gnu::always_inline]] inline bool Feed::FollowStack(Stream& stream,
+                                                     const wire::AllocationRecord& record) {
   std::vector<capture::StackId>& path = stream.path;
-  if (record.word_count == 0 && record.kept_frames + 1U == path.size() && stream.cell != capture::CellId{}) {
+  if (record.word_count == 0 && record.kept_frames + 1U == path.size() &&
+      stream.cell != capture::CellId{}) {
     return true;
   }
   if (record.kept_frames >= path.size() || stream.thread == capture::ThreadId{}) return false;
@@ -70,7 +72,8 @@ bool Feed::Replay(Run& run, uint64_t limit) {
     auto frame = static_cast<capture::FrameId>(*word);
     if (!tree.HasFrame(*word)) [[unlikely]] {
       if (*word < wire::kRawAddressFlag || ++word == end) return false;
-      frame = tree.FrameAt(ledger_.binaries.GeneratedCode(), uint64_t{word[-1] - wire::kRawAddressFlag} << 32U | *word);
+      frame = tree.FrameAt(ledger_.binaries.GeneratedCode(),
+                           uint64_t{word[-1] - wire::kRawAddressFlag} << 32U | *word);
     }
     if (path.size() == kDeepestPath) return false;
     path.push_back(tree.Extend(path.back(), frame));
@@ -112,7 +115,8 @@ bool Feed::ApplyRare(Stream& stream, const wire::RecordHeader& record) {
       }
       return true;
     }
-    default: return true;
+    default:
+      return true;
   }
 }
 

@@ -21,7 +21,8 @@ class RecentSymbolizers {
       entries_.splice(entries_.begin(), entries_, found);
     } else {
       if (entries_.size() == kMost) entries_.pop_back();
-      entries_.push_front({binary.get(), std::make_unique<symbols::Symbolizer>(binary, std::vector<std::string>{})});
+      entries_.push_front({binary.get(), std::make_unique<symbols::Symbolizer>(
+                                             binary, std::vector<std::string>{})});
     }
     return *entries_.front().symbolizer;
   }
@@ -63,10 +64,12 @@ void FrameNamer::NameAll() {
   capture::SymbolsBuilder builder;
   while (const auto work = queue_.Pop()) {
     for (const auto& [module, frames] : *work) {
-      const bool is_readable = frames.binary != nullptr && frames.binary->Unchanged() && !writer_.has_failed();
+      const bool is_readable =
+          frames.binary != nullptr && frames.binary->Unchanged() && !writer_.has_failed();
       symbols::Symbolizer* symbolizer = is_readable ? &symbolizers.For(frames.binary) : nullptr;
       for (const auto& [frame, address] : frames.addresses) {
-        builder.Add(frame, is_readable ? symbolizer->Describe(address) : std::vector<symbols::Location>{});
+        builder.Add(frame,
+                    is_readable ? symbolizer->Describe(address) : std::vector<symbols::Location>{});
         if (builder.full()) writer_.Write(builder.Take());
       }
       if (!builder.empty()) writer_.Write(builder.Take());

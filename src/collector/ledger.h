@@ -12,7 +12,8 @@
 namespace dowse::collector {
 
 struct Ledger {
-  Ledger(wire::ClockKind clock_kind, uint64_t seed) : clock(clock_kind), books(update, tree, seed) {}
+  Ledger(wire::ClockKind clock_kind, uint64_t seed)
+      : clock(clock_kind), books(update, tree, seed) {}
 
   Clock clock;
   capture::proto::Update update;  // All that is new since the last flush.

@@ -39,7 +39,8 @@ Result<Listener> Listener::Open(const wire::Config& config, int epoll) {
   listener.epoll_ = epoll;
   listener.secret_ = config.secret;
   const wire::SocketAddress name(config.socket_id);
-  if (bind(listener.socket_.get(), reinterpret_cast<const sockaddr*>(&name.address), name.length) != 0 ||
+  if (bind(listener.socket_.get(), reinterpret_cast<const sockaddr*>(&name.address), name.length) !=
+          0 ||
       listen(listener.socket_.get(), SOMAXCONN) != 0) {
     return SystemError("cannot open the collector's socket");
   }
@@ -65,7 +66,9 @@ void Listener::AcceptAll() {
     UniqueFd connection(accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     ucred peer{};
     socklen_t length = sizeof peer;
-    if (!connection.valid() || getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0) return;
+    if (!connection.valid() ||
+        getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0)
+      return;
     // Root's children may become any user; nobody else's can.
     if (geteuid() == 0 || peer.uid == 0 || peer.uid == geteuid()) {
       connections_.push_back({std::move(connection), peer.pid});
@@ -79,9 +82,13 @@ void Listener::AcceptAll() {
 bool Listener::Read(Connection& connection, std::vector<Arrival>& arrivals) {
   Arrival arrival{.pid = connection.pid};
   std::array<char, wire::kMaxCommandBytes> command;
-  std::array<iovec, 2> parts{{{&arrival.hello, sizeof arrival.hello}, {command.data(), command.size()}}};
+  std::array<iovec, 2> parts{
+      {{&arrival.hello, sizeof arrival.hello}, {command.data(), command.size()}}};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int) * wire::kMaxHelloDescriptors)> control{};
-  msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size(), .msg_control = control.data(), .msg_controllen = control.size()};
+  msghdr message{.msg_iov = parts.data(),
+                 .msg_iovlen = parts.size(),
+                 .msg_control = control.data(),
+                 .msg_controllen = control.size()};
   const ssize_t bytes = recvmsg(connection.socket.get(), &message, MSG_CMSG_CLOEXEC);
   if (bytes <= 0) return bytes == 0 || errno != EAGAIN;
   TakeDescriptors(message, arrival);

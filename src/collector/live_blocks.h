@@ -57,7 +57,9 @@ class LiveBlocks {
     static uint32_t KeyOf(uint32_t offset) { return offset; }
     static uint32_t KeyOf(const Block& block) { return block.offset; }
     size_t operator()(const auto& key) const { return KeyOf(key) * 0x9e3779b97f4a7c15U >> 32U; }
-    bool operator()(const auto& left, const auto& right) const { return KeyOf(left) == KeyOf(right); }
+    bool operator()(const auto& left, const auto& right) const {
+      return KeyOf(left) == KeyOf(right);
+    }
   };
   using Region = absl::flat_hash_set<Block, ByOffset, ByOffset>;
 

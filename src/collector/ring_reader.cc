@@ -18,11 +18,13 @@ bool IsWellFormedModule(const wire::RecordHeader& header) {
   if (header.operand() < sizeof(wire::ModuleRecord)) return false;
   const auto& record = reinterpret_cast<const wire::ModuleRecord&>(header);
   return header.operand() == wire::PaddedLength(sizeof record + record.path_bytes) &&
-         record.path_bytes <= wire::kMaxPathBytes && record.build_id_bytes <= record.build_id.size();
+         record.path_bytes <= wire::kMaxPathBytes &&
+         record.build_id_bytes <= record.build_id.size();
 }
 
 // Zero if the record makes no sense, or does not fit in `available` bytes.
-[[gnu::always_inline]] inline size_t CheckedLength(const wire::RecordHeader& record, size_t available) {
+[[gnu::always_inline]] inline size_t CheckedLength(const wire::RecordHeader& record,
+                                                   size_t available) {
   const RecordKind kind = record.kind();
   if (kind == RecordKind::kFree) return sizeof record;
   if (kind < RecordKind::kAllocation) return 0;
@@ -32,14 +34,20 @@ bool IsWellFormedModule(const wire::RecordHeader& header) {
   switch (kind) {
     case RecordKind::kAllocation:
     case RecordKind::kFreeBeforeRealloc:
-    case RecordKind::kReallocFailed: return length;
+    case RecordKind::kReallocFailed:
+      return length;
     case RecordKind::kStackCopy:
-      return length % 8 == 0 && length - sizeof(wire::StackCopyRecord) <= wire::kMaxStackCopyBytes ? length : 0;
+      return length % 8 == 0 && length - sizeof(wire::StackCopyRecord) <= wire::kMaxStackCopyBytes
+                 ? length
+                 : 0;
     case RecordKind::kThreadStart:
-    case RecordKind::kThreadName: return length == sizeof(wire::ThreadRecord) ? length : 0;
+    case RecordKind::kThreadName:
+      return length == sizeof(wire::ThreadRecord) ? length : 0;
     case RecordKind::kModuleLoad:
-    case RecordKind::kModuleUnload: return IsWellFormedModule(record) ? length : 0;
-    default: return 0;
+    case RecordKind::kModuleUnload:
+      return IsWellFormedModule(record) ? length : 0;
+    default:
+      return 0;
   }
 }
 
@@ -60,7 +68,8 @@ size_t CheckRecords(std::span<std::byte> copy, uint64_t horizon, Batch& batch,
       batch.next_time = record->time;
       break;
     }
-    if (record->kind() == RecordKind::kStackCopy || record->kind() >= RecordKind::kModuleLoad) [[unlikely]] {
+    if (record->kind() == RecordKind::kStackCopy || record->kind() >= RecordKind::kModuleLoad)
+        [[unlikely]] {
       slow_records.push_back(record);
     }
     last_time = std::max(last_time, record->time);

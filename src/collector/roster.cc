@@ -31,7 +31,8 @@ ProcessId Lookup(const Map& map, Key key) {
 bool WasOnlyPresumedUnseen(const proto::Process& facts, const Arrival& arrival) {
   return arrival.hello.greeting == Greeting::kNewImage &&
          (facts.obstacle() == proto::OBSTACLE_NO_AGENT ||
-          (facts.obstacle() == proto::OBSTACLE_SETUID && std::ranges::equal(facts.command(), arrival.command)));
+          (facts.obstacle() == proto::OBSTACLE_SETUID &&
+           std::ranges::equal(facts.command(), arrival.command)));
 }
 
 }  // namespace
@@ -63,7 +64,8 @@ void Roster::Admit(Arrival arrival) {
 // The image that the same process ran before.
 ProcessId Roster::Predecessor(const Arrival& arrival) const {
   const auto member = members_.find(Lookup(latest_by_pid_, arrival.pid));
-  if (member == members_.end() || member->second.is_ending || arrival.hello.greeting == Greeting::kForked ||
+  if (member == members_.end() || member->second.is_ending ||
+      arrival.hello.greeting == Greeting::kForked ||
       !process::MayBeSameProcess(member->second.pidfd.get(), arrival.pidfd.get())) {
     return {};
   }
@@ -72,7 +74,8 @@ ProcessId Roster::Predecessor(const Arrival& arrival) const {
 
 void Roster::Enter(Arrival arrival) {
   ProcessId parent = Predecessor(arrival);
-  if (parent != ProcessId{} && WasOnlyPresumedUnseen(facts_[parent], arrival)) return Fill(parent, std::move(arrival));
+  if (parent != ProcessId{} && WasOnlyPresumedUnseen(facts_[parent], arrival))
+    return Fill(parent, std::move(arrival));
   if (parent != ProcessId{}) {
     facts_[parent].set_ending(proto::ENDING_EXEC);
     End(parent, std::min(arrival.hello.time, ledger_.clock.Ticks()));
@@ -81,7 +84,8 @@ void Roster::Enter(Arrival arrival) {
   if (parent == ProcessId{}) parent = Lookup(latest_by_pid_, arrival.hello.parent_pid);
   if (facts_.size() > kMaxProcesses) {
     ++refused_;
-    if (const auto view = SharedView::Map(arrival.memory.get(), ring_bytes_)) view->memory().header.closed = 1;
+    if (const auto view = SharedView::Map(arrival.memory.get(), ring_bytes_))
+      view->memory().header.closed = 1;
     return;
   }
   const ProcessId process = facts_.Add({});
@@ -89,7 +93,8 @@ void Roster::Enter(Arrival arrival) {
   facts.set_id(IndexOf(process));
   facts.set_parent(IndexOf(parent));
   facts.set_pid(arrival.pid);
-  facts.set_start_ns(ledger_.clock.Nanoseconds(std::min(arrival.hello.time, ledger_.clock.Ticks())));
+  facts.set_start_ns(
+      ledger_.clock.Nanoseconds(std::min(arrival.hello.time, ledger_.clock.Ticks())));
   latest_by_pid_[arrival.pid] = process;
   Member& member = members_[process];
   member.pidfd = std::move(arrival.pidfd);
@@ -109,7 +114,8 @@ void Roster::Fill(ProcessId process, Arrival arrival) {
   auto view = SharedView::Map(arrival.memory.get(), ring_bytes_);
   if (view == nullptr) {
     if (hello.obstacle != wire::Obstacle::kNone) return;
-    facts.set_obstacle(hello.key != 0 ? proto::OBSTACLE_NO_SHARED_MEMORY : proto::OBSTACLE_NO_AGENT);
+    facts.set_obstacle(hello.key != 0 ? proto::OBSTACLE_NO_SHARED_MEMORY
+                                      : proto::OBSTACLE_NO_AGENT);
     return;
   }
   const elf::Runtime runtime = ledger_.binaries.RuntimeOf(arrival.executable.get());
@@ -118,8 +124,8 @@ void Roster::Fill(ProcessId process, Arrival arrival) {
     facts.set_obstacle(proto::OBSTACLE_BUILT_IN_ALLOCATOR);
   }
   by_key_[hello.key] = process;
-  members_[process].feed =
-      std::make_unique<Feed>(ledger_, process, arrival.pid, std::move(view), std::move(arrival.executable));
+  members_[process].feed = std::make_unique<Feed>(ledger_, process, arrival.pid, std::move(view),
+                                                  std::move(arrival.executable));
 }
 
 bool Roster::ConfirmExec(pid_t pid) {
@@ -131,7 +137,8 @@ bool Roster::ConfirmExec(pid_t pid) {
 void Roster::ConfirmExecs(bool all) {
   std::vector<pid_t> confirmed;
   for (const auto& [pid, arrival] : announced_execs_) {
-    if (all || ledger_.books.now_ns() > ledger_.clock.Nanoseconds(arrival.hello.time) + kExecNanoseconds) {
+    if (all ||
+        ledger_.books.now_ns() > ledger_.clock.Nanoseconds(arrival.hello.time) + kExecNanoseconds) {
       confirmed.push_back(pid);
     }
   }
@@ -143,8 +150,11 @@ void Roster::NoteExit(ProcessId process) {
   const auto found = members_.find(process);
   if (found == members_.end() || found->second.is_ending) return;
   const Member& member = found->second;
-  const Feed* feed = member.feed != nullptr && !member.feed->is_corrupt() ? member.feed.get() : nullptr;
-  const uint64_t exit_time = feed != nullptr && feed->header().magic == wire::kHeaderMagic ? feed->header().exit_time.load() : 0;
+  const Feed* feed =
+      member.feed != nullptr && !member.feed->is_corrupt() ? member.feed.get() : nullptr;
+  const uint64_t exit_time = feed != nullptr && feed->header().magic == wire::kHeaderMagic
+                                 ? feed->header().exit_time.load()
+                                 : 0;
   if (const auto status = process::WaitStatusOf(member.pidfd.get(), facts_[process].pid())) {
     SetEnding(process, *status);
   } else if (exit_time != 0) {
@@ -162,7 +172,8 @@ void Roster::NoteReaped(pid_t pid, int wait_status) {
   if (process == ProcessId{}) return;
   // An ending that is already known may belong to an earlier process with this pid.
   const proto::Ending known = facts_[process].ending();
-  if (known == proto::ENDING_RUNNING || known == proto::ENDING_UNKNOWN) SetEnding(process, wait_status);
+  if (known == proto::ENDING_RUNNING || known == proto::ENDING_UNKNOWN)
+    SetEnding(process, wait_status);
 }
 
 void Roster::SetEnding(ProcessId process, int wait_status) {
@@ -210,7 +221,8 @@ void Roster::Flush() {
   }
   std::ranges::sort(changed_);
   changed_.erase(std::ranges::unique(changed_).begin(), changed_.end());
-  for (const ProcessId process : std::exchange(changed_, {})) *ledger_.update.add_processes() = facts_[process];
+  for (const ProcessId process : std::exchange(changed_, {}))
+    *ledger_.update.add_processes() = facts_[process];
 }
 
 std::vector<Feed*> Roster::feeds() const {

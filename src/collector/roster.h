@@ -22,7 +22,8 @@ inline constexpr size_t kMaxProcesses = 1'000'000;
 class Roster {
  public:
   // Each process's pidfd is added to `epoll`, with its id as the data.
-  Roster(Ledger& ledger, uint32_t ring_bytes, int epoll) : ledger_(ledger), ring_bytes_(ring_bytes), epoll_(epoll) {}
+  Roster(Ledger& ledger, uint32_t ring_bytes, int epoll)
+      : ledger_(ledger), ring_bytes_(ring_bytes), epoll_(epoll) {}
 
   // The command that the launcher is about to start. It counts as unseen until its agent greets us.
   void Expect(pid_t pid, std::vector<std::string> command, wire::Obstacle obstacle);

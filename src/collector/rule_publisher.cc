@@ -49,32 +49,38 @@ WalkRule ReduceOrdinary(const FrameRule& rule) {
     const auto offset = LoadFromFp(rule.cfa_expression);
     const auto words = offset ? InWords(Negated(*offset), WalkRule::kMaxCfaWords) : std::nullopt;
     if (!words || fp == nullptr || LoadFromFp(fp->expression) != 0) return kNeedsCopy;
-    return {.step = Step::kRealigned, .saved_fp_words = 2, .cfa_words = *words};
+    return WalkRule{.step = Step::kRealigned, .saved_fp_words = 2, .cfa_words = *words};
   }
   const auto cfa_words = InWords(rule.cfa_offset, WalkRule::kMaxCfaWords);
   const auto fp_words = fp != nullptr ? InWords(Negated(fp->offset), WalkRule::kMaxFpWords) : 0;
-  if ((rule.cfa_register != unwind::kSp && rule.cfa_register != unwind::kFp) || !cfa_words || !fp_words ||
-      (fp != nullptr && *fp_words == 0)) {
+  if ((rule.cfa_register != unwind::kSp && rule.cfa_register != unwind::kFp) || !cfa_words ||
+      !fp_words || (fp != nullptr && *fp_words == 0)) {
     return kNeedsCopy;
   }
-  return {.step = rule.cfa_register == unwind::kSp ? Step::kFromSp : Step::kFromFp,
+  return WalkRule{
+          .step = rule.cfa_register == unwind::kSp ? Step::kFromSp : Step::kFromFp,
           .saved_fp_words = *fp_words,
           .cfa_words = *cfa_words};
 }
 
 WalkRule Reduce(const FrameRule& rule) {
   switch (rule.kind) {
-    case FrameRule::Kind::kNoInformation: return {.step = Step::kGuessFp, .saved_fp_words = 2, .cfa_words = 2};
-    case FrameRule::Kind::kOrdinary: return ReduceOrdinary(rule);
-    case FrameRule::Kind::kSignal: return {.step = Step::kSignal};
-    default: return {.step = Step::kRoot};
+    case FrameRule::Kind::kNoInformation:
+      return WalkRule{.step = Step::kGuessFp, .saved_fp_words = 2, .cfa_words = 2};
+    case FrameRule::Kind::kOrdinary:
+      return ReduceOrdinary(rule);
+    case FrameRule::Kind::kSignal:
+      return WalkRule{.step = Step::kSignal};
+    default:
+      return WalkRule{.step = Step::kRoot};
   }
 }
 
 }  // namespace
 
 WalkRule ReduceForAgent(const FrameRule* rule, capture::FrameId frame) {
-  WalkRule reduced = rule != nullptr ? Reduce(*rule) : WalkRule{.step = Step::kNeedsCopy};
+  WalkRule reduced =
+      rule != nullptr ? Reduce(*rule) : WalkRule{.step = Step::kNeedsCopy};
   reduced.frame = IndexOf(frame);
   return reduced;
 }

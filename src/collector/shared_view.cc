@@ -16,7 +16,8 @@ std::unique_ptr<SharedView> SharedView::Map(int fd, uint32_t ring_bytes) {
       std::cmp_less(status.st_size, wire::RingOffset(wire::kMaxRings, ring_bytes))) {
     return nullptr;
   }
-  void* start = mmap(nullptr, wire::RingOffset(1, ring_bytes), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  void* start =
+      mmap(nullptr, wire::RingOffset(1, ring_bytes), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   if (start == MAP_FAILED) return nullptr;
   auto* memory = static_cast<wire::SharedMemory*>(start);
   return std::make_unique<SharedView>(memory, reinterpret_cast<std::byte*>(memory + 1), ring_bytes);

@@ -14,7 +14,8 @@ StackTree::StackTree(proto::Update& update) : update_(update) {
 }
 
 capture::FrameId StackTree::FrameAt(capture::ModuleId module, uint64_t address) {
-  if (const auto found = frames_.find({module, address}); found != frames_.end()) return found->second;
+  if (const auto found = frames_.find({module, address}); found != frames_.end())
+    return found->second;
   if (frames_.size() == kMaxDistinctFrames) return FrameOf(proto::CUT_TOO_MANY_STACKS);
   update_.add_frame_modules(IndexOf(module));
   update_.add_frame_addresses(address);
@@ -23,7 +24,8 @@ capture::FrameId StackTree::FrameAt(capture::ModuleId module, uint64_t address) 
 }
 
 capture::StackId StackTree::Add(capture::StackId caller, capture::FrameId frame) {
-  const bool is_overflow = caller == capture::StackId{} && frame == FrameOf(proto::CUT_TOO_MANY_STACKS);
+  const bool is_overflow =
+      caller == capture::StackId{} && frame == FrameOf(proto::CUT_TOO_MANY_STACKS);
   if (stacks_.size() >= kMaxDistinctStacks && !is_overflow) return Overflow();
   const auto stack = static_cast<capture::StackId>(stacks_.size() + 1);
   update_.add_stack_steps(IndexOf(stack) - IndexOf(caller));

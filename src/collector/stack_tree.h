@@ -20,7 +20,9 @@ class StackTree {
   explicit StackTree(capture::proto::Update& update);
 
   // The first frames are the cuts, so a wire::Marker is its own frame's id.
-  static capture::FrameId FrameOf(capture::proto::Cut cut) { return static_cast<capture::FrameId>(cut); }
+  static capture::FrameId FrameOf(capture::proto::Cut cut) {
+    return static_cast<capture::FrameId>(cut);
+  }
   capture::FrameId FrameAt(capture::ModuleId module, uint64_t address);
   bool HasFrame(uint32_t index) const { return index <= frames_.size(); }
 

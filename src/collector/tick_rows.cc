@@ -36,11 +36,13 @@ void Histograms::Write(capture::proto::Tick& tick, std::minstd_rand& random) con
     tick.add_bucket_blocks(static_cast<int64_t>(std::floor(std::min(blocks, 1e18) + fraction)));
   };
   for (const Bucket& slot : few_) write(slot.index, slot.blocks);
-  for (uint32_t bucket = 0; all_ != nullptr && bucket < all_->size(); ++bucket) write(bucket, (*all_)[bucket]);
+  for (uint32_t bucket = 0; all_ != nullptr && bucket < all_->size(); ++bucket)
+    write(bucket, (*all_)[bucket]);
   tick.add_bucket_counts(tick.buckets_size() - first);
 }
 
-void WriteRows(const std::vector<TickRow>& rows, std::minstd_rand& random, capture::proto::Tick& tick) {
+void WriteRows(const std::vector<TickRow>& rows, std::minstd_rand& random,
+               capture::proto::Tick& tick) {
   std::vector<std::pair<capture::CellId, const TickRow*>> ordered;
   ordered.reserve(rows.size());
   for (const TickRow& row : rows) ordered.emplace_back(row.cell, &row);

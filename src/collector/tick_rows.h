@@ -43,6 +43,7 @@ struct TickRow {
   Histograms histograms;
 };
 
-void WriteRows(const std::vector<TickRow>& rows, std::minstd_rand& random, capture::proto::Tick& tick);
+void WriteRows(const std::vector<TickRow>& rows, std::minstd_rand& random,
+               capture::proto::Tick& tick);
 
 }  // namespace dowse::collector

@@ -15,7 +15,8 @@ void Unwind(UnwindJob& job) {
       record.registers[unwind::kSp],
       {reinterpret_cast<const std::byte*>(&record + 1), record.header.operand() - sizeof record}};
   job.frames.clear();
-  job.ending = unwind::Unwind({record.registers, record.known_registers}, stack, *job.mappings, job.frames);
+  job.ending =
+      unwind::Unwind({record.registers, record.known_registers}, stack, *job.mappings, job.frames);
 }
 
 size_t UsableCpus() {

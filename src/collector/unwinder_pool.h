@@ -39,7 +39,8 @@ class UnwinderPool {
 
   // A helper that wakes late finds nothing left, and nobody waits for it.
   struct Work {
-    explicit Work(std::span<UnwindJob> all) : jobs(all), unfinished(static_cast<ptrdiff_t>(all.size())) {}
+    explicit Work(std::span<UnwindJob> all)
+        : jobs(all), unfinished(static_cast<ptrdiff_t>(all.size())) {}
     void Help();
 
     std::span<UnwindJob> jobs;

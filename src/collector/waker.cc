@@ -20,10 +20,14 @@ constexpr long kPollNanoseconds = 1'000'000;  // When some agent cannot be heard
 constexpr long kSecond = 1'000'000'000;
 
 // False if it has rung meanwhile.
-bool FallAsleep(std::atomic<Doorbell>& doorbell) { return doorbell.exchange(Doorbell::kAsleep) != Doorbell::kRung; }
+bool FallAsleep(std::atomic<Doorbell>& doorbell) {
+  return doorbell.exchange(Doorbell::kAsleep) != Doorbell::kRung;
+}
 
 futex_waitv WaitOn(std::atomic<Doorbell>& doorbell) {
-  return {.val = static_cast<uint32_t>(Doorbell::kAsleep), .uaddr = reinterpret_cast<uintptr_t>(&doorbell), .flags = FUTEX_32};
+  return {.val = static_cast<uint32_t>(Doorbell::kAsleep),
+          .uaddr = reinterpret_cast<uintptr_t>(&doorbell),
+          .flags = FUTEX_32};
 }
 
 }  // namespace
@@ -63,8 +67,10 @@ void Waker::Sleep(std::span<Feed* const> feeds) {
   }
   timespec deadline{};
   clock_gettime(CLOCK_MONOTONIC, &deadline);
-  deadline = {deadline.tv_sec + (deadline.tv_nsec + nanoseconds) / kSecond, (deadline.tv_nsec + nanoseconds) % kSecond};
-  const long result = wire::SystemCall(SYS_futex_waitv, waits.data(), waits.size(), 0, &deadline, CLOCK_MONOTONIC);
+  deadline = {deadline.tv_sec + (deadline.tv_nsec + nanoseconds) / kSecond,
+              (deadline.tv_nsec + nanoseconds) % kSecond};
+  const long result =
+      wire::SystemCall(SYS_futex_waitv, waits.data(), waits.size(), 0, &deadline, CLOCK_MONOTONIC);
   if (result >= 0 || result == -EAGAIN || result == -ETIMEDOUT) return;
   // Before Linux 5.16, or where a container forbids the call.
   const timespec timeout{0, kPollNanoseconds};
@@ -72,7 +78,8 @@ void Waker::Sleep(std::span<Feed* const> feeds) {
 }
 
 void Waker::Nudge() {
-  if (doorbell_.exchange(Doorbell::kRung) == Doorbell::kAsleep) wire::SystemCall(SYS_futex, &doorbell_, FUTEX_WAKE, 1);
+  if (doorbell_.exchange(Doorbell::kRung) == Doorbell::kAsleep)
+    wire::SystemCall(SYS_futex, &doorbell_, FUTEX_WAKE, 1);
 }
 
 }  // namespace dowse::collector

@@ -1,4 +1,5 @@
-// Lets the bookkeeper sleep until an agent rings, a descriptor is ready or another thread nudges it.
+// Lets the bookkeeper sleep until an agent rings, a descriptor is ready or another thread nudges
+// it.
 #pragma once
 
 #include <atomic>

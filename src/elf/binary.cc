@@ -40,7 +40,8 @@ ElfHandle Binary::OpenHandle() const {
 bool Binary::Unchanged() const {
   struct stat now {};
   return fstat(fd(), &now) == 0 && now.st_size == status_.st_size &&
-         now.st_mtim.tv_sec == status_.st_mtim.tv_sec && now.st_mtim.tv_nsec == status_.st_mtim.tv_nsec;
+         now.st_mtim.tv_sec == status_.st_mtim.tv_sec &&
+         now.st_mtim.tv_nsec == status_.st_mtim.tv_nsec;
 }
 
 std::string FileIdentity(int fd) {

@@ -10,9 +10,9 @@
 namespace dowse::elf {
 namespace {
 
-constexpr auto kAllocatorSymbols = std::to_array<std::string_view>(
-    {"je_malloc", "je_mallocx", "_rjem_malloc", "_rjem_mallocx", "mi_malloc", "mi_malloc_aligned",
-     "tc_malloc"});
+constexpr auto kAllocatorSymbols =
+    std::to_array<std::string_view>({"je_malloc", "je_mallocx", "_rjem_malloc", "_rjem_mallocx",
+                                     "mi_malloc", "mi_malloc_aligned", "tc_malloc"});
 
 bool DefinesAllocator(Elf* elf, const GElf_Shdr& header, Elf_Data* symbols) {
   bool found = false;

@@ -33,13 +33,15 @@ bool ReadMemory(pid_t pid, uint64_t address, void* into, size_t bytes) {
 }  // namespace
 
 std::optional<MappedFile> FileMappedAt(pid_t pid, uint64_t address) {
-  const std::vector<std::string> lines = absl::StrSplit(ReadFile(fmt::format("/proc/{}/maps", pid)), '\n');
+  const std::vector<std::string> lines =
+      absl::StrSplit(ReadFile(fmt::format("/proc/{}/maps", pid)), '\n');
   for (const std::string& line : lines) {
     char* rest = nullptr;
     const uint64_t start = std::strtoull(line.c_str(), &rest, 16);
     const uint64_t end = *rest == '-' ? std::strtoull(rest + 1, nullptr, 16) : 0;
     if (address < start || address >= end || line.find('/') == std::string::npos) continue;
-    MappedFile file{line.substr(line.find('/')), fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, start, end)};
+    MappedFile file{line.substr(line.find('/')),
+                    fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, start, end)};
     file.deleted = StripDeletedMark(file.path);
     return file;
   }
@@ -55,18 +57,22 @@ std::string PathOf(int fd) {
 
 UniqueFd CopyLoadedImage(pid_t pid, uint64_t start, uint64_t bias) {
   Elf64_Ehdr header;
-  if (!ReadMemory(pid, start, &header, sizeof header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) {
+  if (!ReadMemory(pid, start, &header, sizeof header) ||
+      std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) {
     return {};
   }
   std::vector<Elf64_Phdr> segments(header.e_phnum);
-  if (!ReadMemory(pid, start + header.e_phoff, segments.data(), segments.size() * sizeof(Elf64_Phdr))) return {};
+  if (!ReadMemory(pid, start + header.e_phoff, segments.data(),
+                  segments.size() * sizeof(Elf64_Phdr)))
+    return {};
 
   std::string image(sizeof header, '\0');
   for (const Elf64_Phdr& segment : segments) {
     if (segment.p_type != PT_LOAD) continue;
     if (segment.p_offset > kLargestImage || segment.p_filesz > kLargestImage) return {};
     image.resize(std::max(image.size(), segment.p_offset + segment.p_filesz));
-    if (!ReadMemory(pid, bias + segment.p_vaddr, &image[segment.p_offset], segment.p_filesz)) return {};
+    if (!ReadMemory(pid, bias + segment.p_vaddr, &image[segment.p_offset], segment.p_filesz))
+      return {};
   }
   header.e_shoff = header.e_shnum = header.e_shstrndx = 0;  // Sections are not loaded.
   std::memcpy(image.data(), &header, sizeof header);

@@ -35,7 +35,8 @@ std::optional<int> StatusOfZombie(int pidfd, pid_t pid) {
       absl::StrSplit(text.substr(text.rfind(')') + 1), ' ', absl::SkipEmpty());
   // If it has been reaped meanwhile, the text may be about another process.
   if (fields.size() <= kExitCodeAfterName || PidOf(pidfd) != pid) return {};
-  const auto status = static_cast<int>(std::strtol(fields[kExitCodeAfterName].c_str(), nullptr, 10));
+  const auto status =
+      static_cast<int>(std::strtol(fields[kExitCodeAfterName].c_str(), nullptr, 10));
   // Zero is also what a reader without permission is shown.
   if (status == 0 && geteuid() != 0) return {};
   return status;
@@ -43,7 +44,9 @@ std::optional<int> StatusOfZombie(int pidfd, pid_t pid) {
 
 }  // namespace
 
-UniqueFd OpenPidfd(pid_t pid) { return UniqueFd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))); }
+UniqueFd OpenPidfd(pid_t pid) {
+  return UniqueFd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+}
 
 std::optional<pid_t> PidOf(int pidfd) {
   const std::string text = ReadFile(fmt::format("/proc/self/fdinfo/{}", pidfd));

@@ -74,8 +74,8 @@ void CompileUnit::Index(Dwarf_Die parent, uint32_t scope, int depth) {
       continue;
     } else if (tag == DW_TAG_namespace) {
       unnamed = "(anonymous namespace)";
-    } else if (tag != DW_TAG_class_type && tag != DW_TAG_structure_type && tag != DW_TAG_union_type &&
-               tag != DW_TAG_module) {
+    } else if (tag != DW_TAG_class_type && tag != DW_TAG_structure_type &&
+               tag != DW_TAG_union_type && tag != DW_TAG_module) {
       continue;
     }
     if (dwarf_haschildren(&die) > 0) {
@@ -116,7 +116,8 @@ std::string CompileUnit::FullPath(const char* file) {
 Location CompileUnit::CallSiteOf(Dwarf_Die inlined) {
   Dwarf_Files* files = nullptr;
   if (dwarf_getsrcfiles(&unit_, &files, nullptr) != 0) return {};
-  const char* file = dwarf_filesrc(files, NumberOf(inlined, DW_AT_call_file, SIZE_MAX), nullptr, nullptr);
+  const char* file =
+      dwarf_filesrc(files, NumberOf(inlined, DW_AT_call_file, SIZE_MAX), nullptr, nullptr);
   return {"", FullPath(file), static_cast<uint32_t>(NumberOf(inlined, DW_AT_call_line, 0))};
 }
 

@@ -34,12 +34,13 @@ bool RunDemanglers(const char* symbol, Output& output) {
   if (setjmp(output.when_full) != 0) return true;
   if (rust_demangle_callback(symbol, 0, Collect, &output) != 0) return true;
   output.length = 0;
-  return cplus_demangle_v3_callback(symbol, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, Collect, &output) != 0;
+  return cplus_demangle_v3_callback(symbol, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, Collect, &output) !=
+         0;
 }
 
 std::string_view WithoutSuffix(std::string_view symbol) {
-  for (const std::string_view suffix :
-       {"@", ".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".localalias", ".__uniq."}) {
+  for (const std::string_view suffix : {"@", ".cold", ".part.", ".isra.", ".constprop.",
+                                        ".lto_priv.", ".llvm.", ".localalias", ".__uniq."}) {
     symbol = symbol.substr(0, symbol.find(suffix, 1));
   }
   return symbol;

@@ -32,7 +32,8 @@ std::unique_ptr<CompileUnit> OpenUnit(Dwarf_CU* handle) {
   Dwarf_Die split{};
   uint8_t type = 0;
   dwarf_cu_info(handle, nullptr, &type, &unit, &split, nullptr, nullptr, nullptr);
-  return std::make_unique<CompileUnit>(unit, type == DW_UT_skeleton && split.addr != nullptr ? split : unit);
+  return std::make_unique<CompileUnit>(
+      unit, type == DW_UT_skeleton && split.addr != nullptr ? split : unit);
 }
 
 }  // namespace
@@ -40,7 +41,8 @@ std::unique_ptr<CompileUnit> OpenUnit(Dwarf_CU* handle) {
 DebugSearch::DebugSearch(const std::vector<std::string>& extra_directories)
     : path_(SearchPath(extra_directories)),
       path_pointer_(path_.data()),
-      callbacks_{dwfl_build_id_find_elf, dwfl_standard_find_debuginfo, dwfl_offline_section_address, &path_pointer_},
+      callbacks_{dwfl_build_id_find_elf, dwfl_standard_find_debuginfo, dwfl_offline_section_address,
+                 &path_pointer_},
       session_(dwfl_begin(&callbacks_), dwfl_end) {}
 
 Symbolizer::Symbolizer(std::shared_ptr<const elf::Binary> binary,
@@ -49,7 +51,8 @@ Symbolizer::Symbolizer(std::shared_ptr<const elf::Binary> binary,
   if (!binary_->Unchanged()) return;
   UniqueFd fd(fcntl(binary_->fd(), F_DUPFD_CLOEXEC, 0));
   const char* path = binary_->path().c_str();
-  Dwfl_Module* module = dwfl_report_elf(search_.session(), path, path, fd.get(), 0, /*add_p_vaddr=*/true);
+  Dwfl_Module* module =
+      dwfl_report_elf(search_.session(), path, path, fd.get(), 0, /*add_p_vaddr=*/true);
   dwfl_report_end(search_.session(), nullptr, nullptr);
   if (module == nullptr) return;
   fd.release();
@@ -62,7 +65,8 @@ void Symbolizer::IndexSymbols(Dwfl_Module* module) {
   for (int i = 1; i < count; ++i) {
     GElf_Sym symbol;
     GElf_Addr address = 0;
-    const char* name = dwfl_module_getsym_info(module, i, &symbol, &address, nullptr, nullptr, nullptr);
+    const char* name =
+        dwfl_module_getsym_info(module, i, &symbol, &address, nullptr, nullptr, nullptr);
     if (name == nullptr || *name == '\0' || symbol.st_shndx == SHN_UNDEF) continue;
     const unsigned type = GELF_ST_TYPE(symbol.st_info);
     if (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) {
@@ -77,7 +81,8 @@ void Symbolizer::IndexUnits(Dwfl_Module* module) {
   Dwarf* dwarf = dwfl_module_getdwarf(module, &dwarf_bias_);
   Dwarf_CU* handle = nullptr;
   Dwarf_Die die;
-  while (dwarf != nullptr && dwarf_get_units(dwarf, handle, &handle, nullptr, nullptr, &die, nullptr) == 0) {
+  while (dwarf != nullptr &&
+         dwarf_get_units(dwarf, handle, &handle, nullptr, nullptr, &die, nullptr) == 0) {
     Unit& unit = units_.emplace_back(Unit{handle, nullptr});
     ForEachRange(die, [&](uint64_t start, uint64_t end) { unit_ranges_.Add(start, end, &unit); });
   }

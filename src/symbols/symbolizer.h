@@ -34,7 +34,8 @@ class DebugSearch {
 
 class Symbolizer {
  public:
-  Symbolizer(std::shared_ptr<const elf::Binary> binary, const std::vector<std::string>& debug_directories);
+  Symbolizer(std::shared_ptr<const elf::Binary> binary,
+             const std::vector<std::string>& debug_directories);
 
   // `address` is as in the file. Innermost first; empty if nothing is known.
   std::vector<Location> Describe(uint64_t address);

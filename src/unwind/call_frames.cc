@@ -67,7 +67,8 @@ FrameRule Reduce(Dwarf_CFI* table, uint64_t address) {
   for (unsigned number = 0; number < kRegisterCount; ++number) {
     if (number == kSp) continue;
     std::array<Dwarf_Op, 3> scratch{};
-    if (dwarf_frame_register(frame, static_cast<int>(number), scratch.data(), &operations, &count) != 0) {
+    if (dwarf_frame_register(frame, static_cast<int>(number), scratch.data(), &operations,
+                             &count) != 0) {
       return {};
     }
     if (count != 0) {

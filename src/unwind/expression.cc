@@ -13,16 +13,26 @@ Value Offset(Value base, uint64_t offset) { return base ? Value(*base + offset) 
 
 Value Combine(uint8_t code, uint64_t left, uint64_t right) {
   switch (code) {
-    case DW_OP_plus: return left + right;
-    case DW_OP_minus: return left - right;
-    case DW_OP_mul: return left * right;
-    case DW_OP_and: return left & right;
-    case DW_OP_or: return left | right;
-    case DW_OP_shl: return right < 64 ? left << right : 0;
-    case DW_OP_shr: return right < 64 ? left >> right : 0;
-    case DW_OP_ge: return static_cast<int64_t>(left) >= static_cast<int64_t>(right);
-    case DW_OP_lt: return static_cast<int64_t>(left) < static_cast<int64_t>(right);
-    default: return std::nullopt;
+    case DW_OP_plus:
+      return left + right;
+    case DW_OP_minus:
+      return left - right;
+    case DW_OP_mul:
+      return left * right;
+    case DW_OP_and:
+      return left & right;
+    case DW_OP_or:
+      return left | right;
+    case DW_OP_shl:
+      return right < 64 ? left << right : 0;
+    case DW_OP_shr:
+      return right < 64 ? left >> right : 0;
+    case DW_OP_ge:
+      return static_cast<int64_t>(left) >= static_cast<int64_t>(right);
+    case DW_OP_lt:
+      return static_cast<int64_t>(left) < static_cast<int64_t>(right);
+    default:
+      return std::nullopt;
   }
 }
 

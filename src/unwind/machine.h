@@ -33,7 +33,8 @@ struct StackCopy {
 
   std::optional<uint64_t> Read(uint64_t address) const {
     uint64_t value = 0;
-    if (bytes.size() < sizeof value || address - start > bytes.size() - sizeof value) return std::nullopt;
+    if (bytes.size() < sizeof value || address - start > bytes.size() - sizeof value)
+      return std::nullopt;
     std::memcpy(&value, &bytes[address - start], sizeof value);
     return value;
   }

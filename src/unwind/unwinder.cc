@@ -17,7 +17,8 @@ bool StepByFramePointer(Registers& registers, const StackCopy& stack) {
   const uint64_t fp = registers.Get(kFp).value_or(0);
   const auto caller_fp = stack.Read(fp);
   const auto caller_pc = stack.Read(fp + 8);
-  if (fp % 8 != 0 || fp < registers.values[kSp] || !caller_fp || caller_pc.value_or(0) == 0) return false;
+  if (fp % 8 != 0 || fp < registers.values[kSp] || !caller_fp || caller_pc.value_or(0) == 0)
+    return false;
   registers.known = 0;
   registers.Set(kFp, caller_fp);
   registers.Set(kPc, caller_pc);
@@ -26,7 +27,8 @@ bool StepByFramePointer(Registers& registers, const StackCopy& stack) {
 }
 
 // Returns why the step failed, if it did.
-std::optional<Ending> StepByRule(const FrameRule& rule, Registers& registers, const StackCopy& stack) {
+std::optional<Ending> StepByRule(const FrameRule& rule, Registers& registers,
+                                 const StackCopy& stack) {
   std::optional<uint64_t> cfa;
   if (!rule.cfa_expression.empty()) {
     cfa = Evaluate(rule.cfa_expression, registers, stack, 0);

@@ -28,7 +28,13 @@ struct Frame {
   const FrameRule* rule;   // Null without a binary.
 };
 
-enum class Ending : uint8_t { kRoot, kNoInformation, kLeftTheCopy, kBinaryMissing, kUnsupportedRule };
+enum class Ending : uint8_t {
+  kRoot,
+  kNoInformation,
+  kLeftTheCopy,
+  kBinaryMissing,
+  kUnsupportedRule
+};
 
 // Appends frames, innermost first. `mappings` are sorted and do not overlap.
 Ending Unwind(Registers registers, const StackCopy& stack, std::span<const Mapping> mappings,

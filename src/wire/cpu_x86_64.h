@@ -16,7 +16,8 @@ inline constexpr uint16_t kElfMachine = EM_X86_64;
 inline constexpr unsigned kFpRegister = 6;
 inline constexpr unsigned kSpRegister = 7;
 inline constexpr unsigned kPcRegister = 16;
-inline constexpr uint32_t kWalkRegisters = 1U << kFpRegister | 1U << kSpRegister | 1U << kPcRegister;
+inline constexpr uint32_t kWalkRegisters =
+    1U << kFpRegister | 1U << kSpRegister | 1U << kPcRegister;
 inline constexpr uint32_t kCalleeSavedRegisters = 1U << 3U | 1U << kFpRegister | 0xfU << 12U;
 
 inline uint64_t ReadCycleCounter() { return __builtin_ia32_rdtsc(); }

@@ -18,7 +18,8 @@ namespace fs = std::filesystem;
 // LD_PRELOAD has no way to quote these, so such a path is reached through a link. The link stays,
 // since descendants that outlive us still name it.
 Result<std::string> LinkWithPlainName(const fs::path& agent) {
-  const fs::path directory = fmt::format("/tmp/dowse-{}-{:x}", geteuid(), std::hash<std::string>()(agent));
+  const fs::path directory =
+      fmt::format("/tmp/dowse-{}-{:x}", geteuid(), std::hash<std::string>()(agent));
   const fs::path link = directory / wire::kAgentFileName;
   mkdir(directory.c_str(), 0755);
   struct stat status {};
@@ -27,15 +28,19 @@ Result<std::string> LinkWithPlainName(const fs::path& agent) {
   std::error_code ignored;
   if (is_ours) fs::create_symlink(agent, link, ignored);
   if (is_ours && fs::equivalent(agent, link, ignored)) return link.string();
-  return Error("cannot preload {}: its path has a space, colon or dollar sign, and {} cannot be made", agent.string(), link.string());
+  return Error(
+      "cannot preload {}: its path has a space, colon or dollar sign, and {} cannot be made",
+      agent.string(), link.string());
 }
 
 }  // namespace
 
 Result<std::string> FindAgent() {
   std::error_code ignored;
-  const fs::path agent = fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() / "lib" / wire::kAgentFileName;
-  if (access(agent.c_str(), R_OK) != 0) return SystemError("cannot read the agent {}", agent.string());
+  const fs::path agent = fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() /
+                         "lib" / wire::kAgentFileName;
+  if (access(agent.c_str(), R_OK) != 0)
+    return SystemError("cannot read the agent {}", agent.string());
   if (agent.string().find_first_of(" :$") != std::string::npos) return LinkWithPlainName(agent);
   return agent.string();
 }
@@ -44,11 +49,14 @@ Result<std::string> FindAgent() {
 void SetAgentEnvironment(const wire::Config& config, const std::string& agent) {
   std::string text(2 * sizeof config, '0');
   wire::WriteHex(&config, sizeof config, text.data());
-  setenv(std::string(wire::kConfigVariable, 0, wire::kConfigVariable.size() - 1).c_str(), text.c_str(), 1);
+  setenv(std::string(wire::kConfigVariable, 0, wire::kConfigVariable.size() - 1).c_str(),
+         text.c_str(), 1);
 
   const char* inherited = std::getenv("LD_PRELOAD");
-  std::vector<std::string> libraries = absl::StrSplit(inherited != nullptr ? inherited : "", absl::ByAnyChar(": "), absl::SkipEmpty());
-  std::erase_if(libraries, [](const std::string& library) { return library.ends_with(wire::kAgentFileName); });
+  std::vector<std::string> libraries = absl::StrSplit(inherited != nullptr ? inherited : "",
+                                                      absl::ByAnyChar(": "), absl::SkipEmpty());
+  std::erase_if(libraries,
+                [](const std::string& library) { return library.ends_with(wire::kAgentFileName); });
   if (!agent.empty()) libraries.insert(libraries.begin(), agent);
   if (libraries.empty()) {
     unsetenv("LD_PRELOAD");

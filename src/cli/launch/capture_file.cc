@@ -10,7 +10,8 @@
 
 namespace dowse::cli {
 
-Result<CaptureFile> CaptureFile::Open(const std::optional<std::string>& chosen, const std::string& program, pid_t pid) {
+Result<CaptureFile> CaptureFile::Open(const std::optional<std::string>& chosen,
+                                      const std::string& program, pid_t pid) {
   constexpr int kFlags = O_WRONLY | O_CREAT | O_CLOEXEC;
   if (chosen == "-") return Error("standard output belongs to the program; give -o a file name");
   CaptureFile file;
@@ -26,13 +27,16 @@ Result<CaptureFile> CaptureFile::Open(const std::optional<std::string>& chosen, 
     if (!file.fd_.valid()) return SystemError("cannot write the capture {}", file.path_);
   }
   struct stat status {};
-  if (fstat(file.fd(), &status) == 0 && S_ISREG(status.st_mode) && flock(file.fd(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  if (fstat(file.fd(), &status) == 0 && S_ISREG(status.st_mode) &&
+      flock(file.fd(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     return Error("{} is being written by another dowse; choose another -o", file.path_);
   }
   return file;
 }
 
-void CaptureFile::Empty() const { std::ignore = ftruncate(fd(), 0); }  // A pipe refuses, and need not.
+void CaptureFile::Empty() const {
+  std::ignore = ftruncate(fd(), 0);
+}  // A pipe refuses, and need not.
 
 void CaptureFile::Discard() const {
   if (is_new_) unlink(path_.c_str());
@@ -40,6 +44,8 @@ void CaptureFile::Discard() const {
 
 void CaptureFile::Unlock() const { flock(fd(), LOCK_UN); }
 
-UniqueFd CaptureFile::OpenForReading() const { return OpenRegularFile(fmt::format("/proc/self/fd/{}", fd())); }
+UniqueFd CaptureFile::OpenForReading() const {
+  return OpenRegularFile(fmt::format("/proc/self/fd/{}", fd()));
+}
 
 }  // namespace dowse::cli

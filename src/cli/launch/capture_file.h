@@ -14,7 +14,8 @@ namespace dowse::cli {
 class CaptureFile {
  public:
   // Without a `chosen` name it takes NAME.PID.dowse, or the next name that is free.
-  static Result<CaptureFile> Open(const std::optional<std::string>& chosen, const std::string& program, pid_t pid);
+  static Result<CaptureFile> Open(const std::optional<std::string>& chosen,
+                                  const std::string& program, pid_t pid);
 
   void Empty() const;
   void Discard() const;

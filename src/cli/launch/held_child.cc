@@ -11,7 +11,8 @@
 namespace dowse::cli {
 namespace {
 
-[[noreturn]] void RunChild(int socket, const std::vector<std::string>& command, const std::function<void()>& prepare) {
+[[noreturn]] void RunChild(int socket, const std::vector<std::string>& command,
+                           const std::function<void()>& prepare) {
   char go = 0;
   if (read(socket, &go, 1) != 1) _exit(kExitRunFailed);
   std::vector<char*> words;
@@ -27,9 +28,11 @@ namespace {
 
 }  // namespace
 
-Result<HeldChild> HeldChild::Fork(const std::vector<std::string>& command, const std::function<void()>& prepare) {
+Result<HeldChild> HeldChild::Fork(const std::vector<std::string>& command,
+                                  const std::function<void()>& prepare) {
   std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return SystemError("cannot start a process");
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    return SystemError("cannot start a process");
   HeldChild child;
   child.program_ = command[0];
   child.socket_ = UniqueFd(ends[0]);
@@ -51,13 +54,19 @@ std::optional<HeldChild::Failure> HeldChild::Release() {
   std::error_code ignored;
   const bool has_slash = program_.find('/') != std::string::npos;
   if (error == ENOENT && std::filesystem::is_regular_file(program_, ignored)) {
-    return Failure{has_slash ? Error("cannot run {}: its interpreter is not found; check its #! line and its line endings", program_)
-                             : Error("cannot run {0}: command not found; for the file here, write ./{0}", program_),
-                   kExitNotFound};
+    return Failure{
+        has_slash
+            ? Error("cannot run {}: its interpreter is not found; check its #! line and its line "
+                    "endings",
+                    program_)
+            : Error("cannot run {0}: command not found; for the file here, write ./{0}", program_),
+        kExitNotFound};
   }
-  if (error == ENOENT && !has_slash) return Failure{Error("cannot run {}: command not found", program_), kExitNotFound};
+  if (error == ENOENT && !has_slash)
+    return Failure{Error("cannot run {}: command not found", program_), kExitNotFound};
   errno = error;
-  return Failure{SystemError("cannot run {}", program_), error == ENOENT ? kExitNotFound : kExitCannotExecute};
+  return Failure{SystemError("cannot run {}", program_),
+                 error == ENOENT ? kExitNotFound : kExitCannotExecute};
 }
 
 }  // namespace dowse::cli

@@ -21,7 +21,8 @@ class HeldChild {
   };
 
   // `prepare` runs in the child, just before the exec. If never released, the child just exits.
-  static Result<HeldChild> Fork(const std::vector<std::string>& command, const std::function<void()>& prepare);
+  static Result<HeldChild> Fork(const std::vector<std::string>& command,
+                                const std::function<void()>& prepare);
 
   // Returns once the command has started, or could not.
   std::optional<Failure> Release();

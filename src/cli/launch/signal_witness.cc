@@ -46,7 +46,8 @@ sigset_t SetOf(int signal) {
   closefrom(STDOUT_FILENO);
   for (Message message;;) {
     while (message.command != 0 && !IsReadable(STDIN_FILENO, kWatchMilliseconds)) {
-      if (!IsStopped(message.command) && IsStopped(dowse)) sigqueue(dowse, SIGCONT, {.sival_int = SignalWitness::kWakeUp});
+      if (!IsStopped(message.command) && IsStopped(dowse))
+        sigqueue(dowse, SIGCONT, {.sival_int = SignalWitness::kWakeUp});
     }
     if (read(STDIN_FILENO, &message, sizeof message) != sizeof message) _exit(0);
     if (message.signal == 0) continue;
@@ -93,7 +94,8 @@ bool SignalWitness::GroupReceived(int signal) {
   const Message question{.signal = signal};
   send(socket_.get(), &question, sizeof question, MSG_NOSIGNAL | MSG_DONTWAIT);
   int answer = 0;
-  while (IsReadable(socket_.get(), kPatienceMilliseconds) && read(socket_.get(), &answer, sizeof answer) > 0) {
+  while (IsReadable(socket_.get(), kPatienceMilliseconds) &&
+         read(socket_.get(), &answer, sizeof answer) > 0) {
     if (answer == signal || answer == -signal) break;
   }
   return answer == signal;

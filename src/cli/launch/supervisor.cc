@@ -23,13 +23,16 @@ constexpr auto kShortestFinish = 2s;
 
 Time Now() { return std::chrono::steady_clock::now(); }
 bool AsksToStop(int signal) { return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU; }
-bool AsksToEnd(int signal) { return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT; }
+bool AsksToEnd(int signal) {
+  return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+}
 
 class Supervisor {
  public:
   Supervisor(pid_t command, SignalWitness& witness, const Supervision& supervision)
       : command_(command), witness_(witness), supervision_(supervision) {
-    if (supervision.duration_ns) duration_end_ = Now() + std::chrono::nanoseconds(*supervision.duration_ns);
+    if (supervision.duration_ns)
+      duration_end_ = Now() + std::chrono::nanoseconds(*supervision.duration_ns);
   }
 
   int Run() {
@@ -40,7 +43,9 @@ class Supervisor {
       } else if (Now() >= duration_end_) {
         Finish(capture::proto::ENDING_DETACHED);
       } else if (Now() >= patience_end_ && !finisher_.joinable()) {
-        PrintNote("the command has ended, but descendants of it are still running and are left so. To record them to their end, use --wait-children");
+        PrintNote(
+            "the command has ended, but descendants of it are still running and are left so. To "
+            "record them to their end, use --wait-children");
         Finish(capture::proto::ENDING_RUNNING);
       }
       if (!exit_status_ || !has_finished_) AwaitSignal();
@@ -69,13 +74,15 @@ class Supervisor {
 
   // A shell must see its job stop. But if someone merely pauses the command, we go on recording.
   void FollowStop(int signal) {
-    if (signal != SIGSTOP || std::exchange(was_asked_to_stop_, false) || tcgetpgrp(STDERR_FILENO) == getpgrp()) {
+    if (signal != SIGSTOP || std::exchange(was_asked_to_stop_, false) ||
+        tcgetpgrp(STDERR_FILENO) == getpgrp()) {
       witness_.StopAlongWith(command_, signal);
     }
   }
 
   void AwaitSignal() {
-    const Time deadline = finisher_.joinable() ? Time::max() : std::min(duration_end_, patience_end_);
+    const Time deadline =
+        finisher_.joinable() ? Time::max() : std::min(duration_end_, patience_end_);
     const auto wait = std::clamp<std::chrono::nanoseconds>(deadline - Now(), 0s, 1h).count();
     const timespec timeout{wait / std::nano::den, wait % std::nano::den};
     sigset_t all;
@@ -95,7 +102,9 @@ class Supervisor {
     const int number = signal.si_signo;
     const bool is_queued = signal.si_code == SI_QUEUE;
     const pid_t sender = signal.si_code <= 0 ? signal.si_pid : 0;
-    if (sender == getpid() || (is_queued && number == SIGCONT && signal.si_int == SignalWitness::kWakeUp)) return;
+    if (sender == getpid() ||
+        (is_queued && number == SIGCONT && signal.si_int == SignalWitness::kWakeUp))
+      return;
     if (AsksToStop(number) || number == SIGCONT) was_asked_to_stop_ = number != SIGCONT;
     if (witness_.GroupReceived(number) && getpgid(command_) == getpgrp()) return;
     // A command that signals its parent, to say that it is ready, means whoever started us.

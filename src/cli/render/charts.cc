@@ -11,13 +11,15 @@ std::string Sparkline(const analysis::Scope& scope, size_t width) {
   constexpr std::array kLevels = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   const std::vector<analysis::TimePoint> points = scope.Timeline();
   const auto from = static_cast<double>(scope.selection().from_ns.value_or(0));
-  const auto to = static_cast<double>(std::min(scope.selection().to_ns.value_or(UINT64_MAX), scope.model().duration_ns));
+  const auto to = static_cast<double>(
+      std::min(scope.selection().to_ns.value_or(UINT64_MAX), scope.model().duration_ns));
   // The highest of many noisy values would only draw the noise.
   const bool shows_spikes = scope.IsExact();
   std::vector<double> columns;
   auto point = points.begin();
   double level = 0;
-  for (; point != points.end() && static_cast<double>(point->time_ns) < from; ++point) level = point->live_bytes;
+  for (; point != points.end() && static_cast<double>(point->time_ns) < from; ++point)
+    level = point->live_bytes;
   for (size_t i = 1; i <= width; ++i) {
     const double end = from + (to - from) * static_cast<double>(i) / static_cast<double>(width);
     double most = level;
@@ -29,7 +31,8 @@ std::string Sparkline(const analysis::Scope& scope, size_t width) {
   }
   const double highest = std::ranges::max(columns);
   std::string line;
-  for (size_t i = 0; highest > 0 && i < width; ++i) line += kLevels[std::lround(columns[i] / highest * (kLevels.size() - 1))];
+  for (size_t i = 0; highest > 0 && i < width; ++i)
+    line += kLevels[std::lround(columns[i] / highest * (kLevels.size() - 1))];
   return line;
 }
 

@@ -30,35 +30,41 @@ Json Processes(const Answer& answer) {
     const capture::proto::Process& facts = model.processes[id].facts;
     const capture::Counters& counters = totals[id].counters;
     const bool visible = answer.scope.IsVisible(id);
-    processes.push_back({{"id", facts.id()},
-                         {"parent", OrNull(facts.parent())},
-                         {"pid", facts.pid()},
-                         {"command", capture::CommandLineOf(facts.command())},
-                         {"ending", capture::EndingOf(facts)},
-                         {"start_ns", facts.start_ns()},
-                         {"end_ns", OrNull(facts.end_ns())},
-                         {"heap_visible", visible},
-                         {"allocated_bytes", Whole(counters.allocated.value, visible)},
-                         {"allocations", Whole(counters.allocations.value, visible)},
-                         {"temporary_allocations", Whole(counters.temporary.value, visible)},
-                         {"peak_bytes", Whole(totals[id].peak().value, visible)},
-                         {"live_bytes", Whole(counters.live.value, visible)},
-                         {"mean_interval", visible ? Json(facts.mean_interval()) : Json()},
-                         {"dropped_records", facts.dropped_records()},
-                         {"buffer_overran", facts.dropped_records() != 0 || facts.interruption() == capture::proto::INTERRUPTION_RING_FULL},
-                         {"buffer_corrupt", facts.interruption() == capture::proto::INTERRUPTION_CORRUPT},
-                         {"ended_early", facts.interruption() != capture::proto::INTERRUPTION_NONE}});
+    processes.push_back(
+        {{"id", facts.id()},
+         {"parent", OrNull(facts.parent())},
+         {"pid", facts.pid()},
+         {"command", capture::CommandLineOf(facts.command())},
+         {"ending", capture::EndingOf(facts)},
+         {"start_ns", facts.start_ns()},
+         {"end_ns", OrNull(facts.end_ns())},
+         {"heap_visible", visible},
+         {"allocated_bytes", Whole(counters.allocated.value, visible)},
+         {"allocations", Whole(counters.allocations.value, visible)},
+         {"temporary_allocations", Whole(counters.temporary.value, visible)},
+         {"peak_bytes", Whole(totals[id].peak().value, visible)},
+         {"live_bytes", Whole(counters.live.value, visible)},
+         {"mean_interval", visible ? Json(facts.mean_interval()) : Json()},
+         {"dropped_records", facts.dropped_records()},
+         {"buffer_overran", facts.dropped_records() != 0 ||
+                                facts.interruption() == capture::proto::INTERRUPTION_RING_FULL},
+         {"buffer_corrupt", facts.interruption() == capture::proto::INTERRUPTION_CORRUPT},
+         {"ended_early", facts.interruption() != capture::proto::INTERRUPTION_NONE}});
   }
   return processes;
 }
 
 Json PlaceAsJson(const analysis::Place& place) {
-  return {{"function", place.function}, {"file", OrNull(place.file)}, {"line", OrNull(place.line)}, {"library", OrNull(place.library)}};
+  return {{"function", place.function},
+          {"file", OrNull(place.file)},
+          {"line", OrNull(place.line)},
+          {"library", OrNull(place.library)}};
 }
 
 Json Sites(const Answer& answer, size_t limit) {
   Json sites = Json::array();
-  for (const analysis::SiteRow& row : analysis::BySite(answer.model(), answer.measurement, answer.sites)) {
+  for (const analysis::SiteRow& row :
+       analysis::BySite(answer.model(), answer.measurement, answer.sites)) {
     if (sites.size() == limit) break;
     Json& site = sites.emplace_back(PlaceAsJson(row.place));
     site["value"] = Whole(row.figure.value());
@@ -70,10 +76,14 @@ Json Sites(const Answer& answer, size_t limit) {
 
 Json Groups(const Answer& answer, const ReportLayout& layout) {
   Json groups = Json::array();
-  for (const auto& row : analysis::ByGroup(answer.model(), answer.measurement, answer.sites, layout.grouping)) {
+  for (const auto& row :
+       analysis::ByGroup(answer.model(), answer.measurement, answer.sites, layout.grouping)) {
     if (groups.size() == layout.rows) break;
-    groups.push_back({{"name", row.name}, {"pid", OrNull(row.pid)}, {"tid", OrNull(row.tid)},
-                      {"value", Whole(row.figure.value())}, {"error", Whole(row.figure.Error())}});
+    groups.push_back({{"name", row.name},
+                      {"pid", OrNull(row.pid)},
+                      {"tid", OrNull(row.tid)},
+                      {"value", Whole(row.figure.value())},
+                      {"error", Whole(row.figure.Error())}});
   }
   return groups;
 }
@@ -82,7 +92,8 @@ Json Histogram(std::span<const int64_t> buckets) {
   Json rows = Json::array();
   for (size_t bits = 0; bits < buckets.size(); ++bits) {
     const uint64_t limit = uint64_t{1} << bits;
-    if (buckets[bits] > 0) rows.push_back({{"from", limit / 2}, {"to", limit - 1}, {"blocks", buckets[bits]}});
+    if (buckets[bits] > 0)
+      rows.push_back({{"from", limit / 2}, {"to", limit - 1}, {"blocks", buckets[bits]}});
   }
   return rows;
 }

@@ -17,7 +17,8 @@ struct ReportLayout {
   bool has_histograms = false;
 };
 
-std::string TextReport(const analysis::Answer& answer, const ReportLayout& layout, const Terminal& terminal);
+std::string TextReport(const analysis::Answer& answer, const ReportLayout& layout,
+                       const Terminal& terminal);
 std::string JsonReport(const analysis::Answer& answer, const ReportLayout& layout);
 
 }  // namespace dowse::cli

@@ -24,26 +24,32 @@ Terminal::Terminal(int fd) {
   if (isatty(fd) == 0) return;
   has_colour_ = Variable("NO_COLOR").empty() && Variable("TERM") != "dumb";
   winsize size{};
-  width_ = ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col != 0 ? std::max<size_t>(size.ws_col, 40) : 80;
+  width_ = ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col != 0 ? std::max<size_t>(size.ws_col, 40)
+                                                                 : 80;
 }
 
 std::string Terminal::Styled(std::string_view code, std::string_view text) const {
   return has_colour_ ? fmt::format("\x1b[{}m{}\x1b[0m", code, text) : std::string(text);
 }
 
-std::vector<std::string> LayOut(const std::vector<std::vector<std::string>>& rows, std::string_view alignment, size_t width) {
+std::vector<std::string> LayOut(const std::vector<std::vector<std::string>>& rows,
+                                std::string_view alignment, size_t width) {
   constexpr size_t kGap = 2;
   constexpr size_t kNarrowest = 16;
   std::vector<size_t> widths(alignment.size());
   for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::min(std::max(widths[i], DisplayWidth(row[i])), width);
+    for (size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::min(std::max(widths[i], DisplayWidth(row[i])), width);
   }
   // The widest flexible column gives way first.
-  size_t needed = std::accumulate(widths.begin(), widths.end(), size_t{0}, [](size_t sum, size_t column) { return sum + (column != 0 ? column + kGap : 0); });
+  size_t needed = std::accumulate(
+      widths.begin(), widths.end(), size_t{0},
+      [](size_t sum, size_t column) { return sum + (column != 0 ? column + kGap : 0); });
   for (; needed > width; --needed) {
     size_t* widest = nullptr;
     for (size_t i = 0; i < widths.size(); ++i) {
-      if (alignment[i] == 'f' && widths[i] > (widest != nullptr ? *widest : kNarrowest)) widest = &widths[i];
+      if (alignment[i] == 'f' && widths[i] > (widest != nullptr ? *widest : kNarrowest))
+        widest = &widths[i];
     }
     if (widest == nullptr) break;
     --*widest;

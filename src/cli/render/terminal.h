@@ -28,6 +28,7 @@ class Terminal {
 
 // Printable cells in aligned columns. `alignment` has an 'l' or 'r' for each; an 'f' is aligned
 // left, and is shortened so that the lines fit. Empty columns take no room.
-std::vector<std::string> LayOut(const std::vector<std::vector<std::string>>& rows, std::string_view alignment, size_t width);
+std::vector<std::string> LayOut(const std::vector<std::vector<std::string>>& rows,
+                                std::string_view alignment, size_t width);
 
 }  // namespace dowse::cli

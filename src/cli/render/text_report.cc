@@ -20,14 +20,17 @@ using analysis::Grouping;
 using analysis::Metric;
 using Rows = std::vector<std::vector<std::string>>;
 
-std::string Amount(double value, Metric metric) { return analysis::CountsBytes(metric) ? FormatBytes(value) : FormatCount(value); }
+std::string Amount(double value, Metric metric) {
+  return analysis::CountsBytes(metric) ? FormatBytes(value) : FormatCount(value);
+}
 
 std::string ErrorBar(const Figure& figure, Metric metric) {
   const double error = figure.Error();
   if (error < 0.5) return "";
   if (error >= figure.value()) return "± " + Amount(error, metric);
   const double percent = 100 * error / figure.value();
-  return percent < 0.95 ? fmt::format("± {:.1f}%", std::max(percent, 0.1)) : fmt::format("± {:.0f}%", percent);
+  return percent < 0.95 ? fmt::format("± {:.1f}%", std::max(percent, 0.1))
+                        : fmt::format("± {:.0f}%", percent);
 }
 
 std::string FileAndLine(const analysis::Place& place) {
@@ -37,15 +40,21 @@ std::string FileAndLine(const analysis::Place& place) {
 }
 
 std::string Ending(const proto::Process& facts) {
-  const char* name = facts.ending() == proto::ENDING_SIGNAL ? sigabbrev_np(facts.ending_code()) : nullptr;
-  return name != nullptr ? fmt::format("{} (SIG{})", capture::EndingOf(facts), name) : capture::EndingOf(facts);
+  const char* name =
+      facts.ending() == proto::ENDING_SIGNAL ? sigabbrev_np(facts.ending_code()) : nullptr;
+  return name != nullptr ? fmt::format("{} (SIG{})", capture::EndingOf(facts), name)
+                         : capture::EndingOf(facts);
 }
 
 class TextWriter {
  public:
   TextWriter(const analysis::Answer& answer, const ReportLayout& layout, const Terminal& terminal)
-      : answer_(answer), model_(answer.model()), layout_(layout), terminal_(terminal),
-        totals_(analysis::TotalsByProcess(model_)), ranked_(analysis::RankByPeak(answer.scope, totals_)) {}
+      : answer_(answer),
+        model_(answer.model()),
+        layout_(layout),
+        terminal_(terminal),
+        totals_(analysis::TotalsByProcess(model_)),
+        ranked_(analysis::RankByPeak(answer.scope, totals_)) {}
 
   std::string Write() {
     AddHeading();
@@ -61,7 +70,8 @@ class TextWriter {
  private:
   void AddTable(const std::string& title, const Rows& rows, std::string_view alignment) {
     text_ += title.empty() ? "\n" : fmt::format("\n{}\n", terminal_.Bold(title));
-    for (const std::string& line : LayOut(rows, alignment, terminal_.width())) text_.append(line).append("\n");
+    for (const std::string& line : LayOut(rows, alignment, terminal_.width()))
+      text_.append(line).append("\n");
   }
 
   void AddHeading() {
@@ -73,25 +83,32 @@ class TextWriter {
       if (facts.parent() == last->id() && facts.pid() == last->pid()) last = &facts;
     }
     const bool is_whole = answer_.scope.selection().pids.empty();
-    const std::string command = capture::CommandLineOf(is_whole ? model_.start.command() : last->command());
-    const uint64_t end_ns = std::max(last->end_ns() != 0 ? last->end_ns() : model_.duration_ns, first->start_ns());
-    text_ += fmt::format("{}\n{} after {}{}\n", terminal_.Bold(Shortened(Printable(command), terminal_.width())), Ending(*last),
-                         FormatDuration(end_ns - first->start_ns()), Method());
+    const std::string command =
+        capture::CommandLineOf(is_whole ? model_.start.command() : last->command());
+    const uint64_t end_ns =
+        std::max(last->end_ns() != 0 ? last->end_ns() : model_.duration_ns, first->start_ns());
+    text_ += fmt::format("{}\n{} after {}{}\n",
+                         terminal_.Bold(Shortened(Printable(command), terminal_.width())),
+                         Ending(*last), FormatDuration(end_ns - first->start_ns()), Method());
   }
 
   std::string Method() const {
     if (!answer_.scope.IsVisible()) return "";
     if (answer_.scope.IsExact()) return "; every allocation recorded";
     uint64_t interval = 0;
-    for (const capture::ProcessId id : ranked_) interval = std::max(interval, model_.processes[id].facts.mean_interval());
+    for (const capture::ProcessId id : ranked_)
+      interval = std::max(interval, model_.processes[id].facts.mean_interval());
     if (interval == 0) return "; records were lost";
-    return fmt::format("; sampled about every {} (± is a 95% interval)", FormatBytes(static_cast<double>(interval)));
+    return fmt::format("; sampled about every {} (± is a 95% interval)",
+                       FormatBytes(static_cast<double>(interval)));
   }
 
   void AddTotals() {
     const auto measure = [this](Metric metric) { return analysis::Measure(answer_.scope, metric); };
-    const auto row = [](const analysis::Measurement& measured, std::string remark) -> std::vector<std::string> {
-      return {std::string(analysis::NameOf(measured.metric)), Amount(measured.total.value(), measured.metric),
+    const auto row = [](const analysis::Measurement& measured,
+                        std::string remark) -> std::vector<std::string> {
+      return {std::string(analysis::NameOf(measured.metric)),
+              Amount(measured.total.value(), measured.metric),
               ErrorBar(measured.total, measured.metric), std::move(remark)};
     };
     const auto moment = [](const analysis::Measurement& measured) {
@@ -100,33 +117,49 @@ class TextWriter {
     const auto peak = measure(Metric::kPeak);
     const auto live = measure(Metric::kLive);
     const double allocations = measure(Metric::kAllocations).total.value();
-    const double temporary = allocations > 0 ? 100 * measure(Metric::kTemporary).total.value() / allocations : 0;
+    const double temporary =
+        allocations > 0 ? 100 * measure(Metric::kTemporary).total.value() / allocations : 0;
     const bool is_tree = ranked_.size() > 1;
-    AddTable("", {row(peak, moment(peak) + (is_tree ? ", all processes together" : "")),
-                  row(live, is_tree && !live.moment_ns ? "summed over each process's end" : moment(live)),
-                  row(measure(Metric::kAllocated), fmt::format("in {}, {:.0f}% temporary", Counted(std::llround(std::min(allocations, 9e18)), "allocation", "allocations"), temporary))},
-             "lrlf");
+    AddTable(
+        "",
+        {row(peak, moment(peak) + (is_tree ? ", all processes together" : "")),
+         row(live, is_tree && !live.moment_ns ? "summed over each process's end" : moment(live)),
+         row(measure(Metric::kAllocated),
+             fmt::format(
+                 "in {}, {:.0f}% temporary",
+                 Counted(std::llround(std::min(allocations, 9e18)), "allocation", "allocations"),
+                 temporary))},
+        "lrlf");
     const std::string line = Sparkline(answer_.scope, std::min<size_t>(terminal_.width() - 14, 48));
     if (!line.empty()) text_ += fmt::format("  heap       {}\n", line);
   }
 
   void AddProcesses() {
-    const size_t shown = std::min(ranked_.size(), layout_.rows == SIZE_MAX ? SIZE_MAX : std::max<size_t>(layout_.rows / 2, 3));
+    const size_t shown =
+        std::min(ranked_.size(),
+                 layout_.rows == SIZE_MAX ? SIZE_MAX : std::max<size_t>(layout_.rows / 2, 3));
     Rows rows;
     for (const capture::ProcessId id : std::span(ranked_).first(shown)) {
       const proto::Process& facts = model_.processes[id].facts;
-      const Figure peak{totals_[id].peak(), totals_[id].peak().variance > 0 ? 2 * static_cast<double>(facts.mean_interval()) : 0};
-      rows.push_back({answer_.scope.IsVisible(id) ? FormatBytes(peak.value()) : "not seen", ErrorBar(peak, Metric::kPeak),
-                      fmt::format("pid {}", facts.pid()), Ending(facts), Printable(capture::CommandLineOf(facts.command()))});
+      const Figure peak{totals_[id].peak(), totals_[id].peak().variance > 0
+                                                ? 2 * static_cast<double>(facts.mean_interval())
+                                                : 0};
+      rows.push_back({answer_.scope.IsVisible(id) ? FormatBytes(peak.value()) : "not seen",
+                      ErrorBar(peak, Metric::kPeak), fmt::format("pid {}", facts.pid()),
+                      Ending(facts), Printable(capture::CommandLineOf(facts.command()))});
     }
-    AddTable(shown < ranked_.size() ? fmt::format("Processes by their own peak ({} of {})", shown, ranked_.size()) : "Processes by their own peak", rows, "rlllf");
+    AddTable(shown < ranked_.size()
+                 ? fmt::format("Processes by their own peak ({} of {})", shown, ranked_.size())
+                 : "Processes by their own peak",
+             rows, "rlllf");
   }
 
   template <typename Row, typename Describe>
   Rows TopRows(const std::vector<Row>& all, Describe describe) const {
     const Metric metric = answer_.measurement.metric;
     const auto figures = [&](const Figure& figure) -> std::vector<std::string> {
-      return {Amount(figure.value(), metric), ErrorBar(figure, metric), fmt::format("{:.1f}%", 100 * figure.value() / answer_.measurement.total.value())};
+      return {Amount(figure.value(), metric), ErrorBar(figure, metric),
+              fmt::format("{:.1f}%", 100 * figure.value() / answer_.measurement.total.value())};
     };
     Rows rows;
     Figure rest;
@@ -138,28 +171,39 @@ class TextWriter {
         rest += all[i].figure;
       }
     }
-    if (all.size() > layout_.rows) rows.emplace_back(figures(rest)).push_back(fmt::format("({})", Counted(all.size() - layout_.rows, "other", "others")));
+    if (all.size() > layout_.rows)
+      rows.emplace_back(figures(rest))
+          .push_back(fmt::format("({})", Counted(all.size() - layout_.rows, "other", "others")));
     return rows;
   }
 
   void AddBreakdown() {
-    constexpr std::array kMetrics = {"Peak", "Live bytes", "Allocated bytes", "Allocations", "Temporary allocations"};
+    constexpr std::array kMetrics = {"Peak", "Live bytes", "Allocated bytes", "Allocations",
+                                     "Temporary allocations"};
     constexpr std::array kGroupings = {"site", "process", "thread", "library"};
-    const std::string title = fmt::format("{} by {}", kMetrics.at(IndexOf(answer_.measurement.metric)), kGroupings.at(IndexOf(layout_.grouping)));
+    const std::string title =
+        fmt::format("{} by {}", kMetrics.at(IndexOf(answer_.measurement.metric)),
+                    kGroupings.at(IndexOf(layout_.grouping)));
     const auto describe_site = [](const analysis::SiteRow& site, Rows& rows) {
-      rows.back().insert(rows.back().end(), {Printable(site.place.function), FileAndLine(site.place)});
-      if (site.caller) rows.push_back({"", "", "", "  via " + Printable(site.caller->function), FileAndLine(*site.caller)});
+      rows.back().insert(rows.back().end(),
+                         {Printable(site.place.function), FileAndLine(site.place)});
+      if (site.caller)
+        rows.push_back(
+            {"", "", "", "  via " + Printable(site.caller->function), FileAndLine(*site.caller)});
     };
     const auto describe_group = [](const analysis::GroupRow& group, Rows& rows) {
       std::string ids = group.pid != 0 ? fmt::format("pid {}", group.pid) : "";
       if (group.tid != 0) ids += fmt::format(", tid {}", group.tid);
       rows.back().insert(rows.back().end(), {Printable(group.name), ids});
     };
-    AddTable(title,
-             layout_.grouping == Grouping::kSite
-                 ? TopRows(analysis::BySite(model_, answer_.measurement, answer_.sites), describe_site)
-                 : TopRows(analysis::ByGroup(model_, answer_.measurement, answer_.sites, layout_.grouping), describe_group),
-             "rlrff");
+    AddTable(
+        title,
+        layout_.grouping == Grouping::kSite
+            ? TopRows(analysis::BySite(model_, answer_.measurement, answer_.sites), describe_site)
+            : TopRows(
+                  analysis::ByGroup(model_, answer_.measurement, answer_.sites, layout_.grouping),
+                  describe_group),
+        "rlrff");
   }
 
   void AddHistograms() {
@@ -169,19 +213,25 @@ class TextWriter {
       Rows rows;
       for (size_t bits = 0; bits < blocks.size(); ++bits) {
         const auto count = static_cast<double>(blocks[bits]);
-        if (count > 0) rows.push_back({"under", format_limit(uint64_t{1} << bits), FormatCount(count), Bar(count / most, 30)});
+        if (count > 0)
+          rows.push_back({"under", format_limit(uint64_t{1} << bits), FormatCount(count),
+                          Bar(count / most, 30)});
       }
       if (!rows.empty()) AddTable(title, rows, "lrrl");
     };
-    add("Blocks by size", std::span(buckets).first(capture::kFirstLifetimeBucket), [](uint64_t bytes) { return FormatBytes(static_cast<double>(bytes)); });
-    add("Freed blocks by lifetime", std::span(buckets).subspan(capture::kFirstLifetimeBucket), FormatDuration);
+    add("Blocks by size", std::span(buckets).first(capture::kFirstLifetimeBucket),
+        [](uint64_t bytes) { return FormatBytes(static_cast<double>(bytes)); });
+    add("Freed blocks by lifetime", std::span(buckets).subspan(capture::kFirstLifetimeBucket),
+        FormatDuration);
   }
 
   void AddWarnings() {
     if (!answer_.warnings.empty()) text_ += "\n";
     for (const analysis::Warning& warning : answer_.warnings) {
       const bool is_grave = warning.kind == analysis::Warning::Kind::kFigures;
-      text_ += fmt::format("{} {}\n", is_grave ? terminal_.Yellow("warning:") : terminal_.Dim("note:"), Printable(warning.text));
+      text_ +=
+          fmt::format("{} {}\n", is_grave ? terminal_.Yellow("warning:") : terminal_.Dim("note:"),
+                      Printable(warning.text));
     }
   }
 
@@ -191,13 +241,16 @@ class TextWriter {
     if (selection.metric == Metric::kPeak) {
       const double live = analysis::Measure(answer_.scope, Metric::kLive).total.value();
       if (live >= answer_.measurement.total.value() / 10) next = "--metric live";
-      if (ranked_.size() > 1 && selection.pids.empty()) next = fmt::format("--pid {}", model_.processes[ranked_[0]].facts.pid());
+      if (ranked_.size() > 1 && selection.pids.empty())
+        next = fmt::format("--pid {}", model_.processes[ranked_[0]].facts.pid());
     }
-    const std::string file = Printable(ShellWord(layout_.file.starts_with('-') ? "./" + layout_.file : layout_.file));
+    const std::string file =
+        Printable(ShellWord(layout_.file.starts_with('-') ? "./" + layout_.file : layout_.file));
     text_ += fmt::format("\n{} dowse {}\n", terminal_.Bold("Next:"),
                          selection.metric == Metric::kPeak
                              ? fmt::format("report {} {}", file, next)
-                             : fmt::format("export {} --metric {} --format pprof -o heap.pb.gz", file, analysis::NameOf(selection.metric)));
+                             : fmt::format("export {} --metric {} --format pprof -o heap.pb.gz",
+                                           file, analysis::NameOf(selection.metric)));
   }
 
   const analysis::Answer& answer_;
@@ -211,7 +264,8 @@ class TextWriter {
 
 }  // namespace
 
-std::string TextReport(const analysis::Answer& answer, const ReportLayout& layout, const Terminal& terminal) {
+std::string TextReport(const analysis::Answer& answer, const ReportLayout& layout,
+                       const Terminal& terminal) {
   return TextWriter(answer, layout, terminal).Write();
 }
 

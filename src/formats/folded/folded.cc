@@ -22,7 +22,8 @@ class NameTree {
  public:
   explicit NameTree(const Model& model) {
     Table<capture::FrameId, std::vector<uint32_t>> frame_names;
-    for (const capture::FrameId id : model.frames.ids()) frame_names.Add(NamesOf(model, model.frames[id]));
+    for (const capture::FrameId id : model.frames.ids())
+      frame_names.Add(NamesOf(model, model.frames[id]));
     for (const capture::StackId id : model.stacks.ids()) {
       NodeId node = by_stack_[model.stacks[id].caller];
       for (const uint32_t name : frame_names[model.stacks[id].frame]) {
@@ -43,9 +44,11 @@ class NameTree {
     for (uint32_t index = 0; index < nodes_.size(); ++index) {
       const double value = nodes_[NodeId{index}].value;
       if (value < 0.5) continue;
-      for (NodeId at{index}; at != NodeId{}; at = nodes_[at].parent) path.push_back(nodes_[at].name);
+      for (NodeId at{index}; at != NodeId{}; at = nodes_[at].parent)
+        path.push_back(nodes_[at].name);
       if (path.empty()) text += "[no stack]";
-      for (; !path.empty(); path.pop_back()) text.append(names_[path.back()]).append(path.size() > 1 ? ";" : "");
+      for (; !path.empty(); path.pop_back())
+        text.append(names_[path.back()]).append(path.size() > 1 ? ";" : "");
       text += fmt::format(" {:.0f}\n", value);
       if (text.size() >= kBufferBytes && !WriteAll(fd, std::exchange(text, {}))) return false;
     }
@@ -56,7 +59,8 @@ class NameTree {
   // Outermost first.
   std::vector<uint32_t> NamesOf(const Model& model, const capture::Frame& frame) {
     std::vector<uint32_t> names;
-    for (const capture::Location& location : model.LocationsOf(frame)) names.push_back(Intern(model.NameOf(frame, &location)));
+    for (const capture::Location& location : model.LocationsOf(frame))
+      names.push_back(Intern(model.NameOf(frame, &location)));
     if (names.empty()) names.push_back(Intern(model.NameOf(frame, nullptr)));
     std::ranges::reverse(names);
     return names;
@@ -87,7 +91,8 @@ class NameTree {
 bool WriteFolded(const analysis::Answer& answer, int fd) {
   const Model& model = answer.model();
   NameTree tree(model);
-  for (const capture::CellId id : model.cells.ids()) tree.Add(model.cells[id].stack, answer.measurement.cells[id].value);
+  for (const capture::CellId id : model.cells.ids())
+    tree.Add(model.cells[id].stack, answer.measurement.cells[id].value);
   return tree.Write(fd);
 }
 

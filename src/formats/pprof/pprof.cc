@@ -37,7 +37,10 @@ constexpr std::array<Column, 6> kColumns = {{{Metric::kAllocations, "alloc_objec
 // Protobuf messages can be joined end to end, so the profile is written in pieces.
 class ProfileWriter {
  public:
-  ProfileWriter(const analysis::Answer& answer, gzFile file) : answer_(answer), model_(answer.model()), file_(file) { Text(""); }
+  ProfileWriter(const analysis::Answer& answer, gzFile file)
+      : answer_(answer), model_(answer.model()), file_(file) {
+    Text("");
+  }
 
   bool Write() {
     AddHeader();
@@ -45,7 +48,8 @@ class ProfileWriter {
     for (const capture::FrameId id : model_.frames.ids()) AddLocation(id);
     std::vector<analysis::Measurement> columns;
     columns.reserve(kColumns.size());
-    for (const Column& column : kColumns) columns.push_back(analysis::Measure(answer_.scope, column.metric));
+    for (const Column& column : kColumns)
+      columns.push_back(analysis::Measure(answer_.scope, column.metric));
     for (const capture::CellId id : model_.cells.ids()) {
       AddSample(id, columns);
       if (piece_.sample_size() == 1024 && !WritePiece()) return false;
@@ -77,14 +81,16 @@ class ProfileWriter {
     piece_.set_period(std::max<int64_t>(static_cast<int64_t>(model_.start.interval()), 1));
     piece_.set_time_nanos(static_cast<int64_t>(model_.start.unix_time_ns()));
     piece_.set_duration_nanos(static_cast<int64_t>(model_.duration_ns));
-    for (const analysis::Warning& warning : answer_.warnings) piece_.add_comment(Text("warning: " + warning.text));
+    for (const analysis::Warning& warning : answer_.warnings)
+      piece_.add_comment(Text("warning: " + warning.text));
   }
 
   // pprof takes the first mapping for the program.
   void AddMappings() {
     std::vector<capture::ModuleId> order;
     for (const capture::ModuleId id : model_.modules.ids()) order.push_back(id);
-    std::ranges::stable_partition(order, [this](capture::ModuleId id) { return model_.modules[id].is_executable(); });
+    std::ranges::stable_partition(
+        order, [this](capture::ModuleId id) { return model_.modules[id].is_executable(); });
     Table<capture::ModuleId, uint64_t> limits(model_.modules.size());
     for (const capture::FrameId id : model_.frames.ids()) {
       const capture::Frame& frame = model_.frames[id];
@@ -115,11 +121,13 @@ class ProfileWriter {
       line.set_function_id(FunctionId(model_.NameOf(frame, &call), model_.strings[call.file]));
       line.set_line(call.line);
     }
-    if (location.line().empty()) location.add_line()->set_function_id(FunctionId(model_.NameOf(frame, nullptr), ""));
+    if (location.line().empty())
+      location.add_line()->set_function_id(FunctionId(model_.NameOf(frame, nullptr), ""));
   }
 
   uint64_t FunctionId(const std::string& name, const std::string& file) {
-    const auto [entry, is_new] = functions_.try_emplace({Text(name), Text(file)}, functions_.size() + 1);
+    const auto [entry, is_new] =
+        functions_.try_emplace({Text(name), Text(file)}, functions_.size() + 1);
     if (is_new) {
       pprof::Function& function = *piece_.add_function();
       function.set_id(entry->second);
@@ -130,11 +138,15 @@ class ProfileWriter {
   }
 
   void AddSample(capture::CellId id, const std::vector<analysis::Measurement>& columns) {
-    if (std::ranges::all_of(columns, [id](const auto& column) { return column.cells[id].value < 0.5; })) return;
+    if (std::ranges::all_of(columns,
+                            [id](const auto& column) { return column.cells[id].value < 0.5; }))
+      return;
     const capture::Cell& cell = model_.cells[id];
     pprof::Sample& sample = *piece_.add_sample();
-    for (const auto& column : columns) sample.add_value(std::llround(std::clamp(column.cells[id].value, 0.0, 9e18)));
-    for (capture::StackId at = cell.stack; at != capture::StackId{}; at = model_.stacks[at].caller) {
+    for (const auto& column : columns)
+      sample.add_value(std::llround(std::clamp(column.cells[id].value, 0.0, 9e18)));
+    for (capture::StackId at = cell.stack; at != capture::StackId{};
+         at = model_.stacks[at].caller) {
       sample.add_location_id(IndexOf(model_.stacks[at].frame));
     }
     const auto label = [&](const char* key, const std::string& value) {

@@ -5,7 +5,8 @@
 
 namespace dowse::formats {
 
-// It holds every metric; the answer's is shown by default. False, with errno set, if writing failed.
+// It holds every metric; the answer's is shown by default. False, with errno set, if writing
+// failed.
 bool WritePprof(const analysis::Answer& answer, int fd);
 
 }  // namespace dowse::formats
