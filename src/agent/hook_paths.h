@@ -14,7 +14,7 @@ template <typename Call>
   const auto interval = TakeSample(bytes);
   void* block = call(bytes);
   if (interval && block != nullptr) {
-    RecordAllocation(block, bytes, *interval, CallerOf(__builtin_frame_address(0)));
+    RecordAllocation(block, bytes, *interval, __builtin_frame_address(0));
   }
   return block;
 }
@@ -50,7 +50,7 @@ template <typename Call>
   if (block == nullptr) {
     if (was_sampled && bytes != 0) RecordFailedRealloc(old);
   } else if (interval) {
-    RecordAllocation(block, bytes, *interval, CallerOf(__builtin_frame_address(0)));
+    RecordAllocation(block, bytes, *interval, __builtin_frame_address(0));
   }
   return block;
 }

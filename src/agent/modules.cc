@@ -96,7 +96,7 @@ ModuleWatch::News ModuleWatch::AnnounceAt(Lane& lane, uintptr_t address) {
   const link_map* map = ModuleAt(address);
   if (map == nullptr || IsAnnounced(map)) return News::kNone;
   if (!WriteLoad(lane, *map, /*is_permanent=*/false)) return News::kFailed;
-  any_watched_ = true;
+  may_be_watched_[HintOf(reinterpret_cast<uintptr_t>(map))] = true;
   session.sampled.Insert(reinterpret_cast<uintptr_t>(map));
   return Remember(reinterpret_cast<uintptr_t>(map)) ? News::kAnnounced : News::kFailed;
 }

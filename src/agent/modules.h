@@ -31,7 +31,8 @@ class ModuleWatch {
 
   // The caller has the block that `address` names and is about to free it.
   bool IsWatched(uintptr_t address) {
-    return any_watched_.load(std::memory_order_relaxed) && Find(address, address) != nullptr;
+    return may_be_watched_[HintOf(address)].load(std::memory_order_relaxed) &&
+           Find(address, address) != nullptr;
   }
   void NoteUnload(Lane* lane, uintptr_t address);
 
@@ -41,13 +42,14 @@ class ModuleWatch {
   static constexpr size_t kWays = 8;
   using Group = std::array<std::atomic<uintptr_t>, kWays>;
 
+  static size_t HintOf(uintptr_t map) { return map / 16 % 1024; }
   std::atomic<uintptr_t>* Find(uintptr_t map, uintptr_t value);
   bool Remember(uintptr_t map);
   bool IsAnnounced(const link_map* map);
 
   alignas(64) std::atomic<uint32_t> unload_count_ = 0;
   std::atomic<bool> permanent_announced_ = false;
-  std::atomic<bool> any_watched_ = false;
+  std::array<std::atomic<bool>, 1024> may_be_watched_{};  // Spares most frees a cache miss.
   alignas(64) std::array<Group, 2048> announced_{};
 };
 

@@ -106,6 +106,21 @@ class ScopedLane {
   }
 }
 
+[[gnu::noinline]] void WriteWithStack(Lane& lane, uintptr_t address, wire::SampledSize size,
+                                      const void* hook_frame, StackMemo::Search search) {
+  const FrameRegisters caller = CallerOf(hook_frame);
+  const auto outcome = lane.walker.Walk(caller, CurrentWalkInputs(lane), /*must_finish=*/false);
+  if (outcome != StackWalker::Outcome::kWalked &&
+      !CopyStackOrLearnRules(lane, outcome, caller, address, size)) [[unlikely]] {
+    return;
+  }
+  auto* record = Reserve<wire::AllocationRecord>(lane, lane.walker.MaxRecordBytes());
+  if (record == nullptr) return;
+  record->header = {wire::MakeTag(RecordKind::kAllocation, address), Now()};
+  record->size = size;
+  lane.ring.Commit(lane.walker.WriteStack(*record, search));
+}
+
 void UpdateAutoInterval() {
   session.auto_interval.Update(MicrosecondsSince(session.start_time), session.sampled.size());
 }
@@ -151,24 +166,24 @@ std::optional<Interval> TakeSampleSlowly(size_t bytes) {
   return interval;
 }
 
-void RecordAllocation(const void* block, size_t bytes, Interval interval,
-                      const FrameRegisters& caller) {
+void RecordAllocation(const void* block, size_t bytes, Interval interval, const void* hook_frame) {
   const auto address = reinterpret_cast<uintptr_t>(block);
-  const auto size = wire::SampledSize::Of(std::min(bytes, wire::kMaxBlockBytes), interval);
   const ScopedLane scoped;
   Lane* lane = scoped.get();
   if (lane == nullptr) return;
   session.sampled.Insert(address);
-  const auto outcome = lane->walker.Walk(caller, CurrentWalkInputs(*lane), /*must_finish=*/false);
-  if (outcome != StackWalker::Outcome::kWalked &&
-      !CopyStackOrLearnRules(*lane, outcome, caller, address, size)) [[unlikely]] {
-    return;
+  const StackMemo::Search search = lane->walker.memo().Find(CallerOf(hook_frame));
+  if (!search.is_found || bytes > UINT32_MAX ||
+      lane->walker.stamp() != wire::StampAfter(session.modules.unload_count())) {
+    const auto size = wire::SampledSize::Of(std::min(bytes, wire::kMaxBlockBytes), interval);
+    WriteWithStack(*lane, address, size, hook_frame, search);
+  } else if (auto* record = Reserve<wire::RepeatRecord>(*lane)) {
+    *record = {{wire::MakeTag(RecordKind::kRepeat, address), Now()},
+               static_cast<uint32_t>(bytes),
+               interval,
+               search.slot()};
+    lane->ring.Commit(sizeof *record);
   }
-  auto* record = Reserve<wire::AllocationRecord>(*lane, lane->walker.MaxRecordBytes());
-  if (record == nullptr) return;
-  record->header = {wire::MakeTag(RecordKind::kAllocation, address), Now()};
-  record->size = size;
-  lane->ring.Commit(lane->walker.WriteStack(*record));
 }
 
 bool RecordFree(const void* block, RecordKind kind) {

@@ -31,8 +31,9 @@ inline std::optional<wire::Interval> TakeSample(size_t bytes) {
   return TakeSampleSlowly(bytes);
 }
 
+// `hook_frame` is the hook's __builtin_frame_address(0), and must last until this returns.
 void RecordAllocation(const void* block, size_t bytes, wire::Interval interval,
-                      const FrameRegisters& caller);
+                      const void* hook_frame);
 
 // Call before the real free. Returns whether the block may have been sampled.
 bool RecordFree(const void* block, wire::RecordKind kind = wire::RecordKind::kFree);

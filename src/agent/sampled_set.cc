@@ -15,24 +15,19 @@ void SetBits(std::atomic<uint64_t>& word, uint32_t bits) {
 
 void SampledSet::Start(Buckets* zeroed_buckets) {
   buckets_ = zeroed_buckets;
+  word_mask_ = filter_.size() - 1;
   if (buckets_ == nullptr) HoldEverything();
 }
 
 void SampledSet::Stop() {
-  for (auto& word : filter_) {
-    if (word.load(std::memory_order_relaxed) != 0) word.store(0, std::memory_order_relaxed);
-  }
+  word_mask_ = 0;
+  filter_[0] = 0;
 }
 
 void SampledSet::HoldEverything() {
-  holds_everything_.store(true);
-  for (auto& word : filter_) {
-    if (buckets_ == nullptr) {
-      word.store(UINT32_MAX, std::memory_order_relaxed);
-    } else {
-      SetBits(word, UINT32_MAX);
-    }
-  }
+  holds_everything_ = true;
+  SetBits(filter_[0], UINT32_MAX);
+  word_mask_ = 0;
 }
 
 SampledSet::Bucket& SampledSet::BucketOf(uint32_t bit, size_t level) const {

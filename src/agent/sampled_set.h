@@ -15,8 +15,8 @@
 namespace dowse::agent {
 
 class SampledSet {
-  static constexpr unsigned kBitCountLog = 19;
-  static constexpr std::array<unsigned, 3> kBucketCountLogs = {13, 16, kBitCountLog};
+  static constexpr unsigned kBitCountLog = 22;
+  static constexpr std::array<unsigned, 3> kBucketCountLogs = {13, 16, 19};
 
   struct alignas(64) Bucket {
     std::array<std::atomic<uintptr_t>, 7> addresses;
@@ -24,7 +24,7 @@ class SampledSet {
   };
 
  public:
-  using Buckets = std::array<Bucket, (1U << 13U) + (1U << 16U) + (1U << kBitCountLog)>;
+  using Buckets = std::array<Bucket, (1U << 13U) + (1U << 16U) + (1U << 19U)>;
 
   // With no buckets, every free is reported.
   void Start(Buckets* zeroed_buckets);
@@ -34,7 +34,9 @@ class SampledSet {
 
   [[gnu::always_inline]] bool MayHold(const void* block) const {
     const uint32_t bit = BitOf(reinterpret_cast<uintptr_t>(block));
-    const auto bits = static_cast<uint32_t>(filter_[bit / 32].load(std::memory_order_relaxed));
+    const auto bits =
+        static_cast<uint32_t>(filter_[bit / 32 & word_mask_.load(std::memory_order_relaxed)].load(
+            std::memory_order_relaxed));
     return (bits >> (bit % 32) & 1U) != 0;
   }
 
@@ -52,7 +54,7 @@ class SampledSet {
  private:
   // Arenas are aligned alike, so the high bits are folded in to keep them apart.
   static uint32_t BitOf(uintptr_t address) {
-    return (address >> 4U ^ address >> 23U) & ((1U << kBitCountLog) - 1);
+    return (address >> 4U ^ address >> 26U ^ (address >> 26U) << 14U) & ((1U << kBitCountLog) - 1);
   }
 
   Bucket& BucketOf(uint32_t bit, size_t level) const;
@@ -62,11 +64,14 @@ class SampledSet {
   bool RemoveExactly(uintptr_t address);
   void HoldEverything();
 
-  // The high half of a word counts insertions, so that a removal notices one that raced with it.
-  std::array<std::atomic<uint64_t>, (1U << kBitCountLog) / 32> filter_{};
-  Buckets* buckets_ = nullptr;
+  // Zero makes the first word answer for all addresses.
+  std::atomic<uint32_t> word_mask_ = 0;
   std::atomic<bool> holds_everything_ = false;
+  Buckets* buckets_ = nullptr;
   alignas(64) std::atomic<uint64_t> size_ = 0;
+
+  // The high half of a word counts insertions, so that a removal notices one that raced with it.
+  alignas(64) std::array<std::atomic<uint64_t>, (1U << kBitCountLog) / 32> filter_{};
 };
 
 }  // namespace dowse::agent

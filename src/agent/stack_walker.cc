@@ -56,6 +56,7 @@ bool InSomeModule(uintptr_t address) {
 void StackWalker::Reset(StackBounds own_stack) {
   own_stack_ = own_stack;
   depth_ = reusable_ = sent_ = 0;
+  memo_.Clear();
 }
 
 uint32_t StackWalker::CountIntactFrames(uintptr_t sp) const {
@@ -74,7 +75,10 @@ StackWalker::Frame& StackWalker::FoundAt(uint32_t index) {
 
 StackWalker::Outcome StackWalker::Walk(FrameRegisters leaf, const WalkInputs& inputs,
                                        bool must_finish) {
-  if (stamp_ != inputs.stamp) reusable_ = 0;  // The same address may now be other code.
+  if (stamp_ != inputs.stamp) {  // The same address may now be other code.
+    reusable_ = 0;
+    memo_.Clear();
+  }
   stamp_ = inputs.stamp;
   const uint32_t intact = own_stack_.Contains(leaf.sp) ? CountIntactFrames(leaf.sp) : 0;
   uint32_t candidates = own_stack_.Contains(leaf.sp) ? std::min(intact + 1, reusable_) : 0;
@@ -187,9 +191,23 @@ void StackWalker::Adopt(uint32_t kept, uint32_t found, Marker cut) {
   sent_ = std::min(sent_, depth_);
 }
 
-size_t StackWalker::WriteStack(wire::AllocationRecord& record) {
-  auto* const words = reinterpret_cast<uint32_t*>(reinterpret_cast<std::byte*>(&record) +
-                                                  wire::AllocationRecord::kWordsOffset);
+void StackWalker::Memorize(const StackMemo::Search& search) {
+  if (depth_ == 0 || reusable_ != depth_) return memo_.Vacate(search);
+  const Frame& leaf = shadow_[depth_ - 1];
+  if (leaf.needs_fp && leaf.fp == 0) return memo_.Vacate(search);
+  memo_.Add(search, {leaf.pc, leaf.sp, leaf.needs_fp ? leaf.fp : 0}, [this](auto note) {
+    for (uint32_t i = depth_; i-- != 0;) {
+      const Frame& frame = shadow_[i];
+      note(frame.sp - kWord, frame.pc);
+      if (frame.fp_slot != 0) note(frame.fp_slot, frame.fp);
+    }
+  });
+}
+
+size_t StackWalker::WriteStack(wire::AllocationRecord& record, const StackMemo::Search& search) {
+  Memorize(search);
+  record.memo_slot = search.slot();
+  auto* const words = reinterpret_cast<uint32_t*>(&record + 1);
   size_t count = 0;
   for (uint32_t i = sent_; i < depth_; ++i) {
     const Frame& frame = shadow_[i];

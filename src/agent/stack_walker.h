@@ -16,6 +16,7 @@
 #include <cstdint>
 
 #include "agent/cpu_x86_64.h"
+#include "agent/stack_memo.h"
 #include "agent/stack_memory.h"
 #include "wire/records.h"
 #include "wire/rule_table.h"
@@ -44,12 +45,16 @@ class StackWalker {
   const StackBounds& own_stack() const { return own_stack_; }
   uint64_t stamp() const { return stamp_; }
 
+  // Holds only while `stamp` does.
+  const StackMemo& memo() const { return memo_; }
+
   size_t MaxRecordBytes() const {
     return wire::AllocationRecord::Length(size_t{2} * (depth_ - sent_));
   }
 
-  // Fills in the stack, as a change to the last one written. Returns the record's length.
-  size_t WriteStack(wire::AllocationRecord& record);
+  // Fills in the stack, as a change to the last one written, and remembers it where `search` ended.
+  // Returns the record's length.
+  size_t WriteStack(wire::AllocationRecord& record, const StackMemo::Search& search);
 
  private:
   struct Frame {
@@ -68,6 +73,7 @@ class StackWalker {
   Frame& FoundAt(uint32_t index);
   void Push(const Frame& frame);
   void PushMarker(wire::Marker marker);
+  void Memorize(const StackMemo::Search& search);
   void Adopt(uint32_t kept, uint32_t found, wire::Marker cut);
 
   StackBounds own_stack_;
@@ -78,6 +84,7 @@ class StackWalker {
   uint32_t sent_;                                   // Outer frames that the collector has.
   std::array<Frame, wire::kMaxFrames + 2> shadow_;  // Outermost first.
   std::array<Frame, wire::kMaxFrames> found_;       // Innermost first.
+  StackMemo memo_;
 };
 
 }  // namespace dowse::agent

@@ -23,6 +23,10 @@ class AddressSpace {
   bool Load(const wire::ModuleRecord& record, const FoundModule& module);
   void Unload(uint64_t address) { Remove(address, address + 1); }
 
+  const unwind::Mapping* At(uint64_t address) const {
+    return unwind::MappingAt(*mappings_, address);
+  }
+
   // As they are now. Later changes leave the result as it is.
   std::shared_ptr<const Mappings> Snapshot() const { return mappings_; }
 

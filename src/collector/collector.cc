@@ -11,8 +11,6 @@ namespace {
 
 namespace proto = capture::proto;
 
-// Early flushes give the namer a head start in a short run.
-constexpr uint64_t kFirstFlushNanoseconds = 20'000'000;
 constexpr uint64_t kFlushNanoseconds = 200'000'000;
 constexpr uint64_t kIdleFlushNanoseconds = 900'000'000;
 
@@ -110,11 +108,14 @@ void Collector::Run() {
   while (!writer_->has_failed()) {
     waker_->Arm(roster_->feeds());
     if (is_finishing_) break;
+    const uint64_t rules_before = ledger_.rules_published;
     const bool is_drained = RunRound();
     const uint64_t now_ns = ledger_.books.now_ns();
-    if (now_ns - flushed_ns_ >= std::clamp(flushed_ns_, kFirstFlushNanoseconds, kFlushNanoseconds))
-      Flush();
-    if (is_drained) waker_->Sleep(roster_->feeds());
+    if (now_ns - flushed_ns_ >= kFlushNanoseconds) Flush();
+    // A program that has just met new code is about to meet more.
+    if (!is_drained || (ledger_.rules_published != rules_before && Waker::Linger(roster_->feeds())))
+      continue;
+    waker_->Sleep(roster_->feeds());
   }
   if (!writer_->has_failed()) {
     // The second round books the end of whatever the first found to have exited.

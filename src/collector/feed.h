@@ -30,7 +30,7 @@ struct Stream {
   RingReader reader;
   capture::ThreadId thread{};
   std::vector<capture::StackId> path{1};  // The last walked stack, at each depth from zero.
-  capture::CellId cell{};                 // Of that stack.
+  std::vector<capture::CellId> memo;      // By slot.
   uint64_t reallocated_address = 0;
   std::optional<FreedBlock> reallocated;
 };
@@ -90,8 +90,10 @@ class Feed {
   void ReadHeader();
   void Resolve(std::vector<SlowRecord>& records, UnwinderPool& pool);
   void Learn(const UnwindJob& job, std::vector<capture::FrameId>& frames);
-  capture::StackId StackOf(const UnwindJob& job, const std::vector<capture::FrameId>& frames);
-  bool FollowStack(Stream& stream, const wire::AllocationRecord& record);
+  bool FollowRules(const wire::StackCopyRecord& record, std::vector<capture::FrameId>& frames);
+  wire::WalkRule Publish(const unwind::Frame& frame, const wire::StackCopyRecord& record);
+  capture::StackId StackOf(capture::proto::Cut cut, std::vector<capture::FrameId>& frames);
+  capture::CellId FollowStack(Stream& stream, const wire::AllocationRecord& record);
   bool ApplyRare(Stream& stream, const wire::RecordHeader& record);
   capture::ThreadId StartThread(const wire::ThreadRecord& record);
   void NameThread(capture::ThreadId thread, int32_t tid, std::string_view name);
@@ -104,6 +106,7 @@ class Feed {
   Account account_;
   AddressSpace modules_;
   RulePublisher rules_;
+  std::vector<std::pair<capture::FrameId, capture::StackId>> last_copied_;  // By depth.
   std::deque<Stream> streams_;
   absl::flat_hash_map<int32_t, capture::ThreadId> threads_;
   size_t thread_count_ = 0;

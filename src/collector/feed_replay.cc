@@ -34,10 +34,14 @@ bool Feed::Replay(Run& run, uint64_t limit) {
     bool is_sound = true;
     if (record.kind() == RecordKind::kFree) {
       books.Free(account_, record.operand());
-    } else if (record.kind() == RecordKind::kAllocation) {
-      const auto& allocation = reinterpret_cast<const wire::AllocationRecord&>(record);
-      is_sound = FollowStack(stream, allocation);
-      if (is_sound) books.Allocate(account_, record.operand(), allocation.size, stream.cell);
+    } else if (record.kind() == RecordKind::kRepeat) {
+      const auto& repeat = reinterpret_cast<const wire::RepeatRecord&>(record);
+      is_sound = repeat.memo_slot < stream.memo.size() &&
+                 stream.memo[repeat.memo_slot] != capture::CellId{};
+      if (is_sound)
+        books.Allocate(account_, record.operand(),
+                       wire::SampledSize::Of(repeat.bytes, repeat.interval),
+                       stream.memo[repeat.memo_slot]);
     } else {
       is_sound = ApplyRare(stream, record);
     }
@@ -56,35 +60,37 @@ bool Feed::Replay(Run& run, uint64_t limit) {
   }
 }
 
-[[gnu::always_inline]] inline bool Feed::FollowStack(Stream& stream,
-                                                     const wire::AllocationRecord& record) {
+// Gives no cell if the record makes no sense.
+capture::CellId Feed::FollowStack(Stream& stream, const wire::AllocationRecord& record) {
   std::vector<capture::StackId>& path = stream.path;
-  if (record.word_count == 0 && record.kept_frames + 1U == path.size() &&
-      stream.cell != capture::CellId{}) {
-    return true;
-  }
-  if (record.kept_frames >= path.size() || stream.thread == capture::ThreadId{}) return false;
+  if (record.kept_frames >= path.size() || record.memo_slot >= stream.memo.size()) return {};
   path.resize(record.kept_frames + 1);
   StackTree& tree = ledger_.tree;
-  const auto* word = reinterpret_cast<const uint32_t*>(reinterpret_cast<const std::byte*>(&record) +
-                                                       wire::AllocationRecord::kWordsOffset);
+  const auto* word = reinterpret_cast<const uint32_t*>(&record + 1);
   for (const uint32_t* const end = word + record.word_count; word != end; ++word) {
     auto frame = static_cast<capture::FrameId>(*word);
     if (!tree.HasFrame(*word)) [[unlikely]] {
-      if (*word < wire::kRawAddressFlag || ++word == end) return false;
+      if (*word < wire::kRawAddressFlag || ++word == end) return {};
       frame = tree.FrameAt(ledger_.binaries.GeneratedCode(),
                            uint64_t{word[-1] - wire::kRawAddressFlag} << 32U | *word);
     }
-    if (path.size() == kDeepestPath) return false;
+    if (path.size() == kDeepestPath) return {};
     path.push_back(tree.Extend(path.back(), frame));
   }
-  stream.cell = ledger_.books.CellFor(account_, stream.thread, path.back());
-  return true;
+  return stream.memo[record.memo_slot] =
+             ledger_.books.CellFor(account_, stream.thread, path.back());
 }
 
 bool Feed::ApplyRare(Stream& stream, const wire::RecordHeader& record) {
   Books& books = ledger_.books;
   switch (record.kind()) {
+    case RecordKind::kAllocation: {
+      const auto& allocation = reinterpret_cast<const wire::AllocationRecord&>(record);
+      const capture::CellId cell = FollowStack(stream, allocation);
+      if (cell != capture::CellId{})
+        books.Allocate(account_, record.operand(), allocation.size, cell);
+      return cell != capture::CellId{};
+    }
     case RecordKind::kFreeBeforeRealloc:
       stream.reallocated_address = record.operand();
       stream.reallocated = books.FreeForNow(account_, record.operand());
@@ -105,7 +111,7 @@ bool Feed::ApplyRare(Stream& stream, const wire::RecordHeader& record) {
     }
     case RecordKind::kThreadStart:
       stream.thread = StartThread(reinterpret_cast<const wire::ThreadRecord&>(record));
-      stream.cell = {};
+      stream.memo.assign(wire::kMemoSlots, {});
       return true;
     case RecordKind::kThreadName: {
       const auto& renamed = reinterpret_cast<const wire::ThreadRecord&>(record);

@@ -43,75 +43,114 @@ uint64_t NamedAddress(const unwind::Frame& frame) {
 void Feed::Resolve(std::vector<SlowRecord>& records, UnwinderPool& pool) {
   std::ranges::stable_sort(records, {},
                            [](const SlowRecord& record) { return record.header->time; });
-  std::vector<UnwindJob> jobs(std::min(records.size(), kJobsPerBatch));
-  std::vector<Stream*> askers;
   std::vector<FrameId> frames;
+  const auto settle = [&](wire::StackCopyRecord& record, Stream& asker, proto::Cut cut) {
+    if (record.ticket != 0) asker.reader.Answer(record.ticket);
+    // The record is our own copy, and carries the result to its turn in this spent field.
+    if (record.address != 0) record.ticket = IndexOf(StackOf(cut, frames));
+  };
+  std::vector<Stream*> askers;
   const auto finish_batch = [&] {
-    pool.Run(std::span(jobs).first(askers.size()));
-    for (size_t i = 0; i < askers.size(); ++i) {
-      wire::StackCopyRecord& record = *jobs[i].record;
+    const std::span<const UnwindJob> jobs = pool.Finish();
+    for (size_t i = 0; i < jobs.size(); ++i) {
       Learn(jobs[i], frames);
-      if (record.ticket != 0) askers[i]->reader.Answer(record.ticket);
-      // The record is our own copy, and carries the result to its turn in this spent field.
-      if (record.address != 0) record.ticket = IndexOf(StackOf(jobs[i], frames));
+      settle(*jobs[i].record, *askers[i], CutOf(jobs[i]));
     }
     askers.clear();
   };
 
   for (const auto& [header, stream] : records) {
     const auto* module = reinterpret_cast<const wire::ModuleRecord*>(header);
+    auto* copy = reinterpret_cast<wire::StackCopyRecord*>(header);
     if (header->kind() == RecordKind::kModuleUnload) {
       modules_.Unload(module->start);
     } else if (header->kind() == RecordKind::kModuleLoad) {
       if (!modules_.Load(*module, ledger_.binaries.Find(pid_, executable_.get(), *module)))
         NoteCorruption();
+    } else if (FollowRules(*copy, frames)) {
+      settle(*copy, *stream, proto::CUT_NONE);
     } else {
-      jobs[askers.size()].record = reinterpret_cast<wire::StackCopyRecord*>(header);
-      jobs[askers.size()].mappings = modules_.Snapshot();
+      pool.Add(*copy, modules_.Snapshot());
       askers.push_back(stream);
-      if (askers.size() == jobs.size()) finish_batch();
+      if (askers.size() == kJobsPerBatch) finish_batch();
     }
   }
   finish_batch();
 }
 
-void Feed::Learn(const UnwindJob& job, std::vector<FrameId>& frames) {
-  frames.clear();
-  for (const unwind::Frame& frame : job.frames) {
-    if (frame.mapping == nullptr) {
-      frames.push_back(job.record->address != 0
-                           ? ledger_.tree.FrameAt(ledger_.binaries.GeneratedCode(), frame.address)
-                           : FrameId{});
-      continue;
+// A starting program sends thousands of copies, and the sooner they are answered the fewer follow.
+// Nearly all need only the rules that the agent uses, which are ten times as fast as the full ones.
+bool Feed::FollowRules(const wire::StackCopyRecord& record, std::vector<FrameId>& frames) {
+  const unwind::StackCopy stack = StackIn(record);
+  uint64_t address = record.registers[unwind::kPc];
+  uint64_t sp = record.registers[unwind::kSp];
+  std::optional<uint64_t> fp = record.registers[unwind::kFp];
+  for (frames.clear();;) {
+    wire::WalkRule rule = rules_.Find(address, wire::StampAfter(record.unload_count));
+    if (rule.step == wire::Step::kUnknown) {
+      const unwind::Mapping* mapping = modules_.At(address);
+      if (mapping == nullptr || mapping->call_frames == nullptr) return false;
+      rule = Publish({address, mapping, &mapping->call_frames->RuleAt(address - mapping->bias)},
+                     record);
     }
-    const uint64_t stamp = frame.mapping->is_permanent ? wire::kPermanentStamp
-                                                       : wire::StampAfter(job.record->unload_count);
-    // Only a permanent module is sure to be what the rule was made for.
-    if (const wire::WalkRule* known = rules_.Find(frame.address, stamp);
-        known != nullptr && frame.mapping->is_permanent) {
-      frames.push_back(static_cast<FrameId>(known->frame));
-      continue;
-    }
-    const capture::ModuleId module{frame.mapping->module};
-    frames.push_back(frame.mapping->is_agent ? FrameId{}
-                                             : ledger_.tree.FrameAt(module, NamedAddress(frame)));
-    if (!end_time_) rules_.Publish(frame.address, stamp, ReduceForAgent(frame.rule, frames.back()));
+    frames.push_back(static_cast<FrameId>(rule.frame));
+    if (rule.step == wire::Step::kRoot) return true;
+    if (rule.step != wire::Step::kFromSp && rule.step != wire::Step::kFromFp) return false;
+    const uint64_t cfa =
+        (rule.step == wire::Step::kFromSp ? sp : *fp) + uint64_t{rule.cfa_words} * 8;
+    if (rule.saved_fp_words != 0) fp = stack.Read(cfa - uint64_t{rule.saved_fp_words} * 8);
+    const uint64_t caller = stack.Read(cfa - 8).value_or(0);
+    if (cfa <= sp || !fp || caller == 0) return false;
+    sp = cfa;
+    address = caller - 1;
   }
 }
 
-capture::StackId Feed::StackOf(const UnwindJob& job, const std::vector<FrameId>& frames) {
-  constexpr size_t kHalf = wire::kMaxFrames / 2;
-  StackTree& tree = ledger_.tree;
-  // The agent's own frames come first, and do not count towards the limit.
-  const std::span shown(
-      std::ranges::find_if(frames, [](FrameId frame) { return frame != FrameId{}; }), frames.end());
-  capture::StackId stack = tree.Extend({}, StackTree::FrameOf(CutOf(job)));
-  for (size_t left = shown.size(); left != 0; --left) {
-    if (shown.size() - left == kHalf && left > kHalf) {
-      stack = tree.Extend(stack, StackTree::FrameOf(proto::CUT_FRAMES_OMITTED));
-      left = kHalf;
+wire::WalkRule Feed::Publish(const unwind::Frame& frame, const wire::StackCopyRecord& record) {
+  const unwind::Mapping& mapping = *frame.mapping;
+  const FrameId id = mapping.is_agent ? FrameId{}
+                                      : ledger_.tree.FrameAt(capture::ModuleId{mapping.module},
+                                                             NamedAddress(frame));
+  const wire::WalkRule rule = ReduceForAgent(frame.rule, id);
+  rules_.Publish(
+      frame.address,
+      mapping.is_permanent ? wire::kPermanentStamp : wire::StampAfter(record.unload_count), rule);
+  ++ledger_.rules_published;
+  return rule;
+}
+
+void Feed::Learn(const UnwindJob& job, std::vector<FrameId>& frames) {
+  frames.clear();
+  for (const unwind::Frame& frame : job.frames) {
+    if (frame.mapping != nullptr) {
+      const wire::WalkRule known =
+          rules_.Find(frame.address, wire::StampAfter(job.record->unload_count));
+      frames.push_back(static_cast<FrameId>(
+          (known.step != wire::Step::kUnknown ? known : Publish(frame, *job.record)).frame));
+    } else if (job.record->address != 0) {
+      frames.push_back(ledger_.tree.FrameAt(ledger_.binaries.GeneratedCode(), frame.address));
     }
-    stack = tree.Extend(stack, shown[left - 1]);
+  }
+}
+
+capture::StackId Feed::StackOf(proto::Cut cut, std::vector<FrameId>& frames) {
+  constexpr size_t kHalf = wire::kMaxFrames / 2;
+  std::erase(frames, FrameId{});
+  if (frames.size() > wire::kMaxFrames) {
+    frames[kHalf] = StackTree::FrameOf(proto::CUT_FRAMES_OMITTED);
+    frames.erase(frames.begin() + kHalf + 1, frames.end() - kHalf);
+  }
+  if (cut != proto::CUT_NONE) frames.push_back(StackTree::FrameOf(cut));
+
+  // Most of it is what the last copy had.
+  capture::StackId stack{};
+  for (size_t depth = 0; depth < frames.size(); ++depth) {
+    const FrameId frame = frames[frames.size() - 1 - depth];
+    if (depth == last_copied_.size() || last_copied_[depth].first != frame) {
+      last_copied_.resize(depth);
+      last_copied_.emplace_back(frame, ledger_.tree.Extend(stack, frame));
+    }
+    stack = last_copied_[depth].second;
   }
   return stack;
 }

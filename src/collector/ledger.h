@@ -21,6 +21,7 @@ struct Ledger {
   Binaries binaries{update};
   Books books;
   uint32_t thread_count = 0;
+  uint64_t rules_published = 0;
 };
 
 }  // namespace dowse::collector

@@ -33,6 +33,7 @@ bool IsWellFormedModule(const wire::RecordHeader& header) {
   if (length > available) return 0;
   switch (kind) {
     case RecordKind::kAllocation:
+    case RecordKind::kRepeat:
     case RecordKind::kFreeBeforeRealloc:
     case RecordKind::kReallocFailed:
       return length;

@@ -18,6 +18,7 @@ inline size_t LengthOf(const wire::RecordHeader& record) {
     return wire::AllocationRecord::Length(
         reinterpret_cast<const wire::AllocationRecord&>(record).word_count);
   }
+  if (record.kind() == wire::RecordKind::kRepeat) return sizeof(wire::RepeatRecord);
   return record.kind() < wire::RecordKind::kStackCopy ? sizeof record : record.operand();
 }
 

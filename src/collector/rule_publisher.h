@@ -18,10 +18,12 @@ class RulePublisher {
  public:
   explicit RulePublisher(wire::SharedMemory& memory) : memory_(memory) {}
 
-  // Null unless a rule was published with this stamp.
-  const wire::WalkRule* Find(uint64_t address, uint64_t stamp) const {
+  // As wire::RuleLevel::Find.
+  wire::WalkRule Find(uint64_t address, uint64_t stamp) const {
     const auto found = rules_.find(address);
-    return found != rules_.end() && found->second.stamp == stamp ? &found->second.rule : nullptr;
+    const bool holds = found != rules_.end() && (found->second.stamp == wire::kPermanentStamp ||
+                                                 found->second.stamp == stamp);
+    return holds ? found->second.rule : wire::WalkRule{};
   }
 
   void Publish(uint64_t address, uint64_t stamp, wire::WalkRule rule);

@@ -11,12 +11,9 @@ constexpr size_t kJobsWorthSharing = 64;
 
 void Unwind(UnwindJob& job) {
   const wire::StackCopyRecord& record = *job.record;
-  const unwind::StackCopy stack{
-      record.registers[unwind::kSp],
-      {reinterpret_cast<const std::byte*>(&record + 1), record.header.operand() - sizeof record}};
   job.frames.clear();
-  job.ending =
-      unwind::Unwind({record.registers, record.known_registers}, stack, *job.mappings, job.frames);
+  job.ending = unwind::Unwind({record.registers, record.known_registers}, StackIn(record),
+                              *job.mappings, job.frames);
 }
 
 size_t UsableCpus() {
@@ -32,10 +29,19 @@ void UnwinderPool::Work::Help() {
   if (done != 0) unfinished.count_down(done);
 }
 
-void UnwinderPool::Run(std::span<UnwindJob> jobs) {
+void UnwinderPool::Add(wire::StackCopyRecord& record,
+                       std::shared_ptr<const AddressSpace::Mappings> mappings) {
+  if (job_count_ == jobs_.size()) jobs_.emplace_back();
+  UnwindJob& job = jobs_[job_count_++];
+  job.record = &record;
+  job.mappings = std::move(mappings);
+}
+
+std::span<const UnwindJob> UnwinderPool::Finish() {
+  const std::span jobs(jobs_.data(), std::exchange(job_count_, 0));
   if (jobs.size() < kJobsWorthSharing) {
     std::ranges::for_each(jobs, Unwind);
-    return;
+    return jobs;
   }
   static const size_t helper_count = std::min(UsableCpus() / 2, kMostHelpers);
   while (helpers_.size() < helper_count) {
@@ -47,6 +53,7 @@ void UnwinderPool::Run(std::span<UnwindJob> jobs) {
   for (size_t i = 0; i < helper_count && !shares_.Full(); ++i) shares_.Push(work);
   work->Help();
   work->unfinished.wait();
+  return jobs;
 }
 
 }  // namespace dowse::collector

@@ -16,6 +16,12 @@
 
 namespace dowse::collector {
 
+inline unwind::StackCopy StackIn(const wire::StackCopyRecord& record) {
+  return {
+      record.registers[unwind::kSp],
+      {reinterpret_cast<const std::byte*>(&record + 1), record.header.operand() - sizeof record}};
+}
+
 struct UnwindJob {
   wire::StackCopyRecord* record = nullptr;
   std::shared_ptr<const AddressSpace::Mappings> mappings;  // As at the record's moment.
@@ -31,8 +37,11 @@ class UnwinderPool {
   UnwinderPool& operator=(const UnwinderPool&) = delete;
   ~UnwinderPool() { shares_.Close(); }
 
-  // Returns when all are done. The caller works too, and does a small batch alone.
-  void Run(std::span<UnwindJob> jobs);
+  void Add(wire::StackCopyRecord& record, std::shared_ptr<const AddressSpace::Mappings> mappings);
+
+  // Returns the jobs in the order in which they were added, all done. They last until the next Add.
+  // The caller works too, and does a small batch alone.
+  std::span<const UnwindJob> Finish();
 
  private:
   static constexpr size_t kMostHelpers = 7;
@@ -48,6 +57,8 @@ class UnwinderPool {
     std::latch unfinished;
   };
 
+  std::vector<UnwindJob> jobs_;  // Kept between batches, for their frames' memory.
+  size_t job_count_ = 0;
   BoundedQueue<std::shared_ptr<Work>> shares_{kMostHelpers};
   std::vector<std::jthread> helpers_;
 };

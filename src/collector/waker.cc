@@ -1,10 +1,12 @@
 #include "collector/waker.h"
 
 #include <linux/futex.h>
+#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <ctime>
 #include <vector>
 
@@ -17,6 +19,7 @@ using wire::Doorbell;
 
 constexpr long kSleepNanoseconds = 20'000'000;
 constexpr long kPollNanoseconds = 1'000'000;  // When some agent cannot be heard.
+constexpr std::chrono::microseconds kLongestLinger{100};
 constexpr long kSecond = 1'000'000'000;
 
 // False if it has rung meanwhile.
@@ -49,6 +52,16 @@ Waker::~Waker() { eventfd_write(stop_.get(), 1); }
 void Waker::Arm(std::span<Feed* const> feeds) {
   doorbell_ = Doorbell::kAwake;
   for (const Feed* feed : feeds) feed->header().doorbell = Doorbell::kAwake;
+}
+
+bool Waker::Linger(std::span<Feed* const> feeds) {
+  const auto end = std::chrono::steady_clock::now() + kLongestLinger;
+  for (; std::chrono::steady_clock::now() < end; sched_yield()) {
+    for (const Feed* feed : feeds) {
+      if (feed->header().doorbell.load(std::memory_order_relaxed) == Doorbell::kRung) return true;
+    }
+  }
+  return false;
 }
 
 void Waker::Sleep(std::span<Feed* const> feeds) {

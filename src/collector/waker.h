@@ -23,6 +23,9 @@ class Waker {
   // Call this before each round. Whatever happens after it cuts the next sleep short.
   void Arm(std::span<Feed* const> feeds);
   void Sleep(std::span<Feed* const> feeds);
+
+  // Stays awake for a moment, since waking takes long. Returns whether an agent rang.
+  static bool Linger(std::span<Feed* const> feeds);
   void Nudge();
 
  private:

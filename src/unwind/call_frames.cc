@@ -112,7 +112,8 @@ FrameRule CallFrames::Derive(uint64_t address) {
     elf_ = binary_->OpenHandle();
     eh_frame_.reset(dwarf_getcfi_elf(elf_.get()));
   }
-  if (StartsContext(address + 1)) return {.kind = Kind::kContextRoot};
+  if (binary_->path().find("libc") != std::string::npos && StartsContext(address + 1))
+    return {.kind = Kind::kContextRoot};
   FrameRule rule = Lookup(address);
   GElf_Ehdr header;
   if (rule.kind == Kind::kNoInformation && gelf_getehdr(elf_.get(), &header) != nullptr &&

@@ -8,11 +8,6 @@ namespace {
 
 using Kind = FrameRule::Kind;
 
-const Mapping* MappingAt(std::span<const Mapping> mappings, uint64_t address) {
-  const auto after = std::ranges::upper_bound(mappings, address, {}, &Mapping::start);
-  return after != mappings.begin() && address < after[-1].end ? &after[-1] : nullptr;
-}
-
 bool StepByFramePointer(Registers& registers, const StackCopy& stack) {
   const uint64_t fp = registers.Get(kFp).value_or(0);
   const auto caller_fp = stack.Read(fp);
@@ -53,6 +48,11 @@ std::optional<Ending> StepByRule(const FrameRule& rule, Registers& registers,
 }
 
 }  // namespace
+
+const Mapping* MappingAt(std::span<const Mapping> mappings, uint64_t address) {
+  const auto after = std::ranges::upper_bound(mappings, address, {}, &Mapping::start);
+  return after != mappings.begin() && address < after[-1].end ? &after[-1] : nullptr;
+}
 
 Ending Unwind(Registers registers, const StackCopy& stack, std::span<const Mapping> mappings,
               std::vector<Frame>& frames) {

@@ -36,7 +36,10 @@ enum class Ending : uint8_t {
   kUnsupportedRule
 };
 
-// Appends frames, innermost first. `mappings` are sorted and do not overlap.
+// Here and below, `mappings` are sorted and do not overlap.
+const Mapping* MappingAt(std::span<const Mapping> mappings, uint64_t address);
+
+// Appends frames, innermost first.
 Ending Unwind(Registers registers, const StackCopy& stack, std::span<const Mapping> mappings,
               std::vector<Frame>& frames);
 

@@ -20,6 +20,7 @@ enum class RecordKind : uint8_t {
 
   // The operand is the block's address.
   kAllocation,
+  kRepeat,
   kFree,
   kFreeBeforeRealloc,
   kReallocFailed,  // Takes back the ring's last kFreeBeforeRealloc.
@@ -76,6 +77,8 @@ enum class Marker : uint32_t {
 // Code outside every module takes two words: this flag with the address's high half, then the low.
 inline constexpr uint32_t kRawAddressFlag = 1U << 31U;
 
+inline constexpr size_t kMemoSlots = 512;
+
 // An allocation whose stack the agent walked. It shares `kept_frames` outermost frames with the
 // ring's previous kAllocation; `word_count` words follow with the rest, outermost first.
 struct AllocationRecord {
@@ -83,13 +86,22 @@ struct AllocationRecord {
   SampledSize size;
   uint16_t kept_frames;
   uint16_t word_count;
-  uint32_t first_word;
+  uint32_t memo_slot;  // Stands for this stack from now on.
 
-  static constexpr size_t kWordsOffset = 28;
-  static constexpr size_t Length(size_t words) { return PaddedLength(kWordsOffset + 4 * words); }
+  static constexpr size_t Length(size_t words) {
+    return PaddedLength(sizeof(AllocationRecord) + sizeof(uint32_t) * words);
+  }
 };
 static_assert(sizeof(AllocationRecord) == 32);
-static_assert(offsetof(AllocationRecord, first_word) == AllocationRecord::kWordsOffset);
+
+// An allocation from a stack that an earlier kAllocation in this ring described.
+struct RepeatRecord {
+  RecordHeader header;
+  uint32_t bytes;
+  Interval interval;
+  uint16_t memo_slot;
+};
+static_assert(sizeof(RepeatRecord) == 24);
 
 // In DWARF's numbering; the last is the program counter.
 inline constexpr size_t kRegisterCount = 17;
