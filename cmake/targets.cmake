@@ -3,6 +3,7 @@ add_library(dowse_outside INTERFACE)
 target_include_directories(dowse_outside INTERFACE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(dowse_outside SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/generated)
 target_compile_definitions(dowse_outside INTERFACE DOWSE_VERSION="${PROJECT_VERSION}")
+target_link_options(dowse_outside INTERFACE -Wl,--as-needed)
 if(DOWSE_SANITIZE)
   target_compile_options(dowse_outside INTERFACE
     -fsanitize=${DOWSE_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)

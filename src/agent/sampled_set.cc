@@ -31,6 +31,9 @@ void SampledSet::HoldEverything() {
 }
 
 SampledSet::Bucket& SampledSet::BucketOf(uint32_t bit, size_t level) const {
+  // The first level keeps neighbours together, so a young heap touches little of it.
+  if (level == 0)
+    return (*buckets_)[(bit >> 3U ^ (bit >> 8U & 31U) ^ bit >> 16U) % (1U << kBucketCountLogs[0])];
   size_t level_start = 0;
   for (size_t lower = 0; lower < level; ++lower) level_start += 1U << kBucketCountLogs[lower];
   return (*buckets_)[level_start + (bit * 0x9e3779b1U >> (32 - kBucketCountLogs[level]))];

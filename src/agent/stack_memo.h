@@ -32,23 +32,22 @@ class StackMemo {
   }
 
   // `leaf.pc` lies just below `leaf.sp`.
-  [[gnu::always_inline]] Search Find(const FrameRegisters& leaf) const {
-    const uintptr_t base = leaf.sp - sizeof(uintptr_t);
-    Search search{false, Mix(leaf.sp << 20U, leaf.pc)};
-    for (int hop = 0; hop < kMostHops; ++hop) {
-      const Entry& entry = entries_[search.slot()];
-      if (entry.key != search.key || entry.epoch != epoch_ || entry.sp != leaf.sp) break;
-      uint64_t word = leaf.fp;
-      if (entry.fp == 0 || entry.fp == leaf.fp) {
-        const uint64_t* check = &checks_[entry.first];
-        const uint64_t* const end = check + entry.count;
-        while ((word = Load(base + (*check & kPlaceMask) * sizeof word)) == *check >> kPlaceBits) {
-          if (++check == end) return {true, search.key};
-        }
-      }
-      search.key = Mix(search.key, word);
+  [[gnu::always_inline]] Search Find(const FrameRegisters& leaf) {
+    const uint64_t first_key = Mix(leaf.sp << 20U, leaf.pc);
+    uint64_t word = 0;
+    // A loop would otherwise take the same way through the trie again and again.
+    if (first_key == last_first_key_ && Check(last_key_, leaf, word) == Match::kSame)
+      return {true, last_key_};
+    uint64_t key = first_key;
+    for (int hop = 0; hop < kMostHops; ++hop, key = Mix(key, word)) {
+      const Match match = Check(key, leaf, word);
+      if (match == Match::kNoEntry) break;
+      if (match == Match::kDiffers) continue;
+      last_first_key_ = first_key;
+      last_key_ = key;
+      return {true, key};
     }
-    return search;
+    return {false, key};
   }
 
   // Makes an entry after a search that failed. `list_words` calls its argument with the place and
@@ -90,6 +89,26 @@ class StackMemo {
     uint16_t count;
   };
 
+  enum class Match : uint8_t { kNoEntry, kDiffers, kSame };
+
+  // Leaves the first word that differs in `word`.
+  [[gnu::always_inline]] Match Check(uint64_t key, const FrameRegisters& leaf,
+                                     uint64_t& word) const {
+    const Entry& entry = entries_[Search{false, key}.slot()];
+    if (entry.key != key || entry.epoch != epoch_ || entry.sp != leaf.sp) return Match::kNoEntry;
+    word = leaf.fp;
+    if (entry.fp != 0 && entry.fp != leaf.fp) return Match::kDiffers;
+    const uintptr_t base = leaf.sp - sizeof word;
+    const uint64_t* check = &checks_[entry.first];
+    for (const uint64_t* const end = check + entry.count; check != end; ++check) {
+      word = Load(base + (*check & kPlaceMask) * sizeof word);
+      if (word != *check >> kPlaceBits) return Match::kDiffers;
+    }
+    return Match::kSame;
+  }
+
+  uint64_t last_first_key_;
+  uint64_t last_key_;
   uint32_t epoch_;
   uint32_t used_;
   alignas(64) std::array<Entry, wire::kMemoSlots> entries_;

@@ -46,7 +46,7 @@ class StackWalker {
   uint64_t stamp() const { return stamp_; }
 
   // Holds only while `stamp` does.
-  const StackMemo& memo() const { return memo_; }
+  StackMemo& memo() { return memo_; }
 
   size_t MaxRecordBytes() const {
     return wire::AllocationRecord::Length(size_t{2} * (depth_ - sent_));

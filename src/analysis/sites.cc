@@ -51,6 +51,8 @@ class SkipRules {
            ((file.empty() || file.ends_with(".rs")) && RE2::FullMatch(function, rust_library_));
   }
 
+  bool IsWrapper(const std::string& function) const { return RE2::FullMatch(function, wrappers_); }
+
  private:
   std::vector<std::unique_ptr<RE2>> extra_;
   RE2 wrappers_{kWrappers};
@@ -62,6 +64,12 @@ class SkipRules {
 bool IsSystemLibrary(std::string_view path) {
   return (path.starts_with("/lib") || path.starts_with("/usr/lib")) &&
          BaseName(path).find(".so") != std::string_view::npos;
+}
+
+bool IsStartUpCode(const Place& place) {
+  return place.function == "_start" || place.function.starts_with("__libc_start") ||
+         place.function == "start_thread" || place.function.ends_with("clone3") ||
+         BaseName(place.library).starts_with("ld-");
 }
 
 }  // namespace
@@ -90,23 +98,36 @@ Result<Sites> Sites::Of(const Model& model, const std::vector<std::string>& skip
   const SkipRules rules(std::move(patterns));
   Sites sites;
   sites.model_ = &model;
+  std::vector<bool> is_wrapper(model.frames.size());
   for (const capture::FrameId id : model.frames.ids()) {
     const capture::Frame& frame = model.frames[id];
     const auto locations = model.LocationsOf(frame);
     const auto kept = std::ranges::find_if(locations, [&](const capture::Location& location) {
       return !rules.Skips(model.NameOf(frame, &location), model.strings[location.file]);
     });
-    const bool is_skipped =
-        !locations.empty()
-            ? kept == locations.end()
-            : frame.is_cut() || rules.Skips(model.NameOf(frame, nullptr), "") ||
-                  BaseName(model.modules[frame.module].path()).starts_with("libstdc++.");
+    const bool is_skipped = !locations.empty()
+                                ? kept == locations.end()
+                                : frame.is_cut() || rules.Skips(model.NameOf(frame, nullptr), "");
     sites.inline_depths_.Add(is_skipped ? kSkipped : kept - locations.begin());
+    is_wrapper[IndexOf(id)] =
+        is_skipped && !locations.empty() && rules.IsWrapper(model.NameOf(frame, locations.data()));
   }
   for (const StackId id : model.stacks.ids()) {
     const capture::Stack& stack = model.stacks[id];
-    sites.site_stacks_.Add(
-        sites.inline_depths_[stack.frame] != kSkipped ? id : sites.site_stacks_[stack.caller]);
+    const capture::Frame& frame = model.frames[stack.frame];
+    const capture::FrameId caller = model.stacks[stack.caller].frame;
+    const auto library = [&](const capture::Frame& of) {
+      return BaseName(model.modules[of.module].path());
+    };
+    // Nameless code is judged by its company. What a wrapper calls in its own library is part of
+    // it, and so is libstdc++, except when it allocates for itself as it is loaded.
+    const bool is_plumbing =
+        frame.location_count == 0 &&
+        ((is_wrapper[IndexOf(caller)] && model.frames[caller].module == frame.module) ||
+         (library(frame).starts_with("libstdc++.") &&
+          !library(model.frames[caller]).starts_with("ld-")));
+    const bool is_site = sites.inline_depths_[stack.frame] != kSkipped && !is_plumbing;
+    sites.site_stacks_.Add(is_site ? id : sites.site_stacks_[stack.caller]);
   }
   return sites;
 }
@@ -123,7 +144,7 @@ Call Sites::OwnCallerOf(Call site) const {
   Call nearest_named;
   for (StackId at = site.stack; (at = site_stacks_[model_->stacks[at].caller]) != StackId{};) {
     const Place caller = PlaceOf(*model_, SiteOf(at));
-    if (!caller.is_named || caller.function == "_start") continue;
+    if (!caller.is_named || IsStartUpCode(caller)) continue;
     if (!IsSystemLibrary(caller.library)) return SiteOf(at);
     if (nearest_named.stack == StackId{} && !place.is_named) nearest_named = SiteOf(at);
   }

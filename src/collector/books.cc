@@ -65,9 +65,7 @@ capture::CellId Books::AddCell(Account& account, capture::ThreadId thread, captu
 
 [[gnu::always_inline]] inline void Books::Admit(Account& account, uint64_t address, Block block,
                                                 const Weight& weight) {
-  if (const auto missed = account.blocks.Put(address, block)) [[unlikely]] {
-    Replace(account, *missed);
-  }
+  account.blocks.Put(address, block, [&](const Block& missed) { Replace(account, missed); });
   TickRow& row = ChangeLive(account, block, weight, 1);
   row.counters.allocated += weight.bytes;
   row.counters.allocations += weight.blocks;
@@ -78,8 +76,8 @@ capture::CellId Books::AddCell(Account& account, capture::ThreadId thread, captu
   joint_peak_.Consider(now_ns_);
 }
 
-void Books::Allocate(Account& account, uint64_t address, wire::SampledSize size,
-                     capture::CellId cell) {
+[[gnu::flatten]] void Books::Allocate(Account& account, uint64_t address, wire::SampledSize size,
+                                      capture::CellId cell) {
   Block block{0, 1, 1, cell, size, now_ns_};
   const uint64_t interval = wire::IntervalBytes(size.interval());
   if (interval == 0) return Admit(account, address, block, ExactWeight(size.bytes()));
@@ -96,8 +94,8 @@ void Books::Allocate(Account& account, uint64_t address, wire::SampledSize size,
 
 // A sign of -1 takes the free back.
 [[gnu::always_inline]] inline void Books::Retire(Account& account, const Block& block,
-                                                 uint64_t time_ns, double sign) {
-  const Weight weight = WeightOf(block.size);
+                                                 const Weight& weight, uint64_t time_ns,
+                                                 double sign) {
   TickRow& row = ChangeLive(account, block, weight, -sign);
   const uint64_t lifetime = time_ns - block.born_ns;
   row.counters.temporary += Scaled(weight.blocks, lifetime <= kTemporaryNanoseconds ? sign : 0);
@@ -105,25 +103,30 @@ void Books::Allocate(Account& account, uint64_t address, wire::SampledSize size,
                      sign * weight.blocks.value);
 }
 
-void Books::Replace(Account& account, const Block& missed) {
+[[gnu::noinline]] void Books::Replace(Account& account, const Block& missed) {
   ++account.missed_frees;
   ChangeLive(account, missed, WeightOf(missed.size), -1);
 }
 
-void Books::Free(Account& account, uint64_t address) {
-  if (const auto block = account.blocks.Take(address)) Retire(account, *block, now_ns_, 1);
+[[gnu::flatten]] void Books::Free(Account& account, uint64_t address) {
+  account.blocks.Take(address, [&](const Block& block) {
+    // Apart, so that the compiler can leave all variances out of the common case.
+    if (block.size.interval() == wire::Interval::kExact)
+      return Retire(account, block, ExactWeight(block.size.bytes()), now_ns_, 1);
+    Retire(account, block, WeightOf(block.size), now_ns_, 1);
+  });
 }
 
 std::optional<FreedBlock> Books::FreeForNow(Account& account, uint64_t address) {
-  const auto block = account.blocks.Take(address);
-  if (!block) return std::nullopt;
-  Retire(account, *block, now_ns_, 1);
-  return FreedBlock{*block, now_ns_};
+  std::optional<FreedBlock> freed;
+  account.blocks.Take(address, [&](const Block& block) { freed = {block, now_ns_}; });
+  if (freed) Retire(account, freed->block, WeightOf(freed->block.size), now_ns_, 1);
+  return freed;
 }
 
 void Books::UndoFree(Account& account, uint64_t address, const FreedBlock& freed) {
-  if (const auto missed = account.blocks.Put(address, freed.block)) Replace(account, *missed);
-  Retire(account, freed.block, freed.time_ns, -1);
+  account.blocks.Put(address, freed.block, [&](const Block& missed) { Replace(account, missed); });
+  Retire(account, freed.block, WeightOf(freed.block.size), freed.time_ns, -1);
   account.peak.Consider(now_ns_);
   joint_peak_.Consider(now_ns_);
 }

@@ -83,7 +83,8 @@ class Books {
   TickRow& RowOf(capture::CellId cell);
   TickRow& ChangeLive(Account& account, const Block& block, const Weight& weight, double sign);
   void Admit(Account& account, uint64_t address, Block block, const Weight& weight);
-  void Retire(Account& account, const Block& block, uint64_t time_ns, double sign);
+  void Retire(Account& account, const Block& block, const Weight& weight, uint64_t time_ns,
+              double sign);
   void Replace(Account& account, const Block& missed);
   void StartTick(uint64_t time_ns);
   void EndTick(uint64_t time_ns);

@@ -42,6 +42,7 @@ struct Run {
   const std::byte* next;
   const std::byte* end;
   uint64_t order;
+  const std::byte* prefetched = next;
 };
 
 // On equal times a free goes first, since the other record may be the reuse of its address.

@@ -11,6 +11,7 @@ using wire::RecordKind;
 
 // Lets the caller flush in the middle of a long run.
 constexpr int kMostRecordsAtOnce = 4096;
+constexpr ptrdiff_t kPrefetchBytes = 192;
 constexpr size_t kDeepestPath = wire::kMaxFrames + 3;
 
 std::string_view NameIn(const wire::ThreadRecord& record) {
@@ -30,6 +31,12 @@ bool Feed::Replay(Run& run, uint64_t limit) {
   const std::byte* next = run.next;
   for (int left = kMostRecordsAtOnce;; --left) {
     const auto& record = *reinterpret_cast<const wire::RecordHeader*>(next);
+    // In a large heap, nearly every block is a cache miss.
+    for (const auto* end = next + std::min(kPrefetchBytes, run.end - next); run.prefetched < end;) {
+      const auto& coming = *reinterpret_cast<const wire::RecordHeader*>(run.prefetched);
+      if (coming.kind() <= RecordKind::kFree) account_.blocks.Prefetch(coming.operand());
+      run.prefetched += LengthOf(coming);
+    }
     books.AdvanceTo(ledger_.clock.Nanoseconds(record.time));
     bool is_sound = true;
     if (record.kind() == RecordKind::kFree) {

@@ -11,7 +11,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
+
 #include <utility>
 
 #include "capture/ids.h"
@@ -31,26 +31,38 @@ static_assert(sizeof(Block) == 24);
 
 class LiveBlocks {
  public:
-  // Returns the block that was at this address, if its free was never seen.
-  std::optional<Block> Put(uint64_t address, Block block) {
+  // These take functions, since returning an optional block costs more than finding it.
+
+  // Calls `on_displaced` with the block that was at this address, if its free was never seen.
+  template <typename OnDisplaced>
+  void Put(uint64_t address, Block block, OnDisplaced on_displaced) {
     block.offset = address % kRegionBytes;
-    Region& region = RegionOf(address);
-    const auto [entry, is_new] = region.insert(block);
-    if (is_new) return std::nullopt;
-    return std::exchange(const_cast<Block&>(*entry), block);
+    bool is_new = false;
+    const auto entry = RegionOf(address).lazy_emplace(OffsetOf(address), [&](const auto& make) {
+      is_new = true;
+      make(block);
+    });
+    if (!is_new) on_displaced(std::exchange(const_cast<Block&>(*entry), block));
   }
 
-  std::optional<Block> Take(uint64_t address) {
+  template <typename OnFound>
+  void Take(uint64_t address, OnFound on_found) {
     Region& region = RegionOf(address);
-    const auto entry = region.find(static_cast<uint32_t>(address % kRegionBytes));
-    if (entry == region.end()) return std::nullopt;
-    const Block block = *entry;
+    const auto entry = region.find(OffsetOf(address));
+    if (entry == region.end()) return;
+    on_found(*entry);
     region.erase(entry);
-    return block;
+  }
+
+  // GCC deletes a call that only prefetches, unless it is inlined early.
+  [[gnu::flatten]] void Prefetch(uint64_t address) {
+    RegionOf(address).prefetch(OffsetOf(address));
   }
 
  private:
   static constexpr uint64_t kRegionBytes = 256 << 10;
+
+  static uint32_t OffsetOf(uint64_t address) { return address % kRegionBytes; }
 
   struct ByOffset {
     using is_transparent = void;
@@ -67,24 +79,26 @@ class LiveBlocks {
     const uint64_t number = address / kRegionBytes;
     Recent& recent = recent_[(number ^ number >> 8U) % recent_.size()];
     if (recent.number != number) [[unlikely]] {
-      if (regions_.size() >= sweep_at_) Sweep();
-      recent = {number, &regions_[number]};
+      recent = {number, &Lookup(number)};
     }
     return *recent.region;
   }
 
-  // Programs that map and unmap move through ever new addresses.
-  void Sweep() {
-    absl::erase_if(regions_, [](const auto& entry) { return entry.second.empty(); });
-    recent_.fill({});
-    sweep_at_ = std::max(sweep_at_, regions_.size() * 2);
+  [[gnu::noinline]] Region& Lookup(uint64_t number) {
+    // Programs that map and unmap move through ever new addresses.
+    if (regions_.size() >= sweep_at_) {
+      absl::erase_if(regions_, [](const auto& entry) { return entry.second.empty(); });
+      recent_.fill({});
+      sweep_at_ = std::max(sweep_at_, regions_.size() * 2);
+    }
+    return regions_[number];
   }
 
   struct Recent {
     uint64_t number = UINT64_MAX;
     Region* region = nullptr;
   };
-  std::array<Recent, 64> recent_;
+  std::array<Recent, 256> recent_;
   absl::node_hash_map<uint64_t, Region> regions_;
   size_t sweep_at_ = 1024;
 };

@@ -87,9 +87,9 @@ class TextWriter {
         capture::CommandLineOf(is_whole ? model_.start.command() : last->command());
     const uint64_t end_ns =
         std::max(last->end_ns() != 0 ? last->end_ns() : model_.duration_ns, first->start_ns());
-    text_ += fmt::format("{}\n{} after {}{}\n",
-                         terminal_.Bold(Shortened(Printable(command), terminal_.width())),
-                         Ending(*last), FormatDuration(end_ns - first->start_ns()), Method());
+    text_ += fmt::format(
+        "{}\n{} after {}{}\n", terminal_.Bold(Shortened(Printable(command), terminal_.width())),
+        Ending(*last), FormatDuration(end_ns - (is_whole ? 0 : first->start_ns())), Method());
   }
 
   std::string Method() const {
