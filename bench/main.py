@@ -41,7 +41,12 @@ def main() -> int:
     print_table(
         ["Figure", "Measured", "Target", ""],
         (
-            [row.name, row.shape.format(row.measured), row.shape.format(row.target), "met" if row.is_met else "MISSED"]
+            [
+                row.name,
+                row.shape.format(row.measured),
+                row.shape.format(row.target),
+                "met" if row.is_met else "MISSED",
+            ]
             for row in rows
         ),
     )

@@ -29,7 +29,9 @@ class Row:
 
     @property
     def is_met(self) -> bool:
-        return self.measured >= self.target if self.higher_is_better else self.measured <= self.target
+        return (
+            self.measured >= self.target if self.higher_is_better else self.measured <= self.target
+        )
 
 
 class Bench:
@@ -71,7 +73,9 @@ def default(bench: Bench) -> Iterator[Row]:
 def sampled(bench: Bench) -> Iterator[Row]:
     for workload, target in (("churn", 1 / 5), ("records.py", 1 / 3)):
         share = bench.share_added("dowse --interval 4K", "jemalloc, 4K", workload)
-        yield Row(f"`--interval 4K` on {workload}: time added, of jemalloc's", share, target, "{:.0%}")
+        yield Row(
+            f"`--interval 4K` on {workload}: time added, of jemalloc's", share, target, "{:.0%}"
+        )
 
 
 def exact(bench: Bench) -> Iterator[Row]:
@@ -90,7 +94,9 @@ def collector(_: Bench) -> Iterator[Row]:
     count = 3_000_000
     for kind, workload in (("walked by the agent", "churn"), ("stack copies", "copied_stacks")):
         cpu = _median_of(3, lambda: timing.run(dowse("--exact"), built(workload, count)).tool_cpu)
-        yield Row(f"Collector, samples per CPU second: {kind}", count / cpu, 300_000, "{:,.0f}", True)
+        yield Row(
+            f"Collector, samples per CPU second: {kind}", count / cpu, 300_000, "{:,.0f}", True
+        )
 
 
 def startup(_: Bench) -> Iterator[Row]:
@@ -129,14 +135,22 @@ def memory(_: Bench) -> Iterator[Row]:
     yield Row("Memory added to a one-thread program, worst workload", added / MIB, 4, "{:.1f} MiB")
 
     native, *profiled = (
-        _when_ready(tool, built("idle_threads", 1000), lambda _, pid: timing.status_bytes(pid, "VmHWM"))
+        _when_ready(
+            tool, built("idle_threads", 1000), lambda _, pid: timing.status_bytes(pid, "VmHWM")
+        )
         for tool in (NATIVE, dowse(), dowse("--exact"))
     )
     added = max(profiled) - native
-    yield Row("Memory added to 1,000 mostly idle threads, worst mode", added / MIB, 64, "{:.0f} MiB")
+    yield Row(
+        "Memory added to 1,000 mostly idle threads, worst mode", added / MIB, 64, "{:.0f} MiB"
+    )
 
     few, many = (
-        _when_ready(dowse("--exact"), built("live_blocks", count), lambda pid, _: timing.status_bytes(pid, "VmHWM"))
+        _when_ready(
+            dowse("--exact"),
+            built("live_blocks", count),
+            lambda pid, _: timing.status_bytes(pid, "VmHWM"),
+        )
         for count in (1, 10_000_000)
     )
     yield Row("Collector memory per block, 10 million live", (many - few) / 1e7, 64, "{:.0f} B")
@@ -168,7 +182,9 @@ def reports(_: Bench) -> Iterator[Row]:
         costs.append((_median_of(7, lambda: timing.seconds(report)), timing.peak_memory(report)))
     (time_few, memory_few), (time_many, memory_many) = costs
     yield Row("`report` on 100,000 stacks", time_few * 1000, 500, "{:.0f} ms")
-    yield Row("`report` on 1 million stacks: time, against that", time_many / time_few, 12, "{:.1f}×")
+    yield Row(
+        "`report` on 1 million stacks: time, against that", time_many / time_few, 12, "{:.1f}×"
+    )
     yield Row("`report` on 1 million stacks: memory", memory_many / memory_few, 12, "{:.1f}×")
 
 

@@ -1,0 +1,109 @@
+"""Programs keep their allocator, and a heap that cannot be seen is never shown as empty."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import PYTHON, build, dowse, header, record, source_of, succeed
+
+LIBRARIES = {
+    "jemalloc": "libjemalloc.so.2",
+    "tcmalloc": "libtcmalloc.so.4",
+    "mimalloc": "libmimalloc.so.2",
+}
+
+
+@pytest.mark.parametrize("allocator", LIBRARIES)
+@pytest.mark.parametrize("how", ["linked", "preloaded"])
+def test_its_own_functions_are_counted_once(allocator, how):
+    library = LIBRARIES[allocator]
+    if how == "linked":
+        capture = record(build("allocator_extensions", "-Wl,--no-as-needed", f"-l:{library}"))
+    else:
+        capture = record(build("allocator_extensions"), env={"LD_PRELOAD": library})
+    assert capture.result.stdout == f"{allocator}\n"
+    assert capture.leaked() == 4000
+
+
+@pytest.mark.parametrize("allocator", LIBRARIES)
+@pytest.mark.parametrize(
+    "target", ["entry_cxx", "fork_threads", "many_threads", "before_main", "shared_addresses"]
+)
+def test_targets_with(allocator, target):
+    capture = record(build(target), env={"LD_PRELOAD": LIBRARIES[allocator]})
+    assert capture.leaked() == int(header(source_of(target), "expect"))
+
+
+@pytest.mark.parametrize("order", ["$LD_PRELOAD:{}", "{}:$LD_PRELOAD"])
+def test_another_preloaded_wrapper_still_works(order):
+    preload = order.format(build("malloc_wrapper", "-shared", "-fPIC"))
+    capture = record("sh", "-c", f"LD_PRELOAD={preload} exec {build('baseline')}")
+    assert capture.result.stdout == "ok\nwrapped\n"
+    assert capture.leaked() == 409600
+
+
+def test_a_program_with_address_sanitizer():
+    capture = record(
+        build("baseline", "-fsanitize=address"), env={"ASAN_OPTIONS": "detect_leaks=0"}
+    )
+    assert capture.result.stdout == "ok\n"
+    assert capture.leaked() == 409600 or "cannot be seen" in capture.warnings()
+
+
+def from_c(*compiler):
+    Path("hello.c").write_text('#include <stdio.h>\nint main(void) { puts("ok"); }\n')
+    succeed(*compiler, "hello.c", "-o", "hello")
+    return "./hello"
+
+
+def from_go(**environment):
+    uses_c = 'import "C"\n' if environment["CGO_ENABLED"] == "1" else ""
+    Path("hello.go").write_text(
+        f'package main\n{uses_c}import "os"\nfunc main() {{ os.Stdout.WriteString("ok\\n") }}\n'
+    )
+    succeed("go", "build", "hello.go", env=environment)
+    return "./hello"
+
+
+def setuid():
+    if os.geteuid() != 0 or os.statvfs(".").f_flag & os.ST_NOSUID:
+        pytest.skip("cannot make a program that is setuid to another user")
+    shutil.copy(build("baseline"), "setuid")
+    os.chown("setuid", 65534, -1)
+    os.chmod("setuid", 0o4755)
+    return "./setuid"
+
+
+HIDDEN = {
+    "static": (lambda: build("baseline", "-static"), "statically linked"),
+    "static-pie": (lambda: build("baseline", "-static-pie"), "statically linked"),
+    "own malloc": (lambda: build("own_malloc"), "built into the executable"),
+    "jemalloc inside": (lambda: build("baseline", "-l:libjemalloc_pic.a"), "built into"),
+    "setuid": (setuid, "setuid"),
+    "musl": (lambda: from_c("musl-gcc"), "musl"),
+    "32-bit": (lambda: from_c("gcc", "-m32"), "32-bit"),
+    "go": (lambda: from_go(CGO_ENABLED="0"), "Go program"),
+    "cgo": (lambda: from_go(CGO_ENABLED="1"), "Go program"),
+}
+
+
+@pytest.mark.parametrize("kind", HIDDEN)
+@pytest.mark.parametrize("way", ["directly", "execv", "posix_spawn"])
+def test_a_hidden_heap_is_explained(kind, way):
+    make, cause = HIDDEN[kind]
+    command = [make()] if way == "directly" else [build("launcher"), way, make()]
+    capture = record(*command, options=["--quiet"])
+    assert capture.result.stdout == "ok\n"
+    (said,) = capture.result.stderr.splitlines()
+    assert "cannot be seen" in said and cause in said
+    report = capture.report()
+    process = report["processes"][-1]
+    assert not process["heap_visible"] and process["peak_bytes"] is None
+    assert cause in dowse("export", capture.path, "--format=folded", "-o-").stderr
+    if way == "directly":
+        assert report["total"] is None and not report["exact"] and "0 B" not in capture.text()
+
+
+def test_python_is_told_about_its_pools():
+    assert "PYTHONMALLOC=malloc" in record(PYTHON, "-c", "pass").result.stderr

@@ -1,0 +1,45 @@
+"""Awkward programs with known answers. Each one's header gives the bytes that LeakHere leaves live,
+and a frame that its stacks must reach."""
+
+import pytest
+from harness import TESTS, build, header, plugin, record, source_of
+
+TARGETS = sorted(source.stem for source in (TESTS / "targets").glob("*.cc"))
+
+
+def record_target(name, options):
+    arguments = header(source_of(name), "arguments")
+    if arguments:
+        arguments = arguments.format(plugin=plugin(), other_plugin=plugin("-DOTHER"))
+    capture = record(build(name), *arguments.split(), options=["--quiet", *options])
+    assert (capture.result.stdout, capture.result.stderr) == ("ok\n", "")
+    return capture
+
+
+def check_exact(name):
+    leaks = record_target(name, ["--exact"]).leaks()
+    assert sum(leaks.values()) == int(header(source_of(name), "expect"))
+    roots = tuple(header(source_of(name), "root").split("|"))
+    for stack in leaks:
+        assert not stack[0].startswith("[cut"), stack
+        assert any(frame.startswith(roots) for frame in stack), stack
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_exact(name):
+    check_exact(name)
+
+
+@pytest.mark.parametrize("options", [[], ["--interval=2K"]], ids=["default", "sampled"])
+@pytest.mark.parametrize("name", TARGETS)
+def test_unharmed(name, options):
+    assert record_target(name, options).report()["complete"]
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize(
+    "name", ["fork_child_leaks", "fork_threads", "many_threads", "raw_forks", "shared_addresses"]
+)
+def test_200_runs_in_a_row(name):
+    for _ in range(200):
+        check_exact(name)

@@ -1,0 +1,36 @@
+// What the programs under test have in common. Each prints "ok" if it was not harmed.
+#pragma once
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#ifdef __clang__
+#define KEEP extern "C" __attribute__((noinline))
+#else
+#define KEEP extern "C" __attribute__((noipa))
+#endif
+
+#define CHECK(condition)                                                  \
+  do {                                                                    \
+    if (!(condition)) {                                                   \
+      dprintf(STDERR_FILENO, "FAIL line %d: %s\n", __LINE__, #condition); \
+      _exit(1);                                                           \
+    }                                                                     \
+  } while (false)
+
+// After a call, keeps it from becoming a jump.
+inline void Barrier() { asm volatile("" ::: "memory"); }
+
+// Makes a pointer escape, so that the compiler cannot drop the allocation.
+inline void* Use(void* pointer) {
+  asm volatile("" : "+r"(pointer) : : "memory");
+  return pointer;
+}
+
+inline void SayOk() { CHECK(write(STDOUT_FILENO, "ok\n", 3) == 3); }
+
+[[gnu::noipa, gnu::noinline, maybe_unused]] static void LeakHere(size_t bytes) {
+  CHECK(Use(malloc(bytes)));
+}
