@@ -39,7 +39,7 @@ void Bind(Result (*&slot)(Arguments...), const char* name) {
   const Definition found = FindNext(name);
   unshielded<Member> = found.address;
   // glibc's entry points do not call each other. Anybody else's may.
-  const bool is_libc = LoadedObject(*found.object).library_name().starts_with("libc.so");
+  const bool is_libc = found.object == LibcMap();
   slot = is_libc ? reinterpret_cast<Result (*)(Arguments...)>(found.address)
                  : Shielded<Member, Result, Arguments...>;
 }

@@ -31,8 +31,8 @@ Health LookAtCollector() {
   const ScopedDescriptor file(SystemCall(SYS_openat, AT_FDCWD, path.data(), O_RDONLY | O_CLOEXEC));
   std::array<char, 64> text{};
   SystemCall(SYS_read, file.get(), text.data(), text.size() - 3);
-  const char* name_end = std::strrchr(text.data(), ')');
-  const char state = name_end != nullptr ? name_end[2] : 'R';
+  const size_t name_end = std::string_view(text.data()).rfind(')');
+  const char state = name_end != std::string_view::npos ? text[name_end + 2] : 'R';
   if (state == 'Z') return Health::kDead;
   return state == 'T' ? Health::kStopped : Health::kBusy;
 }

@@ -46,8 +46,7 @@ inline constexpr size_t kSignalContextBytes = offsetof(ucontext_t, uc_sigmask);
   return wire::kWalkRegisters | wire::kCalleeSavedRegisters;
 }
 
-// Not memcpy: a sanitizer in the program would intercept that and object to reading its stack.
-inline void CopyStackBytes(void* to, uintptr_t from, size_t bytes) {
+inline void CopyBytes(void* to, uintptr_t from, size_t bytes) {
   asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
 }
 

@@ -30,8 +30,9 @@ bool NamesAgent(const char* preload) {
 
 }  // namespace
 
-void RememberSettings(const char* config_text) {
-  Append(Append(config_entry.data(), kConfigVariable), config_text);
+void RememberSettings(wire::Config config, uint64_t own_key) {
+  config.ancestor_key = own_key;
+  wire::WriteHex(&config, sizeof config, Append(config_entry.data(), kConfigVariable));
 }
 
 const char* AgentPath() { return AgentMap().l_name; }

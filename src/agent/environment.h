@@ -4,10 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "wire/session.h"
+
 namespace dowse::agent {
 
 // Programs overwrite their first environment to set a title, so the agent keeps a copy.
-void RememberSettings(const char* config_text);
+void RememberSettings(wire::Config config, uint64_t own_key);
 
 const char* AgentPath();
 

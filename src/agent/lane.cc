@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "agent/next_function.h"
 #include "agent/system.h"
 
 namespace dowse::agent {
@@ -37,8 +38,8 @@ Lane* LanePool::TryTake(uint32_t index) {
   Slot& slot = slots_[index];
   Lane* lane = slot.lane.load(std::memory_order_acquire);
   if (lane == nullptr) return nullptr;
-  const int result = pthread_mutex_trylock(&slot.owner);
-  if (result == EOWNERDEAD) pthread_mutex_consistent(&slot.owner);
+  const int result = DOWSE_LIBC(pthread_mutex_trylock)(&slot.owner);
+  if (result == EOWNERDEAD) DOWSE_LIBC(pthread_mutex_consistent)(&slot.owner);
   return result == 0 || result == EOWNERDEAD ? lane : nullptr;
 }
 
@@ -59,9 +60,9 @@ bool LanePool::Create(uint32_t& index) {
   lane->shared = shared_;
 
   pthread_mutexattr_t attributes;
-  pthread_mutexattr_init(&attributes);
-  pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-  pthread_mutex_init(&slots_[index].owner, &attributes);
+  DOWSE_LIBC(pthread_mutexattr_init)(&attributes);
+  DOWSE_LIBC(pthread_mutexattr_setrobust)(&attributes, PTHREAD_MUTEX_ROBUST);
+  DOWSE_LIBC(pthread_mutex_init)(&slots_[index].owner, &attributes);
   auto& rings_used = shared_->header.rings_used;
   for (uint32_t used = rings_used.load();
        used <= index && !rings_used.compare_exchange_weak(used, index + 1);) {

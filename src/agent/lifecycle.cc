@@ -57,7 +57,7 @@ bool Connect(wire::Greeting greeting) {
 
   wire::Hello hello{.greeting = greeting, .python_pools = python_pools, .time = Now()};
   hello.key = (hello.time * 0x9e3779b97f4a7c15 + session.pid) | uint64_t{1} << 63U;
-  hello.parent_key = lineage.key;
+  hello.parent_key = lineage.key != 0 ? lineage.key : config.ancestor_key;
   hello.parent_pid = static_cast<int32_t>(SystemCall(SYS_getppid));
   if (lineage.has_own_allocator) hello.obstacle = wire::Obstacle::kOwnAllocator;
 
@@ -83,6 +83,7 @@ bool Connect(wire::Greeting greeting) {
   lineage.lanes.Start(shared, config.ring_bytes);
   lineage.shared = session.shared = shared;
   lineage.key = hello.key;
+  RememberSettings(config, hello.key);
   session.start_time = hello.time;
   session.collector_pid = socket.collector_pid();
   PrepareSampledSet();
@@ -125,7 +126,7 @@ void EnsureStarted() {
   lineage.configured =
       text != nullptr && wire::ReadConfig(text, lineage.config) && WipeOnFork(&session);
   if (lineage.configured) {
-    RememberSettings(text);
+    RememberSettings(lineage.config, lineage.config.ancestor_key);
     MeasureMainStack();
     python_pools = UsesPythonPools();
     for (const link_map* map = &AgentMap(); map != nullptr; map = map->l_next) {

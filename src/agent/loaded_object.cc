@@ -5,19 +5,13 @@
 
 #include <cstring>
 
+#include "agent/next_function.h"
 #include "agent/system.h"
 
 namespace dowse::agent {
 namespace {
 
-// The first lookups come before it is known whether somebody interposes strcmp.
-bool SameText(const char* left, const char* right) {
-  while (*left != '\0' && *left == *right) {
-    ++left;
-    ++right;
-  }
-  return *left == *right;
-}
+bool SameText(const char* left, const char* right) { return std::strcmp(left, right) == 0; }
 
 template <typename T>
 T* TableAt(const link_map& map, const Elf64_Dyn& entry) {
@@ -120,7 +114,8 @@ const char* LoadedObject::NameOf(const Elf64_Rela& relocation) const {
 
 std::span<const Elf64_Phdr> LoadedObject::segments() const {
   if (map_ == &ExecutableMap()) {
-    return {reinterpret_cast<const Elf64_Phdr*>(getauxval(AT_PHDR)), getauxval(AT_PHNUM)};
+    return {reinterpret_cast<const Elf64_Phdr*>(DOWSE_LIBC(getauxval)(AT_PHDR)),
+            DOWSE_LIBC(getauxval)(AT_PHNUM)};
   }
   dl_find_object found;
   if (_dl_find_object(map_->l_ld, &found) != 0) return {};
@@ -163,6 +158,12 @@ const link_map& ExecutableMap() {
   const link_map* map = &AgentMap();
   while (map->l_prev != nullptr) map = map->l_prev;
   return *map;
+}
+
+const link_map* LibcMap() {
+  const link_map* map = &ExecutableMap();
+  while (!LoadedObject(*map).library_name().starts_with("libc.so")) map = map->l_next;
+  return map;
 }
 
 Definition FindDefinition(const char* name, const link_map* first) {

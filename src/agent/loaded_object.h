@@ -43,6 +43,7 @@ class LoadedObject {
 
 const link_map& ExecutableMap();
 const link_map& AgentMap();
+const link_map* LibcMap();
 
 struct Definition {
   void* address = nullptr;

@@ -7,6 +7,7 @@
 
 #include "agent/backpressure.h"
 #include "agent/lifecycle.h"
+#include "agent/next_function.h"
 #include "agent/stack_copy.h"
 
 namespace dowse::agent {
@@ -21,7 +22,7 @@ constexpr Interval kIntervalWhileStalled = wire::IntervalOf(512 << 10);
 // Read from the thread's descriptor, so it needs no system call and is right in a vfork child.
 int32_t TidOf(pthread_t thread) {
   clockid_t clock = 0;
-  return pthread_getcpuclockid(thread, &clock) == 0 ? ~(clock >> 3) : 0;
+  return DOWSE_LIBC(pthread_getcpuclockid)(thread, &clock) == 0 ? ~(clock >> 3) : 0;
 }
 
 bool Introduce(Lane& lane, bool is_second) {

@@ -29,7 +29,7 @@ bool WriteCopy(Lane& lane, const wire::StackCopyRecord& record, size_t wanted, W
   *room = record;
   room->unload_count = session.modules.unload_count();
   room->holds_whole_stack = stack_bytes + sizeof(uintptr_t) <= wanted;
-  CopyStackBytes(room + 1, sp, stack_bytes);
+  CopyBytes(room + 1, sp, stack_bytes);
   room->header = {wire::MakeTag(wire::RecordKind::kStackCopy, bytes), Now()};
   lane.ring.Commit(bytes);
   RingDoorbell(lane.shared->header);

@@ -2,7 +2,8 @@
 // exec. So all code in this folder keeps to these rules:
 //
 //  - It never allocates, throws or takes a lock that it would wait for.
-//  - It uses src/wire, the header-only parts of the C++ library and libc's string functions. System
+//  - It uses src/wire, the header-only parts of the C++ library and its own string functions.
+//  System
 //    calls are made directly, which leaves errno alone.
 //  - Its globals are ready before any constructor runs, and have no destructors.
 //  - It uses no floating point, whose flags belong to the program, and little stack.

@@ -80,8 +80,10 @@ void Roster::Enter(Arrival arrival) {
     facts_[parent].set_ending(proto::ENDING_EXEC);
     End(parent, std::min(arrival.hello.time, ledger_.clock.Ticks()));
   }
+  // A new image knows only of some ancestor, so there the parent's pid is the better clue.
+  if (parent == ProcessId{} && arrival.hello.greeting == Greeting::kNewImage)
+    parent = Lookup(latest_by_pid_, arrival.hello.parent_pid);
   if (parent == ProcessId{}) parent = Lookup(by_key_, arrival.hello.parent_key);
-  if (parent == ProcessId{}) parent = Lookup(latest_by_pid_, arrival.hello.parent_pid);
   if (facts_.size() > kMaxProcesses) {
     ++refused_;
     if (const auto view = SharedView::Map(arrival.memory.get(), ring_bytes_))

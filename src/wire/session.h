@@ -48,6 +48,7 @@ struct Config {
   uint64_t socket_id = 0;  // Public: abstract socket names are listed in /proc.
   uint64_t secret = 0;     // Proves that a process descends from the launcher.
   uint64_t seed = 0;
+  uint64_t ancestor_key = 0;  // Of the image that restored this variable, if any did.
   uint32_t ticks_per_microsecond = 0;
   uint32_t collector_uid = 0;
   int32_t only_pid = 0;  // Zero follows every descendant.
@@ -57,7 +58,7 @@ struct Config {
   ClockKind clock = ClockKind::kMonotonic;
   std::array<uint8_t, 7> reserved{};
 };
-static_assert(sizeof(Config) == 56);
+static_assert(sizeof(Config) == 64);
 
 // Why dowse cannot see a process's heap.
 enum class Obstacle : uint8_t {

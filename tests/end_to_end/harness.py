@@ -12,6 +12,7 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parent.parent
 ROOT = TESTS.parent
 DOWSE = Path(os.environ.get("DOWSE_BUILD", ROOT / "build")).resolve() / "bin/dowse"
+AGENT = DOWSE.parent.parent / "lib/libdowse-preload.so"
 PROGRAMS = ROOT / "build/test-programs"
 PYTHON = "/usr/bin/python3"
 PATIENCE = 120  # Seconds. Only a hang takes this long.

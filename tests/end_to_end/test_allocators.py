@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import PYTHON, build, dowse, header, record, source_of, succeed
+from harness import AGENT, PYTHON, build, dowse, execute, header, record, source_of, succeed
 
 LIBRARIES = {
     "jemalloc": "libjemalloc.so.2",
@@ -31,7 +31,10 @@ def test_its_own_functions_are_counted_once(allocator, how):
     "target", ["entry_cxx", "fork_threads", "many_threads", "before_main", "shared_addresses"]
 )
 def test_targets_with(allocator, target):
-    capture = record(build(target), env={"LD_PRELOAD": LIBRARIES[allocator]})
+    status = execute(build(target), env={"LD_PRELOAD": LIBRARIES[allocator]}).returncode
+    # mimalloc's new aborts where it should throw, with or without dowse.
+    status = 128 - status if status < 0 else status
+    capture = record(build(target), env={"LD_PRELOAD": LIBRARIES[allocator]}, status=status)
     assert capture.leaked() == int(header(source_of(target), "expect"))
 
 
@@ -43,12 +46,17 @@ def test_another_preloaded_wrapper_still_works(order):
     assert capture.leaked() == 409600
 
 
-def test_a_program_with_address_sanitizer():
-    capture = record(
-        build("baseline", "-fsanitize=address"), env={"ASAN_OPTIONS": "detect_leaks=0"}
-    )
+@pytest.mark.parametrize("sanitizer", ["address", "thread", "leak"])
+def test_a_sanitized_program(sanitizer):
+    program = build("fork_child_leaks", f"-fsanitize={sanitizer}")
+    capture = record("setarch", "-R", program, env={"LSAN_OPTIONS": "detect_leaks=0"})
     assert capture.result.stdout == "ok\n"
-    assert capture.leaked() == 409600 or "cannot be seen" in capture.warnings()
+    assert capture.leaked() == 409600
+
+
+def test_the_agent_needs_little_that_could_be_interposed():
+    imports = succeed("nm", "-Duj", "--without-symbol-versions", AGENT).split()
+    assert {name for name in imports if not name.startswith("_")} == {"environ", "on_exit", "pthread_self"}
 
 
 def from_c(*compiler):

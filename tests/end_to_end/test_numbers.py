@@ -55,7 +55,7 @@ def coverage(found, keys):
 
 
 def test_a_fixed_interval_is_unbiased_and_its_error_bars_cover():
-    found = deviations("--interval=4K", 100_000, 80)
+    found = deviations("--interval=4K", 100_000, 200)
     for pairs in found.values():
         assert_unbiased(pairs, 3.5)
     assert 0.92 <= coverage(found, [key for key in found if key[1] != "Huge"]) <= 0.985

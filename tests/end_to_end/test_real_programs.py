@@ -83,7 +83,7 @@ def test_redis_under_load_with_a_background_save(options):
 
 
 def test_make_names_the_compiler_that_peaked():
-    Path("Makefile").write_text("all: small.o heavy.o tiny.o\n")
+    Path("Makefile").write_text("CXXFLAGS = -O1\nall: small.o heavy.o tiny.o\n")
     Path("small.cc").write_text("#include <vector>\nstd::vector<int> v(3);\n")
     Path("heavy.cc").write_text('#include <regex>\nstd::regex r("a");\n')
     Path("tiny.cc").write_text("int x;\n")
