@@ -1,8 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(dowse VERSION 0.1.0 LANGUAGES C CXX)
 
-option(DOWSE_TESTS "Build the tests and benchmarks" ON)
-option(DOWSE_FUZZ "Build the fuzz targets instead (needs Clang)" OFF)
+option(DOWSE_TESTS "Declare the targets unit_tests, workloads and fuzzers" ON)
 set(DOWSE_SANITIZE "" CACHE STRING "Sanitizers for all that runs outside the profiled program")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -21,10 +20,8 @@ foreach(folder base elf process unwind symbols capture collector analysis format
   add_subdirectory(src/${folder})
 endforeach()
 
-if(DOWSE_FUZZ)
-  add_subdirectory(fuzz)
-elseif(DOWSE_TESTS)
-  enable_testing()
-  add_subdirectory(tests)
-  add_subdirectory(bench)
+if(DOWSE_TESTS)
+  foreach(folder tests/support tests bench fuzz)
+    add_subdirectory(${folder} EXCLUDE_FROM_ALL)
+  endforeach()
 endif()

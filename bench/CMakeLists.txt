@@ -1,5 +1,5 @@
 foreach(name churn copied_stacks idle_threads live_blocks many_stacks)
-  add_executable(${name} EXCLUDE_FROM_ALL workloads/${name}.cc)
+  add_executable(${name} workloads/${name}.cc)
   target_compile_options(${name} PRIVATE -O2 -g -Wno-unknown-attributes)
   target_link_libraries(${name} PRIVATE Threads::Threads)
   list(APPEND workloads ${name})

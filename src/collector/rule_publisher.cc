@@ -57,10 +57,9 @@ WalkRule ReduceOrdinary(const FrameRule& rule) {
       !fp_words || (fp != nullptr && *fp_words == 0)) {
     return kNeedsCopy;
   }
-  return WalkRule{
-          .step = rule.cfa_register == unwind::kSp ? Step::kFromSp : Step::kFromFp,
-          .saved_fp_words = *fp_words,
-          .cfa_words = *cfa_words};
+  return WalkRule{.step = rule.cfa_register == unwind::kSp ? Step::kFromSp : Step::kFromFp,
+                  .saved_fp_words = *fp_words,
+                  .cfa_words = *cfa_words};
 }
 
 WalkRule Reduce(const FrameRule& rule) {
@@ -79,8 +78,7 @@ WalkRule Reduce(const FrameRule& rule) {
 }  // namespace
 
 WalkRule ReduceForAgent(const FrameRule* rule, capture::FrameId frame) {
-  WalkRule reduced =
-      rule != nullptr ? Reduce(*rule) : WalkRule{.step = Step::kNeedsCopy};
+  WalkRule reduced = rule != nullptr ? Reduce(*rule) : WalkRule{.step = Step::kNeedsCopy};
   reduced.frame = IndexOf(frame);
   return reduced;
 }

@@ -25,9 +25,9 @@ inline Weight ExactWeight(uint64_t bytes) {
 }
 
 // Rounded to binary fractions, so that adding and later subtracting one leaves no residue.
-inline capture::Estimate ScaledUp(double amount, double chance) {
+inline capture::Estimate ScaledUp(double amount, double chance, double steps = 256) {
   const double value = amount / chance;
-  const auto rounded = [](double number) { return std::nearbyint(number * 256) / 256; };
+  const auto rounded = [=](double number) { return std::nearbyint(number * steps) / steps; };
   return {rounded(value), rounded(value * value * (1 - chance))};
 }
 
@@ -37,7 +37,7 @@ inline Weight SampledWeight(uint64_t bytes, uint64_t interval) {
       -std::expm1(-static_cast<double>(bytes | 1U) / (2 * static_cast<double>(interval)));
   const double chance = half_chance * (2 - half_chance);
   const auto size = static_cast<double>(bytes);
-  return {ScaledUp(size, chance), ScaledUp(1, chance), ScaledUp(size, half_chance),
+  return {ScaledUp(size, chance), ScaledUp(1, chance, 1 << 20), ScaledUp(size, half_chance),
           half_chance / (2 - half_chance)};
 }
 

@@ -56,7 +56,11 @@ def test_a_sanitized_program(sanitizer):
 
 def test_the_agent_needs_little_that_could_be_interposed():
     imports = succeed("nm", "-Duj", "--without-symbol-versions", AGENT).split()
-    assert {name for name in imports if not name.startswith("_")} == {"environ", "on_exit", "pthread_self"}
+    assert {name for name in imports if not name.startswith("_")} == {
+        "environ",
+        "on_exit",
+        "pthread_self",
+    }
 
 
 def from_c(*compiler):

@@ -1,0 +1,7 @@
+foreach(name capture_reader ring_reader text unwinder)
+  add_executable(fuzz_${name} ${name}.cc)
+  target_link_libraries(fuzz_${name} PRIVATE dowse_cli dowse_test_support -fsanitize=fuzzer)
+  list(APPEND fuzzers fuzz_${name})
+endforeach()
+target_compile_definitions(fuzz_unwinder PRIVATE SAMPLE_LIBRARY="$<TARGET_FILE:dowse-preload>")
+add_custom_target(fuzzers DEPENDS ${fuzzers} dowse-preload)

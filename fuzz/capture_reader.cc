@@ -1,0 +1,56 @@
+// Reads arbitrary bytes as a capture, and reports and exports whatever comes of it.
+#include <fcntl.h>
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include <string>
+
+#include "cli/render/reports.h"
+#include "formats/folded/folded.h"
+#include "formats/pprof/pprof.h"
+#include "support/fake_process.h"
+
+namespace dowse {
+namespace {
+
+// Gives the fuzzer ids to refer to.
+std::string SoundStart() {
+  testing::FakeProcess process(2);
+  process.Allocate(0, 1, 16, 100, 0);
+  process.Allocate(1, 2, 32, 200, 1);
+  return process.Finish(3);
+}
+
+void Fuzz(FuzzedDataProvider& input) {
+  static const std::string sound_start = SoundStart();
+  static const UniqueFd nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
+  static capture::ChunkEncoder encoder;
+  analysis::Selection selection{static_cast<analysis::Metric>(input.ConsumeIntegralInRange(0, 4))};
+  if (input.ConsumeBool()) selection.to_ns = input.ConsumeIntegral<uint32_t>();
+  const cli::ReportLayout layout{
+      .grouping = static_cast<analysis::Grouping>(input.ConsumeIntegralInRange(0, 3)),
+      .has_histograms = true};
+
+  // Checksums would stop nearly every mutation, so most input is framed for it.
+  std::string file = input.ConsumeBool() ? sound_start : capture::FileHeader();
+  while (input.remaining_bytes() != 0) {
+    const auto kind = input.ConsumeIntegralInRange<uint32_t>(0, 5);
+    const std::string bytes = input.ConsumeRandomLengthString();
+    file += kind == 0 ? bytes : encoder.Encode({capture::ChunkKind{kind}, bytes});
+  }
+  const auto model = testing::ReadBytes(file);
+  if (!model.ok()) return;
+  const analysis::Answer answer = analysis::Ask(*model, selection).value();
+  cli::TextReport(answer, layout, cli::Terminal(nowhere.get()));
+  cli::JsonReport(answer, layout);
+  formats::WriteFolded(answer, nowhere.get());
+  formats::WritePprof(answer, nowhere.get());
+}
+
+}  // namespace
+}  // namespace dowse
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  FuzzedDataProvider input(data, size);
+  dowse::Fuzz(input);
+  return 0;
+}

@@ -1,0 +1,98 @@
+#include "support/fake_process.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <cstring>
+#include <stdexcept>
+
+namespace dowse::testing {
+
+using wire::MakeTag;
+using wire::RecordKind;
+
+UniqueFd FileHolding(std::string_view bytes) {
+  UniqueFd file(memfd_create("test", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  WriteAll(file.get(), bytes);
+  lseek(file.get(), 0, SEEK_SET);
+  return file;
+}
+
+Result<capture::Model> ReadBytes(std::string_view bytes) {
+  return capture::ReadCapture(FileHolding(bytes).get(), "test", capture::Detail::kEveryTick);
+}
+
+FakeProcess::FakeProcess(uint32_t rings) {
+  const UniqueFd file = FileHolding("");
+  if (ftruncate(file.get(), wire::RingOffset(wire::kMaxRings, kRingBytes)) != 0 ||
+      fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0) {
+    throw std::runtime_error("cannot make shared memory");
+  }
+  auto view = collector::SharedView::Map(file.get(), kRingBytes);
+  view->Cover(rings);
+  memory_ = &view->memory();
+  memory_->header.magic = wire::kHeaderMagic;
+  memory_->header.rings_used = rings;
+  for (uint32_t ring = 0; ring < rings; ++ring) {
+    writers_.emplace_back(memory_->rings[ring], view->Ring(ring).data(), kRingBytes);
+    Write(ring, wire::ThreadRecord{
+                    {MakeTag(RecordKind::kThreadStart, sizeof(wire::ThreadRecord)), start_},
+                    static_cast<int32_t>(ring),
+                    0,
+                    {}});
+  }
+  for (uint32_t frame = 0; frame < kFrames; ++frame)
+    ledger_.tree.FrameAt(ledger_.binaries.GeneratedCode(), frame);
+  feed_ = std::make_unique<collector::Feed>(ledger_, capture::ProcessId{1}, /*pid=*/0,
+                                            std::move(view), UniqueFd());
+}
+
+void FakeProcess::Allocate(uint32_t ring, uint64_t time, uint64_t address, uint64_t bytes,
+                           uint32_t frame) {
+  struct WithOneFrame {
+    wire::AllocationRecord record;
+    uint64_t word;
+  };
+  Write(ring, WithOneFrame{{{MakeTag(RecordKind::kAllocation, address), start_ + time},
+                            wire::SampledSize::Of(bytes, wire::Interval::kExact),
+                            0,
+                            1,
+                            0},
+                           kFirstFrame + frame});
+}
+
+void FakeProcess::Note(uint32_t ring, uint64_t time, RecordKind kind, uint64_t address) {
+  Write(ring, wire::RecordHeader{MakeTag(kind, address), start_ + time});
+}
+
+void FakeProcess::WriteBytes(uint32_t ring, std::span<const uint8_t> bytes) {
+  const size_t length = wire::PaddedLength(bytes.size());
+  std::byte* room = writers_[ring].Reserve(length);
+  if (room == nullptr) throw std::length_error("the ring is full");
+  std::memcpy(room, bytes.data(), bytes.size());
+  writers_[ring].Commit(length);
+}
+
+void FakeProcess::RunRound(uint64_t horizon) {
+  collector::Feed* const feed = feed_.get();
+  bookkeeper_.RunRound({&feed, 1}, start_ + horizon);
+}
+
+void FakeProcess::Flush() {
+  capture::proto::Process& facts = *ledger_.update.add_processes();
+  facts.set_id(1);
+  feed_->Describe(facts);
+  feed_->FlushPeak();
+  ledger_.books.Flush();
+  file_ += encoder_.Encode({capture::ChunkKind::kUpdate, ledger_.update.SerializeAsString()});
+  ledger_.update.Clear();
+}
+
+std::string FakeProcess::Finish(uint64_t time) {
+  feed_->EndAt(start_ + time);
+  RunRound(time);
+  Flush();
+  return file_ + encoder_.Encode({capture::ChunkKind::kEnd, ""});
+}
+
+}  // namespace dowse::testing
