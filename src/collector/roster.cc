@@ -222,7 +222,7 @@ void Roster::Flush() {
     if (facts_[process].SerializeAsString() != before) changed_.push_back(process);
   }
   std::ranges::sort(changed_);
-  changed_.erase(std::ranges::unique(changed_).begin(), changed_.end());
+  changed_.erase(std::unique(changed_.begin(), changed_.end()), changed_.end());
   for (const ProcessId process : std::exchange(changed_, {}))
     *ledger_.update.add_processes() = facts_[process];
 }

@@ -89,8 +89,9 @@ class ProfileWriter {
   void AddMappings() {
     std::vector<capture::ModuleId> order;
     for (const capture::ModuleId id : model_.modules.ids()) order.push_back(id);
-    std::ranges::stable_partition(
-        order, [this](capture::ModuleId id) { return model_.modules[id].is_executable(); });
+    std::stable_partition(order.begin(), order.end(), [this](capture::ModuleId id) {
+      return model_.modules[id].is_executable();
+    });
     Table<capture::ModuleId, uint64_t> limits(model_.modules.size());
     for (const capture::FrameId id : model_.frames.ids()) {
       const capture::Frame& frame = model_.frames[id];
