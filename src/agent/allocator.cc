@@ -4,19 +4,18 @@
 
 #include <array>
 #include <type_traits>
+#include <utility>
 
 #include "agent/lifecycle.h"
 #include "agent/loaded_object.h"
+#include "agent/recorder.h"
 #include "agent/state.h"
 
 // The personality routine of CallShielded: it runs when an exception passes through. A cleanup
 // written in C++ would need the C++ runtime.
 extern "C" [[gnu::used]] _Unwind_Reason_Code DowseLowerShield(int /*version*/,
                                                               _Unwind_Action actions) {
-  if ((actions & _UA_CLEANUP_PHASE) != 0 && --dowse::agent::this_thread.shield_depth == 0) {
-    auto& sampler = dowse::agent::this_thread.sampler;
-    sampler.Draw(sampler.interval());
-  }
+  if ((actions & _UA_CLEANUP_PHASE) != 0) dowse::agent::LowerShield();
   return _URC_CONTINUE_UNWIND;
 }
 
@@ -38,10 +37,11 @@ template <auto Member, typename Result, typename... Arguments>
 void Bind(Result (*&slot)(Arguments...), const char* name) {
   const Definition found = FindNext(name);
   unshielded<Member> = found.address;
-  // glibc's entry points do not call each other. Anybody else's may.
-  const bool is_libc = found.object == LibcMap();
-  slot = is_libc ? reinterpret_cast<Result (*)(Arguments...)>(found.address)
-                 : Shielded<Member, Result, Arguments...>;
+  // glibc's entry points do not call each other. Anybody else's may, but a free that is seen twice
+  // does no harm.
+  const bool is_direct = found.object == LibcMap() || std::is_void_v<Result>;
+  slot = is_direct ? reinterpret_cast<Result (*)(Arguments...)>(found.address)
+                   : Shielded<Member, Result, Arguments...>;
 }
 
 void FreeBeforeStart(void* block) {
@@ -69,16 +69,23 @@ void FindAllocator() {
   Bind<&Allocator::pvalloc>(next.pvalloc, "pvalloc");
   lineage.has_own_allocator = FindDefinition("malloc", &ExecutableMap()).object != &AgentMap();
   FindNewAndDelete();
+  const LoadedObject executable(ExecutableMap());
+  for (const Elf64_Phdr& segment : executable.segments()) {
+    const uintptr_t start = executable.bias() + segment.p_vaddr;
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0)
+      lineage.executable_code = {start, start + segment.p_memsz};
+  }
 }
 
 [[gnu::noinline]] uintptr_t CallShielded(uintptr_t first, uintptr_t second, uintptr_t third,
                                          uintptr_t fourth, void* function) {
   asm(".cfi_personality 0x1b, DowseLowerShield");
-  const uint64_t countdown = this_thread.sampler.Pause();
-  ++this_thread.shield_depth;
+  const uint64_t countdown = this_thread.sampler.Interrupt();
+  const uintptr_t outer =
+      std::exchange(this_thread.shield_sp, reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()));
   using Function = uintptr_t (*)(uintptr_t, uintptr_t, uintptr_t, uintptr_t);
   const uintptr_t result = reinterpret_cast<Function>(function)(first, second, third, fourth);
-  --this_thread.shield_depth;
+  this_thread.shield_sp = outer;
   this_thread.sampler.Resume(countdown);
   return result;
 }

@@ -27,8 +27,8 @@ void FindNewAndDelete();
 // Redirects the entry points that only some allocators have, such as mallocx.
 void HookAllocatorExtensions();
 
-// Calls a function of up to four integer arguments, and keeps whatever hooks it calls in turn from
-// counting again. The function may throw.
+// Calls a function of up to four integer arguments, and keeps the allocations that it makes in turn
+// from counting again. The function may throw.
 uintptr_t CallShielded(uintptr_t first, uintptr_t second, uintptr_t third, uintptr_t fourth,
                        void* function);
 

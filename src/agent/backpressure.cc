@@ -47,12 +47,15 @@ bool AwaitCollector(Lane& lane, Condition done) {
   const uint64_t limit = MayCallKernel() ? kLongestWaitMicroseconds : kLongestSpinMicroseconds;
   for (uint64_t waited = 0; waited < limit; waited = MicrosecondsSince(start)) {
     if (done()) return true;
-    if (header.closed != 0 || !IsRecording()) return false;
+    // A signal handler that forks brings its child back here, with the parent's lane.
+    if (header.closed != 0 || !IsRecording() || lane.shared != session.shared) return false;
     if (waited < kSpinMicroseconds || !MayCallKernel()) {
       wire::SpinPause();
       continue;
     }
     const uint32_t beat = header.heartbeat;
+    // Otherwise each new process would lose a whole timeout to a stopped collector.
+    if (beat == 0 && LookAtCollector() == Health::kStopped) break;
     waits = 1;
     if (done()) return true;
     const timespec timeout{0, kLookMicroseconds * 1000};
@@ -92,6 +95,7 @@ std::byte* ReserveSlowly(Lane& lane, size_t bytes, Worth worth) {
   } else if (lane.ring.Unread() >= lane.ring.capacity() / 4) {
     RingDoorbell(header);
   }
+  if (lane.shared != session.shared) return room;
   if (header.closed != 0) StopRecording();
   if (room == nullptr) {
     auto& dropped = lane.ring.control().dropped;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <elf.h>
+#include <emmintrin.h>
+#include <linux/audit.h>
 #include <ucontext.h>
 
 #include <array>
@@ -33,7 +35,19 @@ inline FrameRegisters InterruptedBy(uintptr_t signal_context) {
 }
 inline constexpr size_t kSignalContextBytes = offsetof(ucontext_t, uc_sigmask);
 
-// Returns the mask of the registers that it filled in.
+inline constexpr size_t kRedZoneBytes = 128;
+inline constexpr uint32_t kAuditArchitecture = AUDIT_ARCH_X86_64;
+
+// These two return the mask of the registers that they filled in.
+inline uint32_t CopyRegisters(const ucontext_t& context,
+                              std::array<uint64_t, wire::kRegisterCount>& registers) {
+  static constexpr std::array<int, wire::kRegisterCount> kPlaces = {
+      REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
+      REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+  for (size_t i = 0; i < registers.size(); ++i)
+    registers[i] = context.uc_mcontext.gregs[kPlaces[i]];
+  return (1U << wire::kRegisterCount) - 1;
+}
 [[gnu::always_inline]] inline uint32_t CaptureRegisters(
     std::array<uint64_t, wire::kRegisterCount>& registers) {
   asm volatile(
@@ -48,6 +62,13 @@ inline constexpr size_t kSignalContextBytes = offsetof(ucontext_t, uc_sigmask);
 
 inline void CopyBytes(void* to, uintptr_t from, size_t bytes) {
   asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
+}
+
+// Copies 16 bytes, and returns how many come before the first NUL among them.
+inline unsigned CopySixteenLetters(char* to, const char* from) {
+  const __m128i letters = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(to), letters);
+  return __builtin_ctz(_mm_movemask_epi8(_mm_cmpeq_epi8(letters, _mm_setzero_si128())) | 1 << 16);
 }
 
 inline uintptr_t ThreadPointer() { return reinterpret_cast<uintptr_t>(__builtin_thread_pointer()); }

@@ -60,12 +60,17 @@ bool CollectorSocket::Send(wire::Hello hello, char* const* command,
   return connected_ && SystemCall(SYS_sendmsg, socket_.get(), &message, MSG_NOSIGNAL) > 0;
 }
 
-long CreateSharedMemory(uint32_t ring_bytes) {
-  // The file is sparse, but a size past RLIMIT_FSIZE would still raise SIGXFSZ.
-  const uint64_t bytes = wire::RingOffset(wire::kMaxRings, ring_bytes);
+uint32_t RingsAllowed(uint32_t ring_bytes) {
   rlimit limit{};
   SystemCall(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &limit);
-  if (limit.rlim_max < bytes) return -EFBIG;
+  return wire::RingsIn(limit.rlim_max, ring_bytes);
+}
+
+long CreateSharedMemory(uint32_t rings, uint32_t ring_bytes) {
+  if (rings == 0) return -EFBIG;
+  const uint64_t bytes = wire::RingOffset(rings, ring_bytes);
+  rlimit limit{};
+  SystemCall(SYS_prlimit64, 0, RLIMIT_FSIZE, nullptr, &limit);
   const long fd = SystemCall(SYS_memfd_create, "dowse", MFD_CLOEXEC | MFD_ALLOW_SEALING);
   if (fd < 0) return fd;
 

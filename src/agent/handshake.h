@@ -28,6 +28,9 @@ class CollectorSocket {
 };
 
 // A sealed memfd with room for every ring, or a negative error.
-long CreateSharedMemory(uint32_t ring_bytes);
+long CreateSharedMemory(uint32_t rings, uint32_t ring_bytes);
+
+// The shared file is sparse, but a size past RLIMIT_FSIZE would still raise SIGXFSZ.
+uint32_t RingsAllowed(uint32_t ring_bytes);
 
 }  // namespace dowse::agent

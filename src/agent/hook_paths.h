@@ -11,7 +11,7 @@ namespace dowse::agent {
 
 template <typename Call>
 [[gnu::noinline]] void* AllocateSlowly(size_t bytes, Call call) {
-  const auto interval = TakeSample(bytes);
+  const auto interval = TakeSample(bytes, __builtin_return_address(0));
   void* block = call(bytes);
   if (interval && block != nullptr) {
     RecordAllocation(block, bytes, *interval, __builtin_frame_address(0));
@@ -43,7 +43,9 @@ template <typename Call>
 
 template <typename Call>
 [[gnu::noinline]] void* ReallocateSlowly(void* old, size_t bytes, Call call) {
-  const auto interval = this_thread.sampler.Skips(bytes) ? std::nullopt : TakeSample(bytes);
+  const auto interval = this_thread.sampler.Skips(bytes)
+                            ? std::nullopt
+                            : TakeSample(bytes, __builtin_return_address(0));
   // Another thread may be given the old address before the call returns, so its free goes first.
   const bool was_sampled = RecordFree(old, wire::RecordKind::kFreeBeforeRealloc);
   void* block = call(old, bytes);

@@ -76,6 +76,7 @@ int Launch(const Program& program, char* const* arguments, char* const* environm
   if (sandboxed && only_pid == 0) NoteUnreachedChild();
   if (follows && spawned == nullptr) SendNotice(Greeting::kUnseenExec, obstacle, arguments);
 
+  if (spawned == nullptr) NoteCpuTime();
   const int result = start(child.Build(alloca(child.bytes_needed())));
 
   if (follows && spawned == nullptr && obstacle != Obstacle::kNone) {

@@ -105,8 +105,7 @@ void* CallMalloc(size_t bytes) { return next.malloc(std::max<size_t>(bytes, 1));
   if (goes_to_malloc) {
     Release(block, [](void* freed) { next.free(freed); });
   } else if (providers[form].counted_here) {
-    Release(block,
-            [=](void*) { CallShielded(address, second, third, 0, providers[form].function); });
+    Release(block, [=](void*) { CallProvider(address, second, third, form); });
   } else {
     CallProvider(address, second, third, form);
   }

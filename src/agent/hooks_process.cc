@@ -1,4 +1,5 @@
-// Calls that change what the agent may do or should say: exits, thread names and sandboxes.
+// Calls that change what the agent may do or should say: exits, names, loads and sandboxes.
+#include <dlfcn.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <sys/prctl.h>
@@ -10,8 +11,10 @@
 
 #include "agent/lifecycle.h"
 #include "agent/next_function.h"
-#include "agent/recorder.h"
+#include "agent/scoped_lane.h"
+#include "agent/seccomp_filter.h"
 #include "agent/state.h"
+#include "agent/time_sampler.h"
 
 namespace dowse::agent {
 namespace {
@@ -25,10 +28,12 @@ Restriction RestrictionOf(long number, const Arguments& arguments) {
   const auto second = static_cast<int>(arguments[1]);
   // Libraries probe for seccomp with arguments that must fail.
   if (number == SYS_seccomp) {
-    if (first == SECCOMP_SET_MODE_FILTER && arguments[2] != 0) return Restriction::kSystemCalls;
+    if (first == SECCOMP_SET_MODE_FILTER && MayKillAgent(arguments[2]))
+      return Restriction::kSystemCalls;
     if (first == SECCOMP_SET_MODE_STRICT && second == 0) return Restriction::kSystemCallsAndClock;
   } else if (number == SYS_prctl && first == PR_SET_SECCOMP) {
-    if (second == SECCOMP_MODE_FILTER && arguments[2] != 0) return Restriction::kSystemCalls;
+    if (second == SECCOMP_MODE_FILTER && MayKillAgent(arguments[2]))
+      return Restriction::kSystemCalls;
     if (second == SECCOMP_MODE_STRICT) return Restriction::kSystemCallsAndClock;
   } else if (number == SYS_prctl && first == PR_SET_TSC && second == PR_TSC_SIGSEGV) {
     return Restriction::kClock;
@@ -36,14 +41,19 @@ Restriction RestrictionOf(long number, const Arguments& arguments) {
   return Restriction::kNone;
 }
 
-// Nobody can know what a filter will kill, so from now on the agent makes no system call at all.
+// From now on the agent makes no system call at all.
 void EnterSandbox() {
   constexpr uint32_t kSpareLanes = 256;
   if (MayCallKernel() && JoinSession()) {
+    StopAllTimers();
     lineage.lanes.Stock(kSpareLanes);
     session.shared->header.sandboxed = 1;
   }
   lineage.sandboxed = true;
+}
+
+void NoteBypass() {
+  if (IsRecording()) session.shared->header.bypasses_hooks = 1;
 }
 
 template <typename Call>
@@ -51,6 +61,7 @@ long Supervise(long number, const Arguments& arguments, Call call) {
   const Restriction restriction = RestrictionOf(number, arguments);
   if (restriction == Restriction::kNone) {
     const long result = call();
+    if (number == SYS_rt_sigprocmask && result == 0) FollowSignalMask();
     if (number == SYS_prctl && static_cast<int>(arguments[0]) == PR_SET_NAME && result == 0) {
       RecordThreadName(pthread_self(), reinterpret_cast<const char*>(arguments[1]));
     }
@@ -102,6 +113,25 @@ DOWSE_EXPORT int pthread_setname_np(pthread_t thread, const char* name) noexcept
   const int error = DOWSE_NEXT(pthread_setname_np)(thread, name);
   if (error == 0) agent::RecordThreadName(thread, name);
   return error;
+}
+
+// Unlike fork, it runs no handlers.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+DOWSE_EXPORT pid_t _Fork() noexcept {
+  const pid_t pid = DOWSE_NEXT(_Fork)();
+  if (pid == 0) agent::AfterForkInChild();
+  return pid;
+}
+
+// The loader searches by its caller's address, so these two must end in a jump.
+DOWSE_EXPORT void* dlopen(const char* path, int flags) noexcept {
+  if ((flags & RTLD_DEEPBIND) != 0) agent::NoteBypass();
+  return DOWSE_NEXT(dlopen)(path, flags);
+}
+
+DOWSE_EXPORT void* dlmopen(Lmid_t space, const char* path, int flags) noexcept {
+  if (space != LM_ID_BASE || (flags & RTLD_DEEPBIND) != 0) agent::NoteBypass();
+  return DOWSE_NEXT(dlmopen)(space, path, flags);
 }
 
 DOWSE_EXPORT void _exit(int code) {

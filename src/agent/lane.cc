@@ -29,8 +29,9 @@ void LetGo(void* mapping, size_t bytes, bool still_in_use) {
 
 }  // namespace
 
-void LanePool::Start(wire::SharedMemory* shared, uint32_t ring_bytes) {
+void LanePool::Start(wire::SharedMemory* shared, uint32_t most_rings, uint32_t ring_bytes) {
   shared_ = shared;
+  most_rings_ = most_rings;
   ring_bytes_ = ring_bytes;
 }
 
@@ -46,7 +47,7 @@ Lane* LanePool::TryTake(uint32_t index) {
 bool LanePool::Create(uint32_t& index) {
   index = count_.load();
   do {
-    if (index == wire::kMaxRings) return false;
+    if (index == most_rings_) return false;
   } while (!count_.compare_exchange_weak(index, index + 1));
 
   std::byte* data = MapRing(shared_, wire::RingOffset(index, ring_bytes_), ring_bytes_);
@@ -58,6 +59,7 @@ bool LanePool::Create(uint32_t& index) {
   }
   lane->ring = wire::RingWriter(shared_->rings[index], data, ring_bytes_);
   lane->shared = shared_;
+  lane->signal_stack = &slots_[index].signal_stack;
 
   pthread_mutexattr_t attributes;
   DOWSE_LIBC(pthread_mutexattr_init)(&attributes);

@@ -13,20 +13,33 @@
 
 namespace dowse::agent {
 
+struct Label {
+  std::array<char, 32> key;
+  std::array<char, 96> value;
+};
+using Labels = std::array<Label, wire::kMaxLabelDepth>;
+
 struct Lane {
   wire::RingWriter ring;
   wire::SharedMemory* shared;
   uintptr_t user_sp;  // Of the hook that is writing. Zero when none is.
   uint32_t last_ticket;
   bool introduced;  // The collector knows which thread writes here.
+  // For CPU samples.
+  std::atomic<int> timer;  // One more than its id.
+  bool is_timer_paused;
+  uint64_t sampled_cpu_ns;
+  std::byte** signal_stack;  // Outlives the lane, since a forked child may still be on it.
+
   StackWalker walker;
+  Labels labels;  // Kept for a forked child.
 };
 
 // A thread holds a robust mutex on its lane and never unlocks it. The kernel marks that mutex when
 // the thread is gone, which is later than any destructor and catches every way of ending.
 class LanePool {
  public:
-  void Start(wire::SharedMemory* shared, uint32_t ring_bytes);
+  void Start(wire::SharedMemory* shared, uint32_t most_rings, uint32_t ring_bytes);
 
   // A lane for the calling thread, or null if none is free and none can be made.
   Lane* Acquire(bool may_map);
@@ -38,17 +51,26 @@ class LanePool {
   // a signal handler inside a hook, which will go on writing when the handler returns.
   void Abandon(bool still_in_use);
 
+  template <typename Visit>
+  void ForEach(Visit visit) {
+    for (uint32_t index = 0; index < count_; ++index) {
+      if (Lane* lane = slots_[index].lane) visit(*lane);
+    }
+  }
+
  private:
   Lane* TryTake(uint32_t index);
   bool Create(uint32_t& index);
 
   wire::SharedMemory* shared_ = nullptr;
+  uint32_t most_rings_ = 0;
   uint32_t ring_bytes_ = 0;
   std::atomic<uint32_t> count_ = 0;
   std::atomic<uint32_t> cursor_ = 0;
   struct Slot {
     std::atomic<Lane*> lane;
     pthread_mutex_t owner;
+    std::byte* signal_stack;
   };
   std::array<Slot, wire::kMaxRings> slots_{};
 };

@@ -9,11 +9,13 @@
 
 #include "agent/allocator.h"
 #include "agent/environment.h"
+#include "agent/events.h"
 #include "agent/handshake.h"
 #include "agent/loaded_object.h"
 #include "agent/recorder.h"
 #include "agent/start_values.h"
 #include "agent/state.h"
+#include "agent/time_sampler.h"
 
 namespace dowse::agent {
 namespace {
@@ -26,19 +28,18 @@ bool UsesPythonPools() {
          FindDefinition("PyObject_Malloc", &ExecutableMap()).address != nullptr;
 }
 
-template <typename T>
-bool WipeOnFork(T* pages) {
-  return SystemCall(SYS_madvise, pages, sizeof *pages, MADV_WIPEONFORK) == 0;
+bool WipeOnFork(void* pages, size_t bytes) {
+  return SystemCall(SYS_madvise, pages, bytes, MADV_WIPEONFORK) == 0;
 }
 
 void PrepareSampledSet() {
   const wire::Config& config = lineage.config;
-  const bool exact = config.auto_interval == 0 && config.interval == wire::Interval::kExact;
-  if (!exact && lineage.buckets == nullptr) {
-    lineage.buckets = MapPrivate<SampledSet::Buckets>();
-    if (lineage.buckets != nullptr) WipeOnFork(lineage.buckets);
-  }
-  session.sampled.Start(lineage.buckets);
+  const bool exact = config.ignores_heap == 0 && config.auto_interval == 0 &&
+                     config.interval == wire::Interval::kExact;
+  session.sampled.Start(exact ? nullptr : &lineage.sampled_levels, [](size_t bytes) -> void* {
+    void* pages = MayCallKernel() ? MapPrivate<std::byte>(bytes) : nullptr;
+    return pages != nullptr && WipeOnFork(pages, bytes) ? pages : nullptr;
+  });
 }
 
 void LeaveParentSession() {
@@ -62,7 +63,8 @@ bool Connect(wire::Greeting greeting) {
   if (lineage.has_own_allocator) hello.obstacle = wire::Obstacle::kOwnAllocator;
 
   const ScopedDescriptor pidfd(SystemCall(SYS_pidfd_open, session.pid, 0));
-  const ScopedDescriptor memory(CreateSharedMemory(config.ring_bytes));
+  const uint32_t rings = RingsAllowed(config.ring_bytes);
+  const ScopedDescriptor memory(CreateSharedMemory(rings, config.ring_bytes));
   auto* shared = MappingOrNull<wire::SharedMemory>(
       SystemCall(SYS_mmap, nullptr, sizeof(wire::SharedMemory), PROT_READ | PROT_WRITE, MAP_SHARED,
                  memory.get(), 0));
@@ -71,6 +73,8 @@ bool Connect(wire::Greeting greeting) {
     return socket.Send(hello, InitialArguments(), {pidfd.get()});
   }
   shared->header.magic = wire::kHeaderMagic;
+  if (config.cpu_period_ns != 0)
+    shared->header.first_cpu_ns = ReadCpuClock(CLOCK_PROCESS_CPUTIME_ID);
   const ScopedDescriptor executable(
       SystemCall(SYS_openat, AT_FDCWD, "/proc/self/exe", O_RDONLY | O_CLOEXEC));
   if (!pidfd.valid() ||
@@ -80,7 +84,7 @@ bool Connect(wire::Greeting greeting) {
   }
 
   LeaveParentSession();
-  lineage.lanes.Start(shared, config.ring_bytes);
+  lineage.lanes.Start(shared, rings, config.ring_bytes);
   lineage.shared = session.shared = shared;
   lineage.key = hello.key;
   RememberSettings(config, hello.key);
@@ -88,6 +92,7 @@ bool Connect(wire::Greeting greeting) {
   session.collector_pid = socket.collector_pid();
   PrepareSampledSet();
   session.key.store(hello.key, std::memory_order_release);
+  TellClient();
   return true;
 }
 
@@ -102,18 +107,13 @@ void ConnectOnce(wire::Greeting greeting) {
   if (!Connect(greeting)) NoteUnreachedChild();
 }
 
-// The child connects at once, before it can drop its rights or enter a sandbox.
-void AfterForkInChild() {
-  ConnectOnce(wire::Greeting::kForked);
-  if (this_thread.shield_depth == 0) this_thread.sampler.Resume(0);
-}
-
 [[gnu::constructor]] void OnLoad() {
   EnsureStarted();
   if (!lineage.configured) return;
   // These two lock, so they cannot be called from a hook.
   pthread_atfork([] { ++lineage.forks; }, nullptr, AfterForkInChild);
   on_exit([](int code, void* /*unused*/) { NoteExit(code); }, nullptr);
+  if (lineage.config.cpu_period_ns != 0) JoinSession();
 }
 
 }  // namespace
@@ -123,8 +123,8 @@ void EnsureStarted() {
   lineage.started = true;
   FindAllocator();
   const char* text = FindVariable(InitialEnvironment(), wire::kConfigVariable);
-  lineage.configured =
-      text != nullptr && wire::ReadConfig(text, lineage.config) && WipeOnFork(&session);
+  lineage.configured = text != nullptr && wire::ReadConfig(text, lineage.config) &&
+                       WipeOnFork(&session, sizeof session);
   if (lineage.configured) {
     RememberSettings(lineage.config, lineage.config.ancestor_key);
     MeasureMainStack();
@@ -135,6 +135,13 @@ void EnsureStarted() {
     HookAllocatorExtensions();
   }
   ConnectOnce(wire::Greeting::kNewImage);
+}
+
+// The child connects at once, before it can drop its rights or enter a sandbox.
+void AfterForkInChild() {
+  CarryLabelsThrough([] { ConnectOnce(wire::Greeting::kForked); });
+  this_thread.sampler.Interrupt();
+  if (lineage.config.cpu_period_ns != 0) JoinSession();
 }
 
 bool JoinSession() {
@@ -150,10 +157,13 @@ bool JoinSession() {
   if (this_thread.session_key != key) {
     const uint64_t seed = lineage.config.seed != 0 ? lineage.config.seed : key;
     this_thread.lanes = {};
+    this_thread.time_lane = nullptr;
+    this_thread.is_introduced = false;
     this_thread.session_key = key;
     this_thread.sampler.Seed(seed * 0xd1342543de82ef95 + lineage.forks * 0x2545f4914f6cdd1d +
                              session.threads_seeded++ * 0xda942042e4dd58b5);
     DrawNextSample();
+    if (lineage.config.cpu_period_ns != 0) StartSamplingThread();
   }
   return true;
 }
@@ -163,6 +173,7 @@ void StopRecording(wire::GaveUp why) {
   if (why != wire::GaveUp::kNo) session.shared->header.gave_up = why;
   session.key = kNotRecording;
   session.sampled.Stop();
+  TellClient();
 }
 
 void NoteExit(int code) {
@@ -170,6 +181,14 @@ void NoteExit(int code) {
   if (!IsRecording() || !MayCallKernel() || SystemCall(SYS_getpid) != session.pid) return;
   session.shared->header.exit_code = code & 0xff;
   session.shared->header.exit_time = Now();
+  NoteCpuTime();
+}
+
+void NoteCpuTime() {
+  if (lineage.config.cpu_period_ns != 0 && IsRecording() && MayCallKernel() &&
+      SystemCall(SYS_getpid) == session.pid) {
+    session.shared->header.last_cpu_ns = ReadCpuClock(CLOCK_PROCESS_CPUTIME_ID);
+  }
 }
 
 void NoteUnreachedChild() {

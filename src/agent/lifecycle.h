@@ -16,6 +16,9 @@ bool JoinSession();
 void StopRecording(wire::GaveUp why = wire::GaveUp::kNo);
 
 void NoteExit(int code);
+void NoteCpuTime();
 void NoteUnreachedChild();
+
+void AfterForkInChild();
 
 }  // namespace dowse::agent

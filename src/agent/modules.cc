@@ -43,7 +43,7 @@ bool WriteLoad(Lane& lane, const link_map& map, bool is_permanent) {
   record->path_bytes = path_bytes;
   record->is_permanent = is_permanent;
   record->is_executable = map.l_prev == nullptr && is_permanent;
-  record->is_agent = &map == &AgentMap();
+  record->is_agent = &map == &AgentMap() || object.library_name().starts_with("libdowse.so");
   const auto build_id = object.build_id();
   record->build_id_bytes = std::min(build_id.size(), record->build_id.size());
   std::copy_n(build_id.begin(), record->build_id_bytes, record->build_id.begin());

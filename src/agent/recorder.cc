@@ -1,13 +1,10 @@
 #include "agent/recorder.h"
 
-#include <sys/prctl.h>
-
 #include <algorithm>
-#include <cstring>
 
 #include "agent/backpressure.h"
 #include "agent/lifecycle.h"
-#include "agent/next_function.h"
+#include "agent/scoped_lane.h"
 #include "agent/stack_copy.h"
 
 namespace dowse::agent {
@@ -18,86 +15,6 @@ using wire::RecordKind;
 
 // Walking stacks only to drop them would slow the program for nothing.
 constexpr Interval kIntervalWhileStalled = wire::IntervalOf(512 << 10);
-
-// Read from the thread's descriptor, so it needs no system call and is right in a vfork child.
-int32_t TidOf(pthread_t thread) {
-  clockid_t clock = 0;
-  return DOWSE_LIBC(pthread_getcpuclockid)(thread, &clock) == 0 ? ~(clock >> 3) : 0;
-}
-
-bool Introduce(Lane& lane, bool is_second) {
-  auto* record = Reserve<wire::ThreadRecord>(lane, sizeof(wire::ThreadRecord), Worth::kEssential);
-  if (record == nullptr) return false;
-  *record = {{}, TidOf(pthread_self()), is_second, {}};
-  if (MayCallKernel()) SystemCall(SYS_prctl, PR_GET_NAME, record->name.data());
-  record->header = {wire::MakeTag(RecordKind::kThreadStart, sizeof *record), Now()};
-  lane.ring.Commit(sizeof *record);
-  lane.walker.Reset(OwnStack());
-  return lane.introduced = true;
-}
-
-// A handler that jumps out of a hook leaves its lane marked. That is so if the stack has unwound.
-Lane* ReclaimAbandonedLane(uintptr_t sp) {
-  for (Lane* lane : this_thread.lanes) {
-    if (lane == nullptr) continue;
-    const StackBounds own = lane->walker.own_stack();
-    if (own.Contains(sp) && own.Contains(lane->user_sp) && sp >= lane->user_sp) {
-      lane->walker.Reset(own);
-      lane->user_sp = sp;
-      return lane;
-    }
-  }
-  return nullptr;
-}
-
-[[gnu::noinline]] Lane* EnterLaneSlowly(uintptr_t sp) {
-  if (!JoinSession()) return nullptr;
-  for (Lane*& lane : this_thread.lanes) {
-    if (lane == nullptr) {
-      Lane* fresh = lineage.lanes.Acquire(MayCallKernel());
-      if (fresh == nullptr) break;
-      fresh->user_sp = 0;
-      fresh->introduced = false;
-      lane = fresh;
-    }
-    if (lane->user_sp != 0) continue;
-    lane->user_sp = sp;
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (lane->introduced || Introduce(*lane, &lane != this_thread.lanes.data())) return lane;
-    lane->user_sp = 0;
-    return nullptr;
-  }
-  Lane* lane = ReclaimAbandonedLane(sp);
-  if (lane == nullptr) ++session.shared->header.dropped_without_ring;
-  return lane;
-}
-
-// The calling thread's right to write, which a signal handler on the same thread respects.
-class ScopedLane {
- public:
-  [[gnu::always_inline]] ScopedLane() : lane_(this_thread.lanes[0]) {
-    const auto sp = reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa());
-    if (this_thread.session_key == session.key.load(std::memory_order_relaxed) &&
-        lane_ != nullptr && lane_->user_sp == 0 && lane_->introduced) [[likely]] {
-      lane_->user_sp = sp;
-    } else {
-      lane_ = EnterLaneSlowly(sp);
-    }
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-  }
-  ScopedLane(const ScopedLane&) = delete;
-  ScopedLane& operator=(const ScopedLane&) = delete;
-  ~ScopedLane() {
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (lane_ != nullptr) lane_->user_sp = 0;
-  }
-
-  // Null if the record must be dropped.
-  Lane* get() const { return lane_; }
-
- private:
-  Lane* lane_;
-};
 
 [[gnu::always_inline]] inline void WriteBlockEvent(Lane* lane, RecordKind kind, uintptr_t address) {
   if (lane == nullptr) return;
@@ -112,14 +29,17 @@ class ScopedLane {
   const FrameRegisters caller = CallerOf(hook_frame);
   const auto outcome = lane.walker.Walk(caller, CurrentWalkInputs(lane), /*must_finish=*/false);
   if (outcome != StackWalker::Outcome::kWalked &&
-      !CopyStackOrLearnRules(lane, outcome, caller, address, size)) [[unlikely]] {
+      CopyStackOrLearnRules(lane, outcome, caller, {address, size}) != Resolution::kWalked)
+      [[unlikely]] {
     return;
   }
   auto* record = Reserve<wire::AllocationRecord>(lane, lane.walker.MaxRecordBytes());
   if (record == nullptr) return;
   record->header = {wire::MakeTag(RecordKind::kAllocation, address), Now()};
   record->size = size;
-  lane.ring.Commit(lane.walker.WriteStack(*record, search));
+  record->memo_slot = search.slot();
+  lane.walker.Memorize(search);
+  lane.ring.Commit(lane.walker.WriteStack(*record));
 }
 
 void UpdateAutoInterval() {
@@ -136,10 +56,17 @@ void UpdateAutoInterval() {
   }
 }
 
+// An allocator may also call the program's new-handler, and a signal handler may jump out of it.
+bool IsAllocatorsOwnCall(const void* caller) {
+  return reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()) < this_thread.shield_sp &&
+         !lineage.executable_code.Contains(reinterpret_cast<uintptr_t>(caller));
+}
+
 }  // namespace
 
 void DrawNextSample() {
   const wire::Config& config = lineage.config;
+  if (config.ignores_heap != 0) return this_thread.sampler.Pause();
   wire::Header& header = session.shared->header;
   Interval interval =
       config.auto_interval != 0 ? session.auto_interval.interval() : config.interval;
@@ -152,11 +79,28 @@ void DrawNextSample() {
   this_thread.sampler.Draw(interval);
 }
 
-std::optional<Interval> TakeSampleSlowly(size_t bytes) {
-  if (this_thread.shield_depth != 0) return std::nullopt;
+void LowerShield() {
+  this_thread.shield_sp = 0;
+  if (this_thread.session_key == session.key.load(std::memory_order_relaxed)) DrawNextSample();
+}
+
+std::optional<Interval> TakeSampleSlowly(size_t bytes, const void* caller) {
+  if (this_thread.shield_sp != 0) {
+    if (IsAllocatorsOwnCall(caller)) return std::nullopt;
+    LowerShield();
+    if (this_thread.sampler.Skips(bytes)) return std::nullopt;
+  }
   if (this_thread.session_key != session.key.load(std::memory_order_relaxed)) {
     // The countdown that ran out was not drawn in this session.
     if (!JoinSession() || this_thread.sampler.Skips(bytes)) return std::nullopt;
+  }
+  if (lineage.config.ignores_heap != 0) {
+    this_thread.sampler.Pause();
+    return std::nullopt;
+  }
+  if (this_thread.sampler.PassesCheckpoint(bytes)) {
+    if (lineage.config.auto_interval != 0) NarrowIfQuiet();
+    return std::nullopt;
   }
   const Interval interval = this_thread.sampler.interval();
   if (lineage.config.auto_interval != 0) {
@@ -189,8 +133,7 @@ void RecordAllocation(const void* block, size_t bytes, Interval interval, const 
 
 bool RecordFree(const void* block, RecordKind kind) {
   const auto address = reinterpret_cast<uintptr_t>(block);
-  if (address == 0 || this_thread.shield_depth != 0 || !session.sampled.Remove(address))
-    return false;
+  if (address == 0 || !session.sampled.Remove(address)) return false;
   {
     const ScopedLane lane;
     if (session.modules.IsWatched(address)) [[unlikely]] {
@@ -209,17 +152,6 @@ void RecordFailedRealloc(const void* block) {
   const ScopedLane lane;
   session.sampled.Insert(address);
   WriteBlockEvent(lane.get(), RecordKind::kReallocFailed, address);
-}
-
-void RecordThreadName(pthread_t thread, const char* name) {
-  if (!IsRecording()) return;
-  const ScopedLane lane;
-  if (lane.get() == nullptr) return;
-  auto* record = Reserve<wire::ThreadRecord>(*lane.get());
-  if (record == nullptr) return;
-  *record = {{wire::MakeTag(RecordKind::kThreadName, sizeof *record), Now()}, TidOf(thread), 0, {}};
-  std::memcpy(record->name.data(), name, strnlen(name, record->name.size() - 1));
-  lane.get()->ring.Commit(sizeof *record);
 }
 
 }  // namespace dowse::agent

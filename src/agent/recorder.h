@@ -1,8 +1,6 @@
 // What the hooks call once an allocation or a free might have to be recorded.
 #pragma once
 
-#include <pthread.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -16,19 +14,22 @@ namespace dowse::agent {
 // Sets the calling thread's countdown from the interval now in force.
 void DrawNextSample();
 
+// Call if the thread has left CallShielded by any way but a return.
+void LowerShield();
+
 // Call when the countdown has run out. Gives the interval at which this allocation is sampled, or
 // nothing if it turns out not to be.
-std::optional<wire::Interval> TakeSampleSlowly(size_t bytes);
+std::optional<wire::Interval> TakeSampleSlowly(size_t bytes, const void* caller);
 
-inline std::optional<wire::Interval> TakeSample(size_t bytes) {
+inline std::optional<wire::Interval> TakeSample(size_t bytes, const void* caller) {
   const bool stays_exact = lineage.config.auto_interval == 0 &&
                            this_thread.sampler.interval() == wire::Interval::kExact &&
                            session.stalled_beat.load(std::memory_order_relaxed) == 0;
-  if (stays_exact && this_thread.shield_depth == 0 &&
+  if (stays_exact && this_thread.shield_sp == 0 &&
       this_thread.session_key == session.key.load(std::memory_order_relaxed)) {
     return wire::Interval::kExact;
   }
-  return TakeSampleSlowly(bytes);
+  return TakeSampleSlowly(bytes, caller);
 }
 
 // `hook_frame` is the hook's __builtin_frame_address(0), and must last until this returns.
@@ -38,7 +39,5 @@ void RecordAllocation(const void* block, size_t bytes, wire::Interval interval,
 // Call before the real free. Returns whether the block may have been sampled.
 bool RecordFree(const void* block, wire::RecordKind kind = wire::RecordKind::kFree);
 void RecordFailedRealloc(const void* block);
-
-void RecordThreadName(pthread_t thread, const char* name);
 
 }  // namespace dowse::agent

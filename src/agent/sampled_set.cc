@@ -13,10 +13,22 @@ void SetBits(std::atomic<uint64_t>& word, uint32_t bits) {
 
 }  // namespace
 
-void SampledSet::Start(Buckets* zeroed_buckets) {
-  buckets_ = zeroed_buckets;
+void SampledSet::Start(Levels* empty_levels, MapZeroes map) {
+  levels_ = empty_levels;
+  map_ = map;
   word_mask_ = filter_.size() - 1;
-  if (buckets_ == nullptr) HoldEverything();
+  if (levels_ == nullptr || !Prepare(0)) HoldEverything();
+}
+
+// The loser of a race wastes only address space.
+bool SampledSet::Prepare(size_t level) {
+  std::atomic<Bucket*>& buckets = levels_->buckets[level];
+  Bucket* none = nullptr;
+  if (buckets.load() == nullptr) {
+    buckets.compare_exchange_strong(
+        none, static_cast<Bucket*>(map_(sizeof(Bucket) << kBucketCountLogs[level])));
+  }
+  return buckets.load() != nullptr;
 }
 
 void SampledSet::Stop() {
@@ -31,12 +43,11 @@ void SampledSet::HoldEverything() {
 }
 
 SampledSet::Bucket& SampledSet::BucketOf(uint32_t bit, size_t level) const {
+  Bucket* buckets = levels_->buckets[level].load(std::memory_order_acquire);
   // The first level keeps neighbours together, so a young heap touches little of it.
   if (level == 0)
-    return (*buckets_)[(bit >> 3U ^ (bit >> 8U & 31U) ^ bit >> 16U) % (1U << kBucketCountLogs[0])];
-  size_t level_start = 0;
-  for (size_t lower = 0; lower < level; ++lower) level_start += 1U << kBucketCountLogs[lower];
-  return (*buckets_)[level_start + (bit * 0x9e3779b1U >> (32 - kBucketCountLogs[level]))];
+    return buckets[(bit >> 3U ^ (bit >> 8U & 31U) ^ bit >> 16U) % (1U << kBucketCountLogs[0])];
+  return buckets[bit * 0x9e3779b1U >> (32 - kBucketCountLogs[level])];
 }
 
 template <typename Visit>
@@ -59,13 +70,14 @@ void SampledSet::InsertExactly(uintptr_t address) {
       size_.fetch_add(1, std::memory_order_relaxed);
       return;
     }
+    if (level + 1 == kBucketCountLogs.size() || !Prepare(level + 1)) break;
     bucket.overflowed.store(true);
   }
   HoldEverything();
 }
 
 bool SampledSet::RemoveExactly(uintptr_t address) {
-  if (buckets_ == nullptr) return false;
+  if (levels_ == nullptr) return false;
   const uint32_t bit = BitOf(address);
   uint64_t word = filter_[bit / 32].load();
   uint64_t found = 0;

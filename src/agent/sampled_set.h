@@ -24,10 +24,14 @@ class SampledSet {
   };
 
  public:
-  using Buckets = std::array<Bucket, (1U << 13U) + (1U << 16U) + (1U << 19U)>;
+  // Each level takes the overflow of the one before, and gets its memory when first needed.
+  struct Levels {
+    std::array<std::atomic<Bucket*>, kBucketCountLogs.size()> buckets{};
+  };
+  using MapZeroes = void* (*)(size_t bytes);  // May give null.
 
-  // With no buckets, every free is reported.
-  void Start(Buckets* zeroed_buckets);
+  // With no levels, every free is reported.
+  void Start(Levels* empty_levels, MapZeroes map);
 
   // Makes frees cheap again once recording has ended.
   void Stop();
@@ -57,6 +61,7 @@ class SampledSet {
     return (address >> 4U ^ address >> 26U ^ (address >> 26U) << 14U) & ((1U << kBitCountLog) - 1);
   }
 
+  bool Prepare(size_t level);
   Bucket& BucketOf(uint32_t bit, size_t level) const;
   template <typename Visit>
   void ForEachSlot(uint32_t bit, Visit visit) const;
@@ -67,7 +72,8 @@ class SampledSet {
   // Zero makes the first word answer for all addresses.
   std::atomic<uint32_t> word_mask_ = 0;
   std::atomic<bool> holds_everything_ = false;
-  Buckets* buckets_ = nullptr;
+  Levels* levels_ = nullptr;
+  MapZeroes map_ = nullptr;
   alignas(64) std::atomic<uint64_t> size_ = 0;
 
   // The high half of a word counts insertions, so that a removal notices one that raced with it.

@@ -1,9 +1,11 @@
 // Poisson sampling over bytes: each thread counts down a random distance to its next sample.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "wire/session.h"
 
@@ -42,26 +44,40 @@ class Sampler {
 
   void Seed(uint64_t seed) { random_ = seed; }
 
+  // Call when Skips says no. True if the allocation has only reached a checkpoint on the way to the
+  // next sample. These give a thread that has gone quiet a chance to narrow its interval.
+  bool PassesCheckpoint(size_t bytes) {
+    const uint64_t distance = countdown_ + beyond_checkpoint_;
+    if ((bytes | 1U) > distance) return false;
+    CountDownFrom(distance - (bytes | 1U));
+    return true;
+  }
+
   // The distance has no memory, so drawing it afresh at any moment adds no bias.
   void Draw(wire::Interval interval) {
     interval_ = interval;
-    countdown_ = interval == wire::Interval::kExact
-                     ? 0
-                     : (NegativeLog(NextRandom()) >> 8U) * wire::IntervalBytes(interval) >> 24U;
+    CountDownFrom(interval == wire::Interval::kExact
+                      ? 0
+                      : (NegativeLog(NextRandom()) >> 8U) * wire::IntervalBytes(interval) >> 24U);
   }
 
-  // Returns what to resume with.
-  uint64_t Pause() {
-    const uint64_t countdown = countdown_;
-    countdown_ = UINT64_MAX;
-    return countdown;
-  }
+  void Pause() { countdown_ = UINT64_MAX; }
+
+  // Sends every allocation down the slow path. Returns what to resume with.
+  uint64_t Interrupt() { return std::exchange(countdown_, 0); }
   void Resume(uint64_t countdown) { countdown_ = countdown; }
 
   // The interval from which the present distance was drawn.
   wire::Interval interval() const { return interval_; }
 
  private:
+  static constexpr uint64_t kCheckpointBytes = 64 << 10;
+
+  void CountDownFrom(uint64_t distance) {
+    countdown_ = std::min(distance, kCheckpointBytes);
+    beyond_checkpoint_ = distance - countdown_;
+  }
+
   uint64_t NextRandom() {
     random_ += 0x9e3779b97f4a7c15;
     uint64_t mixed = (random_ ^ random_ >> 30U) * 0xbf58476d1ce4e5b9;
@@ -70,6 +86,7 @@ class Sampler {
   }
 
   uint64_t countdown_ = 0;
+  uint64_t beyond_checkpoint_ = 0;
   uint64_t random_ = 0;
   wire::Interval interval_ = wire::Interval::kExact;
 };

@@ -20,30 +20,44 @@ size_t LargestCopy(const Lane& lane) {
 
 // `record` has its registers; this adds the stack above them.
 bool WriteCopy(Lane& lane, const wire::StackCopyRecord& record, size_t wanted, Worth worth) {
-  const uintptr_t sp = record.registers[wire::kSpRegister];
-  const StackBounds& own = lane.walker.own_stack();
-  const size_t stack_bytes = StackMemory(own, sp, MayCallKernel()).ReadableBytes(sp, wanted) & ~7U;
+  uintptr_t sp = record.registers[wire::kSpRegister];
+  StackMemory memory(lane.walker.own_stack(), sp, MayCallKernel());
+  size_t stack_bytes = memory.ReadableBytes(sp, wanted) & ~7U;
+  const bool is_whole = stack_bytes + sizeof(uintptr_t) <= wanted;
+  // An interrupted function may keep saved registers below the stack pointer.
+  const size_t below = record.was_interrupted != 0 &&
+                               (sp % kPageBytes >= kRedZoneBytes || IsReadable(sp - kRedZoneBytes))
+                           ? kRedZoneBytes
+                           : 0;
+  stack_bytes = std::min(stack_bytes + below, wanted);
+  sp -= below;
   const size_t bytes = sizeof record + stack_bytes;
   auto* room = Reserve<wire::StackCopyRecord>(lane, bytes, worth);
   if (room == nullptr) return false;
   *room = record;
   room->unload_count = session.modules.unload_count();
-  room->holds_whole_stack = stack_bytes + sizeof(uintptr_t) <= wanted;
+  room->holds_whole_stack = is_whole;
+  room->bytes_below_sp = below;
   CopyBytes(room + 1, sp, stack_bytes);
   room->header = {wire::MakeTag(wire::RecordKind::kStackCopy, bytes), Now()};
   lane.ring.Commit(bytes);
-  RingDoorbell(lane.shared->header);
+  // The next CPU sample is far off, so its rules can wait for the collector's next round.
+  if (record.was_interrupted == 0) RingDoorbell(lane.shared->header);
   return true;
 }
 
-// Starts in this very frame, the only place where every register is known.
-[[gnu::noinline]] void SendWholeStack(Lane& lane, uintptr_t block, wire::SampledSize size) {
+[[gnu::noinline]] bool SendWholeStack(Lane& lane, const Occasion& occasion) {
   wire::StackCopyRecord record{};
-  record.address = block;
-  record.size = size;
-  record.known_registers = CaptureRegisters(record.registers);
-  WriteCopy(lane, record, LargestCopy(lane), Worth::kOrdinary);
+  record.address = occasion.block;
+  record.size = occasion.size;
+  record.was_interrupted = occasion.interrupted != nullptr;
+  // Without a signal's context, this very frame is the only place where every register is known.
+  record.known_registers = occasion.interrupted != nullptr
+                               ? CopyRegisters(*occasion.interrupted, record.registers)
+                               : CaptureRegisters(record.registers);
+  const bool is_written = WriteCopy(lane, record, LargestCopy(lane), Worth::kOrdinary);
   asm volatile("" ::: "memory");  // A tail call would give this frame away.
+  return is_written;
 }
 
 // Sends the stack from the frame without a rule, so that the rules beyond it come back as well.
@@ -61,24 +75,25 @@ bool AskForRules(Lane& lane) {
   return inputs.rules.Find(frame.pc, inputs.stamp).step != wire::Step::kUnknown;
 }
 
-bool CopyWouldSuffice(Lane& lane, uintptr_t sp) {
+bool CopyWouldSuffice(Lane& lane, uintptr_t sp, const Occasion& occasion) {
   const StackBounds& own = lane.walker.own_stack();
   return own.Contains(sp) && own.high - sp + kAgentFrameBytes < LargestCopy(lane) &&
-         !(MayCallKernel() && OnAlternateSignalStack()) &&
+         (occasion.interrupted != nullptr || !MayCallKernel() || !OnAlternateSignalStack()) &&
          !session.modules.MentionsUnannounced(sp, own.high - sp);
 }
 
 }  // namespace
 
-bool CopyStackOrLearnRules(Lane& lane, Outcome outcome, FrameRegisters caller, uintptr_t block,
-                           wire::SampledSize size) {
+Resolution CopyStackOrLearnRules(Lane& lane, Outcome outcome, FrameRegisters caller,
+                                 const Occasion& occasion) {
   if (lane.shared->header.closed != 0 || !session.modules.AnnouncePermanent(lane)) {
-    return lane.walker.Walk(caller, CurrentWalkInputs(lane), true) == Outcome::kWalked;
+    lane.walker.Walk(caller, CurrentWalkInputs(lane), /*must_finish=*/true);
+    return Resolution::kWalked;
   }
   for (int lesson = 0; outcome == Outcome::kUnknownRule; ++lesson) {
     const auto news = session.modules.AnnounceAt(lane, lane.walker.stuck_at().pc);
     // After a new library the thread always waits: its file may be about to be deleted.
-    if (news == ModuleWatch::News::kNone && CopyWouldSuffice(lane, caller.sp)) break;
+    if (news == ModuleWatch::News::kNone && CopyWouldSuffice(lane, caller.sp, occasion)) break;
     bool learned = news != ModuleWatch::News::kFailed && lesson < kMostLessons;
     if (learned && !AskForRules(lane)) {
       // Another thread's unload retires the answer. Otherwise none will come, and a copy is the
@@ -88,9 +103,47 @@ bool CopyStackOrLearnRules(Lane& lane, Outcome outcome, FrameRegisters caller, u
     }
     outcome = lane.walker.Walk(caller, CurrentWalkInputs(lane), /*must_finish=*/!learned);
   }
-  if (outcome == Outcome::kWalked) return true;
-  SendWholeStack(lane, block, size);
-  return false;
+  if (outcome == Outcome::kWalked) return Resolution::kWalked;
+  return SendWholeStack(lane, occasion) ? Resolution::kCopied : Resolution::kDropped;
+}
+
+bool WriteSampleStack(Lane& lane, FrameRegisters caller, const ucontext_t* interrupted) {
+  const Outcome outcome = lane.walker.Walk(caller, CurrentWalkInputs(lane), /*must_finish=*/false);
+  if (outcome != Outcome::kWalked) {
+    const Resolution resolution =
+        CopyStackOrLearnRules(lane, outcome, caller, {.interrupted = interrupted});
+    if (resolution != Resolution::kWalked) return resolution == Resolution::kCopied;
+  }
+  auto* record = Reserve<wire::AllocationRecord>(lane, lane.walker.MaxRecordBytes());
+  if (record == nullptr) return false;
+  *record = {{wire::MakeTag(wire::RecordKind::kAllocation, 0), Now()}};
+  record->memo_slot = interrupted != nullptr;
+  lane.ring.Commit(lane.walker.WriteStack(*record));
+  return true;
+}
+
+bool WriteAddresses(Lane& lane, std::span<const uintptr_t> addresses, bool was_interrupted) {
+  session.modules.AnnouncePermanent(lane);
+  for (const uintptr_t address : addresses) session.modules.AnnounceAt(lane, address);
+  const size_t bytes = sizeof(wire::AddressesRecord) + addresses.size_bytes();
+  auto* record = Reserve<wire::AddressesRecord>(lane, bytes);
+  if (record == nullptr) return false;
+  *record = {{wire::MakeTag(wire::RecordKind::kAddresses, bytes), Now()}, was_interrupted, 0};
+  CopyBytes(record + 1, reinterpret_cast<uintptr_t>(addresses.data()), addresses.size_bytes());
+  lane.ring.Commit(bytes);
+  return true;
+}
+
+void WriteSample(Lane& lane, wire::SampleKind kind, uint32_t heap, uint64_t subject,
+                 uint64_t amount) {
+  auto* record = Reserve<wire::SampleRecord>(lane);
+  if (record == nullptr) return;
+  *record = {{wire::MakeTag(wire::RecordKind::kSample, sizeof *record), Now()},
+             kind,
+             heap,
+             subject,
+             amount};
+  lane.ring.Commit(sizeof *record);
 }
 
 }  // namespace dowse::agent

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "agent/lane.h"
 #include "agent/stack_walker.h"
@@ -16,11 +17,26 @@ inline WalkInputs CurrentWalkInputs(const Lane& lane) {
           wire::StampAfter(session.modules.unload_count()), MayCallKernel()};
 }
 
+// What a stack copy is for. Without a block, it is the stack for the kSample that follows.
+struct Occasion {
+  uintptr_t block = 0;
+  wire::SampledSize size{};
+  const ucontext_t* interrupted = nullptr;
+};
+
+enum class Resolution : uint8_t { kWalked, kCopied, kDropped };
+
 // Deals with a walk from `caller` that ended in `outcome`. Usually the stack is copied for the
-// collector to unwind, which records the allocation, and this returns false. If a copy would not
-// hold the whole stack, the thread asks for the missing rules and waits; this then returns true,
-// with the finished stack in the lane's walker.
-bool CopyStackOrLearnRules(Lane& lane, StackWalker::Outcome outcome, FrameRegisters caller,
-                           uintptr_t block, wire::SampledSize size);
+// collector to unwind. If a copy would not hold all of it, the thread asks for the missing rules
+// and waits, and the finished stack is then in the lane's walker.
+Resolution CopyStackOrLearnRules(Lane& lane, StackWalker::Outcome outcome, FrameRegisters caller,
+                                 const Occasion& occasion);
+
+// Each gives the stack for a kSample, and returns false if it was dropped.
+bool WriteSampleStack(Lane& lane, FrameRegisters caller, const ucontext_t* interrupted = nullptr);
+bool WriteAddresses(Lane& lane, std::span<const uintptr_t> addresses, bool was_interrupted);
+
+void WriteSample(Lane& lane, wire::SampleKind kind, uint32_t heap, uint64_t subject,
+                 uint64_t amount);
 
 }  // namespace dowse::agent

@@ -49,13 +49,18 @@ bool OnAlternateSignalStack() {
   return (current.ss_flags & SS_ONSTACK) != 0;
 }
 
-bool StackMemory::Probe(uintptr_t address, bool by_rule) {
-  const uintptr_t page = address & ~(kPageBytes - 1);
-  if (page == 0) return false;
-  if (!may_ask_kernel_) return by_rule;
+bool IsReadable(uintptr_t address) {
   // The kernel reads the new mask before it rejects the operation, so this changes nothing.
   constexpr int kInvalidOperation = -1;
-  if (SystemCall(SYS_rt_sigprocmask, kInvalidOperation, page, nullptr, 8) != -EINVAL) return false;
+  const uintptr_t page = address & ~(kPageBytes - 1);
+  return page != 0 &&
+         SystemCall(SYS_rt_sigprocmask, kInvalidOperation, page, nullptr, 8) == -EINVAL;
+}
+
+bool StackMemory::Probe(uintptr_t address, bool by_rule) {
+  const uintptr_t page = address & ~(kPageBytes - 1);
+  if (!may_ask_kernel_) return by_rule && page != 0;
+  if (!IsReadable(page)) return false;
   known_ = {page, page + kPageBytes};
   return true;
 }

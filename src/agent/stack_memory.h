@@ -19,7 +19,9 @@ void MeasureMainStack();
 // The stack that the calling thread was born with. This makes no system call.
 StackBounds OwnStack();
 
+// Both ask the kernel.
 bool OnAlternateSignalStack();
+bool IsReadable(uintptr_t address);
 
 // Vouches for reads during one walk. Above the stack pointer, the thread's own stack needs no
 // check. On any other, such as a coroutine's, the kernel is asked about each page.

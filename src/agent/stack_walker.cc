@@ -204,9 +204,7 @@ void StackWalker::Memorize(const StackMemo::Search& search) {
   });
 }
 
-size_t StackWalker::WriteStack(wire::AllocationRecord& record, const StackMemo::Search& search) {
-  Memorize(search);
-  record.memo_slot = search.slot();
+size_t StackWalker::WriteStack(wire::AllocationRecord& record) {
   auto* const words = reinterpret_cast<uint32_t*>(&record + 1);
   size_t count = 0;
   for (uint32_t i = sent_; i < depth_; ++i) {

@@ -52,9 +52,11 @@ class StackWalker {
     return wire::AllocationRecord::Length(size_t{2} * (depth_ - sent_));
   }
 
-  // Fills in the stack, as a change to the last one written, and remembers it where `search` ended.
-  // Returns the record's length.
-  size_t WriteStack(wire::AllocationRecord& record, const StackMemo::Search& search);
+  // Fills in the stack, as a change to the last one written. Returns the record's length.
+  size_t WriteStack(wire::AllocationRecord& record);
+
+  // Remembers the stack where a search for it ended.
+  void Memorize(const StackMemo::Search& search);
 
  private:
   struct Frame {
@@ -73,7 +75,7 @@ class StackWalker {
   Frame& FoundAt(uint32_t index);
   void Push(const Frame& frame);
   void PushMarker(wire::Marker marker);
-  void Memorize(const StackMemo::Search& search);
+
   void Adopt(uint32_t kept, uint32_t found, wire::Marker cut);
 
   StackBounds own_stack_;

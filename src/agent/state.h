@@ -34,6 +34,7 @@ struct alignas(kPageBytes) Session {
   alignas(64) AutoInterval auto_interval;
   std::atomic<uint64_t> threads_seeded = 0;
   std::atomic<uint64_t> last_time = 0;
+  std::atomic<bool> has_definitions = false;
   ModuleWatch modules;
 };
 
@@ -47,8 +48,10 @@ struct Lineage {
   uint64_t key = 0;                     // Of the latest session.
   std::atomic<uint64_t> forks = 0;
   const link_map* last_permanent_module = nullptr;
+  StackBounds executable_code{};
   wire::SharedMemory* shared = nullptr;
-  SampledSet::Buckets* buckets = nullptr;
+  SampledSet::Levels sampled_levels;
+  const wire::Client* client = nullptr;
   LanePool lanes;
 };
 
@@ -56,7 +59,11 @@ struct ThreadState {
   Sampler sampler;
   uint64_t session_key = kNewThread;  // The lanes belong to this session.
   std::array<Lane*, 2> lanes{};       // The second is for a signal handler inside a hook.
-  uint32_t shield_depth = 0;
+  uintptr_t shield_sp = 0;  // Where the thread called an allocator that may call the hooks.
+  bool is_introduced = false;
+  uint8_t label_depth = 0;
+  Lane* time_lane = nullptr;     // For CPU samples, which can interrupt any other record.
+  void* signal_stack = nullptr;  // The last that the agent gave this thread.
 };
 
 #pragma GCC visibility push(hidden)

@@ -25,7 +25,7 @@ struct Answer {
 inline Result<Answer> Ask(const capture::Model& model, const Selection& selection) {
   auto scope = Scope::Of(model, selection);
   DOWSE_TRY(scope.status());
-  auto sites = Sites::Of(model, selection.skips);
+  auto sites = Sites::Of(model, selection.skips, IsTime(selection.metric));
   DOWSE_TRY(sites.status());
   Answer answer{*std::move(scope), *std::move(sites)};
   answer.measurement = Measure(answer.scope, selection.metric);

@@ -1,5 +1,7 @@
 #include "analysis/breakdown.h"
 
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
 #include <map>
 #include <tuple>
@@ -28,6 +30,21 @@ struct Sum {
       std::tie(heaviest, heaviest_call) = std::tuple(part_heaviest, call);
   }
 };
+
+// Sets that were built in different orders are the same group.
+std::vector<GroupRow> ByLabel(const Model& model, const std::map<uint32_t, Figure>& by_set) {
+  std::map<std::string, Figure> by_name;
+  for (const auto& [set, figure] : by_set) {
+    by_name[set != 0 ? absl::StrJoin(model.LabelsOf(capture::LabelSetId{set}), ",",
+                                     absl::PairFormatter("="))
+                     : "[no label]"] += figure;
+  }
+  std::vector<GroupRow> rows;
+  rows.reserve(by_name.size());
+  for (const auto& [name, figure] : by_name) rows.push_back({name, 0, 0, figure});
+  SortLargestFirst(rows);
+  return rows;
+}
 
 }  // namespace
 
@@ -70,8 +87,14 @@ std::vector<GroupRow> ByGroup(const Model& model, const Measurement& measurement
     uint32_t key = grouping == Grouping::kThread ? IndexOf(cell.thread) : IndexOf(cell.process);
     if (grouping == Grouping::kLibrary)
       key = IndexOf(model.frames[model.stacks[sites.SiteOf(cell.stack).stack].frame].module);
-    sums[key] += measurement.FigureOf(model, id);
+    if (grouping == Grouping::kLabel) key = IndexOf(cell.labels);
+    Figure figure = measurement.FigureOf(model, id);
+    if (IsTime(measurement.metric) && grouping <= Grouping::kThread &&
+        measurement.total.Error() == 0)
+      figure.estimate.variance = 0;
+    sums[key] += figure;
   }
+  if (grouping == Grouping::kLabel) return ByLabel(model, sums);
   std::vector<GroupRow> rows;
   for (const auto& [key, figure] : sums) {
     if (grouping == Grouping::kLibrary) {

@@ -20,7 +20,7 @@ struct SiteRow {
 std::vector<SiteRow> BySite(const capture::Model& model, const Measurement& measurement,
                             const Sites& sites);
 
-enum class Grouping : uint8_t { kSite, kProcess, kThread, kLibrary };
+enum class Grouping : uint8_t { kSite, kProcess, kThread, kLibrary, kLabel };
 
 struct GroupRow {
   std::string name;

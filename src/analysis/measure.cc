@@ -69,35 +69,74 @@ void MeasureHighestTick(const Scope& scope, Measurement& result) {
   MeasureMoment(scope, result, highest.time_ns);
 }
 
-// Returns the bytes of a rival moment. The joint peak is never taken to be lower than a process's
-// own, as sampling could make it.
-double MeasureStoredPeak(const Scope& scope, Measurement& result) {
+// The joint peak is never taken to be lower than a process's own, as sampling could make it.
+capture::Peak MeasureStoredPeak(const Scope& scope, Measurement& result) {
   const Model& model = scope.model();
-  const auto totals = TotalsByProcess(model);
+  const auto totals = TotalsByProcess(scope);
   ProcessId highest{};
   for (const ProcessId id : model.processes.ids()) {
     if (scope.Has(id) && totals[id].peak().value > totals[highest].peak().value) highest = id;
   }
+  const capture::Peak joint_peak = model.PeakOf({}, scope.heap());
   const auto joint_share = [&](const Cell& cell) {
-    return model.processes[cell.process].EndedBefore(model.joint_peak.time_ns) ? Estimate{}
-                                                                               : cell.at_joint_peak;
+    return cell.heap != scope.heap() ||
+                   model.processes[cell.process].EndedBefore(joint_peak.time_ns)
+               ? Estimate{}
+               : cell.at_joint_peak;
   };
   double joint = 0;
   for (const CellId id : model.cells.ids()) joint += joint_share(model.cells[id]).value;
   if (scope.selection().pids.empty() && joint >= totals[highest].peak().value) {
     FillCells(scope, result, joint_share);
-    result.moment_ns = model.joint_peak.time_ns;
-    return model.joint_peak.rival_bytes;
+    result.moment_ns = joint_peak.time_ns;
+    return joint_peak;
   }
-  const capture::Process& process = model.processes[highest];
   const bool at_end = totals[highest].PeaksAtEnd();
   FillCells(scope, result, [&](const Cell& cell) {
     if (cell.process != highest) return Estimate{};
     return at_end ? cell.total.live : cell.at_process_peak;
   });
-  const uint64_t end_ns = process.facts.end_ns() != 0 ? process.facts.end_ns() : model.duration_ns;
-  result.moment_ns = at_end ? end_ns : process.peak.time_ns;
-  return process.peak.rival_bytes;
+  const uint64_t end_ns = model.processes[highest].facts.end_ns();
+  const capture::Peak peak = model.PeakOf(highest, scope.heap());
+  result.moment_ns = peak.time_ns;
+  if (at_end) result.moment_ns = end_ns != 0 ? end_ns : model.duration_ns;
+  return peak;
+}
+
+// A peak that was measured well, early on, says nothing of later moments that were measured badly.
+// If any of those looked higher, the noise at their interval is what could hide.
+double DoubtAbout(const Scope& scope, const capture::Peak& peak, double bytes) {
+  double interval = 0;
+  for (const ProcessId id : scope.model().processes.ids()) {
+    if (scope.Has(id))
+      interval = std::max(interval,
+                          static_cast<double>(scope.model().processes[id].facts.mean_interval()));
+  }
+  const double noise = Figure{{bytes, bytes * interval}, interval}.Error();
+  return std::max({peak.rival_bytes - bytes, std::min(peak.highest_bytes - bytes, noise), 0.0});
+}
+
+void MeasureTime(const Scope& scope, Measurement& result) {
+  const Selection& selection = scope.selection();
+  const auto pick = [&](const capture::Times& times) {
+    return result.metric == Metric::kCpu ? times.cpu : times.wall;
+  };
+  if (!selection.from_ns && !selection.to_ns) {
+    FillCells(scope, result, [&](const Cell& cell) { return pick(cell.time); });
+  } else {
+    for (capture::TimeSample sample : scope.model().samples) {
+      const auto end = static_cast<double>(sample.end_ns);
+      const double start =
+          std::max(end - sample.nanoseconds, static_cast<double>(selection.from_ns.value_or(0)));
+      sample.nanoseconds =
+          std::min(end, static_cast<double>(selection.to_ns.value_or(UINT64_MAX))) - start;
+      if (sample.nanoseconds > 0 && scope.Has(sample.cell))
+        result.cells[sample.cell] += pick(scope.model().TimesOf(sample));
+    }
+  }
+  for (const CellId id : scope.model().cells.ids()) result.total += {result.cells[id]};
+  // Which threads took how long comes from clocks. Only where they took it is sampled.
+  if (selection.focus.empty() && selection.labels.empty()) result.total.estimate.variance = 0;
 }
 
 void AddUp(const Scope& scope, Measurement& result) {
@@ -135,13 +174,16 @@ Measurement Measure(const Scope& scope, Metric metric) {
   Measurement result{.metric = metric,
                      .cells = Table<CellId, Estimate>(scope.model().cells.size()),
                      .unseen_bytes = Table<ProcessId, double>(scope.model().processes.size())};
+  if (IsTime(metric)) {
+    MeasureTime(scope, result);
+    return result;
+  }
   const bool is_level = metric == Metric::kLive || metric == Metric::kLiveBlocks;
   const bool has_span = selection.to_ns || (selection.from_ns && !is_level);
-  double rival_bytes = 0;
+  capture::Peak peak;
   if (metric == Metric::kPeak) {
-    if (!has_span && selection.pids.size() <= 1 && selection.threads.empty() &&
-        selection.focus.empty()) {
-      rival_bytes = MeasureStoredPeak(scope, result);
+    if (!has_span && selection.pids.size() <= 1 && !selection.SplitsProcesses()) {
+      peak = MeasureStoredPeak(scope, result);
     } else {
       MeasureHighestTick(scope, result);
     }
@@ -153,7 +195,7 @@ Measurement Measure(const Scope& scope, Metric metric) {
     SumTicks(scope, result, selection.from_ns.value_or(0), selection.to_ns.value_or(UINT64_MAX));
   }
   AddUp(scope, result);
-  result.total.doubt = std::max(rival_bytes - result.total.value(), 0.0);
+  result.total.doubt = DoubtAbout(scope, peak, result.total.value());
   return result;
 }
 

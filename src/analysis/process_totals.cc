@@ -4,10 +4,13 @@
 
 namespace dowse::analysis {
 
-Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const capture::Model& model) {
+Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const Scope& scope) {
+  const capture::Model& model = scope.model();
   Table<capture::ProcessId, ProcessTotals> totals(model.processes.size());
   for (const capture::CellId id : model.cells.ids()) {
     const capture::Cell& cell = model.cells[id];
+    totals[cell.process].time += cell.time;
+    if (cell.heap != scope.heap()) continue;
     totals[cell.process].counters += cell.total;
     totals[cell.process].stored_peak += cell.at_process_peak;
   }
@@ -20,8 +23,9 @@ std::vector<capture::ProcessId> RankByPeak(const Scope& scope,
   for (const capture::ProcessId id : totals.ids()) {
     if (scope.Has(id)) ranked.push_back(id);
   }
-  std::ranges::stable_sort(ranked, std::greater(),
-                           [&](capture::ProcessId id) { return totals[id].peak().value; });
+  std::ranges::stable_sort(ranked, std::greater(), [&](capture::ProcessId id) {
+    return IsTime(scope.selection().metric) ? totals[id].time.cpu.value : totals[id].peak().value;
+  });
   return ranked;
 }
 

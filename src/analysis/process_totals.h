@@ -10,6 +10,7 @@ namespace dowse::analysis {
 
 struct ProcessTotals {
   capture::Counters counters;
+  capture::Times time;
   capture::Estimate stored_peak;
 
   // With sampling, the stored peak can come out below what was live at the end.
@@ -17,9 +18,9 @@ struct ProcessTotals {
   const capture::Estimate& peak() const { return PeaksAtEnd() ? counters.live : stored_peak; }
 };
 
-Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const capture::Model& model);
+Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const Scope& scope);
 
-// The scope's processes, highest peak first.
+// The scope's processes, highest peak first; or for a time metric, most CPU first.
 std::vector<capture::ProcessId> RankByPeak(const Scope& scope,
                                            const Table<capture::ProcessId, ProcessTotals>& totals);
 

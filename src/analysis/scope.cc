@@ -63,36 +63,81 @@ Result<std::vector<bool>> ChooseStacks(const Model& model, const std::string& fo
     chosen[IndexOf(id)] =
         matches[IndexOf(model.stacks[id].frame)] || chosen[IndexOf(model.stacks[id].caller)];
   }
+  if (std::ranges::count(matches, true) == 0)
+    return Error("no function in the capture matches --focus '{}'", focus);
   return chosen;
 }
 
+Result<std::vector<bool>> ChooseLabelSets(const Model& model,
+                                          const std::vector<std::string>& wanted) {
+  std::vector<bool> chosen(model.label_sets.size(), wanted.empty());
+  if (wanted.empty()) return chosen;
+  for (const capture::LabelSetId id : model.label_sets.ids()) {
+    const auto labels = model.LabelsOf(id);
+    chosen[IndexOf(id)] = std::ranges::all_of(wanted, [&](const std::string& text) {
+      return std::ranges::any_of(
+          labels, [&](const auto& label) { return text == label.first + "=" + label.second; });
+    });
+  }
+  if (std::ranges::count(chosen, true) == 0)
+    return Error("the capture has nothing with that label; `report --by label` lists them");
+  return chosen;
+}
+
+Result<capture::HeapId> ChooseHeap(const Model& model, const std::string& name) {
+  std::string names = "malloc";
+  if (name == names) return capture::HeapId::kMalloc;
+  for (const capture::HeapId id : model.heaps.ids()) {
+    if (model.heaps[id] == name) return id;
+    names += ", " + model.heaps[id];
+  }
+  return Error("the capture has no heap '{}', only {}", name, names);
+}
+
 }  // namespace
+
+bool HasAgent(const capture::proto::Process& facts) {
+  namespace proto = capture::proto;
+  const proto::Obstacle obstacle = facts.obstacle();
+  return obstacle == proto::OBSTACLE_NONE || obstacle == proto::OBSTACLE_OWN_MALLOC ||
+         obstacle == proto::OBSTACLE_GO || obstacle == proto::OBSTACLE_BUILT_IN_ALLOCATOR;
+}
 
 Result<Scope> Scope::Of(const Model& model, Selection selection) {
   auto processes = ChooseProcesses(model, selection.pids);
   const auto threads = ChooseThreads(model, selection.threads);
   const auto stacks = ChooseStacks(model, selection.focus);
-  for (const Status& status : {processes.status(), threads.status(), stacks.status()})
+  const auto labels = ChooseLabelSets(model, selection.labels);
+  const auto heap = ChooseHeap(model, selection.heap);
+  for (const Status& status :
+       {processes.status(), threads.status(), stacks.status(), labels.status(), heap.status()})
     DOWSE_TRY(status);
 
   Scope scope;
   scope.model_ = &model;
   scope.selection_ = std::move(selection);
   scope.processes_ = *std::move(processes);
+  scope.threads_ = *threads;
+  scope.heap_ = *heap;
   scope.cells_.resize(model.cells.size());
   scope.visible_.resize(model.processes.size());
   for (const ProcessId id : model.processes.ids()) {
+    const capture::proto::Process& facts = model.processes[id].facts;
     scope.visible_[IndexOf(id)] =
-        model.processes[id].facts.obstacle() == capture::proto::OBSTACLE_NONE;
+        !model.start.ignores_heap() &&
+        (*heap != capture::HeapId::kMalloc ? HasAgent(facts)
+                                           : facts.obstacle() == capture::proto::OBSTACLE_NONE);
   }
   for (const capture::CellId id : model.cells.ids()) {
     const capture::Cell& cell = model.cells[id];
     // An executable's own malloc may be only a wrapper, which passes every call on.
-    if (model.processes[cell.process].facts.obstacle() == capture::proto::OBSTACLE_OWN_MALLOC) {
+    if (model.processes[cell.process].facts.obstacle() == capture::proto::OBSTACLE_OWN_MALLOC &&
+        cell.heap == *heap && cell.total.allocations.value > 0) {
       scope.visible_[IndexOf(cell.process)] = true;
     }
     scope.cells_[IndexOf(id)] = scope.Has(cell.process) && (*threads)[IndexOf(cell.thread)] &&
-                                (*stacks)[IndexOf(cell.stack)];
+                                (*stacks)[IndexOf(cell.stack)] && (*labels)[IndexOf(cell.labels)] &&
+                                cell.heap == *heap;
   }
   return scope;
 }
@@ -100,6 +145,17 @@ Result<Scope> Scope::Of(const Model& model, Selection selection) {
 bool Scope::IsVisible() const {
   for (const ProcessId id : model_->processes.ids()) {
     if (Has(id) && IsVisible(id)) return true;
+  }
+  return false;
+}
+
+bool Scope::Knows(Metric metric) const {
+  if (!IsTime(metric)) return IsVisible();
+  if (heap_ != capture::HeapId::kMalloc ||
+      !(metric == Metric::kCpu ? model_->has_cpu_time() : model_->has_wall_time()))
+    return false;
+  for (const ProcessId id : model_->processes.ids()) {
+    if (Has(id) && HasAgent(model_->processes[id].facts)) return true;
   }
   return false;
 }

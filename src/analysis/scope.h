@@ -1,6 +1,7 @@
 // A selection, applied to one capture.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -17,6 +18,9 @@ struct TimePoint {
   double most_live_bytes;  // Since the previous point.
 };
 
+// It may still have had an allocator that the agent could not see.
+bool HasAgent(const capture::proto::Process& facts);
+
 class Scope {
  public:
   // Fails if a pid or thread is not in the capture, or a pattern is malformed.
@@ -31,6 +35,19 @@ class Scope {
     return tick.time_ns >= selection_.from_ns.value_or(0) &&
            tick.time_ns <= selection_.to_ns.value_or(UINT64_MAX);
   }
+
+  bool Has(capture::ThreadId thread) const {
+    return threads_[IndexOf(thread)] && Has(capture::ProcessId{model_->threads[thread].process()});
+  }
+  bool Has(const capture::Event& event) const {
+    const uint64_t time_ns = std::max<int64_t>(event.time_ns, 0);
+    return Has(event.thread) && time_ns >= selection_.from_ns.value_or(0) &&
+           time_ns <= selection_.to_ns.value_or(UINT64_MAX);
+  }
+  capture::HeapId heap() const { return heap_; }
+
+  // Whether the figure was recorded at all.
+  bool Knows(Metric metric) const;
 
   bool IsVisible(capture::ProcessId process) const { return visible_[IndexOf(process)]; }
 
@@ -47,7 +64,9 @@ class Scope {
  private:
   const capture::Model* model_ = nullptr;
   Selection selection_;
+  capture::HeapId heap_{};
   std::vector<bool> processes_;
+  std::vector<bool> threads_;
   std::vector<bool> cells_;
   std::vector<bool> visible_;
 };

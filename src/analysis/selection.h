@@ -13,16 +13,35 @@
 
 namespace dowse::analysis {
 
-enum class Metric : uint8_t { kPeak, kLive, kAllocated, kAllocations, kTemporary, kLiveBlocks };
+enum class Metric : uint8_t {
+  kPeak,
+  kLive,
+  kAllocated,
+  kAllocations,
+  kTemporary,
+  kCpu,
+  kWall,
+  kLiveBlocks
+};
 
 // The metrics that users can ask for.
-inline constexpr std::array<std::string_view, 5> kMetricNames = {"peak", "live", "allocated",
-                                                                 "allocations", "temporary"};
+inline constexpr std::array<std::string_view, 7> kMetricNames = {
+    "peak", "live", "allocated", "allocations", "temporary", "cpu", "wall"};
 
 constexpr std::string_view NameOf(Metric metric) {
   return kMetricNames.at(static_cast<size_t>(metric));
 }
 constexpr bool CountsBytes(Metric metric) { return metric <= Metric::kAllocated; }
+
+constexpr bool IsTime(Metric metric) { return metric == Metric::kCpu || metric == Metric::kWall; }
+constexpr const char* UnitOf(Metric metric) {
+  if (IsTime(metric)) return "nanoseconds";
+  return CountsBytes(metric) ? "bytes" : "count";
+}
+
+inline Metric DefaultMetric(const capture::Model& model) {
+  return model.start.ignores_heap() ? Metric::kCpu : Metric::kPeak;
+}
 
 struct Selection {
   Metric metric = Metric::kPeak;
@@ -33,8 +52,12 @@ struct Selection {
   std::string focus;
   std::vector<std::string> skips;
 
+  std::string heap = "malloc";
+  std::vector<std::string> labels;  // Each is key=value.
+
+  bool SplitsProcesses() const { return !threads.empty() || !focus.empty() || !labels.empty(); }
   bool IsWhole() const {
-    return !from_ns && !to_ns && pids.empty() && threads.empty() && focus.empty();
+    return !from_ns && !to_ns && pids.empty() && !SplitsProcesses() && heap == "malloc";
   }
   capture::Detail DetailNeeded() const {
     return IsWhole() ? capture::Detail::kTotals : capture::Detail::kEveryTick;

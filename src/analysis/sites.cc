@@ -27,7 +27,7 @@ constexpr const char* kWrappers =
     R"(dbMallocRawFinish|dbReallocFinish|mallocWithAlarm|)"
     R"(CRYPTO_(malloc|zalloc|realloc)|av_(mallocz?|calloc|realloc)|ngx_c?alloc|uv__(m|c|re)alloc|)"
     R"(Perl_safesys(m|c|re)alloc|ruby_x(m|c|re)alloc2?|objspace_x(m|c|re)alloc0?|moz_x(m|c|re)alloc|)"
-    R"(llvm::(safe_(m|c|re)alloc|allocate_buffer)|(__rustc::)?__(rust|rdl|rg)_(alloc|realloc|alloc_zeroed))";
+    R"(os::(m|re)alloc|AllocateHeap|llvm::(safe_(m|c|re)alloc|allocate_buffer)|(__rustc::)?__(rust|rdl|rg)_(alloc|realloc|alloc_zeroed))";
 
 constexpr const char* kCppLibrary = R"((std|__gnu_cxx)::.*)";
 constexpr const char* kRustLibrary =
@@ -38,12 +38,14 @@ constexpr const char* kLambdaHosts = R"(std::(thread::_State_impl|_Function_hand
 
 class SkipRules {
  public:
-  explicit SkipRules(std::vector<std::unique_ptr<RE2>> extra) : extra_(std::move(extra)) {}
+  SkipRules(std::vector<std::unique_ptr<RE2>> extra, bool has_only_extra)
+      : extra_(std::move(extra)), has_only_extra_(has_only_extra) {}
 
   bool Skips(const std::string& function, std::string_view file) const {
     if (std::ranges::any_of(
             extra_, [&](const auto& pattern) { return RE2::PartialMatch(function, *pattern); }))
       return true;
+    if (has_only_extra_) return false;
     if (file.find("/include/c++/") != std::string_view::npos || file.starts_with("/rustc/"))
       return true;
     if (file.empty() && RE2::FullMatch(function, lambda_hosts_)) return false;
@@ -55,6 +57,7 @@ class SkipRules {
 
  private:
   std::vector<std::unique_ptr<RE2>> extra_;
+  bool has_only_extra_;
   RE2 wrappers_{kWrappers};
   RE2 cpp_library_{kCppLibrary};
   RE2 rust_library_{kRustLibrary};
@@ -66,13 +69,13 @@ bool IsSystemLibrary(std::string_view path) {
          BaseName(path).find(".so") != std::string_view::npos;
 }
 
+}  // namespace
+
 bool IsStartUpCode(const Place& place) {
   return place.function == "_start" || place.function.starts_with("__libc_start") ||
          place.function == "start_thread" || place.function.ends_with("clone3") ||
          BaseName(place.library).starts_with("ld-");
 }
-
-}  // namespace
 
 Place PlaceOf(const Model& model, Call call) {
   if (call.stack == StackId{}) return {.function = "[no stack]"};
@@ -88,14 +91,15 @@ Place PlaceOf(const Model& model, Call call) {
   return place;
 }
 
-Result<Sites> Sites::Of(const Model& model, const std::vector<std::string>& skips) {
+Result<Sites> Sites::Of(const Model& model, const std::vector<std::string>& skips,
+                        bool is_for_time) {
   std::vector<std::unique_ptr<RE2>> patterns;
   for (const std::string& text : skips) {
     auto pattern = CompilePattern("--skip", text);
     DOWSE_TRY(pattern.status());
     patterns.push_back(*std::move(pattern));
   }
-  const SkipRules rules(std::move(patterns));
+  const SkipRules rules(std::move(patterns), is_for_time);
   Sites sites;
   sites.model_ = &model;
   std::vector<bool> is_wrapper(model.frames.size());
@@ -105,9 +109,9 @@ Result<Sites> Sites::Of(const Model& model, const std::vector<std::string>& skip
     const auto kept = std::ranges::find_if(locations, [&](const capture::Location& location) {
       return !rules.Skips(model.NameOf(frame, &location), model.strings[location.file]);
     });
-    const bool is_skipped = !locations.empty()
-                                ? kept == locations.end()
-                                : frame.is_cut() || rules.Skips(model.NameOf(frame, nullptr), "");
+    const bool is_skipped = !locations.empty() ? kept == locations.end()
+                                               : (frame.is_cut() && !is_for_time) ||
+                                                     rules.Skips(model.NameOf(frame, nullptr), "");
     sites.inline_depths_.Add(is_skipped ? kSkipped : kept - locations.begin());
     is_wrapper[IndexOf(id)] =
         is_skipped && !locations.empty() && rules.IsWrapper(model.NameOf(frame, locations.data()));
@@ -122,7 +126,7 @@ Result<Sites> Sites::Of(const Model& model, const std::vector<std::string>& skip
     // Nameless code is judged by its company. What a wrapper calls in its own library is part of
     // it, and so is libstdc++, except when it allocates for itself as it is loaded.
     const bool is_plumbing =
-        frame.location_count == 0 &&
+        !is_for_time && frame.location_count == 0 &&
         ((is_wrapper[IndexOf(caller)] && model.frames[caller].module == frame.module) ||
          (library(frame).starts_with("libstdc++.") &&
           !library(model.frames[caller]).starts_with("ld-")));

@@ -27,10 +27,13 @@ struct Place {
 
 Place PlaceOf(const capture::Model& model, Call call);
 
+bool IsStartUpCode(const Place& place);
+
 class Sites {
  public:
-  // Functions that match one of `skips` are passed over too.
-  static Result<Sites> Of(const capture::Model& model, const std::vector<std::string>& skips);
+  // Functions that match one of `skips` are passed over too. For time, only they are.
+  static Result<Sites> Of(const capture::Model& model, const std::vector<std::string>& skips,
+                          bool is_for_time);
 
   Call SiteOf(capture::StackId stack) const;
 

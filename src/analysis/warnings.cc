@@ -76,24 +76,31 @@ void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
   Sufferers unreached;
   Sufferers missed;
   Sufferers pooled;
+  Sufferers bypassed;
+  Sufferers thinned;
   for (const capture::ProcessId id : model.processes.ids()) {
     if (!scope.Has(id)) continue;
     const proto::Process& facts = model.processes[id].facts;
-    if (facts.obstacle() != proto::OBSTACLE_NONE)
+    const bool minds_malloc =
+        !model.start.ignores_heap() && scope.heap() == capture::HeapId::kMalloc;
+    if (minds_malloc ? facts.obstacle() != proto::OBSTACLE_NONE : !HasAgent(facts))
       hidden[{facts.obstacle(), scope.IsVisible(id)}].Add(facts, 1);
     if (facts.interruption() != proto::INTERRUPTION_NONE)
       interrupted[facts.interruption()].Add(facts, 1);
     dropped.Add(facts, facts.dropped_records());
     unreached.Add(facts, facts.unreached_children());
     missed.Add(facts, facts.dropped_records() == 0 ? facts.missed_frees() : 0);
-    pooled.Add(facts, facts.python_pools() ? 1 : 0);
+    pooled.Add(facts, minds_malloc && facts.python_pools() ? 1 : 0);
+    bypassed.Add(facts, minds_malloc && facts.bypasses_hooks() ? 1 : 0);
+    const bool is_exact = !model.start.auto_interval() && model.start.interval() == 0;
+    thinned.Add(facts, is_exact && facts.mean_interval() != 0 ? 1 : 0);
   }
   const auto warn = [&](std::string text) {
     warnings.push_back({Kind::kFigures, std::move(text)});
   };
   for (const auto& [key, who] : hidden) {
-    warn(fmt::format("The heap of {} {} be seen: {}.", who.Names(),
-                     key.second ? "can perhaps only partly" : "cannot",
+    warn(fmt::format("The {} of {} {} be seen: {}.", model.start.ignores_heap() ? "time" : "heap",
+                     who.Names(), key.second ? "can perhaps only partly" : "cannot",
                      analysis::ExplanationOf(key.first)));
   }
   for (const auto& [interruption, who] : interrupted) {
@@ -122,10 +129,86 @@ void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
                     "may show as live. A library loaded with RTLD_DEEPBIND can cause this.",
                     missed.Names(), Counted(missed.amount, "address was", "addresses were")));
   }
+  if (bypassed.processes != 0) {
+    warn(
+        fmt::format("In {}, a library was loaded with RTLD_DEEPBIND or dlmopen. Its own calls to "
+                    "the allocator are not seen.",
+                    bypassed.Names()));
+  }
+  if (thinned.processes != 0) {
+    warn(fmt::format(
+        "Despite --exact, the heap of {} was only sampled while the collector did not answer.",
+        thinned.Names()));
+  }
   if (pooled.processes != 0) {
     warnings.push_back({Kind::kDetail, fmt::format("{} keeps small Python objects in pools of its "
                                                    "own. Set PYTHONMALLOC=malloc to see them.",
                                                    pooled.Names())});
+  }
+}
+
+void WarnOfTime(const Scope& scope, std::vector<Warning>& warnings) {
+  const Model& model = scope.model();
+  if (model.start.cpu_period_ns() == 0) return;
+  std::map<std::string, Sufferers> unsampled;
+  for (const capture::ProcessId id : model.processes.ids()) {
+    const proto::Process& facts = model.processes[id].facts;
+    if (!scope.Has(id)) continue;
+    if (facts.timer_error() != 0)
+      unsampled["a CPU timer could not be made: " +
+                std::generic_category().message(facts.timer_error()) + ". See ulimit -i"]
+          .Add(facts, 1);
+    if (facts.was_sandboxed())
+      unsampled["it installed a seccomp filter that forbids CPU sampling"].Add(facts, 1);
+    if (facts.wall_denied())
+      unsampled["its blocked threads could not be read, which takes the right to ptrace it"].Add(
+          facts, 1);
+  }
+  for (const auto& [cause, who] : unsampled)
+    warnings.push_back({Kind::kFigures, fmt::format("Some time of {} is not sampled, because {}.",
+                                                    who.Names(), cause)});
+
+  const auto note_rate = [&](const char* kind, double period_ns, uint64_t asked_ns,
+                             const char* cause) {
+    if (period_ns <= 1.25 * static_cast<double>(asked_ns)) return;
+    warnings.push_back(
+        {Kind::kDetail,
+         fmt::format("{} samples came at {:.0f} Hz, not the {:.0f} Hz asked for, because {}. "
+                     "Totals are still right.",
+                     kind, 1e9 / period_ns, 1e9 / static_cast<double>(asked_ns), cause)});
+  };
+  constexpr uint64_t kEnoughSamples = 10;
+  if (model.cpu_samples >= kEnoughSamples)
+    note_rate("CPU", model.sampled_cpu_ns / static_cast<double>(model.cpu_samples),
+              model.start.cpu_period_ns(), "the kernel fires CPU timers only at its tick");
+  if (model.duration_ns / kEnoughSamples > model.end.mean_wall_period_ns())
+    note_rate("Wall-clock", static_cast<double>(model.end.mean_wall_period_ns()),
+              model.start.wall_period_ns(), "looking at every thread takes time");
+  if (!model.start.chosen_threads().empty() && model.cpu_samples == 0)
+    warnings.push_back({Kind::kFigures, "No thread that matches --thread was sampled on a CPU."});
+}
+
+void WarnOfEvents(const Scope& scope, std::vector<Warning>& warnings) {
+  Sufferers flawed;
+  Sufferers unmatched;
+  for (const capture::ProcessId id : scope.model().processes.ids()) {
+    const proto::Process& facts = scope.model().processes[id].facts;
+    flawed.Add(facts, scope.Has(id) ? facts.flawed_events() : 0);
+    unmatched.Add(facts, scope.Has(id) ? facts.unmatched_frees() : 0);
+  }
+  if (flawed.processes != 0) {
+    warnings.push_back(
+        {Kind::kFigures, fmt::format("In {}, {} cut or dropped, for a null pointer, text that is "
+                                     "too long or not UTF-8, a bad id or a limit.",
+                                     flawed.Names(),
+                                     Counted(flawed.amount, "call of the event API was",
+                                             "calls of the event API were"))});
+  }
+  if (unmatched.processes != 0) {
+    warnings.push_back(
+        {Kind::kDetail,
+         fmt::format("In the custom heaps of {}, {} no recorded block.", unmatched.Names(),
+                     Counted(unmatched.amount, "free matched", "frees matched"))});
   }
 }
 
@@ -162,6 +245,9 @@ std::string ExplanationOf(proto::Obstacle obstacle) {
     case proto::OBSTACLE_BUILT_IN_ALLOCATOR:
       return "it has an allocator built into the executable. Only calls to the C library's are "
              "shown";
+    case proto::OBSTACLE_COLLECTOR_LIMITS:
+      return "dowse itself ran out of descriptors or address space. Raise the hard limit with "
+             "ulimit -n or -v";
     case proto::OBSTACLE_NO_AGENT:
       return "the agent never started in it. It may have failed to load, or have file capabilities";
     default:
@@ -180,9 +266,14 @@ Gaps GapsIn(const Model& model, const Measurement& measurement, const Sites& sit
   for (const capture::CellId id : model.cells.ids()) {
     const capture::StackId stack = model.cells[id].stack;
     const double value = measurement.cells[id].value;
-    if (is_cut[IndexOf(stack)]) gaps.cut += value;
-    if (model.frames[model.stacks[sites.SiteOf(stack).stack].frame].location_count == 0)
-      gaps.unnamed += value;
+    const capture::Frame& leaf = model.frames[model.stacks[stack].frame];
+    if (leaf.is_cut() && leaf.address == proto::CUT_NOT_SAMPLED) {
+      gaps.unsampled += value;
+    } else if (is_cut[IndexOf(stack)]) {
+      gaps.cut += value;
+    }
+    const capture::Frame& site = model.frames[model.stacks[sites.SiteOf(stack).stack].frame];
+    if (site.location_count == 0 && !site.is_cut()) gaps.unnamed += value;
   }
   return gaps;
 }
@@ -192,6 +283,8 @@ std::vector<Warning> WarningsFor(const Scope& scope, const Measurement& measurem
   std::vector<Warning> warnings;
   WarnOfFile(scope.model(), warnings);
   WarnOfProcesses(scope, warnings);
+  WarnOfTime(scope, warnings);
+  WarnOfEvents(scope, warnings);
   const double total = measurement.total.value();
   if (gaps.cut >= 0.5) {
     warnings.push_back(
@@ -200,7 +293,19 @@ std::vector<Warning> WarningsFor(const Scope& scope, const Measurement& measurem
              "{} of the total has a stack that is cut short; the stack's first frame says why.",
              Share(gaps.cut, total))});
   }
-  if (gaps.unnamed >= 0.5) {
+  if (gaps.unsampled > total / 20) {
+    warnings.push_back(
+        {Kind::kDetail,
+         fmt::format("{} of the time is not sampled. Threads that end within a few milliseconds, "
+                     "or that block signals by raw system calls, are missed.",
+                     Share(gaps.unsampled, total))});
+  }
+  if (!IsTime(measurement.metric) && measurement.total.Error() > total) {
+    warnings.push_back({Kind::kDetail,
+                        "The sampling was too coarse to pin this figure down. Record with a narrow "
+                        "--interval, or --exact."});
+  }
+  if (gaps.unnamed > total / 100) {
     warnings.push_back(
         {Kind::kDetail, fmt::format("{} of the total is at sites without symbols. Install debug "
                                     "symbols or set DEBUGINFOD_URLS, then run `dowse symbolize`.",

@@ -20,10 +20,12 @@ struct Warning {
   std::string text;
 };
 
-// The parts of a measurement's total whose stack has no root, and whose site has no name.
+// The parts of a measurement's total whose stack has no root, whose site has no name, and that have
+// no stack at all.
 struct Gaps {
   double cut = 0;
   double unnamed = 0;
+  double unsampled = 0;
 };
 
 Gaps GapsIn(const capture::Model& model, const Measurement& measurement, const Sites& sites);

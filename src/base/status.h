@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <cerrno>
+#include <exception>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -26,6 +27,15 @@ template <typename... Arguments>
 Status SystemError(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
   const std::string cause = std::generic_category().message(errno);
   return Error("{}: {}", fmt::format(format, std::forward<Arguments>(arguments)...), cause);
+}
+
+// For the top of a thread. The standard library throws when memory or threads run out.
+template <typename Work>
+Status Attempt(Work work) try {
+  work();
+  return absl::OkStatus();
+} catch (const std::exception& failure) {
+  return Error("dowse has run out of memory or threads ({}); see ulimit -v and -u", failure.what());
 }
 
 inline std::string MessageOf(const Status& status) { return std::string(status.message()); }

@@ -19,12 +19,29 @@ bool ReordersText(wchar_t character) {
          (character >= 0x2066 && character <= 0x2069);
 }
 
+locale_t UseUtf8() {
+  static const locale_t kUtf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  return uselocale(kUtf8);
+}
+
 }  // namespace
+
+std::string_view Utf8Prefix(std::string_view text) {
+  if (std::ranges::all_of(text, absl::ascii_isascii)) return text;
+  const locale_t previous = UseUtf8();
+  size_t end = 0;
+  for (std::mbstate_t state{}; end < text.size();) {
+    const size_t length = std::mbrtowc(nullptr, &text[end], text.size() - end, &state);
+    if (length > text.size()) break;
+    end += std::max<size_t>(length, 1);
+  }
+  uselocale(previous);
+  return text.substr(0, end);
+}
 
 std::string Printable(std::string_view text) {
   if (std::ranges::all_of(text, absl::ascii_isprint)) return std::string(text);
-  static const locale_t kUtf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  const locale_t previous = uselocale(kUtf8);
+  const locale_t previous = UseUtf8();
   std::string result;
   while (!text.empty()) {
     std::mbstate_t state{};

@@ -11,6 +11,9 @@ namespace dowse {
 // Valid UTF-8 on one line, with control characters and stray bytes written as escapes.
 std::string Printable(std::string_view text);
 
+// Up to the first byte that is not UTF-8.
+std::string_view Utf8Prefix(std::string_view text);
+
 // Of printable text, in characters.
 size_t DisplayWidth(std::string_view text);
 

@@ -13,6 +13,8 @@ enum class FrameId : uint32_t {};
 enum class StackId : uint32_t {};
 enum class CellId : uint32_t {};
 enum class StringId : uint32_t {};
+enum class LabelSetId : uint32_t {};
+enum class TopicId : uint32_t {};
 
 // A sum of weighted samples.
 struct Estimate {

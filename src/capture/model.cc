@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 
 namespace dowse::capture {
@@ -25,12 +27,39 @@ const char* CutName(uint64_t cut) {
       return "[cut: unsupported unwind rule]";
     case proto::CUT_TOO_MANY_STACKS:
       return "[cut: too many distinct stacks]";
+    case proto::CUT_REGISTER_UNKNOWN:
+      return "[cut: a blocked thread's registers are not known]";
+    case proto::CUT_NOT_SAMPLED:
+      return "[not sampled]";
+    case proto::CUT_IN_AGENT:
+      return "[dowse]";
     default:
       return "[cut]";
   }
 }
 
 }  // namespace
+
+Peak Model::PeakOf(ProcessId process, HeapId heap) const {
+  const auto found = peaks.find({process, heap});
+  return found != peaks.end() ? found->second : Peak{};
+}
+
+Times Model::TimesOf(const TimeSample& sample) const {
+  const double time = sample.nanoseconds;
+  // A long stretch off the CPU is many looks joined, not one heavy sample.
+  if (sample.kind == proto::Samples::OFF_CPU)
+    return {{}, {time, time * std::min(time, static_cast<double>(start.wall_period_ns()))}};
+  const Estimate estimate{time, sample.kind == proto::Samples::NOT_SAMPLED ? 0 : time * time};
+  return {estimate, sample.kind == proto::Samples::SUPPLIED ? Estimate{} : estimate};
+}
+
+std::map<std::string, std::string> Model::LabelsOf(LabelSetId set) const {
+  std::map<std::string, std::string> labels;
+  for (; set != LabelSetId{}; set = LabelSetId{label_sets[set].parent()})
+    labels.emplace(label_sets[set].key(), label_sets[set].value());
+  return labels;
+}
 
 std::string Model::NameOf(const Frame& frame, const Location* location) const {
   if (frame.is_cut()) return CutName(frame.address);

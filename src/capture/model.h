@@ -3,8 +3,12 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
+#include <map>
 #include <span>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/ids.h"
@@ -16,11 +20,11 @@ namespace dowse::capture {
 struct Peak {
   uint64_t time_ns = 0;
   double rival_bytes = 0;
+  double highest_bytes = 0;
 };
 
 struct Process {
   proto::Process facts;
-  Peak peak;
 
   bool EndedBefore(uint64_t time_ns) const {
     return facts.end_ns() != 0 && facts.end_ns() < time_ns;
@@ -38,7 +42,7 @@ struct Frame {
   uint32_t location_count = 0;
   uint64_t first_location = 0;
   uint64_t address = 0;
-  bool looked_up = false;  // Names were sought, whether or not any were found.
+  uint32_t offset = 0;  // Into its function, if that is known.
 
   bool is_cut() const { return module == ModuleId{}; }
 };
@@ -48,12 +52,42 @@ struct Stack {
   FrameId frame{};
 };
 
+struct Times {
+  Estimate cpu;
+  Estimate wall;
+
+  Times& operator+=(const Times& other) {
+    cpu += other.cpu;
+    wall += other.wall;
+    return *this;
+  }
+};
+
+struct TimeSample {
+  CellId cell;
+  proto::Samples::Kind kind;
+  int64_t end_ns;
+  double nanoseconds;
+};
+
+struct Event {
+  int64_t time_ns;
+  int64_t value;
+  uint64_t text_start;
+  uint32_t text_bytes;
+  TopicId topic;
+  ThreadId thread;
+  uint32_t cpu;
+};
+
 struct Cell {
   ProcessId process{};
   ThreadId thread{};
   HeapId heap{};
   StackId stack{};
+  LabelSetId labels{};
   Counters total;
+  Times time;
   Estimate at_process_peak;
   Estimate at_joint_peak;
 };
@@ -95,12 +129,24 @@ struct Model {
   Table<FrameId, Frame> frames;
   Table<StackId, Stack> stacks;
   Table<CellId, Cell> cells;
-  Peak joint_peak;
+  std::map<std::pair<ProcessId, HeapId>, Peak> peaks;  // Process zero has the joint peaks.
   std::vector<Tick> ticks;
+
+  Table<HeapId, std::string> heaps;
+  Table<LabelSetId, proto::LabelSet> label_sets;
+  Table<TopicId, proto::Topic> topics;
+  std::deque<Event> events;
+  std::string event_texts;
+  std::vector<proto::Thread> thread_history;  // Every start and renaming.
+  std::vector<proto::Mapping> mappings;
+  uint64_t cpu_samples = 0;
+  double sampled_cpu_ns = 0;
+  bool has_supplied_samples = false;
 
   // Only with Detail::kEveryTick.
   std::vector<Change> changes;
   std::vector<BucketChange> bucket_changes;
+  std::vector<TimeSample> samples;
 
   // Innermost first; empty if the frame has no name.
   std::span<const Location> LocationsOf(const Frame& frame) const {
@@ -109,6 +155,18 @@ struct Model {
   std::span<const Change> ChangesOf(const Tick& tick) const {
     return std::span(changes).subspan(tick.first_change, tick.change_count);
   }
+
+  std::string_view TextOf(const Event& event) const {
+    return std::string_view(event_texts).substr(event.text_start, event.text_bytes);
+  }
+  Peak PeakOf(ProcessId process, HeapId heap) const;
+  Times TimesOf(const TimeSample& sample) const;
+
+  // By key. An inner label hides an outer one with the same key.
+  std::map<std::string, std::string> LabelsOf(LabelSetId set) const;
+
+  bool has_cpu_time() const { return start.cpu_period_ns() != 0 || has_supplied_samples; }
+  bool has_wall_time() const { return start.wall_period_ns() != 0; }
 
   // The function, or else "library+0xoffset" or the reason for a cut. `location` may be null.
   std::string NameOf(const Frame& frame, const Location* location) const;

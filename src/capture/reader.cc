@@ -10,6 +10,7 @@
 
 #include "base/files.h"
 #include "capture/chunks.h"
+#include "capture/journal_reader.h"
 
 namespace dowse::capture {
 namespace {
@@ -27,8 +28,8 @@ bool FitsRows(const Column& column, int rows, bool may_be_empty = false) {
 }
 
 template <typename Column>
-double ValueOrZero(const Column& column, int row) {
-  return column.empty() ? 0 : column[row];
+typename Column::value_type ValueOrZero(const Column& column, int row) {
+  return row < column.size() ? column[row] : 0;
 }
 
 template <typename Column>
@@ -65,7 +66,8 @@ class ModelBuilder {
   bool AddUpdate() {
     if (!AddProcesses() || !AddThreads()) return false;
     for (const proto::Module& module : update_.modules()) model_.modules.Add(module);
-    return AddFrames() && AddStacks() && AddCells() &&
+    return AddJournalNames(update_, model_) && AddFrames() && AddStacks() && AddCells() &&
+           AddSamples(update_.samples(), detail_, model_) && AddEvents(update_.events(), model_) &&
            std::ranges::all_of(update_.ticks(),
                                [this](const auto& tick) { return AddTick(tick); }) &&
            std::ranges::all_of(update_.peaks(),
@@ -97,6 +99,7 @@ class ModelBuilder {
       }
       if (thread.id() == model_.threads.size()) model_.threads.Add({});
       model_.threads[ThreadId{thread.id()}] = thread;
+      model_.thread_history.push_back(thread);
     }
     return true;
   }
@@ -105,8 +108,9 @@ class ModelBuilder {
     if (update_.frame_modules_size() != update_.frame_addresses_size()) return false;
     for (int i = 0; i < update_.frame_modules_size(); ++i) {
       if (!model_.modules.Has(update_.frame_modules(i))) return false;
-      model_.frames.Add(
-          {.module = ModuleId{update_.frame_modules(i)}, .address = update_.frame_addresses(i)});
+      model_.frames.Add({.module = ModuleId{update_.frame_modules(i)},
+                         .address = update_.frame_addresses(i),
+                         .offset = ValueOrZero(update_.frame_offsets(), i)});
     }
     return true;
   }
@@ -133,11 +137,15 @@ class ModelBuilder {
     for (int i = 0; i < rows; ++i) {
       const uint32_t thread = update_.cell_threads(i);
       stack += update_.cell_stack_steps(i);
-      if (thread == 0 || !model_.threads.Has(thread) || !model_.stacks.Has(stack)) return false;
+      const uint32_t labels = ValueOrZero(update_.cell_label_sets(), i);
+      if (thread == 0 || !model_.threads.Has(thread) || !model_.stacks.Has(stack) ||
+          !model_.label_sets.Has(labels) || !model_.heaps.Has(update_.cell_heaps(i)))
+        return false;
       model_.cells.Add({.process = ProcessId{model_.threads[ThreadId{thread}].process()},
                         .thread = ThreadId{thread},
                         .heap = HeapId{update_.cell_heaps(i)},
-                        .stack = static_cast<StackId>(stack)});
+                        .stack = static_cast<StackId>(stack),
+                        .labels = LabelSetId{labels}});
     }
     return true;
   }
@@ -198,12 +206,12 @@ class ModelBuilder {
     const int rows = peak.cell_steps_size();
     if (!model_.processes.Has(peak.process()) || !FitsRows(peak.bytes(), rows) ||
         !FitsRows(peak.variances(), rows) || !IsSane(peak.rival_bytes()) ||
-        !DecodeCells(peak.cell_steps())) {
+        !IsSane(peak.highest_bytes()) || !DecodeCells(peak.cell_steps())) {
       return false;
     }
     const bool is_joint = peak.process() == 0;
-    (is_joint ? model_.joint_peak : model_.processes[ProcessId{peak.process()}].peak) = {
-        peak.time_ns(), peak.rival_bytes()};
+    model_.peaks[{ProcessId{peak.process()}, HeapId{peak.heap()}}] = {
+        peak.time_ns(), peak.rival_bytes(), peak.highest_bytes()};
     for (int row = 0; row < rows; ++row) {
       Cell& cell = model_.cells[cells_[row]];
       (is_joint ? cell.at_joint_peak : cell.at_process_peak) = {peak.bytes(row),
@@ -243,7 +251,7 @@ class ModelBuilder {
       Frame& frame = model_.frames[FrameId{symbols.frames(i)}];
       frame.first_location = first;
       frame.location_count = symbols.location_counts(i);
-      frame.looked_up = true;
+
       first += frame.location_count;
     }
     return true;

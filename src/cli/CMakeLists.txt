@@ -1,7 +1,8 @@
 dowse_library(cli
   SOURCES arguments.cc export.cc messages.cc report.cc run.cc symbolize.cc
     launch/agent_environment.cc launch/capture_file.cc launch/held_child.cc launch/signal_witness.cc
-    launch/supervisor.cc render/charts.cc render/json_report.cc render/terminal.cc render/text_report.cc
+    launch/supervisor.cc render/charts.cc render/json_report.cc render/terminal.cc
+    render/json_events.cc render/page.cc render/text_events.cc render/text_functions.cc render/text_report.cc
   USES dowse_collector dowse_formats CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(dowse main.cc)

@@ -26,6 +26,7 @@ struct SelectionArguments {
   std::string heap = "malloc";
   std::string focus;
   std::vector<std::string> skips;
+  std::vector<std::string> labels;
 };
 
 struct RunArguments {
@@ -35,7 +36,12 @@ struct RunArguments {
   std::string interval = "auto";
   std::string buffer = "1M";
   std::string when_full = "wait";
+  std::optional<std::string> cpu;
+  std::optional<std::string> wall;
+  std::vector<std::string> threads;
   uint64_t seed = 0;
+  bool no_heap = false;
+  bool no_callchain = false;
   bool exact = false;
   bool quiet = false;
   bool no_children = false;
@@ -48,6 +54,8 @@ struct ReportArguments {
   SelectionArguments selection;
   std::string by = "site";
   std::optional<size_t> top;
+  std::optional<std::string> extract;
+  bool events = false;
   bool histograms = false;
   bool json = false;
 };

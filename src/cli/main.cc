@@ -36,7 +36,10 @@ void DeclareSelection(CLI::App& command, SelectionArguments& arguments) {
       ->type_name("PID");
   AddRepeatable(command, "--thread", arguments.threads, "Only this thread; may be repeated")
       ->type_name("NAME|TID");
-  command.add_option("--heap", arguments.heap, "Only this heap (malloc)")->type_name("NAME");
+  command.add_option("--heap", arguments.heap, "The heap (default: malloc)")->type_name("NAME");
+  AddRepeatable(command, "--label", arguments.labels,
+                "Only samples with this label; may be repeated")
+      ->type_name("KEY=VALUE");
   command.add_option("--focus", arguments.focus, "Only stacks with a matching function")
       ->type_name("REGEX");
   AddRepeatable(command, "--skip", arguments.skips, "Charge matching functions to their callers")
@@ -44,7 +47,8 @@ void DeclareSelection(CLI::App& command, SelectionArguments& arguments) {
 }
 
 CLI::App* DeclareRun(CLI::App& app, RunArguments& arguments) {
-  CLI::App& command = *app.add_subcommand("run", "Run a command and record its heap");
+  CLI::App& command =
+      *app.add_subcommand("run", "Run a command and record its heap, time and events");
   command
       .add_option("-o,--output", arguments.output, "The capture to write (default: NAME.PID.dowse)")
       ->type_name("FILE");
@@ -52,7 +56,22 @@ CLI::App* DeclareRun(CLI::App& app, RunArguments& arguments) {
                        .add_option("--interval", arguments.interval,
                                    "Mean bytes between samples (default: auto)")
                        ->type_name("auto|SIZE");
-  command.add_flag("--exact", arguments.exact, "Record every allocation")->excludes(interval);
+  auto* exact =
+      command.add_flag("--exact", arguments.exact, "Record every allocation")->excludes(interval);
+  command.add_flag("--no-heap", arguments.no_heap, "Leave the heap out")->excludes(interval, exact);
+  // Flags, so that a value needs its "=" and cannot be mistaken for the command.
+  const auto add_rate = [&](const char* name, std::optional<std::string>& rate,
+                            const std::string& help) {
+    command.add_flag(name, help)->each([&rate](const std::string& text) { rate = text; });
+  };
+  add_rate("--cpu{199}", arguments.cpu, "Sample CPU time; --cpu=HZ or --cpu=PERIOD sets the rate");
+  add_rate("--wall{99}", arguments.wall,
+           "Sample elapsed time, waits included; takes =HZ or =PERIOD too");
+  AddRepeatable(command, "--thread", arguments.threads,
+                "Sample the time of this thread only; may be repeated")
+      ->type_name("NAME|TID");
+  command.add_flag("--no-callchain", arguments.no_callchain,
+                   "Keep only the innermost frame of time samples");
   command
       .add_option("--duration", arguments.duration,
                   "Stop recording after this long; the command runs on")
@@ -79,15 +98,20 @@ CLI::App* DeclareRun(CLI::App& app, RunArguments& arguments) {
 }
 
 CLI::App* DeclareReport(CLI::App& app, ReportArguments& arguments) {
-  CLI::App& command = *app.add_subcommand("report", "Show where a capture's memory went");
+  CLI::App& command = *app.add_subcommand("report", "Show where a capture's memory or time went");
   command.add_option("FILE", arguments.file, "A capture")->required()->type_name("");
   command.add_option("--by", arguments.by, "How to split the total (default: site)")
-      ->check(CLI::IsMember({"site", "process", "thread", "library"}))
+      ->check(CLI::IsMember({"site", "process", "thread", "library", "label"}))
       ->type_name("");
   command
       .add_option("--top", arguments.top, "Rows to show; 0 shows all (default: 10; in JSON, all)")
       ->type_name("N");
   command.add_flag("--histograms", arguments.histograms, "Add the blocks' sizes and lifetimes");
+  command.add_flag("--events", arguments.events, "List the program's own events one by one");
+  command
+      .add_option("--extract", arguments.extract,
+                  "Write this embedded file to standard output instead")
+      ->type_name("NAME");
   command.add_flag("--json", arguments.json, "Print JSON");
   DeclareSelection(command, arguments.selection);
   return &command;
@@ -129,7 +153,7 @@ std::vector<std::string> SplitOffCommand(const CLI::App& run, std::vector<std::s
 }
 
 int Main(std::vector<std::string> words) {
-  CLI::App app("dowse finds where a Linux program's memory goes.", "dowse");
+  CLI::App app("dowse finds where a Linux program's memory and time go.", "dowse");
   app.set_version_flag("--version", "dowse " DOWSE_VERSION);
   app.require_subcommand(1);
   app.footer("Start with: dowse run -- COMMAND [ARG...]");

@@ -1,4 +1,5 @@
 // dowse report
+#include "analysis/events.h"
 #include "base/files.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
@@ -13,7 +14,17 @@ Status Report(const ReportArguments& arguments) {
       arguments.file, arguments.selection,
       arguments.histograms ? capture::Detail::kEveryTick : capture::Detail::kTotals, model);
   DOWSE_TRY(answer.status());
-  ReportLayout layout{.file = arguments.file, .has_histograms = arguments.histograms};
+  if (arguments.extract) {
+    const auto bytes = analysis::ExtractFile(answer->scope, *arguments.extract);
+    DOWSE_TRY(bytes.status());
+    if (isatty(STDOUT_FILENO) != 0)
+      return Error("an embedded file may hold anything; send it to a file or a pipe");
+    return WriteAll(STDOUT_FILENO, *bytes) ? Status() : SystemError("cannot write the file");
+  }
+  ReportLayout layout{.file = arguments.file,
+                      .has_histograms = arguments.histograms,
+                      .lists_events = arguments.events};
+  if (arguments.by == "label") layout.grouping = Grouping::kLabel;
   if (arguments.by == "process") layout.grouping = Grouping::kProcess;
   if (arguments.by == "thread") layout.grouping = Grouping::kThread;
   if (arguments.by == "library") layout.grouping = Grouping::kLibrary;

@@ -1,5 +1,6 @@
 // dowse run
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -49,6 +50,9 @@ void RaiseOwnLimits() {
     getrlimit(resource, &limit);
     limit.rlim_cur = limit.rlim_max;
     setrlimit(resource, &limit);
+    // Each further arena would reserve 64 MiB.
+    if (resource == RLIMIT_AS && limit.rlim_max != RLIM_INFINITY)
+      mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): no threads yet
   }
 }
 
@@ -56,7 +60,8 @@ void PrintSummary(const CaptureFile& file, bool is_quiet) {
   const UniqueFd written = file.OpenForReading();
   if (!written.valid()) return;
   const auto model = capture::ReadCapture(written.get(), file.path(), capture::Detail::kTotals);
-  const auto answer = model.ok() ? analysis::Ask(*model, {}) : model.status();
+  const auto answer =
+      model.ok() ? analysis::Ask(*model, {analysis::DefaultMetric(*model)}) : model.status();
   if (!answer.ok()) return PrintError(answer.status());
   if (!is_quiet) {
     WriteAll(STDERR_FILENO,

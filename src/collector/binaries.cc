@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "process/mappings.h"
+#include "wire/shared_memory.h"
 
 namespace dowse::collector {
 namespace {
@@ -122,9 +123,17 @@ capture::ModuleId Binaries::Add(const std::string& path, const std::string& buil
   return open_.Add(nullptr);
 }
 
-capture::ModuleId Binaries::GeneratedCode() {
-  if (generated_code_ == capture::ModuleId{}) generated_code_ = Add("[generated code]", "", false);
-  return generated_code_;
+FoundModule Binaries::FindMapped(pid_t pid, const std::string& path, wire::ModuleRecord& record) {
+  const File file =
+      elf::Binary::Open(OpenRegularFile(fmt::format("/proc/{}/root{}", pid, path)), path);
+  if (file == nullptr) return {};
+  record.start += file->first_address() % wire::kPageBytes;
+  record.end = record.start + file->loaded_bytes();
+  record.bias = record.start - file->first_address();
+  record.is_agent = path.ends_with(wire::kAgentFileName);
+  record.build_id_bytes = file->build_id().copy(reinterpret_cast<char*>(record.build_id.data()),
+                                                record.build_id.size());
+  return Find(pid, -1, record);
 }
 
 elf::Runtime Binaries::RuntimeOf(int executable) {

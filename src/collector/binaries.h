@@ -38,7 +38,10 @@ class Binaries {
   // `executable` is the process's own file, which may have no name any more.
   FoundModule Find(pid_t pid, int executable, const wire::ModuleRecord& record);
 
-  capture::ModuleId GeneratedCode();
+  // For a module that no agent has announced. `record` has its start, and gets the rest.
+  FoundModule FindMapped(pid_t pid, const std::string& path, wire::ModuleRecord& record);
+
+  capture::ModuleId AddGeneratedCode() { return Add("[generated code]", "", false); }
   elf::Runtime RuntimeOf(int executable);
 
   // Null if it is not open.
@@ -54,7 +57,7 @@ class Binaries {
   Table<capture::ModuleId, std::shared_ptr<OpenBinary>> open_;
   absl::flat_hash_map<std::string, capture::ModuleId> ids_;  // By build id, or else by file.
   absl::flat_hash_map<std::string, elf::Runtime> runtimes_;
-  capture::ModuleId generated_code_{};
+
   size_t opened_since_closing_ = 0;
 };
 

@@ -39,7 +39,7 @@ void Bookkeeper::Merge() {
       heap.pop_back();
     }
     SiftDown(heap);
-    if (ledger_.books.HasMuchToFlush()) flush_();
+    if (ledger_.HasMuchToFlush()) flush_();
   }
 }
 

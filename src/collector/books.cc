@@ -22,14 +22,15 @@ Estimate Scaled(const Estimate& estimate, double factor) {
 Books::Books(capture::proto::Update& update, StackTree& tree, uint64_t seed)
     : update_(update), tree_(tree), random_(seed * 0x9e3779b97f4a7c15U >> 33U) {}
 
-capture::CellId Books::AddCell(Account& account, capture::ThreadId thread, capture::StackId stack) {
+capture::CellId Books::AddCell(Account& account, Owner owner, capture::StackId stack) {
   if (cells_.size() > kMaxCells && stack != tree_.Overflow())
-    return CellFor(account, thread, tree_.Overflow());
+    return CellFor(account, {owner.thread}, tree_.Overflow());
   if (update_.cell_threads().empty()) last_cell_stack_ = 0;
-  update_.add_cell_threads(IndexOf(thread));
+  update_.add_cell_threads(IndexOf(owner.thread));
+  update_.add_cell_label_sets(IndexOf(owner.labels));
   update_.add_cell_stack_steps(IndexOf(stack) - std::exchange(last_cell_stack_, IndexOf(stack)));
-  update_.add_cell_heaps(IndexOf(capture::HeapId::kMalloc));
-  return account.cells[{thread, stack}] = cells_.Add({});
+  update_.add_cell_heaps(IndexOf(account.heap));
+  return account.cells[{owner.thread, owner.labels, stack}] = cells_.Add({});
 }
 
 [[gnu::always_inline]] inline TickRow& Books::RowOf(capture::CellId cell) {
@@ -47,15 +48,15 @@ capture::CellId Books::AddCell(Account& account, capture::ThreadId thread, captu
   if (block.values_peak != 0) {
     Cell& cell = cells_[block.cell];
     account.peak.BeforeChange(block.cell, cell.at_process_peak, cell.valued);
-    joint_peak_.BeforeChange(block.cell, cell.at_joint_peak, cell.valued);
+    account.joint->peak.BeforeChange(block.cell, cell.at_joint_peak, cell.valued);
     cell.valued += half;
   }
   const PeakWatch::Level change{block.chooses_peak != 0 ? half : Estimate{},
                                 block.values_peak != 0 ? half.value : 0};
   account.peak.Add(change);
-  joint_peak_.Add(change);
+  account.joint->peak.Add(change);
   account.live_bytes += sign * weight.bytes.value;
-  live_bytes_ += sign * weight.bytes.value;
+  account.joint->live_bytes += sign * weight.bytes.value;
 
   TickRow& row = RowOf(block.cell);
   row.counters.live += Scaled(weight.bytes, sign);
@@ -71,9 +72,10 @@ capture::CellId Books::AddCell(Account& account, capture::ThreadId thread, captu
   row.counters.allocations += weight.blocks;
   row.histograms.Add(std::bit_width(block.size.bytes()), weight.blocks.value);
   account.allocated_bytes += weight.bytes.value;
-  most_live_bytes_ = std::max(most_live_bytes_, live_bytes_);
+  account.joint->most_live_bytes =
+      std::max(account.joint->most_live_bytes, account.joint->live_bytes);
   account.peak.Consider(now_ns_);
-  joint_peak_.Consider(now_ns_);
+  account.joint->peak.Consider(now_ns_);
 }
 
 [[gnu::flatten]] void Books::Allocate(Account& account, uint64_t address, wire::SampledSize size,
@@ -108,8 +110,8 @@ capture::CellId Books::AddCell(Account& account, capture::ThreadId thread, captu
   ChangeLive(account, missed, WeightOf(missed.size), -1);
 }
 
-[[gnu::flatten]] void Books::Free(Account& account, uint64_t address) {
-  account.blocks.Take(address, [&](const Block& block) {
+[[gnu::flatten]] bool Books::Free(Account& account, uint64_t address) {
+  return account.blocks.Take(address, [&](const Block& block) {
     // Apart, so that the compiler can leave all variances out of the common case.
     if (block.size.interval() == wire::Interval::kExact)
       return Retire(account, block, ExactWeight(block.size.bytes()), now_ns_, 1);
@@ -128,15 +130,15 @@ void Books::UndoFree(Account& account, uint64_t address, const FreedBlock& freed
   account.blocks.Put(address, freed.block, [&](const Block& missed) { Replace(account, missed); });
   Retire(account, freed.block, WeightOf(freed.block.size), freed.time_ns, -1);
   account.peak.Consider(now_ns_);
-  joint_peak_.Consider(now_ns_);
+  account.joint->peak.Consider(now_ns_);
 }
 
 uint64_t Books::Close(Account& account) {
   FlushPeak(account);
   const uint64_t end_ns = now_ns_ = std::max<uint64_t>(now_ns_, 1);
   EndTick(end_ns);
-  joint_peak_.Add({-account.peak.level().chooser, -account.peak.level().valuer});
-  most_live_bytes_ = live_bytes_ -= account.live_bytes;
+  account.joint->peak.Add({-account.peak.level().chooser, -account.peak.level().valuer});
+  account.joint->most_live_bytes = account.joint->live_bytes -= account.live_bytes;
   // Readers tell by time alone whether a process had ended at a later tick or peak.
   AdvanceTo(end_ns + 1);
   return end_ns;
@@ -149,16 +151,16 @@ void Books::StartTick(uint64_t time_ns) {
 }
 
 void Books::EndTick(uint64_t time_ns) {
-  if (rows_.empty() && live_bytes_ == written_live_bytes_) return;
+  if (rows_.empty() && malloc_.live_bytes == written_live_bytes_) return;
   capture::proto::Tick& tick = *update_.add_ticks();
   tick.set_time_ns(time_ns);
-  tick.set_live_bytes(live_bytes_);
-  tick.set_most_live_bytes(most_live_bytes_);
+  tick.set_live_bytes(malloc_.live_bytes);
+  tick.set_most_live_bytes(malloc_.most_live_bytes);
   WriteRows(rows_, random_, tick);
   for (const TickRow& row : rows_) cells_[row.cell].row = 0;
   unflushed_rows_ += rows_.size();
   rows_.clear();
-  most_live_bytes_ = written_live_bytes_ = live_bytes_;
+  malloc_.most_live_bytes = written_live_bytes_ = malloc_.live_bytes;
 }
 
 bool Books::HasMuchToFlush() const {
@@ -166,13 +168,14 @@ bool Books::HasMuchToFlush() const {
 }
 
 void Books::FlushPeak(Account& account) {
-  account.peak.Flush(account.process, cells_, &Cell::at_process_peak, update_);
+  account.peak.Flush(account.process, account.heap, cells_, &Cell::at_process_peak, update_);
 }
 
 void Books::Flush() {
   EndTick(now_ns_);
   tick_end_ns_ = now_ns_;
-  joint_peak_.Flush({}, cells_, &Cell::at_joint_peak, update_);
+  for (auto& [heap, joint] : joint_)
+    joint.peak.Flush({}, heap, cells_, &Cell::at_joint_peak, update_);
   update_.set_time_ns(now_ns_);
   unflushed_rows_ = 0;
 }

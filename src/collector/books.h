@@ -4,9 +4,10 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <random>
-#include <utility>
+#include <tuple>
 #include <vector>
 
 #include "base/ids.h"
@@ -21,11 +22,28 @@ namespace dowse::collector {
 
 inline constexpr uint32_t kMaxCells = 6'000'000;
 
-// One process's part of the books.
+// Whom a sample is charged to, besides its stack.
+struct Owner {
+  capture::ThreadId thread{};
+  capture::LabelSetId labels{};
+};
+
+// One heap, over all running processes.
+struct JointAccount {
+  PeakWatch peak;
+  double live_bytes = 0;
+  double most_live_bytes = 0;  // In the present tick.
+};
+
+// One heap of one process.
 struct Account {
-  capture::ProcessId process{};
+  capture::ProcessId process;
+  capture::HeapId heap;
+  JointAccount* joint;
   LiveBlocks blocks;
-  absl::flat_hash_map<std::pair<capture::ThreadId, capture::StackId>, capture::CellId> cells;
+  absl::flat_hash_map<std::tuple<capture::ThreadId, capture::LabelSetId, capture::StackId>,
+                      capture::CellId>
+      cells;
   PeakWatch peak;
   double live_bytes = 0;
   double allocated_bytes = 0;
@@ -52,13 +70,18 @@ class Books {
   }
   uint64_t now_ns() const { return now_ns_; }
 
-  capture::CellId CellFor(Account& account, capture::ThreadId thread, capture::StackId stack) {
-    const auto found = account.cells.find({thread, stack});
-    return found != account.cells.end() ? found->second : AddCell(account, thread, stack);
+  Account Open(capture::ProcessId process, capture::HeapId heap) {
+    return {process, heap, &joint_[heap]};
+  }
+
+  capture::CellId CellFor(Account& account, Owner owner, capture::StackId stack) {
+    const auto found = account.cells.find({owner.thread, owner.labels, stack});
+    return found != account.cells.end() ? found->second : AddCell(account, owner, stack);
   }
 
   void Allocate(Account& account, uint64_t address, wire::SampledSize size, capture::CellId cell);
-  void Free(Account& account, uint64_t address);
+  // Returns whether there was such a block.
+  bool Free(Account& account, uint64_t address);
 
   // For a realloc, whose free is reported before it is known to succeed.
   std::optional<FreedBlock> FreeForNow(Account& account, uint64_t address);
@@ -79,7 +102,7 @@ class Books {
     uint32_t row = 0;  // In the present tick, counted from one.
   };
 
-  capture::CellId AddCell(Account& account, capture::ThreadId thread, capture::StackId stack);
+  capture::CellId AddCell(Account& account, Owner owner, capture::StackId stack);
   TickRow& RowOf(capture::CellId cell);
   TickRow& ChangeLive(Account& account, const Block& block, const Weight& weight, double sign);
   void Admit(Account& account, uint64_t address, Block block, const Weight& weight);
@@ -94,13 +117,13 @@ class Books {
   std::minstd_rand random_;
   Table<capture::CellId, Cell> cells_;
   int64_t last_cell_stack_ = 0;
-  PeakWatch joint_peak_;
+  std::map<capture::HeapId, JointAccount> joint_;
+  JointAccount& malloc_ = joint_[capture::HeapId::kMalloc];
   std::vector<TickRow> rows_;
   size_t unflushed_rows_ = 0;
   uint64_t now_ns_ = 0;
   uint64_t tick_end_ns_ = 0;
-  double live_bytes_ = 0;
-  double most_live_bytes_ = 0;
+
   double written_live_bytes_ = 0;
 };
 

@@ -21,9 +21,14 @@ class CaptureWriter {
   ~CaptureWriter() { queue_.Close(); }
 
   void Write(capture::Chunk chunk) { queue_.Push(std::move(chunk)); }
+  // Ends the recording, unless the status is ok.
+  void Fail(const Status& failure);
   bool has_failed() const { return has_failed_; }
 
  private:
+  void WriteChunks(int fd);
+
+  std::function<void(const Status&)> on_failure_;
   BoundedQueue<capture::Chunk> queue_{16};
   std::atomic<bool> has_failed_ = false;
   std::jthread thread_;

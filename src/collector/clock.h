@@ -26,6 +26,12 @@ class Clock {
     return elapsed > 0 ? static_cast<int64_t>(elapsed * nanoseconds_per_tick_) : 0;
   }
 
+  uint64_t Now() const { return Nanoseconds(Ticks()); }
+  int64_t FromMonotonic(uint64_t nanoseconds) const {
+    return static_cast<int64_t>(nanoseconds - start_.nanoseconds);
+  }
+  uint64_t monotonic_start() const { return start_.nanoseconds; }
+
   wire::ClockKind kind() const { return kind_; }
   uint32_t ticks_per_microsecond() const;
 

@@ -49,8 +49,7 @@ Result<std::unique_ptr<Collector>> Collector::Create(const Options& options) {
 }
 
 Collector::Collector(const Options& options, UniqueFd epoll)
-    : epoll_(std::move(epoll)),
-      ledger_(Clock::BestKind(), options.seed != 0 ? options.seed : RandomWord()) {
+    : epoll_(std::move(epoll)), ledger_(Clock::BestKind(), options) {
   config_ = {.ring_bytes = options.ring_bytes,
              .socket_id = RandomWord(),
              .secret = RandomWord(),
@@ -60,7 +59,11 @@ Collector::Collector(const Options& options, UniqueFd epoll)
              .interval = wire::IntervalOf(options.interval.value_or(0)),
              .auto_interval = static_cast<uint8_t>(!options.interval),
              .when_full = options.when_full,
-             .clock = ledger_.clock.kind()};
+             .clock = ledger_.clock.kind(),
+             .ignores_heap = options.ignores_heap,
+             .leaf_only = options.leaf_only,
+             .chooses_threads = !options.threads.empty(),
+             .cpu_period_ns = options.cpu_period_ns};
   roster_.emplace(ledger_, options.ring_bytes, epoll_.get());
   start_.set_dowse_version(DOWSE_VERSION);
   start_.set_unix_time_ns(
@@ -68,6 +71,11 @@ Collector::Collector(const Options& options, UniqueFd epoll)
   start_.set_auto_interval(!options.interval);
   start_.set_interval(wire::IntervalBytes(config_.interval));
   start_.set_ring_bytes(options.ring_bytes);
+  start_.set_ignores_heap(options.ignores_heap);
+  start_.set_cpu_period_ns(options.cpu_period_ns);
+  start_.set_wall_period_ns(options.wall_period_ns);
+  start_.mutable_chosen_threads()->Assign(options.threads.begin(), options.threads.end());
+  start_.set_monotonic_ns(ledger_.clock.monotonic_start());
   start_.set_waits_when_full(options.when_full == wire::WhenFull::kWait);
 }
 
@@ -79,11 +87,23 @@ void Collector::Expect(pid_t pid, const std::vector<std::string>& command,
   roster_->Expect(pid, command, obstacle);
 }
 
-void Collector::Start(int output, std::function<void(const Status&)> on_failure) {
-  writer_.emplace(output, std::move(on_failure));
-  namer_.emplace(*writer_);
-  waker_.emplace(epoll_.get());
-  thread_ = std::jthread([this] { Run(); });
+void Collector::Start(int output, const std::function<void(const Status&)>& on_failure) {
+  const auto hang_up = [this] {
+    listener_.reset();
+    roster_.reset();
+  };
+  const Status started = Attempt([&] {
+    writer_.emplace(output, on_failure);
+    namer_.emplace(*writer_);
+    waker_.emplace(epoll_.get());
+    thread_ = std::jthread([this, hang_up] {
+      writer_->Fail(Attempt([this] { Run(); }));
+      hang_up();
+    });
+  });
+  if (started.ok()) return;
+  hang_up();
+  on_failure(started);
 }
 
 void Collector::NoteReaped(pid_t pid, int wait_status) {
@@ -111,11 +131,12 @@ void Collector::Run() {
     const uint64_t rules_before = ledger_.rules_published;
     const bool is_drained = RunRound();
     const uint64_t now_ns = ledger_.books.now_ns();
+    if (now_ns >= next_wall_ns_) SampleWall();
     if (now_ns - flushed_ns_ >= kFlushNanoseconds) Flush();
     // A program that has just met new code is about to meet more.
     if (!is_drained || (ledger_.rules_published != rules_before && Waker::Linger(roster_->feeds())))
       continue;
-    waker_->Sleep(roster_->feeds());
+    waker_->Sleep(roster_->feeds(), next_wall_ns_ - std::min(next_wall_ns_, ledger_.clock.Now()));
   }
   if (!writer_->has_failed()) {
     // The second round books the end of whatever the first found to have exited.
@@ -126,11 +147,10 @@ void Collector::Run() {
     Flush();
     proto::End end;
     end.set_time_ns(ledger_.books.now_ns());
+    if (wall_looks_ != 0) end.set_mean_wall_period_ns(ledger_.books.now_ns() / wall_looks_);
     end.set_refused_processes(listener_->refused() + roster_->refused());
     Write(capture::ChunkKind::kEnd, end);
   }
-  listener_.reset();
-  roster_.reset();
 }
 
 // Each step sees all that came before the one above it, so a process's last greeting is always
@@ -153,6 +173,17 @@ bool Collector::RunRound() {
   return is_drained;
 }
 
+void Collector::SampleWall() {
+  constexpr uint64_t kRestPerWork = 4;  // Thousands of threads must not take a whole core.
+  const uint64_t period_ns = ledger_.options.wall_period_ns;
+  const uint64_t start_ns = ledger_.clock.Now();
+  for (Feed* feed : roster_->feeds()) feed->SampleWall();
+  ++wall_looks_;
+  // An uneven beat cannot fall into step with the program's.
+  next_wall_ns_ = start_ns + std::max(period_ns / 2 + RandomWord() % period_ns,
+                                      (1 + kRestPerWork) * (ledger_.clock.Now() - start_ns));
+}
+
 void Collector::Flush() {
   proto::Update& update = ledger_.update;
   roster_->Flush();
@@ -160,11 +191,12 @@ void Collector::Flush() {
   flushed_ns_ = ledger_.books.now_ns();
   proto::Update idle;
   idle.set_time_ns(update.time_ns());
-  if (update.ByteSizeLong() == idle.ByteSizeLong() &&
+  if (ledger_.names.empty() && update.ByteSizeLong() == idle.ByteSizeLong() &&
       flushed_ns_ - written_ns_ < kIdleFlushNanoseconds)
     return;
   written_ns_ = flushed_ns_;
   Write(capture::ChunkKind::kUpdate, update);
+  if (!ledger_.names.empty()) writer_->Write(ledger_.names.Take());
   namer_->Add(update, ledger_.binaries);
   ledger_.binaries.CloseUnused();
   update = {};

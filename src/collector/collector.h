@@ -42,7 +42,7 @@ class Collector {
   void Expect(pid_t pid, const std::vector<std::string>& command, wire::Obstacle obstacle);
 
   // If `output` cannot be written the recording stops, and another thread calls `on_failure`.
-  void Start(int output, std::function<void(const Status&)> on_failure);
+  void Start(int output, const std::function<void(const Status&)>& on_failure);
 
   // The caller has reaped a process, and so knows its status on any kernel.
   void NoteReaped(pid_t pid, int wait_status);
@@ -54,6 +54,7 @@ class Collector {
  private:
   void Run();
   bool RunRound();
+  void SampleWall();
   void Flush();
   void Write(capture::ChunkKind kind, const google::protobuf::MessageLite& message);
 
@@ -69,6 +70,8 @@ class Collector {
   std::optional<Waker> waker_;
   uint64_t flushed_ns_ = 0;
   uint64_t written_ns_ = 0;
+  uint64_t next_wall_ns_ = ledger_.options.wall_period_ns != 0 ? 0 : UINT64_MAX;
+  uint64_t wall_looks_ = 0;
 
   std::mutex mutex_;
   std::vector<std::pair<pid_t, int>> reaped_;

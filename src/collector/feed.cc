@@ -23,7 +23,7 @@ Feed::Feed(Ledger& ledger, capture::ProcessId process, pid_t pid, std::unique_pt
       pid_(pid),
       view_(std::move(view)),
       executable_(std::move(executable)),
-      account_{process},
+      account_(ledger.books.Open(process, capture::HeapId::kMalloc)),
       rules_(view_->memory()) {}
 
 Feed::~Feed() { header().closed = 1; }
@@ -36,6 +36,8 @@ bool Feed::Gather(uint64_t horizon, std::pmr::memory_resource& arena, UnwinderPo
   std::vector<SlowRecord> slow_records;
   for (uint32_t index = 0; index < streams_.size() && !is_corrupt_; ++index) {
     Stream& stream = streams_[index];
+    if (stream.thread != nullptr && !ledger_.options.threads.empty())
+      stream.reader.Mute(!stream.thread->is_chosen);
     if (!stream.reader.HasNews()) continue;
     const Batch batch = stream.reader.Take(view_->Ring(index), horizon, arena, headers);
     stream.reader.Release(view_->Ring(index), /*frees_pages=*/index >= kResidentRings);
@@ -55,6 +57,7 @@ bool Feed::Gather(uint64_t horizon, std::pmr::memory_resource& arena, UnwinderPo
       NoteCorruption();
     }
   }
+  if (!runs.empty() && runs.back().feed == this) generated_code_.ReadMapFile();
   if (!slow_records.empty()) Resolve(slow_records, pool);
   if (!is_corrupt_) ReadHeader();
 
@@ -79,13 +82,38 @@ bool Feed::FindNewRings() {
 void Feed::ReadHeader() {
   wire::Header& shared = header();
   shared.heartbeat.fetch_add(1, std::memory_order_relaxed);
-  Losses seen{shared.dropped_without_ring, shared.unreached_children,
+  Losses seen{shared.dropped_without_ring,
+              shared.unreached_children,
               std::min<uint64_t>(shared.widest_interval, wire::kMaxIntervalBytes),
-              losses_.sampled_since_ns, shared.gave_up};
+              losses_.sampled_since_ns,
+              shared.gave_up,
+              shared.timer_error,
+              shared.sandboxed != 0,
+              shared.bypasses_hooks != 0};
   if (seen.sampled_since_ns == 0)
     seen.sampled_since_ns = ledger_.clock.Nanoseconds(shared.first_sampled_time);
   for (const Stream& stream : streams_) seen.dropped_records += stream.reader.dropped();
-  if (shared.magic == wire::kHeaderMagic) losses_ = seen;
+  // No real count is anywhere near this.
+  const bool is_plausible = (seen.dropped_records >> 48U) == 0 &&
+                            seen.gave_up <= wire::GaveUp::kClockDenied && seen.timer_error < 4096 &&
+                            shared.sandboxed <= 1 && shared.bypasses_hooks <= 1;
+  if (shared.magic != wire::kHeaderMagic || !is_plausible) return NoteCorruption();
+  losses_ = seen;
+}
+
+void Feed::Flush() {
+  if (!end_time_) ReadCpuClock();
+  if (wall_) wall_->Flush();
+  generated_code_.ReadMapFile();
+  ledger_.books.FlushPeak(account_);
+  for (auto& [heap, account] : events_.accounts()) ledger_.books.FlushPeak(account);
+}
+
+void Feed::Close() {
+  CloseTime();
+  generated_code_.ReadMapFile();
+  for (auto& [heap, account] : events_.accounts()) ledger_.books.Close(account);
+  end_ns_ = ledger_.books.Close(account_);
 }
 
 void Feed::NoteCorruption() {
@@ -98,11 +126,25 @@ void Feed::Describe(proto::Process& facts) const {
   facts.set_dropped_records(losses_.dropped_records);
   facts.set_unreached_children(losses_.unreached_children);
   facts.set_missed_frees(account_.missed_frees);
-  if (losses_.widest_interval != 0 || account_.interval_sum > 0) {
+  facts.set_timer_error(static_cast<int32_t>(losses_.timer_error));
+  facts.set_was_sandboxed(losses_.was_sandboxed);
+  facts.set_bypasses_hooks(losses_.bypasses_hooks);
+  facts.set_wall_denied(wall_ && wall_->was_denied());
+  double interval_sum = account_.interval_sum;
+  double allocated_bytes = account_.allocated_bytes;
+  uint64_t flaws = events_.flaws();
+  for (const auto& [heap, account] : events_.accounts()) {
+    interval_sum += account.interval_sum;
+    allocated_bytes += account.allocated_bytes;
+    flaws += account.missed_frees;
+  }
+  facts.set_flawed_events(flaws);
+  facts.set_unmatched_frees(unmatched_frees_);
+  if (losses_.widest_interval != 0 || interval_sum > 0) {
     facts.set_sampled_since_ns(losses_.sampled_since_ns);
     // Before the first sample, the interval that the agent chose is all there is to go by.
-    const double mean = account_.interval_sum > 0 ? account_.interval_sum / account_.allocated_bytes
-                                                  : static_cast<double>(losses_.widest_interval);
+    const double mean = interval_sum > 0 ? interval_sum / allocated_bytes
+                                         : static_cast<double>(losses_.widest_interval);
     facts.set_mean_interval(
         wire::IntervalBytes(wire::IntervalOf(static_cast<uint64_t>(std::ceil(mean)))));
   }

@@ -13,24 +13,33 @@
 
 #include "base/files.h"
 #include "collector/address_space.h"
+#include "collector/event_intake.h"
+#include "collector/generated_code.h"
 #include "collector/ledger.h"
 #include "collector/ring_reader.h"
 #include "collector/rule_publisher.h"
 #include "collector/shared_view.h"
+#include "collector/thread_table.h"
 #include "collector/unwinder_pool.h"
+#include "collector/wall_sampler.h"
 
 namespace dowse::collector {
 
-inline constexpr size_t kMaxThreadsPerProcess = 65536;
-
 class Feed;
+
+struct Memorized {
+  capture::StackId stack{};
+  capture::LabelSetId labels{};  // That `cell` is for.
+  capture::CellId cell{};
+};
 
 // A ring, with what its earlier records have established.
 struct Stream {
   RingReader reader;
-  capture::ThreadId thread{};
+  std::shared_ptr<Thread> thread;
   std::vector<capture::StackId> path{1};  // The last walked stack, at each depth from zero.
-  std::vector<capture::CellId> memo;      // By slot.
+  std::vector<Memorized> memo;            // By slot.
+  capture::StackId sample_stack{};
   uint64_t reallocated_address = 0;
   std::optional<FreedBlock> reallocated;
 };
@@ -72,7 +81,16 @@ class Feed {
   // Books the run's next record, then others as far as `limit`. Returns whether any remain.
   bool Replay(Run& run, uint64_t limit);
 
-  void FlushPeak() { ledger_.books.FlushPeak(account_); }
+  void SampleWall();
+
+  // For want of a hook's word on it, call this as late as the process is still this image.
+  void ReadCpuClock();
+
+  // Adds what is pending to the ledger's update.
+  void Flush();
+
+  // Enters the time that no sample stands for. Call it once, if the process outlives the recording.
+  void CloseTime();
 
   // Brings up to date what the shared memory and the books know about the process.
   void Describe(capture::proto::Process& facts) const;
@@ -94,10 +112,15 @@ class Feed {
   bool FollowRules(const wire::StackCopyRecord& record, std::vector<capture::FrameId>& frames);
   wire::WalkRule Publish(const unwind::Frame& frame, const wire::StackCopyRecord& record);
   capture::StackId StackOf(capture::proto::Cut cut, std::vector<capture::FrameId>& frames);
-  capture::CellId FollowStack(Stream& stream, const wire::AllocationRecord& record);
+  capture::FrameId FrameOf(const unwind::Frame& frame);
+  capture::StackId StackOf(const wire::AddressesRecord& record);
+  void LoadModule(const wire::ModuleRecord& record);
+  bool FollowStack(Stream& stream, const wire::AllocationRecord& record);
+  bool ApplyWalked(Stream& stream, const wire::AllocationRecord& record);
+  bool ApplySample(Stream& stream, const wire::SampleRecord& record);
   bool ApplyRare(Stream& stream, const wire::RecordHeader& record);
-  capture::ThreadId StartThread(const wire::ThreadRecord& record);
-  void NameThread(capture::ThreadId thread, int32_t tid, std::string_view name);
+  void BookCpuSample(Stream& stream, uint64_t nanoseconds);
+  void Close();
   void NoteCorruption();
 
   Ledger& ledger_;
@@ -109,8 +132,13 @@ class Feed {
   RulePublisher rules_;
   std::vector<std::pair<capture::FrameId, capture::StackId>> last_copied_;  // By depth.
   std::deque<Stream> streams_;
-  absl::flat_hash_map<int32_t, capture::ThreadId> threads_;
-  size_t thread_count_ = 0;
+  ThreadTable threads_{ledger_, account_.process};
+  EventIntake events_{ledger_, account_.process};
+  GeneratedCode generated_code_{ledger_, pid_};
+  std::optional<WallSampler> wall_;
+  uint64_t sampled_cpu_ns_ = 0;
+  uint64_t cpu_clock_ns_ = 0;
+  uint64_t unmatched_frees_ = 0;
   uint64_t last_time_ = 0;
   std::optional<uint64_t> end_time_;
   uint64_t end_ns_ = 0;
@@ -123,6 +151,9 @@ class Feed {
     uint64_t widest_interval = 0;
     uint64_t sampled_since_ns = 0;
     wire::GaveUp gave_up = wire::GaveUp::kNo;
+    uint32_t timer_error = 0;
+    bool was_sandboxed = false;
+    bool bypasses_hooks = false;
   } losses_;
 };
 

@@ -24,7 +24,7 @@ bool Feed::Replay(Run& run, uint64_t limit) {
   Books& books = ledger_.books;
   if (run.stream == nullptr) {
     books.AdvanceTo(ledger_.clock.Nanoseconds(run.order / 2));
-    end_ns_ = books.Close(account_);
+    Close();
     return false;
   }
   Stream& stream = *run.stream;
@@ -44,11 +44,16 @@ bool Feed::Replay(Run& run, uint64_t limit) {
     } else if (record.kind() == RecordKind::kRepeat) {
       const auto& repeat = reinterpret_cast<const wire::RepeatRecord&>(record);
       is_sound = repeat.memo_slot < stream.memo.size() &&
-                 stream.memo[repeat.memo_slot] != capture::CellId{};
-      if (is_sound)
+                 stream.memo[repeat.memo_slot].cell != capture::CellId{};
+      if (is_sound) {
+        Memorized& known = stream.memo[repeat.memo_slot];
+        const Owner& owner = stream.thread->owner;
+        if (known.labels != owner.labels) [[unlikely]] {
+          known = {known.stack, owner.labels, books.CellFor(account_, owner, known.stack)};
+        }
         books.Allocate(account_, record.operand(),
-                       wire::SampledSize::Of(repeat.bytes, repeat.interval),
-                       stream.memo[repeat.memo_slot]);
+                       wire::SampledSize::Of(repeat.bytes, repeat.interval), known.cell);
+      }
     } else {
       is_sound = ApplyRare(stream, record);
     }
@@ -67,37 +72,82 @@ bool Feed::Replay(Run& run, uint64_t limit) {
   }
 }
 
-// Gives no cell if the record makes no sense.
-capture::CellId Feed::FollowStack(Stream& stream, const wire::AllocationRecord& record) {
+// From here on, false means that the record makes no sense.
+bool Feed::FollowStack(Stream& stream, const wire::AllocationRecord& record) {
   std::vector<capture::StackId>& path = stream.path;
-  if (record.kept_frames >= path.size() || record.memo_slot >= stream.memo.size()) return {};
+  if (record.kept_frames >= path.size()) return false;
   path.resize(record.kept_frames + 1);
   StackTree& tree = ledger_.tree;
   const auto* word = reinterpret_cast<const uint32_t*>(&record + 1);
   for (const uint32_t* const end = word + record.word_count; word != end; ++word) {
     auto frame = static_cast<capture::FrameId>(*word);
     if (!tree.HasFrame(*word)) [[unlikely]] {
-      if (*word < wire::kRawAddressFlag || ++word == end) return {};
-      frame = tree.FrameAt(ledger_.binaries.GeneratedCode(),
-                           uint64_t{word[-1] - wire::kRawAddressFlag} << 32U | *word);
+      if (*word < wire::kRawAddressFlag || ++word == end) return false;
+      frame = generated_code_.FrameAt(uint64_t{word[-1] - wire::kRawAddressFlag} << 32U | *word);
     }
-    if (path.size() == kDeepestPath) return {};
+    if (path.size() == kDeepestPath) return false;
     path.push_back(tree.Extend(path.back(), frame));
   }
-  return stream.memo[record.memo_slot] =
-             ledger_.books.CellFor(account_, stream.thread, path.back());
+  return true;
+}
+
+bool Feed::ApplyWalked(Stream& stream, const wire::AllocationRecord& record) {
+  if (record.memo_slot >= wire::kMemoSlots || !FollowStack(stream, record)) return false;
+  const capture::StackId stack = stream.path.back();
+  if (record.header.operand() == 0) {
+    const bool is_in_agent =
+        record.memo_slot != 0 && stream.path.size() > 1 && stream.path.end()[-2] == stack;
+    stream.sample_stack =
+        is_in_agent ? ledger_.tree.Extend(stack, StackTree::FrameOf(capture::proto::CUT_IN_AGENT))
+                    : stack;
+    return true;
+  }
+  const Owner& owner = stream.thread->owner;
+  const capture::CellId cell = ledger_.books.CellFor(account_, owner, stack);
+  stream.memo.resize(wire::kMemoSlots);
+  stream.memo[record.memo_slot] = {stack, owner.labels, cell};
+  ledger_.books.Allocate(account_, record.header.operand(), record.size, cell);
+  return true;
+}
+
+bool Feed::ApplySample(Stream& stream, const wire::SampleRecord& record) {
+  Books& books = ledger_.books;
+  const Owner& owner = stream.thread->owner;
+  switch (record.kind) {
+    case wire::SampleKind::kCpu:
+      BookCpuSample(stream, record.amount);
+      return true;
+    case wire::SampleKind::kSupplied:
+      ledger_.journal.AddSample(books.CellFor(account_, owner, stream.sample_stack),
+                                capture::proto::Samples::SUPPLIED,
+                                ledger_.clock.FromMonotonic(record.subject), record.amount);
+      return true;
+    case wire::SampleKind::kAllocation:
+      if (Account* account = events_.AccountOf(record.heap)) {
+        books.Allocate(*account, record.subject, {record.amount},
+                       books.CellFor(*account, owner, stream.sample_stack));
+      }
+      return true;
+    case wire::SampleKind::kFree:
+      if (Account* account = events_.AccountOf(record.heap);
+          account != nullptr && !books.Free(*account, record.subject))
+        ++unmatched_frees_;
+      return true;
+  }
+  return false;
 }
 
 bool Feed::ApplyRare(Stream& stream, const wire::RecordHeader& record) {
   Books& books = ledger_.books;
+  if (stream.thread == nullptr && record.kind() != RecordKind::kThreadStart) return false;
   switch (record.kind()) {
-    case RecordKind::kAllocation: {
-      const auto& allocation = reinterpret_cast<const wire::AllocationRecord&>(record);
-      const capture::CellId cell = FollowStack(stream, allocation);
-      if (cell != capture::CellId{})
-        books.Allocate(account_, record.operand(), allocation.size, cell);
-      return cell != capture::CellId{};
-    }
+    case RecordKind::kAllocation:
+      return ApplyWalked(stream, reinterpret_cast<const wire::AllocationRecord&>(record));
+    case RecordKind::kSample:
+      return ApplySample(stream, reinterpret_cast<const wire::SampleRecord&>(record));
+    case RecordKind::kEvent:
+      events_.Take(reinterpret_cast<const wire::EventRecord&>(record), *stream.thread);
+      return true;
     case RecordKind::kFreeBeforeRealloc:
       stream.reallocated_address = record.operand();
       stream.reallocated = books.FreeForNow(account_, record.operand());
@@ -110,47 +160,30 @@ bool Feed::ApplyRare(Stream& stream, const wire::RecordHeader& record) {
       return true;
     case RecordKind::kStackCopy: {
       const auto& copy = reinterpret_cast<const wire::StackCopyRecord&>(record);
-      if (stream.thread == capture::ThreadId{}) return false;
-      if (copy.address == 0) return true;
-      books.Allocate(account_, copy.address, copy.size,
-                     books.CellFor(account_, stream.thread, capture::StackId{copy.ticket}));
+      stream.sample_stack = capture::StackId{copy.ticket};
+      if (copy.address != 0)
+        books.Allocate(account_, copy.address, copy.size,
+                       books.CellFor(account_, stream.thread->owner, stream.sample_stack));
       return true;
     }
-    case RecordKind::kThreadStart:
-      stream.thread = StartThread(reinterpret_cast<const wire::ThreadRecord&>(record));
-      stream.memo.assign(wire::kMemoSlots, {});
+    case RecordKind::kAddresses:
+      stream.sample_stack =
+          capture::StackId{reinterpret_cast<const wire::AddressesRecord&>(record).stack};
       return true;
+    case RecordKind::kThreadStart: {
+      const auto& start = reinterpret_cast<const wire::ThreadRecord&>(record);
+      stream.thread = threads_.Introduce(start.tid, NameIn(start), start.is_second_ring != 0);
+      stream.memo.clear();
+      return true;
+    }
     case RecordKind::kThreadName: {
       const auto& renamed = reinterpret_cast<const wire::ThreadRecord&>(record);
-      const auto known = threads_.find(renamed.tid);
-      if (known != threads_.end() && thread_count_ <= kMaxThreadsPerProcess) {
-        NameThread(known->second, renamed.tid, NameIn(renamed));
-      }
+      threads_.Rename(renamed.tid, NameIn(renamed));
       return true;
     }
     default:
       return true;
   }
-}
-
-capture::ThreadId Feed::StartThread(const wire::ThreadRecord& record) {
-  const bool is_past_limit = thread_count_ >= kMaxThreadsPerProcess;
-  const int32_t tid = is_past_limit ? 0 : record.tid;
-  capture::ThreadId& thread = threads_[tid];
-  if (thread == capture::ThreadId{} || (record.is_second_ring == 0 && !is_past_limit)) {
-    ++thread_count_;
-    thread = capture::ThreadId{++ledger_.thread_count};
-    NameThread(thread, tid, is_past_limit ? "[later threads]" : NameIn(record));
-  }
-  return thread;
-}
-
-void Feed::NameThread(capture::ThreadId thread, int32_t tid, std::string_view name) {
-  capture::proto::Thread& row = *ledger_.update.add_threads();
-  row.set_id(IndexOf(thread));
-  row.set_process(IndexOf(account_.process));
-  row.set_tid(tid);
-  row.set_name(std::string(name));
 }
 
 }  // namespace dowse::collector

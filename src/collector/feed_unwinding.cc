@@ -46,8 +46,10 @@ void Feed::Resolve(std::vector<SlowRecord>& records, UnwinderPool& pool) {
   std::vector<FrameId> frames;
   const auto settle = [&](wire::StackCopyRecord& record, Stream& asker, proto::Cut cut) {
     if (record.ticket != 0) asker.reader.Answer(record.ticket);
+    if (record.was_interrupted != 0 && !frames.empty() && frames[0] == FrameId{})
+      frames[0] = StackTree::FrameOf(proto::CUT_IN_AGENT);
     // The record is our own copy, and carries the result to its turn in this spent field.
-    if (record.address != 0) record.ticket = IndexOf(StackOf(cut, frames));
+    record.ticket = record.ticket == 0 ? IndexOf(StackOf(cut, frames)) : 0;
   };
   std::vector<Stream*> askers;
   const auto finish_batch = [&] {
@@ -65,8 +67,13 @@ void Feed::Resolve(std::vector<SlowRecord>& records, UnwinderPool& pool) {
     if (header->kind() == RecordKind::kModuleUnload) {
       modules_.Unload(module->start);
     } else if (header->kind() == RecordKind::kModuleLoad) {
-      if (!modules_.Load(*module, ledger_.binaries.Find(pid_, executable_.get(), *module)))
-        NoteCorruption();
+      LoadModule(*module);
+    } else if (header->kind() == RecordKind::kEvent) {
+      const auto& event = *reinterpret_cast<const wire::EventRecord*>(header);
+      generated_code_.Name(event.first, event.second, EventParts(event).message);
+    } else if (header->kind() == RecordKind::kAddresses) {
+      auto& addresses = *reinterpret_cast<wire::AddressesRecord*>(header);
+      addresses.stack = IndexOf(StackOf(addresses));
     } else if (FollowRules(*copy, frames)) {
       settle(*copy, *stream, proto::CUT_NONE);
     } else {
@@ -106,12 +113,51 @@ bool Feed::FollowRules(const wire::StackCopyRecord& record, std::vector<FrameId>
   }
 }
 
+void Feed::LoadModule(const wire::ModuleRecord& record) {
+  const FoundModule module = ledger_.binaries.Find(pid_, executable_.get(), record);
+  if (!modules_.Load(record, module)) return NoteCorruption();
+  if (ledger_.options.cpu_period_ns == 0) return;
+  proto::Mapping& row = *ledger_.update.add_mappings();
+  row.set_process(IndexOf(account_.process));
+  row.set_module(IndexOf(module.id));
+  row.set_time_ns(ledger_.clock.Nanoseconds(record.header.time));
+  row.set_start(record.start);
+  row.set_end(record.end);
+  row.set_bias(record.bias);
+}
+
+FrameId Feed::FrameOf(const unwind::Frame& frame) {
+  if (frame.mapping == nullptr) return generated_code_.FrameAt(frame.address);
+  if (frame.mapping->is_agent) return {};
+  // Time is summed by function, which in a stripped binary only the unwind tables can tell.
+  const uint64_t address = NamedAddress(frame);
+  const bool needs_start =
+      ledger_.options.cpu_period_ns != 0 && frame.mapping->call_frames != nullptr;
+  const uint64_t start = needs_start ? frame.mapping->call_frames->FunctionStart(address) : 0;
+  return ledger_.tree.FrameAt(capture::ModuleId{frame.mapping->module}, address,
+                              start != 0 ? address - start : 0);
+}
+
+capture::StackId Feed::StackOf(const wire::AddressesRecord& record) {
+  std::vector<FrameId> frames;
+  for (uint64_t address : std::span(reinterpret_cast<const uint64_t*>(&record + 1),
+                                    (record.header.operand() - sizeof record) / 8)) {
+    const unwind::Mapping* mapping = modules_.At(address);
+    // A program may give functions' own addresses as well as return addresses.
+    if (record.was_interrupted == 0 && mapping != nullptr && mapping->call_frames != nullptr &&
+        mapping->call_frames->FunctionStart(address - mapping->bias) != address - mapping->bias) {
+      --address;
+    }
+    frames.push_back(FrameOf({address, mapping, nullptr}));
+  }
+  if (record.was_interrupted != 0 && frames == std::vector{FrameId{}})
+    frames[0] = StackTree::FrameOf(proto::CUT_IN_AGENT);
+  return StackOf(proto::CUT_NONE, frames);
+}
+
 wire::WalkRule Feed::Publish(const unwind::Frame& frame, const wire::StackCopyRecord& record) {
   const unwind::Mapping& mapping = *frame.mapping;
-  const FrameId id = mapping.is_agent ? FrameId{}
-                                      : ledger_.tree.FrameAt(capture::ModuleId{mapping.module},
-                                                             NamedAddress(frame));
-  const wire::WalkRule rule = ReduceForAgent(frame.rule, id);
+  const wire::WalkRule rule = ReduceForAgent(frame.rule, FrameOf(frame));
   rules_.Publish(
       frame.address,
       mapping.is_permanent ? wire::kPermanentStamp : wire::StampAfter(record.unload_count), rule);
@@ -127,8 +173,8 @@ void Feed::Learn(const UnwindJob& job, std::vector<FrameId>& frames) {
           rules_.Find(frame.address, wire::StampAfter(job.record->unload_count));
       frames.push_back(static_cast<FrameId>(
           (known.step != wire::Step::kUnknown ? known : Publish(frame, *job.record)).frame));
-    } else if (job.record->address != 0) {
-      frames.push_back(ledger_.tree.FrameAt(ledger_.binaries.GeneratedCode(), frame.address));
+    } else if (job.record->ticket == 0) {
+      frames.push_back(FrameOf(frame));
     }
   }
 }

@@ -38,7 +38,12 @@ class RecentSymbolizers {
 
 }  // namespace
 
-FrameNamer::FrameNamer(CaptureWriter& writer) : writer_(writer) {}
+FrameNamer::FrameNamer(CaptureWriter& writer)
+    : writer_(writer), thread_([this] {
+        writer_.Fail(Attempt([this] { NameAll(); }));
+        while (queue_.Pop()) {
+        }
+      }) {}
 
 FrameNamer::~FrameNamer() {
   queue_.Push(std::move(waiting_));
@@ -49,9 +54,10 @@ void FrameNamer::Add(const capture::proto::Update& update, const Binaries& binar
   for (int i = 0; i < update.frame_modules_size(); ++i) {
     const capture::FrameId frame{++frame_count_};
     const capture::ModuleId module{update.frame_modules(i)};
-    if (module == capture::ModuleId{}) continue;
+    auto binary = binaries.FileOf(module);
+    if (binary == nullptr) continue;
     ModuleFrames& frames = waiting_[module];
-    if (frames.binary == nullptr) frames.binary = binaries.FileOf(module);
+    frames.binary = std::move(binary);
     frames.addresses.emplace_back(frame, update.frame_addresses(i));
   }
   if (!waiting_.empty() && !queue_.Full()) queue_.Push(std::exchange(waiting_, {}));
@@ -64,12 +70,10 @@ void FrameNamer::NameAll() {
   capture::SymbolsBuilder builder;
   while (const auto work = queue_.Pop()) {
     for (const auto& [module, frames] : *work) {
-      const bool is_readable =
-          frames.binary != nullptr && frames.binary->Unchanged() && !writer_.has_failed();
-      symbols::Symbolizer* symbolizer = is_readable ? &symbolizers.For(frames.binary) : nullptr;
+      if (writer_.has_failed()) break;
+      symbols::Symbolizer& symbolizer = symbolizers.For(frames.binary);
       for (const auto& [frame, address] : frames.addresses) {
-        builder.Add(frame,
-                    is_readable ? symbolizer->Describe(address) : std::vector<symbols::Location>{});
+        builder.Add(frame, symbolizer.Describe(address));
         if (builder.full()) writer_.Write(builder.Take());
       }
       if (!builder.empty()) writer_.Write(builder.Take());

@@ -38,7 +38,7 @@ class FrameNamer {
   uint32_t frame_count_ = 0;
   Work waiting_;
   BoundedQueue<Work> queue_{4};
-  std::jthread thread_{[this] { NameAll(); }};
+  std::jthread thread_;
 };
 
 }  // namespace dowse::collector

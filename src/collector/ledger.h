@@ -2,24 +2,35 @@
 #pragma once
 
 #include <cstdint>
+#include <ctime>
+#include <utility>
 
 #include "capture/capture.pb.h"
+#include "capture/symbols_builder.h"
 #include "collector/binaries.h"
 #include "collector/books.h"
 #include "collector/clock.h"
+#include "collector/journal.h"
+#include "collector/options.h"
 #include "collector/stack_tree.h"
 
 namespace dowse::collector {
 
 struct Ledger {
-  Ledger(wire::ClockKind clock_kind, uint64_t seed)
-      : clock(clock_kind), books(update, tree, seed) {}
+  Ledger(wire::ClockKind clock_kind, Options chosen)
+      : options(std::move(chosen)), clock(clock_kind) {}
 
+  bool HasMuchToFlush() const { return books.HasMuchToFlush() || journal.HasMuchToFlush(); }
+
+  const Options options;
+  const time_t start_unix_seconds = time(nullptr);
   Clock clock;
   capture::proto::Update update;  // All that is new since the last flush.
   StackTree tree{update};
   Binaries binaries{update};
-  Books books;
+  Books books{update, tree, options.seed != 0 ? options.seed : clock.Ticks()};
+  Journal journal{update};
+  capture::SymbolsBuilder names;  // Of generated code; they follow the next update.
   uint32_t thread_count = 0;
   uint64_t rules_published = 0;
 };

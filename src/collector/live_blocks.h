@@ -46,12 +46,13 @@ class LiveBlocks {
   }
 
   template <typename OnFound>
-  void Take(uint64_t address, OnFound on_found) {
+  bool Take(uint64_t address, OnFound on_found) {
     Region& region = RegionOf(address);
     const auto entry = region.find(OffsetOf(address));
-    if (entry == region.end()) return;
+    if (entry == region.end()) return false;
     on_found(*entry);
     region.erase(entry);
+    return true;
   }
 
   // GCC deletes a call that only prefetches, unless it is inlined early.

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "wire/session.h"
 
@@ -12,6 +14,11 @@ struct Options {
   uint32_t ring_bytes = 1 << 20;
   wire::WhenFull when_full = wire::WhenFull::kWait;
   uint64_t seed = 0;  // Zero picks one at random.
+  bool ignores_heap = false;
+  uint32_t cpu_period_ns = 0;  // Zero takes no such samples. Wall time needs both kinds.
+  uint32_t wall_period_ns = 0;
+  bool leaf_only = false;
+  std::vector<std::string> threads;  // Names or tids whose time is sampled; none means all.
 };
 
 }  // namespace dowse::collector

@@ -55,8 +55,8 @@ class PeakWatch {
 
   // Adds the peak to `update` if it is new. `memory` picks this watch's part of a cell.
   template <typename Cell>
-  void Flush(capture::ProcessId process, Table<capture::CellId, Cell>& cells, Memory Cell::*memory,
-             capture::proto::Update& update);
+  void Flush(capture::ProcessId process, capture::HeapId heap, Table<capture::CellId, Cell>& cells,
+             Memory Cell::*memory, capture::proto::Update& update);
 
  private:
   void ConsiderClosely(uint64_t now_ns);
@@ -73,13 +73,16 @@ class PeakWatch {
 };
 
 template <typename Cell>
-void PeakWatch::Flush(capture::ProcessId process, Table<capture::CellId, Cell>& cells,
-                      Memory Cell::*memory, capture::proto::Update& update) {
+void PeakWatch::Flush(capture::ProcessId process, capture::HeapId heap,
+                      Table<capture::CellId, Cell>& cells, Memory Cell::*memory,
+                      capture::proto::Update& update) {
   if (!std::exchange(has_news_, false)) return;
   capture::proto::Peak& peak = *update.add_peaks();
   peak.set_process(IndexOf(process));
+  peak.set_heap(IndexOf(heap));
   peak.set_time_ns(time_ns_);
   peak.set_rival_bytes(rival_bytes_);
+  peak.set_highest_bytes(highest_chooser_);
   if (std::exchange(written_generation_, generation_) == generation_) return;
 
   std::ranges::sort(changed_);

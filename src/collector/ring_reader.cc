@@ -14,6 +14,14 @@ namespace {
 
 using wire::RecordKind;
 
+constexpr size_t kLongestEvent = 16 << 10;
+
+bool IsSlow(const wire::RecordHeader& record) {
+  if (record.kind() == RecordKind::kEvent)
+    return reinterpret_cast<const wire::EventRecord&>(record).type == wire::EventType::kCodeName;
+  return record.kind() == RecordKind::kStackCopy || record.kind() >= RecordKind::kModuleLoad;
+}
+
 bool IsWellFormedModule(const wire::RecordHeader& header) {
   if (header.operand() < sizeof(wire::ModuleRecord)) return false;
   const auto& record = reinterpret_cast<const wire::ModuleRecord&>(header);
@@ -39,6 +47,16 @@ bool IsWellFormedModule(const wire::RecordHeader& header) {
       return length;
     case RecordKind::kStackCopy:
       return length % 8 == 0 && length - sizeof(wire::StackCopyRecord) <= wire::kMaxStackCopyBytes
+                 ? length
+                 : 0;
+    case RecordKind::kSample:
+      return length == sizeof(wire::SampleRecord) ? length : 0;
+    case RecordKind::kEvent:
+      return length % 8 == 0 && length >= sizeof(wire::EventRecord) && length <= kLongestEvent
+                 ? length
+                 : 0;
+    case RecordKind::kAddresses:
+      return length % 8 == 0 && length - sizeof(wire::AddressesRecord) <= 8 * wire::kMaxFrames
                  ? length
                  : 0;
     case RecordKind::kThreadStart:
@@ -69,8 +87,7 @@ size_t CheckRecords(std::span<std::byte> copy, uint64_t horizon, Batch& batch,
       batch.next_time = record->time;
       break;
     }
-    if (record->kind() == RecordKind::kStackCopy || record->kind() >= RecordKind::kModuleLoad)
-        [[unlikely]] {
+    if (record->kind() >= RecordKind::kStackCopy && IsSlow(*record)) [[unlikely]] {
       slow_records.push_back(record);
     }
     last_time = std::max(last_time, record->time);

@@ -35,7 +35,7 @@ class RingReader {
 
   bool HasNews() const { return control_->head.load(std::memory_order_relaxed) != tail_; }
 
-  // Copies the records up to `horizon` into `arena`. Stack copies and module records, which need
+  // Copies the records up to `horizon` into `arena`. Stacks to unwind and news of code, which need
   // work before their turn comes, are also added to `slow_records`.
   Batch Take(std::span<const std::byte> ring, uint64_t horizon, std::pmr::memory_resource& arena,
              std::vector<wire::RecordHeader*>& slow_records);
@@ -45,6 +45,9 @@ class RingReader {
   void Release(std::span<std::byte> ring, bool frees_pages);
 
   void Answer(uint32_t ticket);
+  void Mute(bool is_muted) {
+    control_->is_muted.store(is_muted ? 1 : 0, std::memory_order_relaxed);
+  }
 
   uint64_t dropped() const { return control_->dropped.load(std::memory_order_relaxed); }
 

@@ -116,7 +116,7 @@ void Roster::Fill(ProcessId process, Arrival arrival) {
   auto view = SharedView::Map(arrival.memory.get(), ring_bytes_);
   if (view == nullptr) {
     if (hello.obstacle != wire::Obstacle::kNone) return;
-    facts.set_obstacle(hello.key != 0 ? proto::OBSTACLE_NO_SHARED_MEMORY
+    facts.set_obstacle(hello.key != 0 ? proto::OBSTACLE_COLLECTOR_LIMITS
                                       : proto::OBSTACLE_NO_AGENT);
     return;
   }
@@ -164,6 +164,7 @@ void Roster::NoteExit(ProcessId process) {
   } else if (facts_[process].ending() == proto::ENDING_RUNNING) {
     facts_[process].set_ending(proto::ENDING_UNKNOWN);
   }
+  if (feed != nullptr) member.feed->ReadCpuClock();
   // Without a time from its exit hook, all we know is that it was alive in the last round.
   End(process, std::min(exit_time, ledger_.clock.Ticks()));
 }
@@ -209,6 +210,7 @@ void Roster::RetireEnded() {
 void Roster::Abandon(proto::Ending ending) {
   for (const auto& [process, member] : members_) {
     if (facts_[process].ending() == proto::ENDING_RUNNING) facts_[process].set_ending(ending);
+    if (member.feed != nullptr) member.feed->CloseTime();
     changed_.push_back(process);
   }
 }
@@ -216,7 +218,7 @@ void Roster::Abandon(proto::Ending ending) {
 void Roster::Flush() {
   for (const auto& [process, member] : members_) {
     if (member.feed == nullptr) continue;
-    member.feed->FlushPeak();
+    member.feed->Flush();
     const std::string before = facts_[process].SerializeAsString();
     member.feed->Describe(facts_[process]);
     if (facts_[process].SerializeAsString() != before) changed_.push_back(process);

@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <bit>
-#include <utility>
 
 namespace dowse::collector {
 
@@ -13,14 +13,15 @@ std::unique_ptr<SharedView> SharedView::Map(int fd, uint32_t ring_bytes) {
   const int seals = fcntl(fd, F_GET_SEALS);
   struct stat status {};
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(fd, &status) != 0 ||
-      std::cmp_less(status.st_size, wire::RingOffset(wire::kMaxRings, ring_bytes))) {
+      wire::RingsIn(status.st_size, ring_bytes) == 0) {
     return nullptr;
   }
   void* start =
       mmap(nullptr, wire::RingOffset(1, ring_bytes), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   if (start == MAP_FAILED) return nullptr;
   auto* memory = static_cast<wire::SharedMemory*>(start);
-  return std::make_unique<SharedView>(memory, reinterpret_cast<std::byte*>(memory + 1), ring_bytes);
+  return std::make_unique<SharedView>(memory, reinterpret_cast<std::byte*>(memory + 1),
+                                      wire::RingsIn(status.st_size, ring_bytes), ring_bytes);
 }
 
 SharedView::~SharedView() {
@@ -34,8 +35,8 @@ SharedView::~SharedView() {
 
 bool SharedView::Cover(uint32_t count) {
   if (count <= ring_count_) return true;
-  if (count > wire::kMaxRings) return false;
-  count = std::bit_ceil(count);
+  if (count > most_rings_) return false;
+  count = std::min(std::bit_ceil(count), most_rings_);
   void* moved = mremap(rings_, ring_count_ * ring_bytes_, count * ring_bytes_, MREMAP_MAYMOVE);
   if (moved == MAP_FAILED) return false;
   rings_ = static_cast<std::byte*>(moved);

@@ -15,8 +15,8 @@ class SharedView {
   // Null unless the file is long enough and sealed, so that no access can raise SIGBUS.
   static std::unique_ptr<SharedView> Map(int fd, uint32_t ring_bytes);
 
-  SharedView(wire::SharedMemory* memory, std::byte* rings, uint32_t ring_bytes)
-      : memory_(memory), rings_(rings), ring_bytes_(ring_bytes) {}
+  SharedView(wire::SharedMemory* memory, std::byte* rings, uint32_t most_rings, uint32_t ring_bytes)
+      : memory_(memory), rings_(rings), most_rings_(most_rings), ring_bytes_(ring_bytes) {}
   SharedView(const SharedView&) = delete;
   SharedView& operator=(const SharedView&) = delete;
   ~SharedView();
@@ -33,6 +33,7 @@ class SharedView {
  private:
   wire::SharedMemory* memory_;
   std::byte* rings_;
+  uint32_t most_rings_;
   size_t ring_bytes_;
   uint32_t ring_count_ = 1;
 };

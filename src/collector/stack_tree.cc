@@ -13,14 +13,20 @@ StackTree::StackTree(proto::Update& update) : update_(update) {
   for (int cut = 1; cut <= proto::Cut_MAX; ++cut) FrameAt({}, cut);
 }
 
-capture::FrameId StackTree::FrameAt(capture::ModuleId module, uint64_t address) {
+capture::FrameId StackTree::FrameAt(capture::ModuleId module, uint64_t address, uint32_t offset) {
   if (const auto found = frames_.find({module, address}); found != frames_.end())
     return found->second;
-  if (frames_.size() == kMaxDistinctFrames) return FrameOf(proto::CUT_TOO_MANY_STACKS);
+  const capture::FrameId frame = AddFrame(module, address, offset);
+  if (frame_count_ < kMaxDistinctFrames) frames_[{module, address}] = frame;
+  return frame;
+}
+
+capture::FrameId StackTree::AddFrame(capture::ModuleId module, uint64_t address, uint32_t offset) {
+  if (frame_count_ == kMaxDistinctFrames) return FrameOf(proto::CUT_TOO_MANY_STACKS);
   update_.add_frame_modules(IndexOf(module));
   update_.add_frame_addresses(address);
-  const auto frame = static_cast<capture::FrameId>(frames_.size() + 1);
-  return frames_[{module, address}] = frame;
+  update_.add_frame_offsets(offset);
+  return capture::FrameId{++frame_count_};
 }
 
 capture::StackId StackTree::Add(capture::StackId caller, capture::FrameId frame) {

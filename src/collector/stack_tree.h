@@ -23,8 +23,12 @@ class StackTree {
   static capture::FrameId FrameOf(capture::proto::Cut cut) {
     return static_cast<capture::FrameId>(cut);
   }
-  capture::FrameId FrameAt(capture::ModuleId module, uint64_t address);
-  bool HasFrame(uint32_t index) const { return index <= frames_.size(); }
+  // `offset` is how far the address lies into its function, if that is known.
+  capture::FrameId FrameAt(capture::ModuleId module, uint64_t address, uint32_t offset = 0);
+
+  // A frame of its own, whatever was at that address before.
+  capture::FrameId AddFrame(capture::ModuleId module, uint64_t address, uint32_t offset = 0);
+  bool HasFrame(uint32_t index) const { return index <= frame_count_; }
 
   // Frame zero is hidden, and leaves the stack as it is.
   capture::StackId Extend(capture::StackId caller, capture::FrameId frame) {
@@ -43,6 +47,7 @@ class StackTree {
   capture::StackId Add(capture::StackId caller, capture::FrameId frame);
 
   capture::proto::Update& update_;
+  uint32_t frame_count_ = 0;
   absl::flat_hash_map<std::pair<capture::ModuleId, uint64_t>, capture::FrameId> frames_;
   absl::flat_hash_map<Key, capture::StackId> stacks_;
 };

@@ -12,8 +12,8 @@ constexpr size_t kJobsWorthSharing = 64;
 void Unwind(UnwindJob& job) {
   const wire::StackCopyRecord& record = *job.record;
   job.frames.clear();
-  job.ending = unwind::Unwind({record.registers, record.known_registers}, StackIn(record),
-                              *job.mappings, job.frames);
+  unwind::Registers registers{record.registers, record.known_registers};
+  job.ending = unwind::Unwind(registers, StackIn(record), *job.mappings, job.frames);
 }
 
 size_t UsableCpus() {

@@ -18,7 +18,7 @@ namespace dowse::collector {
 
 inline unwind::StackCopy StackIn(const wire::StackCopyRecord& record) {
   return {
-      record.registers[unwind::kSp],
+      record.registers[unwind::kSp] - record.bytes_below_sp,
       {reinterpret_cast<const std::byte*>(&record + 1), record.header.operand() - sizeof record}};
 }
 

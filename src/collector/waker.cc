@@ -64,7 +64,7 @@ bool Waker::Linger(std::span<Feed* const> feeds) {
   return false;
 }
 
-void Waker::Sleep(std::span<Feed* const> feeds) {
+void Waker::Sleep(std::span<Feed* const> feeds, uint64_t longest_ns) {
   if (!FallAsleep(doorbell_)) return;
   std::vector waits{WaitOn(doorbell_)};
   long nanoseconds = kSleepNanoseconds;
@@ -78,6 +78,7 @@ void Waker::Sleep(std::span<Feed* const> feeds) {
       waits.push_back(WaitOn(header.doorbell));
     }
   }
+  nanoseconds = static_cast<long>(std::min<uint64_t>(nanoseconds, longest_ns));
   timespec deadline{};
   clock_gettime(CLOCK_MONOTONIC, &deadline);
   deadline = {deadline.tv_sec + (deadline.tv_nsec + nanoseconds) / kSecond,

@@ -22,7 +22,7 @@ class Waker {
 
   // Call this before each round. Whatever happens after it cuts the next sleep short.
   void Arm(std::span<Feed* const> feeds);
-  void Sleep(std::span<Feed* const> feeds);
+  void Sleep(std::span<Feed* const> feeds, uint64_t longest_ns);
 
   // Stays awake for a moment, since waking takes long. Returns whether an agent rang.
   static bool Linger(std::span<Feed* const> feeds);

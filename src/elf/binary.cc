@@ -28,6 +28,7 @@ std::shared_ptr<const Binary> Binary::Open(UniqueFd fd, std::string path) {
     low = std::min(low, segment.p_vaddr);
     high = std::max(high, segment.p_vaddr + segment.p_memsz);
   }
+  binary->first_address_ = low;
   binary->loaded_bytes_ = high > low ? high - low : 0;
   return binary;
 }

@@ -29,12 +29,14 @@ class Binary {
   int fd() const { return fd_.get(); }
   const std::string& path() const { return path_; }
   const std::string& build_id() const { return build_id_; }
+  uint64_t first_address() const { return first_address_; }
   uint64_t loaded_bytes() const { return loaded_bytes_; }
 
  private:
   UniqueFd fd_;
   std::string path_;
   std::string build_id_;
+  uint64_t first_address_ = 0;
   uint64_t loaded_bytes_ = 0;
   struct stat status_ {};
 };

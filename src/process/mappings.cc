@@ -32,16 +32,25 @@ bool ReadMemory(pid_t pid, uint64_t address, void* into, size_t bytes) {
 
 }  // namespace
 
-std::optional<MappedFile> FileMappedAt(pid_t pid, uint64_t address) {
+std::vector<Region> RegionsOf(pid_t pid) {
+  std::vector<Region> regions;
   const std::vector<std::string> lines =
       absl::StrSplit(ReadFile(fmt::format("/proc/{}/maps", pid)), '\n');
   for (const std::string& line : lines) {
-    char* rest = nullptr;
-    const uint64_t start = std::strtoull(line.c_str(), &rest, 16);
-    const uint64_t end = *rest == '-' ? std::strtoull(rest + 1, nullptr, 16) : 0;
-    if (address < start || address >= end || line.find('/') == std::string::npos) continue;
-    MappedFile file{line.substr(line.find('/')),
-                    fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, start, end)};
+    Region region{.path = line.substr(std::min(line.find('/'), line.size()))};
+    if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64, &region.start,
+                    &region.end, &region.offset) == 3) {
+      regions.push_back(std::move(region));
+    }
+  }
+  return regions;
+}
+
+std::optional<MappedFile> FileMappedAt(pid_t pid, uint64_t address) {
+  for (const Region& region : RegionsOf(pid)) {
+    if (address < region.start || address >= region.end || region.path.empty()) continue;
+    MappedFile file{region.path,
+                    fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, region.start, region.end)};
     file.deleted = StripDeletedMark(file.path);
     return file;
   }

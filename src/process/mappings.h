@@ -6,10 +6,20 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/files.h"
 
 namespace dowse::process {
+
+struct Region {
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t offset = 0;
+  std::string path;  // Empty unless it is a file's.
+};
+
+std::vector<Region> RegionsOf(pid_t pid);
 
 struct MappedFile {
   std::string path;  // As the process sees it.

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <gelf.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <span>
@@ -80,6 +81,26 @@ FrameRule Reduce(Dwarf_CFI* table, uint64_t address) {
   return rule;
 }
 
+// libdw does not say where an entry begins, but the index in front of the entries does.
+std::vector<uint64_t> ReadFunctionStarts(Elf* elf) {
+  constexpr int32_t kUsualEncodings = 0x3b031b01;  // Version 1, with a table of 32-bit offsets.
+  constexpr size_t kHeaderWords = 3;
+  std::vector<uint64_t> starts;
+  GElf_Phdr segment;
+  for (int i = 0; gelf_getphdr(elf, i, &segment) != nullptr; ++i) {
+    const Elf_Data* data = segment.p_type == PT_GNU_EH_FRAME
+                               ? elf_getdata_rawchunk(elf, static_cast<int64_t>(segment.p_offset),
+                                                      segment.p_filesz, ELF_T_SWORD)
+                               : nullptr;
+    if (data == nullptr) continue;
+    const std::span words(static_cast<const int32_t*>(data->d_buf), data->d_size / sizeof(int32_t));
+    for (size_t at = kHeaderWords; at < words.size() && words[0] == kUsualEncodings; at += 2)
+      starts.push_back(segment.p_vaddr + words[at]);
+  }
+  std::ranges::sort(starts);
+  return starts;
+}
+
 bool HasDebugFrame(Elf* elf) {
   size_t names = 0;
   if (elf_getshdrstrndx(elf, &names) != 0) return false;
@@ -107,11 +128,43 @@ const FrameRule& CallFrames::RuleAt(uint64_t address) {
   return *rule;
 }
 
-FrameRule CallFrames::Derive(uint64_t address) {
-  if (elf_ == nullptr) {
-    elf_ = binary_->OpenHandle();
-    eh_frame_.reset(dwarf_getcfi_elf(elf_.get()));
+void CallFrames::Open() {
+  if (elf_ != nullptr) return;
+  elf_ = binary_->OpenHandle();
+  eh_frame_.reset(dwarf_getcfi_elf(elf_.get()));
+}
+
+uint64_t CallFrames::FunctionStart(uint64_t address) {
+  if (RuleAt(address).kind == Kind::kNoInformation) return 0;
+  const std::lock_guard lock(mutex_);
+  if (!function_starts_) function_starts_ = ReadFunctionStarts(elf_.get());
+  const auto after = std::ranges::upper_bound(*function_starts_, address);
+  return after != function_starts_->begin() ? after[-1] : 0;
+}
+
+std::optional<Call> CallFrames::CallBefore(uint64_t address) {
+  const std::lock_guard lock(mutex_);
+  Open();
+  CodeBefore code{};
+  if (!ReadCode(address - code.size(), std::as_writable_bytes(std::span(code))))
+    return std::nullopt;
+  return DecodeCallBefore(code, address);
+}
+
+bool CallFrames::ReadCode(uint64_t address, std::span<std::byte> code) const {
+  GElf_Phdr segment;
+  for (int i = 0; gelf_getphdr(elf_.get(), i, &segment) != nullptr; ++i) {
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0 ||
+        address - segment.p_vaddr >= segment.p_filesz)
+      continue;
+    const auto offset = static_cast<off_t>(address - segment.p_vaddr + segment.p_offset);
+    return pread(binary_->fd(), code.data(), code.size(), offset) == std::ssize(code);
   }
+  return false;
+}
+
+FrameRule CallFrames::Derive(uint64_t address) {
+  Open();
   if (binary_->path().find("libc") != std::string::npos && StartsContext(address + 1))
     return {.kind = Kind::kContextRoot};
   FrameRule rule = Lookup(address);
@@ -135,19 +188,12 @@ FrameRule CallFrames::Lookup(uint64_t address) {
 
 // makecontext plants the address of a function's first instruction as a return address.
 bool CallFrames::StartsContext(uint64_t address) {
-  GElf_Phdr segment;
-  for (int i = 0; gelf_getphdr(elf_.get(), i, &segment) != nullptr; ++i) {
-    if (segment.p_type != PT_LOAD || address - segment.p_vaddr >= segment.p_filesz) continue;
-    std::array<char, kContextStartCode.size()> code{};
-    const auto offset = static_cast<off_t>(address - segment.p_vaddr + segment.p_offset);
-    if (pread(binary_->fd(), code.data(), code.size(), offset) <= 0 ||
-        std::string_view(code.data(), code.size()) != kContextStartCode) {
-      return false;
-    }
-    const FrameRule rule = Lookup(address);
-    return rule.kind == Kind::kRoot || (rule.cfa_register == kSp && rule.cfa_offset == 8);
-  }
-  return false;
+  std::array<char, kContextStartCode.size()> code{};
+  if (!ReadCode(address, std::as_writable_bytes(std::span(code))) ||
+      std::string_view(code.data(), code.size()) != kContextStartCode)
+    return false;
+  const FrameRule rule = Lookup(address);
+  return rule.kind == Kind::kRoot || (rule.cfa_register == kSp && rule.cfa_offset == 8);
 }
 
 }  // namespace dowse::unwind

@@ -7,7 +7,10 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <shared_mutex>
+#include <span>
+#include <vector>
 
 #include "elf/binary.h"
 #include "unwind/frame_rule.h"
@@ -21,10 +24,17 @@ class CallFrames {
   // `address` is as in the file. Any thread may call this; the rule lives as long as the table.
   const FrameRule& RuleAt(uint64_t address);
 
+  // By the unwind tables, so it needs no symbols. Zero if they do not cover the address.
+  uint64_t FunctionStart(uint64_t address);
+
+  std::optional<Call> CallBefore(uint64_t address);
+
  private:
   FrameRule Derive(uint64_t address);
   FrameRule Lookup(uint64_t address);
   bool StartsContext(uint64_t address);
+  void Open();
+  bool ReadCode(uint64_t address, std::span<std::byte> code) const;
 
   std::shared_ptr<const elf::Binary> binary_;
   std::shared_mutex mutex_;
@@ -32,6 +42,7 @@ class CallFrames {
   std::unique_ptr<Dwarf_CFI, decltype(&dwarf_cfi_end)> eh_frame_{nullptr, dwarf_cfi_end};
   std::unique_ptr<Dwarf, decltype(&dwarf_end)> dwarf_{nullptr, dwarf_end};
   bool tried_debug_frame_ = false;
+  std::optional<std::vector<uint64_t>> function_starts_;
   absl::flat_hash_map<uint64_t, std::unique_ptr<FrameRule>> rules_;
 };
 

@@ -1,7 +1,10 @@
 // The unwinder's knowledge of x86-64. Registers have their DWARF numbers.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <cstring>
+#include <optional>
 #include <string_view>
 
 namespace dowse::unwind {
@@ -14,5 +17,30 @@ inline constexpr uint32_t kCalleeSaved = 1U << 3U | 1U << kFp | 0xfU << 12U;
 
 // How glibc's __start_context begins: mov %rbx, %rsp.
 inline constexpr std::string_view kContextStartCode = "\x48\x89\xdc";
+
+struct Call {
+  uint64_t target;  // Zero if the call is indirect.
+};
+using CodeBefore = std::array<uint8_t, 7>;
+
+// Whether the bytes just before `address` can be a call instruction.
+inline std::optional<Call> DecodeCallBefore(const CodeBefore& code, uint64_t address) {
+  if (code[2] == 0xe8) {
+    int32_t distance = 0;
+    std::memcpy(&distance, &code[3], sizeof distance);
+    return Call{address + distance};
+  }
+  for (size_t start = 0; start + 2 <= code.size(); ++start) {
+    const unsigned mode = code[start + 1] >> 6U;
+    const unsigned base = code[start + 1] & 7U;
+    if (code[start] != 0xff || (code[start + 1] >> 3U & 7U) != 2) continue;
+    const bool has_index = mode != 3 && base == 4;
+    const bool is_absolute =
+        mode == 0 && (base == 5 || (has_index && start == 0 && (code[2] & 7U) == 5));
+    const size_t displacement = mode == 2 || is_absolute ? 4 : static_cast<size_t>(mode == 1);
+    if (start + 2 + (has_index ? 1 : 0) + displacement == code.size()) return Call{0};
+  }
+  return std::nullopt;
+}
 
 }  // namespace dowse::unwind

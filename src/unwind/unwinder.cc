@@ -54,7 +54,7 @@ const Mapping* MappingAt(std::span<const Mapping> mappings, uint64_t address) {
   return after != mappings.begin() && address < after[-1].end ? &after[-1] : nullptr;
 }
 
-Ending Unwind(Registers registers, const StackCopy& stack, std::span<const Mapping> mappings,
+Ending Unwind(Registers& registers, const StackCopy& stack, std::span<const Mapping> mappings,
               std::vector<Frame>& frames) {
   uint64_t step_back = 0;
   // Each real frame holds at least its return address.

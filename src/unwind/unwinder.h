@@ -39,8 +39,8 @@ enum class Ending : uint8_t {
 // Here and below, `mappings` are sorted and do not overlap.
 const Mapping* MappingAt(std::span<const Mapping> mappings, uint64_t address);
 
-// Appends frames, innermost first.
-Ending Unwind(Registers registers, const StackCopy& stack, std::span<const Mapping> mappings,
+// Appends frames, innermost first, and leaves the registers as they are in the last.
+Ending Unwind(Registers& registers, const StackCopy& stack, std::span<const Mapping> mappings,
               std::vector<Frame>& frames);
 
 }  // namespace dowse::unwind

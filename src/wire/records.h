@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "wire/backend.h"
 #include "wire/session.h"
 
 namespace dowse::wire {
@@ -27,10 +28,13 @@ enum class RecordKind : uint8_t {
 
   // The operand is the record's length.
   kStackCopy,
+  kSample,
+  kEvent,
   kThreadStart,
   kThreadName,
   kModuleLoad,
   kModuleUnload,
+  kAddresses,
 };
 
 constexpr uint64_t MakeTag(RecordKind kind, uint64_t operand) {
@@ -80,13 +84,15 @@ inline constexpr uint32_t kRawAddressFlag = 1U << 31U;
 inline constexpr size_t kMemoSlots = 512;
 
 // An allocation whose stack the agent walked. It shares `kept_frames` outermost frames with the
-// ring's previous kAllocation; `word_count` words follow with the rest, outermost first.
+// ring's previous kAllocation; `word_count` words follow with the rest, outermost first. With a
+// zero address it is no allocation, but the stack for a kSample.
 struct AllocationRecord {
   RecordHeader header;
   SampledSize size;
   uint16_t kept_frames;
   uint16_t word_count;
-  uint32_t memo_slot;  // Stands for this stack from now on.
+  uint32_t
+      memo_slot;  // Stands for this stack from now on. For a kSample: whether it was interrupted.
 
   static constexpr size_t Length(size_t words) {
     return PaddedLength(sizeof(AllocationRecord) + sizeof(uint32_t) * words);
@@ -107,8 +113,9 @@ static_assert(sizeof(RepeatRecord) == 24);
 inline constexpr size_t kRegisterCount = 17;
 inline constexpr size_t kMaxStackCopyBytes = 64 << 10;
 
-// Registers, followed by the stack from the stack pointer up. The collector unwinds it and
-// publishes the rules that it used. With a zero `address` that is the record's only purpose.
+// Registers, followed by the stack. The collector unwinds it and publishes the rules that it used.
+// With a ticket that is its only purpose; otherwise a zero `address` makes it the stack for a
+// kSample.
 struct StackCopyRecord {
   RecordHeader header;
   uint64_t address;
@@ -116,16 +123,54 @@ struct StackCopyRecord {
   uint32_t known_registers;
   uint32_t ticket;  // Not zero if the thread waits for the answer.
   uint32_t unload_count;
-  uint32_t holds_whole_stack;
+  uint8_t holds_whole_stack;
+  uint8_t was_interrupted;  // The innermost frame made no call.
+  uint16_t bytes_below_sp;
   std::array<uint64_t, kRegisterCount> registers;
 };
 static_assert(sizeof(StackCopyRecord) == 184);
+
+// Followed by a stack for a kSample, innermost first.
+struct AddressesRecord {
+  RecordHeader header;
+  uint32_t was_interrupted;  // As above. Otherwise the program supplied them.
+  uint32_t stack;            // For the collector's use.
+};
+
+enum class SampleKind : uint32_t { kCpu, kSupplied, kAllocation, kFree };
+
+// All but a free belong to the stack that the ring gave last.
+struct SampleRecord {
+  RecordHeader header;
+  SampleKind kind;
+  uint32_t heap;
+  uint64_t subject;  // A block's id, or a supplied sample's time.
+  uint64_t amount;   // A SampledSize, or nanoseconds.
+};
+static_assert(sizeof(SampleRecord) == 40);
+
+inline constexpr size_t kMaxGroupBytes = 64;
+inline constexpr size_t kMaxNameBytes = 128;
+inline constexpr size_t kMaxMessageBytes = 4000;
+inline constexpr size_t kMaxLabelDepth = 16;
+
+// A wire::Event. The payload follows, and then group, name and message, each ended by a NUL.
+struct EventRecord {
+  RecordHeader header;
+  uint64_t first;
+  uint64_t second;
+  uint16_t payload_bytes;
+  uint16_t cpu;
+  EventType type;
+  uint8_t is_flawed;  // Some text was null or too long.
+};
+static_assert(sizeof(EventRecord) == 40);
 
 // kThreadStart hands the ring to a thread; kThreadName renames any thread of the process.
 struct ThreadRecord {
   RecordHeader header;
   int32_t tid;
-  uint32_t is_second_ring;  // For signal handlers that interrupt the thread's first.
+  uint32_t is_second_ring;  // The thread has been introduced on another.
   std::array<char, 16> name;
 };
 static_assert(sizeof(ThreadRecord) == 40);

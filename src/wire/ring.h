@@ -25,6 +25,7 @@ struct RingControl {
   alignas(64) std::atomic<uint64_t> tail;
   std::atomic<uint32_t> answered;      // The ticket of the last stack copy that was unwound.
   std::atomic<uint32_t> writer_waits;  // A futex.
+  std::atomic<uint32_t> is_muted;      // The thread's CPU samples are not wanted.
 };
 static_assert(sizeof(RingControl) == 128);
 

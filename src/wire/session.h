@@ -56,7 +56,10 @@ struct Config {
   uint8_t auto_interval = 0;
   WhenFull when_full = WhenFull::kWait;
   ClockKind clock = ClockKind::kMonotonic;
-  std::array<uint8_t, 7> reserved{};
+  uint8_t ignores_heap = 0;
+  uint8_t leaf_only = 0;
+  uint8_t chooses_threads = 0;
+  uint32_t cpu_period_ns = 0;  // Zero takes no CPU samples.
 };
 static_assert(sizeof(Config) == 64);
 

@@ -6,6 +6,7 @@
 // checks, and the agent keeps its own positions and pointers elsewhere.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -44,9 +45,13 @@ struct Header {
   std::atomic<uint32_t> rings_used;
   std::atomic<GaveUp> gave_up;
   std::atomic<uint32_t> unreached_children;
-  std::atomic<uint32_t> sandboxed;  // The agent cannot ring the doorbell.
+  std::atomic<uint16_t> bypasses_hooks;  // Some library calls the allocator directly.
+  std::atomic<uint16_t> sandboxed;       // The agent cannot ring the doorbell.
+  std::atomic<uint32_t> timer_error;     // Why some thread has no CPU timer, as an errno.
+  std::atomic<uint64_t> first_cpu_ns;    // The process's CPU clock as this image began,
+  std::atomic<uint64_t> last_cpu_ns;     // and as it last tried to exit or exec.
 };
-static_assert(sizeof(Header) == 192);
+static_assert(sizeof(Header) == 256);
 
 struct SharedMemory {
   Header header;
@@ -57,6 +62,11 @@ static_assert(sizeof(SharedMemory) % kPageBytes == 0);
 
 constexpr uint64_t RingOffset(uint32_t index, uint32_t ring_bytes) {
   return sizeof(SharedMemory) + uint64_t{index} * ring_bytes;
+}
+
+constexpr uint32_t RingsIn(uint64_t file_bytes, uint32_t ring_bytes) {
+  if (file_bytes < sizeof(SharedMemory)) return 0;
+  return std::min<uint64_t>((file_bytes - sizeof(SharedMemory)) / ring_bytes, kMaxRings);
 }
 
 }  // namespace dowse::wire

@@ -18,7 +18,7 @@ def test_the_summary_names_the_users_line_and_a_command_that_works():
         summary = succeed(DOWSE, *shlex.split(summary.split("Next: dowse")[1]))
         if "Next:" not in summary:
             break
-    assert os.path.getsize("heap.pb.gz") > 0
+    assert os.path.getsize("profile.pb.gz") > 0
 
 
 def test_sampled_figures_have_error_bars():

@@ -41,8 +41,8 @@ FakeProcess::FakeProcess(uint32_t rings) {
                     0,
                     {}});
   }
-  for (uint32_t frame = 0; frame < kFrames; ++frame)
-    ledger_.tree.FrameAt(ledger_.binaries.GeneratedCode(), frame);
+  const capture::ModuleId module = ledger_.binaries.AddGeneratedCode();
+  for (uint32_t frame = 0; frame < kFrames; ++frame) ledger_.tree.FrameAt(module, frame);
   feed_ = std::make_unique<collector::Feed>(ledger_, capture::ProcessId{1}, /*pid=*/0,
                                             std::move(view), UniqueFd());
 }
@@ -82,7 +82,7 @@ void FakeProcess::Flush() {
   capture::proto::Process& facts = *ledger_.update.add_processes();
   facts.set_id(1);
   feed_->Describe(facts);
-  feed_->FlushPeak();
+  feed_->Flush();
   ledger_.books.Flush();
   file_ += encoder_.Encode({capture::ChunkKind::kUpdate, ledger_.update.SerializeAsString()});
   ledger_.update.Clear();

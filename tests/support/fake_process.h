@@ -45,7 +45,7 @@ class FakeProcess {
     WriteBytes(ring, {reinterpret_cast<const uint8_t*>(&record), sizeof record});
   }
 
-  collector::Ledger ledger_{wire::ClockKind::kMonotonic, /*seed=*/1};
+  collector::Ledger ledger_{wire::ClockKind::kMonotonic, {.seed = 1}};
   uint64_t start_ = ledger_.clock.Ticks();
   collector::Bookkeeper bookkeeper_{ledger_, [this] { Flush(); }};
   wire::SharedMemory* memory_;

@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <cmath>
 #include <memory>
@@ -29,7 +30,7 @@ TEST(Sampler, WeightsUndoTheSamplingWhileTheIntervalChanges) {
     sampler.Seed(bytes);
     capture::Estimate blocks;
     for (int i = 0, samples = 0; i < kBlocks; ++i) {
-      if (sampler.Skips(bytes)) continue;
+      if (sampler.Skips(bytes) || sampler.PassesCheckpoint(bytes)) continue;
       blocks += collector::WeightOf(wire::SampledSize::Of(bytes, sampler.interval())).blocks;
       sampler.Draw(wire::IntervalOf(++samples % 3 == 0 ? 200 : 9000));
     }
@@ -71,10 +72,14 @@ TEST(AutoInterval, WidensForManyLiveSamplesHoweverSlowlyTheyCame) {
 
 class SampledSetTest : public ::testing::Test {
  protected:
-  SampledSetTest() { set_->Start(buckets_.get()); }
+  SampledSetTest() {
+    set_->Start(&levels_, [](size_t bytes) {
+      return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    });
+  }
   bool MayHold(uintptr_t address) const { return set_->MayHold(reinterpret_cast<void*>(address)); }
 
-  std::unique_ptr<SampledSet::Buckets> buckets_ = std::make_unique<SampledSet::Buckets>();
+  SampledSet::Levels levels_;
   std::unique_ptr<SampledSet> set_ = std::make_unique<SampledSet>();
 };
 

@@ -42,7 +42,7 @@ class Supervisor {
         Finish(capture::proto::ENDING_RUNNING);
       } else if (Now() >= duration_end_) {
         Finish(capture::proto::ENDING_DETACHED);
-      } else if (Now() >= patience_end_ && !finisher_.joinable()) {
+      } else if (Now() >= patience_end_ && !is_finishing_) {
         PrintNote(
             "the command has ended, but descendants of it are still running and are left so. To "
             "record them to their end, use --wait-children");
@@ -81,8 +81,7 @@ class Supervisor {
   }
 
   void AwaitSignal() {
-    const Time deadline =
-        finisher_.joinable() ? Time::max() : std::min(duration_end_, patience_end_);
+    const Time deadline = is_finishing_ ? Time::max() : std::min(duration_end_, patience_end_);
     const auto wait = std::clamp<std::chrono::nanoseconds>(deadline - Now(), 0s, 1h).count();
     const timespec timeout{wait / std::nano::den, wait % std::nano::den};
     sigset_t all;
@@ -92,7 +91,7 @@ class Supervisor {
     if (!exit_status_) return Forward(signal);
     if (!AsksToEnd(signal.si_signo)) return;
     patience_end_ = Now();
-    if (finisher_.joinable() && Now() > finish_start_ + kShortestFinish) {
+    if (is_finishing_ && Now() > finish_start_ + kShortestFinish) {
       PrintNote("interrupted; `dowse symbolize` can add the names that the capture lacks");
       _exit(*exit_status_);
     }
@@ -118,13 +117,15 @@ class Supervisor {
   }
 
   void Finish(capture::proto::Ending ending) {
-    if (finisher_.joinable()) return;
+    if (std::exchange(is_finishing_, true)) return;
     finish_start_ = Now();
-    finisher_ = std::jthread([this, ending, supervisor = pthread_self()] {
-      supervision_.finish(ending);
+    const auto finish = [this, ending, supervisor = pthread_self()] {
+      if (const Status status = Attempt([&] { supervision_.finish(ending); }); !status.ok())
+        PrintError(status);
       has_finished_ = true;
       pthread_kill(supervisor, SIGCHLD);
-    });
+    };
+    if (!Attempt([&] { finisher_ = std::jthread(finish); }).ok()) finish();
   }
 
   pid_t command_;
@@ -135,6 +136,7 @@ class Supervisor {
   Time patience_end_ = Time::max();
   Time finish_start_;
   bool was_asked_to_stop_ = false;
+  bool is_finishing_ = false;
   std::atomic<bool> has_finished_ = false;
   std::jthread finisher_;
 };

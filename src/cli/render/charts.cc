@@ -7,12 +7,26 @@
 
 namespace dowse::cli {
 
+namespace {
+
+uint64_t LastEnding(const analysis::Scope& scope) {
+  uint64_t last_ns = 0;
+  for (const capture::ProcessId id : scope.model().processes.ids()) {
+    const uint64_t end_ns = scope.model().processes[id].facts.end_ns();
+    if (scope.Has(id))
+      last_ns = std::max(last_ns, end_ns != 0 ? end_ns : scope.model().duration_ns);
+  }
+  return last_ns;
+}
+
+}  // namespace
+
 std::string Sparkline(const analysis::Scope& scope, size_t width) {
   constexpr std::array kLevels = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   const std::vector<analysis::TimePoint> points = scope.Timeline();
   const auto from = static_cast<double>(scope.selection().from_ns.value_or(0));
   const auto to = static_cast<double>(
-      std::min(scope.selection().to_ns.value_or(UINT64_MAX), scope.model().duration_ns));
+      std::min(scope.selection().to_ns.value_or(UINT64_MAX), LastEnding(scope)));
   // The highest of many noisy values would only draw the noise.
   const bool shows_spikes = scope.IsExact();
   std::vector<double> columns;

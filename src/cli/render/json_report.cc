@@ -3,7 +3,9 @@
 #include <nlohmann/json.hpp>
 #include <span>
 
+#include "analysis/functions.h"
 #include "analysis/process_totals.h"
+#include "cli/render/json_events.h"
 #include "cli/render/reports.h"
 
 namespace dowse::cli {
@@ -23,7 +25,7 @@ Json OrNull(const T& value) {
 
 Json Processes(const Answer& answer) {
   const capture::Model& model = answer.model();
-  const auto totals = analysis::TotalsByProcess(model);
+  const auto totals = analysis::TotalsByProcess(answer.scope);
   Json processes = Json::array();
   for (const capture::ProcessId id : model.processes.ids()) {
     if (!answer.scope.Has(id)) continue;
@@ -45,6 +47,12 @@ Json Processes(const Answer& answer) {
          {"peak_bytes", Whole(totals[id].peak().value, visible)},
          {"live_bytes", Whole(counters.live.value, visible)},
          {"mean_interval", visible ? Json(facts.mean_interval()) : Json()},
+         {"cpu_ns",
+          Whole(totals[id].time.cpu.value, model.has_cpu_time() && analysis::HasAgent(facts))},
+         {"wall_ns",
+          Whole(totals[id].time.wall.value, model.has_wall_time() && analysis::HasAgent(facts))},
+         {"flawed_events", facts.flawed_events()},
+         {"unmatched_frees", facts.unmatched_frees()},
          {"dropped_records", facts.dropped_records()},
          {"buffer_overran", facts.dropped_records() != 0 ||
                                 facts.interruption() == capture::proto::INTERRUPTION_RING_FULL},
@@ -61,17 +69,42 @@ Json PlaceAsJson(const analysis::Place& place) {
           {"library", OrNull(place.library)}};
 }
 
-Json Sites(const Answer& answer, size_t limit) {
+template <typename Row>
+Json Sites(const std::vector<Row>& rows, size_t limit) {
   Json sites = Json::array();
-  for (const analysis::SiteRow& row :
-       analysis::BySite(answer.model(), answer.measurement, answer.sites)) {
-    if (sites.size() == limit) break;
+  for (const Row& row : std::span(rows).first(std::min(rows.size(), limit))) {
     Json& site = sites.emplace_back(PlaceAsJson(row.place));
     site["value"] = Whole(row.figure.value());
     site["error"] = Whole(row.figure.Error());
+    if constexpr (requires { row.total; }) site["total"] = Whole(row.total.value());
     if (row.caller) site["caller"] = PlaceAsJson(*row.caller);
   }
   return sites;
+}
+
+Json ThreadHistory(const Answer& answer) {
+  Json rows = Json::array();
+  for (const capture::proto::Thread& thread : answer.model().thread_history) {
+    if (!answer.scope.Has(capture::ThreadId{thread.id()}) || thread.tid() == 0) continue;
+    rows.push_back({{"time_ns", thread.time_ns()},
+                    {"process", thread.process()},
+                    {"tid", thread.tid()},
+                    {"name", thread.name()}});
+  }
+  return rows;
+}
+
+Json Mappings(const Answer& answer) {
+  Json rows = Json::array();
+  for (const capture::proto::Mapping& mapping : answer.model().mappings) {
+    if (!answer.scope.Has(capture::ProcessId{mapping.process()})) continue;
+    rows.push_back({{"time_ns", mapping.time_ns()},
+                    {"process", mapping.process()},
+                    {"start", mapping.start()},
+                    {"end", mapping.end()},
+                    {"path", answer.model().modules[capture::ModuleId{mapping.module()}].path()}});
+  }
+  return rows;
 }
 
 Json Groups(const Answer& answer, const ReportLayout& layout) {
@@ -102,22 +135,37 @@ Json Histogram(std::span<const int64_t> buckets) {
 
 std::string JsonReport(const Answer& answer, const ReportLayout& layout) {
   const analysis::Measurement& measurement = answer.measurement;
-  const bool is_known = answer.scope.IsVisible();
+  const bool is_known = answer.scope.Knows(measurement.metric);
+  const bool is_time = analysis::IsTime(measurement.metric);
   Json warnings = Json::array();
   for (const analysis::Warning& warning : answer.warnings) warnings.push_back(warning.text);
-  Json report{{"complete", answer.model().integrity == capture::Integrity::kComplete},
-              {"exact", answer.scope.IsExact()},
-              {"warnings", warnings},
-              {"metric", analysis::NameOf(measurement.metric)},
-              {"unit", analysis::CountsBytes(measurement.metric) ? "bytes" : "count"},
-              {"total", Whole(measurement.total.value(), is_known)},
-              {"error", Whole(measurement.total.Error(), is_known)},
-              {"with_cut_stack", Whole(answer.gaps.cut, is_known)},
-              {"without_symbols", Whole(answer.gaps.unnamed, is_known)},
-              {"at_ns", measurement.moment_ns && is_known ? Json(*measurement.moment_ns) : Json()},
-              {"duration_ns", answer.model().duration_ns},
-              {"processes", Processes(answer)},
-              {"sites", Sites(answer, layout.rows)}};
+  Json report{
+      {"complete", answer.model().integrity == capture::Integrity::kComplete},
+      {"exact", answer.scope.IsExact() && !is_time},
+      {"warnings", warnings},
+      {"metric", analysis::NameOf(measurement.metric)},
+      {"unit", analysis::UnitOf(measurement.metric)},
+      {"total", Whole(measurement.total.value(), is_known)},
+      {"error", Whole(measurement.total.Error(), is_known)},
+      {"with_cut_stack", Whole(answer.gaps.cut, is_known)},
+      {"without_symbols", Whole(answer.gaps.unnamed, is_known)},
+      {"not_sampled", Whole(answer.gaps.unsampled, is_known)},
+      {"at_ns", measurement.moment_ns && is_known ? Json(*measurement.moment_ns) : Json()},
+      {"duration_ns", answer.model().duration_ns},
+      {"monotonic_start_ns", answer.model().start.monotonic_ns()},
+      {"processes", Processes(answer)},
+      {"sites",
+       is_time ? Sites(analysis::ByFunction(answer.model(), measurement, answer.sites), layout.rows)
+               : Sites(analysis::BySite(answer.model(), measurement, answer.sites), layout.rows)}};
+  report["heaps"] = Json::array({"malloc"});
+  for (const capture::HeapId id : answer.model().heaps.ids())
+    report["heaps"].push_back(answer.model().heaps[id]);
+  AddEventSummary(report, answer.scope);
+  if (layout.lists_events) {
+    report["events"] = EventList(answer.scope);
+    report["thread_names"] = ThreadHistory(answer);
+    report["mappings"] = Mappings(answer);
+  }
   if (layout.grouping != analysis::Grouping::kSite) report["groups"] = Groups(answer, layout);
   if (layout.has_histograms) {
     const auto buckets = answer.scope.Histograms();

@@ -15,6 +15,7 @@ struct ReportLayout {
   analysis::Grouping grouping = analysis::Grouping::kSite;
   size_t rows = 10;
   bool has_histograms = false;
+  bool lists_events = false;
 };
 
 std::string TextReport(const analysis::Answer& answer, const ReportLayout& layout,

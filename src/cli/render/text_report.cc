@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/render/charts.h"
-#include "cli/render/reports.h"
+#include "cli/render/page.h"
 
 namespace dowse::cli {
 namespace {
@@ -18,26 +18,6 @@ namespace proto = capture::proto;
 using analysis::Figure;
 using analysis::Grouping;
 using analysis::Metric;
-using Rows = std::vector<std::vector<std::string>>;
-
-std::string Amount(double value, Metric metric) {
-  return analysis::CountsBytes(metric) ? FormatBytes(value) : FormatCount(value);
-}
-
-std::string ErrorBar(const Figure& figure, Metric metric) {
-  const double error = figure.Error();
-  if (error < 0.5) return "";
-  if (error >= figure.value()) return "± " + Amount(error, metric);
-  const double percent = 100 * error / figure.value();
-  return percent < 0.95 ? fmt::format("± {:.1f}%", std::max(percent, 0.1))
-                        : fmt::format("± {:.0f}%", percent);
-}
-
-std::string FileAndLine(const analysis::Place& place) {
-  if (place.file.empty()) return place.is_named ? Printable(BaseName(place.library)) : "";
-  const std::string name = Printable(BaseName(place.file));
-  return place.line != 0 ? fmt::format("{}:{}", name, place.line) : name;
-}
 
 std::string Ending(const proto::Process& facts) {
   const char* name =
@@ -53,27 +33,30 @@ class TextWriter {
         model_(answer.model()),
         layout_(layout),
         terminal_(terminal),
-        totals_(analysis::TotalsByProcess(model_)),
+        totals_(analysis::TotalsByProcess(answer.scope)),
         ranked_(analysis::RankByPeak(answer.scope, totals_)) {}
 
   std::string Write() {
     AddHeading();
-    if (answer_.scope.IsVisible()) AddTotals();
-    if (ranked_.size() > 1 && layout_.grouping == Grouping::kSite) AddProcesses();
-    if (answer_.measurement.total.value() >= 0.5) AddBreakdown();
+    AddTotals();
+    const Metric metric = answer_.measurement.metric;
+    const bool by_site = layout_.grouping == Grouping::kSite;
+    if (ranked_.size() > 1 && by_site) AddProcesses();
+    if (analysis::IsTime(metric) && by_site) {
+      AddFunctions(page_, model_, answer_.measurement, answer_.sites, /*with_callers=*/true);
+    } else if (answer_.measurement.total.value() >= 0.5) {
+      AddBreakdown();
+    }
+    if (metric == Metric::kPeak && by_site) AddGlimpseOfTime();
     if (layout_.has_histograms) AddHistograms();
+    AddEventSummary(page_, answer_.scope);
+    if (layout_.lists_events) AddEventList(page_, answer_.scope);
     AddWarnings();
-    if (answer_.scope.IsVisible()) AddNextSteps();
-    return std::move(text_);
+    if (answer_.scope.Knows(metric)) AddNextSteps();
+    return std::move(page_.text);
   }
 
  private:
-  void AddTable(const std::string& title, const Rows& rows, std::string_view alignment) {
-    text_ += title.empty() ? "\n" : fmt::format("\n{}\n", terminal_.Bold(title));
-    for (const std::string& line : LayOut(rows, alignment, terminal_.width()))
-      text_.append(line).append("\n");
-  }
-
   void AddHeading() {
     // The command's ending is that of the last program that its process ran.
     const proto::Process* first = &model_.processes[std::ranges::min(ranked_)].facts;
@@ -87,13 +70,13 @@ class TextWriter {
         capture::CommandLineOf(is_whole ? model_.start.command() : last->command());
     const uint64_t end_ns =
         std::max(last->end_ns() != 0 ? last->end_ns() : model_.duration_ns, first->start_ns());
-    text_ += fmt::format(
+    page_.text += fmt::format(
         "{}\n{} after {}{}\n", terminal_.Bold(Shortened(Printable(command), terminal_.width())),
         Ending(*last), FormatDuration(end_ns - (is_whole ? 0 : first->start_ns())), Method());
   }
 
   std::string Method() const {
-    if (!answer_.scope.IsVisible()) return "";
+    if (!answer_.scope.IsVisible() || analysis::IsTime(answer_.measurement.metric)) return "";
     if (answer_.scope.IsExact()) return "; every allocation recorded";
     uint64_t interval = 0;
     for (const capture::ProcessId id : ranked_)
@@ -104,13 +87,39 @@ class TextWriter {
   }
 
   void AddTotals() {
+    const bool shows_heap =
+        answer_.scope.IsVisible() && !analysis::IsTime(answer_.measurement.metric);
+    Rows rows = shows_heap ? HeapTotals() : Rows{};
+    for (const Metric metric : {Metric::kCpu, Metric::kWall}) {
+      if (answer_.scope.Knows(metric))
+        rows.push_back(TotalRow(analysis::Measure(answer_.scope, metric), "summed over threads"));
+    }
+    page_.AddTable("", rows, "lrlf");
+    const std::string line =
+        shows_heap ? Sparkline(answer_.scope, std::min<size_t>(terminal_.width() - 14, 48)) : "";
+    if (!line.empty()) page_.text += fmt::format("  heap       {}\n", line);
+    if (shows_heap && model_.heaps.size() > 1) {
+      page_.text += fmt::format("  This is heap {}. For --heap there is also: {}\n",
+                                Printable(answer_.scope.selection().heap), OtherHeaps());
+    }
+  }
+
+  std::string OtherHeaps() const {
+    std::vector<std::string> names{"malloc"};
+    for (const capture::HeapId id : model_.heaps.ids()) names.push_back(model_.heaps[id]);
+    std::erase(names, answer_.scope.selection().heap);
+    return Shortened(Printable(ShellWords(names)), terminal_.width());
+  }
+
+  static std::vector<std::string> TotalRow(const analysis::Measurement& measured,
+                                           std::string remark) {
+    return {std::string(analysis::NameOf(measured.metric)),
+            Amount(measured.total.value(), measured.metric),
+            ErrorBar(measured.total, measured.metric), std::move(remark)};
+  }
+
+  Rows HeapTotals() const {
     const auto measure = [this](Metric metric) { return analysis::Measure(answer_.scope, metric); };
-    const auto row = [](const analysis::Measurement& measured,
-                        std::string remark) -> std::vector<std::string> {
-      return {std::string(analysis::NameOf(measured.metric)),
-              Amount(measured.total.value(), measured.metric),
-              ErrorBar(measured.total, measured.metric), std::move(remark)};
-    };
     const auto moment = [](const analysis::Measurement& measured) {
       return measured.moment_ns ? "at " + FormatDuration(*measured.moment_ns) : "at the end";
     };
@@ -120,38 +129,46 @@ class TextWriter {
     const double temporary =
         allocations > 0 ? 100 * measure(Metric::kTemporary).total.value() / allocations : 0;
     const bool is_tree = ranked_.size() > 1;
-    AddTable(
-        "",
-        {row(peak, moment(peak) + (is_tree ? ", all processes together" : "")),
-         row(live, is_tree && !live.moment_ns ? "summed over each process's end" : moment(live)),
-         row(measure(Metric::kAllocated),
-             fmt::format(
-                 "in {}, {:.0f}% temporary",
-                 Counted(std::llround(std::min(allocations, 9e18)), "allocation", "allocations"),
-                 temporary))},
-        "lrlf");
-    const std::string line = Sparkline(answer_.scope, std::min<size_t>(terminal_.width() - 14, 48));
-    if (!line.empty()) text_ += fmt::format("  heap       {}\n", line);
+    return {TotalRow(peak, moment(peak) + (is_tree ? ", all processes together" : "")),
+            TotalRow(live,
+                     is_tree && !live.moment_ns ? "summed over each process's end" : moment(live)),
+            TotalRow(measure(Metric::kAllocated),
+                     fmt::format("in {}, {:.0f}% temporary",
+                                 Counted(std::llround(std::min(allocations, 9e18)), "allocation",
+                                         "allocations"),
+                                 temporary))};
+  }
+
+  void AddGlimpseOfTime() {
+    const Metric metric = model_.has_wall_time() ? Metric::kWall : Metric::kCpu;
+    if (!answer_.scope.Knows(metric)) return;
+    const auto sites =
+        analysis::Sites::Of(model_, answer_.scope.selection().skips, /*is_for_time=*/true);
+    AddFunctions(page_, model_, analysis::Measure(answer_.scope, metric), sites.value(),
+                 /*with_callers=*/false);
   }
 
   void AddProcesses() {
     const size_t shown =
         std::min(ranked_.size(),
                  layout_.rows == SIZE_MAX ? SIZE_MAX : std::max<size_t>(layout_.rows / 2, 3));
+    const bool by_time = analysis::IsTime(answer_.measurement.metric);
+    const Metric metric = by_time ? Metric::kCpu : Metric::kPeak;
     Rows rows;
     for (const capture::ProcessId id : std::span(ranked_).first(shown)) {
       const proto::Process& facts = model_.processes[id].facts;
       const Figure peak{totals_[id].peak(), totals_[id].peak().variance > 0
                                                 ? 2 * static_cast<double>(facts.mean_interval())
                                                 : 0};
-      rows.push_back({answer_.scope.IsVisible(id) ? FormatBytes(peak.value()) : "not seen",
-                      ErrorBar(peak, Metric::kPeak), fmt::format("pid {}", facts.pid()),
-                      Ending(facts), Printable(capture::CommandLineOf(facts.command()))});
+      const Figure figure = by_time ? Figure{{totals_[id].time.cpu.value}} : peak;
+      const bool is_seen = by_time ? analysis::HasAgent(facts) : answer_.scope.IsVisible(id);
+      rows.push_back({is_seen ? Amount(figure.value(), metric) : "not seen",
+                      ErrorBar(figure, metric), fmt::format("pid {}", facts.pid()), Ending(facts),
+                      Printable(capture::CommandLineOf(facts.command()))});
     }
-    AddTable(shown < ranked_.size()
-                 ? fmt::format("Processes by their own peak ({} of {})", shown, ranked_.size())
-                 : "Processes by their own peak",
-             rows, "rlllf");
+    page_.AddTable(TitleFor(by_time ? "Processes by CPU time" : "Processes by their own peak",
+                            shown, ranked_.size()),
+                   rows, "rlllf");
   }
 
   template <typename Row, typename Describe>
@@ -178,9 +195,10 @@ class TextWriter {
   }
 
   void AddBreakdown() {
-    constexpr std::array kMetrics = {"Peak", "Live bytes", "Allocated bytes", "Allocations",
-                                     "Temporary allocations"};
-    constexpr std::array kGroupings = {"site", "process", "thread", "library"};
+    constexpr std::array kMetrics = {
+        "Peak",     "Live bytes", "Allocated bytes", "Allocations", "Temporary allocations",
+        "CPU time", "Wall time"};
+    constexpr std::array kGroupings = {"site", "process", "thread", "library", "label"};
     const std::string title =
         fmt::format("{} by {}", kMetrics.at(IndexOf(answer_.measurement.metric)),
                     kGroupings.at(IndexOf(layout_.grouping)));
@@ -196,7 +214,7 @@ class TextWriter {
       if (group.tid != 0) ids += fmt::format(", tid {}", group.tid);
       rows.back().insert(rows.back().end(), {Printable(group.name), ids});
     };
-    AddTable(
+    page_.AddTable(
         title,
         layout_.grouping == Grouping::kSite
             ? TopRows(analysis::BySite(model_, answer_.measurement, answer_.sites), describe_site)
@@ -217,7 +235,7 @@ class TextWriter {
           rows.push_back({"under", format_limit(uint64_t{1} << bits), FormatCount(count),
                           Bar(count / most, 30)});
       }
-      if (!rows.empty()) AddTable(title, rows, "lrrl");
+      if (!rows.empty()) page_.AddTable(title, rows, "lrrl");
     };
     add("Blocks by size", std::span(buckets).first(capture::kFirstLifetimeBucket),
         [](uint64_t bytes) { return FormatBytes(static_cast<double>(bytes)); });
@@ -226,10 +244,10 @@ class TextWriter {
   }
 
   void AddWarnings() {
-    if (!answer_.warnings.empty()) text_ += "\n";
+    if (!answer_.warnings.empty()) page_.text += "\n";
     for (const analysis::Warning& warning : answer_.warnings) {
       const bool is_grave = warning.kind == analysis::Warning::Kind::kFigures;
-      text_ +=
+      page_.text +=
           fmt::format("{} {}\n", is_grave ? terminal_.Yellow("warning:") : terminal_.Dim("note:"),
                       Printable(warning.text));
     }
@@ -243,14 +261,17 @@ class TextWriter {
       if (live >= answer_.measurement.total.value() / 10) next = "--metric live";
       if (ranked_.size() > 1 && selection.pids.empty())
         next = fmt::format("--pid {}", model_.processes[ranked_[0]].facts.pid());
+      if (answer_.scope.Knows(Metric::kCpu))
+        next = model_.has_wall_time() ? "--metric wall" : "--metric cpu";
     }
     const std::string file =
         Printable(ShellWord(layout_.file.starts_with('-') ? "./" + layout_.file : layout_.file));
-    text_ += fmt::format("\n{} dowse {}\n", terminal_.Bold("Next:"),
-                         selection.metric == Metric::kPeak
-                             ? fmt::format("report {} {}", file, next)
-                             : fmt::format("export {} --metric {} --format pprof -o heap.pb.gz",
-                                           file, analysis::NameOf(selection.metric)));
+    page_.text +=
+        fmt::format("\n{} dowse {}\n", terminal_.Bold("Next:"),
+                    selection.metric == Metric::kPeak
+                        ? fmt::format("report {} {}", file, next)
+                        : fmt::format("export {} --metric {} --format pprof -o profile.pb.gz", file,
+                                      analysis::NameOf(selection.metric)));
   }
 
   const analysis::Answer& answer_;
@@ -259,7 +280,7 @@ class TextWriter {
   const Terminal& terminal_;
   Table<capture::ProcessId, analysis::ProcessTotals> totals_;
   std::vector<capture::ProcessId> ranked_;
-  std::string text_;
+  Page page_{layout_, terminal_};
 };
 
 }  // namespace

@@ -27,12 +27,14 @@ struct Column {
 };
 
 // The first four are Go's own, in Go's order, which is what other tools expect.
-constexpr std::array<Column, 6> kColumns = {{{Metric::kAllocations, "alloc_objects"},
+constexpr std::array<Column, 8> kColumns = {{{Metric::kAllocations, "alloc_objects"},
                                              {Metric::kAllocated, "alloc_space"},
                                              {Metric::kLiveBlocks, "inuse_objects"},
                                              {Metric::kLive, "inuse_space"},
                                              {Metric::kPeak, "peak_space"},
-                                             {Metric::kTemporary, "temporary_objects"}}};
+                                             {Metric::kTemporary, "temporary_objects"},
+                                             {Metric::kCpu, "cpu"},
+                                             {Metric::kWall, "wall"}}};
 
 // Protobuf messages can be joined end to end, so the profile is written in pieces.
 class ProfileWriter {
@@ -40,6 +42,10 @@ class ProfileWriter {
   ProfileWriter(const analysis::Answer& answer, gzFile file)
       : answer_(answer), model_(answer.model()), file_(file) {
     Text("");
+    for (const Column& column : kColumns) {
+      if (column.metric == answer.measurement.metric || answer.scope.Knows(column.metric))
+        columns_.push_back(column);
+    }
   }
 
   bool Write() {
@@ -47,8 +53,8 @@ class ProfileWriter {
     AddMappings();
     for (const capture::FrameId id : model_.frames.ids()) AddLocation(id);
     std::vector<analysis::Measurement> columns;
-    columns.reserve(kColumns.size());
-    for (const Column& column : kColumns)
+    columns.reserve(columns_.size());
+    for (const Column& column : columns_)
       columns.push_back(analysis::Measure(answer_.scope, column.metric));
     for (const capture::CellId id : model_.cells.ids()) {
       AddSample(id, columns);
@@ -70,15 +76,17 @@ class ProfileWriter {
   }
 
   void AddHeader() {
-    for (const Column& column : kColumns) {
+    for (const Column& column : columns_) {
       pprof::ValueType& type = *piece_.add_sample_type();
       type.set_type(Text(column.type));
-      type.set_unit(Text(analysis::CountsBytes(column.metric) ? "bytes" : "count"));
+      type.set_unit(Text(analysis::UnitOf(column.metric)));
       if (column.metric == answer_.measurement.metric) piece_.set_default_sample_type(type.type());
     }
-    piece_.mutable_period_type()->set_type(Text("space"));
-    piece_.mutable_period_type()->set_unit(Text("bytes"));
-    piece_.set_period(std::max<int64_t>(static_cast<int64_t>(model_.start.interval()), 1));
+    const bool is_time = analysis::IsTime(answer_.measurement.metric);
+    piece_.mutable_period_type()->set_type(Text(is_time ? "cpu" : "space"));
+    piece_.mutable_period_type()->set_unit(Text(is_time ? "nanoseconds" : "bytes"));
+    piece_.set_period(std::max<int64_t>(
+        static_cast<int64_t>(is_time ? model_.start.cpu_period_ns() : model_.start.interval()), 1));
     piece_.set_time_nanos(static_cast<int64_t>(model_.start.unix_time_ns()));
     piece_.set_duration_nanos(static_cast<int64_t>(model_.duration_ns));
     for (const analysis::Warning& warning : answer_.warnings)
@@ -150,18 +158,20 @@ class ProfileWriter {
          at = model_.stacks[at].caller) {
       sample.add_location_id(IndexOf(model_.stacks[at].frame));
     }
-    const auto label = [&](const char* key, const std::string& value) {
+    const auto label = [&](const std::string& key, const std::string& value) {
       pprof::Label& added = *sample.add_label();
       added.set_key(Text(key));
       added.set_str(Text(value));
     };
     label("pid", std::to_string(model_.processes[cell.process].facts.pid()));
     label("thread", model_.threads[cell.thread].name());
+    for (const auto& [key, value] : model_.LabelsOf(cell.labels)) label(key, value);
   }
 
   const analysis::Answer& answer_;
   const Model& model_;
   gzFile file_;
+  std::vector<Column> columns_;
   pprof::Profile piece_;
   absl::flat_hash_map<std::string, int64_t> strings_;
   absl::flat_hash_map<std::pair<int64_t, int64_t>, uint64_t> functions_;

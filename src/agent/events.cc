@@ -1,0 +1,227 @@
+#include "agent/events.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "agent/backpressure.h"
+#include "agent/lifecycle.h"
+#include "agent/next_function.h"
+#include "agent/recorder.h"
+#include "agent/scoped_lane.h"
+#include "agent/stack_copy.h"
+
+namespace dowse::agent {
+namespace {
+
+using wire::Event;
+using wire::EventType;
+using wire::SampleKind;
+
+constexpr size_t kCopySlack = 16;
+constexpr size_t kLongestTexts =
+    wire::kMaxGroupBytes + wire::kMaxNameBytes + wire::kMaxMessageBytes + 3 + kCopySlack;
+constexpr size_t kDeepestBacktrace = 256;
+
+// Returns the place after the NUL. It reads past the text's end, but never into another page.
+[[gnu::always_inline]] inline char* AppendText(char* to, const char* text, size_t limit,
+                                               bool& is_flawed) {
+  size_t length = 0;
+  for (bool has_ended = text == nullptr; !has_ended && length <= limit;) {
+    if (reinterpret_cast<uintptr_t>(text + length) % kPageBytes <= kPageBytes - kCopySlack)
+        [[likely]] {
+      const unsigned copied = CopySixteenLetters(to + length, text + length);
+      length += copied;
+      has_ended = copied != kCopySlack;
+    } else {
+      has_ended = (to[length] = text[length]) == '\0';
+      length += has_ended ? 0 : 1;
+    }
+  }
+  is_flawed |= length > limit;
+  length = std::min(length, limit);
+  to[length] = '\0';
+  return to + length + 1;
+}
+
+// Two threads may both send the definitions, but none goes on before they have been sent.
+[[gnu::noinline]] void RequestDefinitions() {
+  if (!JoinSession()) return;
+  lineage.client->send_definitions();
+  session.has_definitions = true;
+}
+
+void EnsureDefinitions() {
+  if (!session.has_definitions.load(std::memory_order_acquire)) [[unlikely]] {
+    RequestDefinitions();
+  }
+}
+
+template <typename Clock>
+[[gnu::always_inline]] inline void Write(const Event& event, Worth worth, Clock clock) {
+  const ScopedLane scoped;
+  Lane* lane = scoped.get();
+  if (lane == nullptr) return;
+  const size_t payload_bytes = std::min(event.payload_bytes, wire::kMaxPayloadBytes);
+  auto* record = Reserve<wire::EventRecord>(
+      *lane, wire::PaddedLength(sizeof(wire::EventRecord) + payload_bytes + kLongestTexts), worth);
+  if (record == nullptr) return;
+  char* end = reinterpret_cast<char*>(record + 1);
+  if (payload_bytes != 0) CopyBytes(end, reinterpret_cast<uintptr_t>(event.payload), payload_bytes);
+  bool is_flawed = event.group == nullptr || event.name == nullptr;
+  end = AppendText(end + payload_bytes, event.group, wire::kMaxGroupBytes, is_flawed);
+  end = AppendText(end, event.name, wire::kMaxNameBytes, is_flawed);
+  end = AppendText(end, event.message, wire::kMaxMessageBytes, is_flawed);
+  const size_t bytes = wire::PaddedLength(end - reinterpret_cast<char*>(record));
+  *record = {{wire::MakeTag(wire::RecordKind::kEvent, bytes), clock()},
+             event.first,
+             event.second,
+             static_cast<uint16_t>(payload_bytes),
+             static_cast<uint16_t>(DOWSE_LIBC(sched_getcpu)()),
+             event.type,
+             is_flawed};
+  lane->ring.Commit(bytes);
+}
+
+// A span has no place in the order of other threads' records, so it can do without Now's fence.
+uint64_t Ticks() {
+  return lineage.config.clock == wire::ClockKind::kCycleCounter ? wire::ReadCycleCounter()
+                                                                : ReadMonotonicClock();
+}
+
+void WriteSpan(uint64_t start, const char* group, const char* name, const char* message) {
+  const uint64_t end = Ticks();
+  Write({EventType::kSpan, start, end, group, name, message}, Worth::kOrdinary,
+        [end] { return end; });
+}
+
+void WriteEvent(const Event& event) {
+  const bool is_definition =
+      event.type == EventType::kCounterDefinition || event.type == EventType::kHeapDefinition;
+  if (event.type == EventType::kCounterValues) EnsureDefinitions();
+  // Losing one of these would make later records wrong, not just fewer.
+  const bool is_essential = is_definition || event.type >= EventType::kCodeName;
+  Write(event, is_essential ? Worth::kEssential : Worth::kOrdinary, Now);
+}
+
+void WriteSuppliedSample(int64_t time, int64_t duration, const uintptr_t* stack, size_t depth) {
+  if (depth > wire::kMaxFrames) WriteEvent({EventType::kMisuse});
+  const ScopedLane lane;
+  if (lane.get() != nullptr &&
+      WriteAddresses(*lane.get(), {stack, std::min(depth, wire::kMaxFrames)}, false)) {
+    WriteSample(*lane.get(), SampleKind::kSupplied, 0, time, duration);
+  }
+}
+
+// A block's name in the sampled set. It is odd, which malloc's addresses are not.
+uintptr_t KeyOf(uint32_t heap, uint64_t id) {
+  const uint64_t mixed = (id + heap * 0xd1342543de82ef95) * 0x9e3779b97f4a7c15;
+  return (mixed ^ mixed >> 29U) | 1U;
+}
+
+[[gnu::noinline]] void WriteBlockWithBacktrace(uint32_t heap, uint64_t id, uint64_t size,
+                                               wire::Backtrace backtrace, void* context) {
+  std::array<uintptr_t, kDeepestBacktrace> stack;
+  const size_t depth = std::min(backtrace(stack.data(), stack.size(), context), stack.size());
+  const ScopedLane lane;
+  if (lane.get() != nullptr && WriteAddresses(*lane.get(), {stack.data(), depth}, false)) {
+    WriteSample(*lane.get(), SampleKind::kAllocation, heap, id, size);
+  }
+}
+
+// All heaps share the thread's countdown. A Poisson process has no memory, so each stays unbiased.
+void Allocate(uint32_t heap, uint64_t id, size_t bytes, wire::Backtrace backtrace, void* context,
+              const void* frame) {
+  if (this_thread.sampler.Skips(bytes)) return;
+  const auto interval = TakeSample(bytes, reinterpret_cast<void*>(CallerOf(frame).pc));
+  if (!interval) return;
+  EnsureDefinitions();
+  session.sampled.Insert(KeyOf(heap, id));
+  const uint64_t size =
+      wire::SampledSize::Of(std::min(bytes, wire::kMaxBlockBytes), *interval).packed;
+  if (backtrace != nullptr) return WriteBlockWithBacktrace(heap, id, size, backtrace, context);
+  const ScopedLane lane;
+  if (lane.get() != nullptr && WriteSampleStack(*lane.get(), CallerOf(frame))) {
+    WriteSample(*lane.get(), SampleKind::kAllocation, heap, id, size);
+  }
+}
+
+void Free(uint32_t heap, uint64_t id) {
+  if (!IsRecording() || lineage.config.ignores_heap != 0) return;
+  const uintptr_t key = KeyOf(heap, id);
+  const bool was_sampled =
+      session.sampled.MayHold(reinterpret_cast<void*>(key)) && session.sampled.Remove(key);
+  // While every block is recorded, a free of any other is a mistake that the collector counts.
+  if (!was_sampled && session.shared->header.widest_interval.load(std::memory_order_relaxed) != 0)
+    return;
+  EnsureDefinitions();
+  const ScopedLane lane;
+  if (lane.get() != nullptr) WriteSample(*lane.get(), SampleKind::kFree, heap, id, 0);
+}
+
+template <size_t Size>
+bool Keep(std::array<char, Size>& kept, const char* text) {
+  const size_t length = text != nullptr ? strnlen(text, Size - 1) : 0;
+  std::copy_n(text, length, kept.data());
+  kept[length] = '\0';
+  return text != nullptr && text[length] == '\0';
+}
+
+void SendLabel(uint32_t depth, const Label& label) {
+  WriteEvent({.type = EventType::kLabel,
+              .first = depth,
+              .name = label.key.data(),
+              .message = label.value.data()});
+  if (this_thread.lanes[0] != nullptr) this_thread.lanes[0]->labels[depth] = label;
+}
+
+uint32_t BeginLabel(const char* key, const char* value) {
+  Label label;
+  bool is_whole = Keep(label.key, key);
+  is_whole = Keep(label.value, value) && is_whole;
+  const uint32_t depth = this_thread.label_depth;
+  if (!is_whole || depth == wire::kMaxLabelDepth) WriteEvent({EventType::kMisuse});
+  if (depth == wire::kMaxLabelDepth) return 0;
+  ++this_thread.label_depth;
+  SendLabel(depth, label);
+  return depth + 1;
+}
+
+void EndLabel(uint32_t label) {
+  if (label > this_thread.label_depth) return;
+  this_thread.label_depth = label - 1;
+  WriteEvent({EventType::kLabelEnd, label - 1});
+}
+
+void Connect(const wire::Client* client) {
+  EnsureStarted();
+  if (lineage.client != nullptr) return;
+  lineage.client = client;
+  TellClient();
+}
+
+constexpr wire::Backend kBackend{sizeof(wire::Backend), Connect,  Ticks, WriteSpan,  WriteEvent,
+                                 WriteSuppliedSample,   Allocate, Free,  BeginLabel, EndLabel};
+
+}  // namespace
+
+void TellClient() {
+  if (lineage.client != nullptr)
+    __atomic_store_n(lineage.client->recording_flag, IsRecording() ? 1 : 0, __ATOMIC_RELEASE);
+}
+
+void CarryLabelsThrough(void (*connect)()) {
+  const Lane* parents = this_thread.session_key == lineage.key ? this_thread.lanes[0] : nullptr;
+  const uint32_t depth = parents != nullptr ? this_thread.label_depth : 0;
+  Labels labels;
+  if (depth != 0) std::copy_n(parents->labels.begin(), depth, labels.begin());
+  connect();
+  TellClient();
+  for (uint32_t i = 0; i < depth; ++i) SendLabel(i, labels[i]);
+  if (lineage.client != nullptr) EnsureDefinitions();
+}
+
+}  // namespace dowse::agent
+
+const dowse::wire::Backend* dowse_agent_backend() { return &dowse::agent::kBackend; }

@@ -1,0 +1,12 @@
+// The agent's side of the event API; src/wire/backend.h is the contract.
+#pragma once
+
+namespace dowse::agent {
+
+// Raises or lowers libdowse's flag, to match whether there is a recording.
+void TellClient();
+
+// In a forked child, `connect` joins a new session, in which the thread keeps its labels.
+void CarryLabelsThrough(void (*connect)());
+
+}  // namespace dowse::agent

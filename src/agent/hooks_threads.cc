@@ -1,0 +1,84 @@
+// Gives each new thread a CPU timer, and keeps what that needs out of the program's sight.
+#include <pthread.h>
+
+#include <array>
+#include <csignal>
+
+#include "agent/lifecycle.h"
+#include "agent/next_function.h"
+#include "agent/time_sampler.h"
+
+namespace dowse::agent {
+namespace {
+
+using Routine = void* (*)(void*);
+
+// Carries a thread's real start to it. A thread that gets none joins at its first allocation.
+struct Handoff {
+  std::atomic<Routine> routine;
+  void* argument;
+};
+constinit std::array<Handoff, 4096> handoffs{};
+
+Handoff* HandOff(Routine routine, void* argument) {
+  for (Handoff& handoff : handoffs) {
+    Routine none = nullptr;
+    if (!handoff.routine.compare_exchange_strong(none, routine)) continue;
+    handoff.argument = argument;
+    return &handoff;
+  }
+  return nullptr;
+}
+
+void* StartThread(void* given) {
+  auto& handoff = *static_cast<Handoff*>(given);
+  void* const argument = handoff.argument;
+  const Routine routine = handoff.routine.exchange(nullptr);
+  JoinSession();
+  return routine(argument);
+}
+
+}  // namespace
+}  // namespace dowse::agent
+
+namespace agent = dowse::agent;
+
+extern "C" {
+
+DOWSE_EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
+                                agent::Routine routine, void* argument) noexcept {
+  const auto create = DOWSE_NEXT(pthread_create);
+  agent::Handoff* handoff =
+      agent::SamplesTime() && agent::IsRecording() ? agent::HandOff(routine, argument) : nullptr;
+  if (handoff == nullptr) return create(thread, attributes, routine, argument);
+  const int error = create(thread, attributes, agent::StartThread, handoff);
+  if (error != 0) handoff->routine = nullptr;
+  agent::ClaimSampleSignal();
+  return error;
+}
+
+DOWSE_EXPORT int sigaltstack(const stack_t* wanted, stack_t* old) noexcept {
+  const int result = DOWSE_NEXT(sigaltstack)(wanted, old);
+  if (result != 0) return result;
+  if (old != nullptr && old->ss_sp == agent::this_thread.signal_stack)
+    *old = {nullptr, SS_DISABLE, 0};
+  if (wanted != nullptr) agent::FollowSignalStack();
+  return result;
+}
+
+DOWSE_EXPORT int sigaction(int signal, const struct sigaction* wanted,
+                           struct sigaction* old) noexcept {
+  const auto act = DOWSE_NEXT(sigaction);
+  if (!agent::HasSmallSignalStack()) return act(signal, wanted, old);
+  struct sigaction guarded {};
+  if (wanted != nullptr && (wanted->sa_flags & SA_ONSTACK) != 0) {
+    guarded = *wanted;
+    guarded.sa_mask.__val[0] |= agent::kSampleSignalBit;
+    wanted = &guarded;
+  }
+  const int result = act(signal, wanted, old);
+  if (result == 0 && old != nullptr) old->sa_mask.__val[0] &= ~agent::kSampleSignalBit;
+  return result;
+}
+
+}  // extern "C"

@@ -1,0 +1,153 @@
+#include "agent/time_sampler.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "agent/next_function.h"
+#include "agent/scoped_lane.h"
+#include "agent/stack_copy.h"
+
+// Unlike sigaction, it accepts the signals that glibc reserves.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" int __libc_sigaction(int, const struct sigaction*, struct sigaction*);
+
+namespace dowse::agent {
+namespace {
+
+// The program's own SA_ONSTACK handlers run here too, if it has no signal stack.
+constexpr size_t kSignalStackBytes = 512 << 10;
+constexpr size_t kRoomyStackBytes = 32 << 10;
+constexpr size_t kSmallestStackBytes = 6 << 10;
+
+using Handler = void (*)(int, siginfo_t*, void*);
+constinit std::atomic<Handler> glibc_handler = nullptr;
+constinit std::atomic<bool> has_small_stack = false;
+
+void DeleteTimer(Lane& lane) {
+  if (const int timer = lane.timer.exchange(0)) SystemCall(SYS_timer_delete, timer - 1);
+}
+
+// The first sample comes at the first tick, so that even a short thread has a chance of one.
+void SetTimer(Lane& lane, bool runs) {
+  constexpr long kSecond = 1'000'000'000;
+  const long period = runs ? lineage.config.cpu_period_ns : 0;
+  const itimerspec times{{period / kSecond, period % kSecond}, {0, std::min(period, 100'000L)}};
+  lane.is_timer_paused = !runs;
+  lane.sampled_cpu_ns = ReadCpuClock(CLOCK_THREAD_CPUTIME_ID);
+  SystemCall(SYS_timer_settime, lane.timer - 1, 0, &times, nullptr);
+}
+
+void OnSampleSignal(int signal, siginfo_t* information, void* context) {
+  if (information->si_code != SI_TIMER) {
+    if (const Handler handler = glibc_handler) handler(signal, information, context);
+    return;
+  }
+  Lane* lane = this_thread.time_lane;
+  if (lane == nullptr || !MayCallKernel()) return;
+  if (!IsRecording()) return DeleteTimer(*lane);
+  const uint64_t now = ReadCpuClock(CLOCK_THREAD_CPUTIME_ID);
+  const uint64_t elapsed = now - std::exchange(lane->sampled_cpu_ns, now);
+  if (lane->ring.control().is_muted.load(std::memory_order_relaxed) != 0) return;
+
+  FrameRegisters at = InterruptedBy(reinterpret_cast<uintptr_t>(context));
+  const uintptr_t leaf = at.pc++;  // The walker steps back from every address.
+  if (lineage.config.leaf_only != 0
+          ? WriteAddresses(*lane, {&leaf, 1}, /*was_interrupted=*/true)
+          : WriteSampleStack(*lane, at, static_cast<ucontext_t*>(context))) {
+    WriteSample(*lane, wire::SampleKind::kCpu, 0, 0, elapsed);
+  }
+}
+
+std::byte* SignalStackOf(Lane& lane) {
+  if (*lane.signal_stack != nullptr) return *lane.signal_stack;
+  auto* guard = MapPrivate<std::byte>(kPageBytes + kSignalStackBytes);
+  if (guard == nullptr) return nullptr;
+  SystemCall(SYS_mprotect, guard, kPageBytes, PROT_NONE);
+  return *lane.signal_stack = guard + kPageBytes;
+}
+
+void KeepOutOfHandlersOnSignalStacks() {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    struct sigaction action {};
+    if (signal == SIGKILL || signal == SIGSTOP) continue;
+    DOWSE_LIBC(__libc_sigaction)(signal, nullptr, &action);
+    if ((action.sa_flags & SA_ONSTACK) == 0) continue;
+    action.sa_mask.__val[0] |= kSampleSignalBit;
+    DOWSE_LIBC(__libc_sigaction)(signal, &action, nullptr);
+  }
+}
+
+}  // namespace
+
+uint64_t ReadCpuClock(clockid_t clock) {
+  timespec time{};
+  SystemCall(SYS_clock_gettime, clock, &time);
+  return time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec;
+}
+
+void ClaimSampleSignal() {
+  struct sigaction action {};
+  DOWSE_LIBC(__libc_sigaction)(kSampleSignal, nullptr, &action);
+  if (action.sa_sigaction == OnSampleSignal) return;
+  if ((action.sa_flags & SA_SIGINFO) != 0) glibc_handler = action.sa_sigaction;
+  action.sa_sigaction = OnSampleSignal;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+  action.sa_mask.__val[0] = UINT64_MAX;
+  DOWSE_LIBC(__libc_sigaction)(kSampleSignal, &action, nullptr);
+}
+
+void StartSamplingThread() {
+  if (!MayCallKernel()) return;
+  Lane* lane = lineage.lanes.Acquire(/*may_map=*/true);
+  if (lane == nullptr || !Introduce(*lane)) return;
+  ClaimSampleSignal();
+  DeleteTimer(*lane);  // Of the thread that had the lane before.
+  sigevent event{};
+  event.sigev_signo = kSampleSignal;
+  event.sigev_notify = SIGEV_THREAD_ID;
+  event._sigev_un._tid = TidOf(pthread_self());
+  int timer = 0;
+  if (const long error = SystemCall(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &timer)) {
+    lane->shared->header.timer_error = -error;
+    return;
+  }
+  lane->timer = timer + 1;
+  lane->is_timer_paused = true;
+  this_thread.time_lane = lane;
+  FollowSignalStack();
+  FollowSignalMask();
+}
+
+void StopAllTimers() { lineage.lanes.ForEach(DeleteTimer); }
+
+void FollowSignalStack() {
+  Lane* lane = this_thread.time_lane;
+  if (lane == nullptr || this_thread.session_key != session.key || !MayCallKernel()) return;
+  stack_t stack{};
+  SystemCall(SYS_sigaltstack, nullptr, &stack);
+  if ((stack.ss_flags & SS_DISABLE) != 0 || stack.ss_sp == this_thread.signal_stack) {
+    stack = {SignalStackOf(*lane), 0, kSignalStackBytes};
+    if (stack.ss_sp != nullptr && SystemCall(SYS_sigaltstack, &stack, nullptr) == 0)
+      this_thread.signal_stack = stack.ss_sp;
+  } else if (stack.ss_size < kSmallestStackBytes) {
+    DeleteTimer(*lane);
+  } else if (stack.ss_size < kRoomyStackBytes && !has_small_stack.exchange(true)) {
+    KeepOutOfHandlersOnSignalStacks();
+  }
+}
+
+// A blocked sample would be seen by a wait, or would charge its time to whoever unblocks it.
+void FollowSignalMask() {
+  Lane* lane = this_thread.time_lane;
+  if (lane == nullptr || this_thread.session_key != session.key || !MayCallKernel()) return;
+  uint64_t blocked = 0;
+  SystemCall(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &blocked, sizeof blocked);
+  const bool may_run = (blocked & kSampleSignalBit) == 0;
+  if (may_run == lane->is_timer_paused) SetTimer(*lane, may_run);
+}
+
+bool HasSmallSignalStack() { return has_small_stack; }
+
+}  // namespace dowse::agent

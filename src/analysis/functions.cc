@@ -1,0 +1,104 @@
+#include "analysis/functions.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+namespace dowse::analysis {
+namespace {
+
+using capture::CellId;
+using capture::Model;
+using capture::StackId;
+
+class FunctionTable {
+ public:
+  explicit FunctionTable(const Model& model) : model_(model), by_frame_(model.frames.size()) {}
+
+  void Add(CellId cell, const Figure& figure, Call site) {
+    const Call leaf = site;
+    for (; site.stack != StackId{}; site = {model_.stacks[site.stack].caller, 0}) {
+      const std::vector<uint32_t>& functions = FunctionsAt(site.stack);
+      for (size_t depth = site.inline_depth; depth < functions.size(); ++depth) {
+        Sum& sum = sums_[functions[depth]];
+        if (std::exchange(sum.last_cell, cell) != cell) sum.row.total += figure;
+      }
+    }
+    if (leaf.stack == StackId{}) return;
+    Sum& sum = sums_[FunctionsAt(leaf.stack)[leaf.inline_depth]];
+    sum.row.figure += figure;
+    if (figure.value() > sum.heaviest) {
+      sum.heaviest = figure.value();
+      sum.heaviest_call = leaf;
+    }
+  }
+
+  std::vector<FunctionRow> TakeRows(const Sites& sites, double whole) {
+    std::vector<FunctionRow> rows;
+    for (Sum& sum : sums_) {
+      if (sum.row.total.value() < 0.5) continue;
+      // The whole is known, so a function that has nearly all of it is not in doubt.
+      for (Figure* figure : {&sum.row.figure, &sum.row.total})
+        figure->estimate.variance *= 1 - figure->value() / whole;
+      if (sum.heaviest > 0) {
+        sum.row.place.line = PlaceOf(model_, sum.heaviest_call).line;
+        if (const Call caller = sites.OwnCallerOf(sum.heaviest_call); caller.stack != StackId{})
+          sum.row.caller = PlaceOf(model_, caller);
+      }
+      rows.push_back(std::move(sum.row));
+    }
+    return rows;
+  }
+
+ private:
+  struct Sum {
+    FunctionRow row;
+    CellId last_cell{};
+    double heaviest = 0;
+    Call heaviest_call;
+  };
+
+  // Innermost first.
+  const std::vector<uint32_t>& FunctionsAt(StackId stack) {
+    const capture::FrameId id = model_.stacks[stack].frame;
+    std::vector<uint32_t>& functions = by_frame_[id];
+    capture::Frame frame = model_.frames[id];
+    while (functions.size() < std::max(frame.location_count, 1U)) {
+      Place place = PlaceOf(model_, {stack, static_cast<uint32_t>(functions.size())});
+      if (!place.is_named && !frame.is_cut()) {
+        frame.address -= std::exchange(frame.offset, 0);
+        place.function = model_.NameOf(frame, nullptr);
+      }
+      const auto [entry, is_new] =
+          indices_.try_emplace({place.function, place.library}, sums_.size());
+      if (is_new) sums_.push_back({{std::move(place)}});
+      functions.push_back(entry->second);
+    }
+    return functions;
+  }
+
+  const Model& model_;
+  Table<capture::FrameId, std::vector<uint32_t>> by_frame_;
+  absl::flat_hash_map<std::pair<std::string, std::string>, uint32_t> indices_;
+  std::vector<Sum> sums_;
+};
+
+}  // namespace
+
+std::vector<FunctionRow> ByFunction(const Model& model, const Measurement& measurement,
+                                    const Sites& sites) {
+  FunctionTable table(model);
+  for (const CellId id : model.cells.ids()) {
+    if (measurement.cells[id].value != 0)
+      table.Add(id, measurement.FigureOf(model, id), sites.SiteOf(model.cells[id].stack));
+  }
+  std::vector<FunctionRow> rows = table.TakeRows(sites, measurement.total.value());
+  std::ranges::stable_sort(rows, std::greater(), [](const FunctionRow& row) {
+    return std::pair(row.figure.value(), row.total.value());
+  });
+  return rows;
+}
+
+}  // namespace dowse::analysis

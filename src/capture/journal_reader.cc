@@ -1,0 +1,86 @@
+#include "capture/journal_reader.h"
+
+#include <algorithm>
+
+namespace dowse::capture {
+namespace {
+
+constexpr size_t kMostLabels = 64;
+
+size_t DepthOf(const Model& model, uint32_t set) {
+  size_t depth = 0;
+  for (; set != 0; set = model.label_sets[LabelSetId{set}].parent()) ++depth;
+  return depth;
+}
+
+}  // namespace
+
+bool AddJournalNames(const proto::Update& update, Model& model) {
+  for (const std::string& name : update.heaps()) model.heaps.Add(name);
+  for (const proto::LabelSet& set : update.label_sets()) {
+    if (!model.label_sets.Has(set.parent()) || DepthOf(model, set.parent()) == kMostLabels)
+      return false;
+    model.label_sets.Add(set);
+  }
+  for (const proto::Topic& topic : update.topics()) {
+    if (!model.processes.Has(topic.process())) return false;
+    model.topics.Add(topic);
+  }
+  for (const proto::Mapping& mapping : update.mappings()) {
+    if (!model.processes.Has(mapping.process()) || !model.modules.Has(mapping.module()))
+      return false;
+    model.mappings.push_back(mapping);
+  }
+  return true;
+}
+
+bool AddSamples(const proto::Samples& samples, Detail detail, Model& model) {
+  const int rows = samples.cells_size();
+  if (samples.kinds_size() != rows || samples.time_steps_size() != rows ||
+      samples.nanoseconds_size() != rows)
+    return false;
+  uint64_t time_ns = 0;
+  for (int row = 0; row < rows; ++row) {
+    if (samples.cells(row) == 0 || !model.cells.Has(samples.cells(row))) return false;
+    time_ns += samples.time_steps(row);
+    if (samples.kinds(row) > proto::Samples::Kind_MAX) continue;
+    const TimeSample sample{
+        CellId{samples.cells(row)}, static_cast<proto::Samples::Kind>(samples.kinds(row)),
+        static_cast<int64_t>(time_ns), static_cast<double>(samples.nanoseconds(row))};
+    model.cells[sample.cell].time += model.TimesOf(sample);
+    model.has_supplied_samples |= sample.kind == proto::Samples::SUPPLIED;
+    if (sample.kind == proto::Samples::CPU) {
+      ++model.cpu_samples;
+      model.sampled_cpu_ns += sample.nanoseconds;
+    }
+    if (detail == Detail::kEveryTick) model.samples.push_back(sample);
+  }
+  return true;
+}
+
+bool AddEvents(const proto::Events& events, Model& model) {
+  const int rows = events.topics_size();
+  if (events.threads_size() != rows || events.cpus_size() != rows ||
+      events.time_steps_size() != rows || events.values_size() != rows ||
+      events.text_lengths_size() != rows) {
+    return false;
+  }
+  uint64_t text_start = model.event_texts.size();
+  model.event_texts += events.texts();
+  uint64_t time_ns = 0;
+  for (int row = 0; row < rows; ++row) {
+    const uint32_t topic = events.topics(row);
+    const uint32_t thread = events.threads(row);
+    const uint32_t text_bytes = events.text_lengths(row);
+    if (topic == 0 || !model.topics.Has(topic) || thread == 0 || !model.threads.Has(thread) ||
+        text_start + text_bytes > model.event_texts.size())
+      return false;
+    time_ns += events.time_steps(row);
+    model.events.push_back({static_cast<int64_t>(time_ns), events.values(row), text_start,
+                            text_bytes, TopicId{topic}, ThreadId{thread}, events.cpus(row)});
+    text_start += text_bytes;
+  }
+  return true;
+}
+
+}  // namespace dowse::capture

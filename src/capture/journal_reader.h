@@ -1,0 +1,16 @@
+// The part of reading an update that concerns time samples, events and labels. As in reader.cc,
+// false means that the input makes no sense, and nothing unsound has been added.
+#pragma once
+
+#include "capture/model.h"
+#include "capture/reader.h"
+
+namespace dowse::capture {
+
+// What cells and events refer to.
+bool AddJournalNames(const proto::Update& update, Model& model);
+
+bool AddSamples(const proto::Samples& samples, Detail detail, Model& model);
+bool AddEvents(const proto::Events& events, Model& model);
+
+}  // namespace dowse::capture

@@ -1,0 +1,45 @@
+#include "cli/render/page.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace dowse::cli {
+
+using analysis::Figure;
+using analysis::Metric;
+
+void Page::AddTable(const std::string& title, const Rows& rows, std::string_view alignment) {
+  if (rows.empty()) return;
+  text += title.empty() ? "\n" : fmt::format("\n{}\n", terminal.Bold(title));
+  for (const std::string& line : LayOut(rows, alignment, terminal.width()))
+    text.append(line).append("\n");
+}
+
+std::string Amount(double value, Metric metric) {
+  if (analysis::IsTime(metric))
+    return FormatDuration(static_cast<uint64_t>(std::clamp(value, 0.0, 9e18)));
+  return analysis::CountsBytes(metric) ? FormatBytes(value) : FormatCount(value);
+}
+
+std::string ErrorBar(const Figure& figure, Metric metric) {
+  const double error = figure.Error();
+  if (error < 0.5) return "";
+  if (error >= figure.value()) return "± " + Amount(error, metric);
+  const double percent = 100 * error / figure.value();
+  return percent < 0.95 ? fmt::format("± {:.1f}%", std::max(percent, 0.1))
+                        : fmt::format("± {:.0f}%", percent);
+}
+
+std::string FileAndLine(const analysis::Place& place) {
+  if (place.file.empty()) return place.is_named ? Printable(BaseName(place.library)) : "";
+  const std::string name = Printable(BaseName(place.file));
+  return place.line != 0 ? fmt::format("{}:{}", name, place.line) : name;
+}
+
+std::string TitleFor(std::string_view title, size_t shown, size_t all) {
+  return shown < all ? fmt::format("{} ({} of {})", title, shown, all) : std::string(title);
+}
+
+}  // namespace dowse::cli

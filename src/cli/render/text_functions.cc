@@ -1,0 +1,45 @@
+// The tables of time by function.
+#include <algorithm>
+#include <span>
+
+#include "analysis/functions.h"
+#include "base/text.h"
+#include "cli/render/page.h"
+
+namespace dowse::cli {
+
+using analysis::FunctionRow;
+
+void AddFunctions(Page& page, const capture::Model& model, const analysis::Measurement& measurement,
+                  const analysis::Sites& sites, bool with_callers) {
+  std::vector<FunctionRow> functions = analysis::ByFunction(model, measurement, sites);
+  const char* kind = measurement.metric == analysis::Metric::kCpu ? "CPU" : "Wall";
+  const auto share = [&](const analysis::Figure& figure) {
+    return fmt::format("{:.1f}%", 100 * figure.value() / measurement.total.value());
+  };
+  const auto add = [&](const std::string& title, analysis::Figure FunctionRow::*shown) {
+    const bool by_self = shown == &FunctionRow::figure;
+    Rows rows{{"time", "", "self", "total"}};
+    for (const FunctionRow& row :
+         std::span(functions).first(std::min(functions.size(), page.layout.rows))) {
+      if ((row.*shown).value() < 0.5) break;
+      rows.push_back({Amount((row.*shown).value(), measurement.metric),
+                      ErrorBar(row.*shown, measurement.metric), share(row.figure), share(row.total),
+                      Printable(row.place.function), FileAndLine(row.place)});
+      if (by_self && row.caller)
+        rows.push_back(
+            {"", "", "", "", "  via " + Printable(row.caller->function), FileAndLine(*row.caller)});
+    }
+    if (rows.size() > 1) page.AddTable(title, rows, "rlrrff");
+  };
+  add(fmt::format("{} time by function", kind), &FunctionRow::figure);
+  if (!with_callers) return;
+  std::erase_if(functions, [](const FunctionRow& row) {
+    return row.total.value() < 1.01 * row.figure.value() || analysis::IsStartUpCode(row.place);
+  });
+  std::ranges::stable_sort(functions, std::greater(),
+                           [](const FunctionRow& row) { return row.total.value(); });
+  add(fmt::format("{} time by caller", kind), &FunctionRow::total);
+}
+
+}  // namespace dowse::cli

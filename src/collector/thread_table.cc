@@ -1,0 +1,54 @@
+#include "collector/thread_table.h"
+
+#include <algorithm>
+
+namespace dowse::collector {
+
+std::shared_ptr<Thread> ThreadTable::Introduce(int32_t tid, std::string_view name,
+                                               bool is_second_ring) {
+  const auto known = threads_.find(tid);
+  if (known != threads_.end() && known->second->is_introduced && !is_second_ring)
+    threads_.erase(known);
+  std::shared_ptr<Thread> thread = Find(tid, name);
+  thread->is_introduced = true;
+  return thread;
+}
+
+std::shared_ptr<Thread> ThreadTable::Find(int32_t tid, std::string_view name) {
+  constexpr int32_t kLaterThreads = -1;
+  if (count_ >= kMaxThreadsPerProcess && !threads_.contains(tid)) {
+    tid = kLaterThreads;
+    name = "[later threads]";
+  }
+  std::shared_ptr<Thread>& thread = threads_[tid];
+  if (thread == nullptr) {
+    ++count_;
+    thread = std::make_shared<Thread>(
+        Thread{{capture::ThreadId{++ledger_.thread_count}}, std::max(tid, 0)});
+    Name(*thread, name);
+  }
+  return thread;
+}
+
+void ThreadTable::Rename(int32_t tid, std::string_view name) {
+  const auto known = threads_.find(tid);
+  if (known != threads_.end() && known->second->name != name) Name(*known->second, name);
+}
+
+void ThreadTable::Name(Thread& thread, std::string_view name) {
+  constexpr size_t kKernelNameBytes = 15;
+  const std::vector<std::string>& chosen = ledger_.options.threads;
+  thread.name = name;
+  thread.is_chosen =
+      chosen.empty() || std::ranges::any_of(chosen, [&](const std::string& wanted) {
+        return wanted.substr(0, kKernelNameBytes) == name || wanted == std::to_string(thread.tid);
+      });
+  capture::proto::Thread& row = *ledger_.update.add_threads();
+  row.set_id(IndexOf(thread.owner.thread));
+  row.set_process(IndexOf(process_));
+  row.set_tid(thread.tid);
+  row.set_name(thread.name);
+  row.set_time_ns(ledger_.books.now_ns());
+}
+
+}  // namespace dowse::collector

@@ -1,0 +1,49 @@
+// One process's threads, as far as its records have told of them.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "collector/ledger.h"
+
+namespace dowse::collector {
+
+inline constexpr size_t kMaxThreadsPerProcess = 65536;
+
+struct Thread {
+  Owner owner;
+  int32_t tid = 0;
+  std::string name;
+  bool is_chosen = true;  // Its time is to be sampled.
+  bool is_introduced = false;
+  std::vector<capture::LabelSetId> label_sets;  // At each depth.
+  capture::CellId last_on_cpu{};
+};
+
+class ThreadTable {
+ public:
+  ThreadTable(Ledger& ledger, capture::ProcessId process) : ledger_(ledger), process_(process) {}
+
+  // A ring's new writer. Unless it is that thread's second ring, the tid now means a new thread.
+  std::shared_ptr<Thread> Introduce(int32_t tid, std::string_view name, bool is_second_ring);
+
+  // For a thread that may not have written anything yet.
+  std::shared_ptr<Thread> Find(int32_t tid, std::string_view name);
+
+  void Rename(int32_t tid, std::string_view name);
+
+ private:
+  void Name(Thread& thread, std::string_view name);
+
+  Ledger& ledger_;
+  capture::ProcessId process_;
+  absl::flat_hash_map<int32_t, std::shared_ptr<Thread>> threads_;
+  size_t count_ = 0;
+};
+
+}  // namespace dowse::collector

@@ -1,0 +1,77 @@
+// Finds where one process's threads are while they are not on a CPU, without touching them.
+//
+// The kernel counts each thread's time on a CPU, which the agent samples, and its time in the queue
+// for one. The rest of the elapsed time was spent blocked, and goes to the stack at which the
+// thread is next found blocked. So each thread's total is right however the looks happen to fall.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "collector/address_space.h"
+#include "collector/thread_table.h"
+#include "process/mappings.h"
+#include "process/threads.h"
+
+namespace dowse::collector {
+
+class WallSampler {
+ public:
+  using MakeStack =
+      std::function<capture::StackId(std::span<const unwind::Frame>, capture::proto::Cut)>;
+
+  WallSampler(Ledger& ledger, pid_t pid, Account& account, ThreadTable& threads,
+              MakeStack make_stack);
+
+  // `announced` are the modules that the agent has told of.
+  void Look(const AddressSpace& announced);
+
+  // Enters the time that is still being added up.
+  void Flush();
+
+  bool was_denied() const { return was_denied_; }
+
+ private:
+  struct Watched {
+    std::shared_ptr<Thread> thread;
+    process::Schedule schedule;
+    int64_t blocked_ns = 0;  // Not yet given to a stack. Negative while the kernel's counts lag.
+    uint64_t queued_ns = 0;
+    bool is_asleep = false;  // At `stack`, and has not run since.
+    capture::StackId stack{};
+    capture::CellId cell{};
+    uint64_t cell_ns = 0;
+  };
+
+  void LookAt(pid_t tid, Watched& watched, const process::Schedule& schedule, uint64_t elapsed_ns);
+  bool FindStack(pid_t tid, Watched& watched);
+  capture::StackId ReadStack(const process::Whereabouts& where);
+  bool LearnModuleAt(uint64_t address);
+  void Charge(Watched& watched, capture::CellId cell, uint64_t nanoseconds);
+  void Flush(Watched& watched);
+
+  Ledger& ledger_;
+  pid_t pid_;
+  Account& account_;
+  ThreadTable& threads_;
+  MakeStack make_stack_;
+  UniqueFd memory_;  // Stays with this image, if the process execs.
+  absl::flat_hash_map<pid_t, Watched> watched_;
+  uint64_t looked_ns_;
+
+  bool was_denied_ = false;
+
+  // The announced modules, and those that only /proc tells of. Nothing says when one of the latter
+  // is unloaded, so they are soon forgotten.
+  AddressSpace modules_;
+  std::shared_ptr<const AddressSpace::Mappings> announced_;
+  std::vector<process::Region> regions_;
+  uint64_t learned_ns_ = 0;
+};
+
+}  // namespace dowse::collector

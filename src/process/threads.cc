@@ -1,0 +1,74 @@
+#include "process/threads.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
+#include <ctime>
+#include <filesystem>
+
+#include "base/files.h"
+
+namespace dowse::process {
+namespace {
+
+std::string Read(pid_t pid, pid_t tid, const char* file) {
+  return ReadFile(fmt::format("/proc/{}/task/{}/{}", pid, tid, file));
+}
+
+std::vector<std::string> WordsOf(const std::string& text) {
+  return absl::StrSplit(text, absl::ByAnyChar(" \t\n"), absl::SkipEmpty());
+}
+
+}  // namespace
+
+std::vector<pid_t> ThreadsOf(pid_t pid) {
+  std::vector<pid_t> tids;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(fmt::format("/proc/{}/task", pid), error), end;
+       entry != end; entry.increment(error)) {
+    tids.push_back(std::stoi(entry->path().filename()));
+  }
+  return tids;
+}
+
+pid_t OwnIdOf(pid_t pid, pid_t tid) {
+  const std::string status = Read(pid, tid, "status");
+  const size_t start = status.find("\nNSpid:");
+  pid_t own = 0;
+  return start != std::string::npos &&
+                 absl::SimpleAtoi(
+                     WordsOf(status.substr(start, status.find('\n', start + 1) - start)).back(),
+                     &own)
+             ? own
+             : tid;
+}
+
+std::string NameOf(pid_t pid, pid_t tid) {
+  std::string name = Read(pid, tid, "comm");
+  if (name.ends_with('\n')) name.pop_back();
+  return name;
+}
+
+std::optional<Schedule> ScheduleOf(pid_t pid, pid_t tid) {
+  const std::vector<std::string> words = WordsOf(Read(pid, tid, "schedstat"));
+  if (words.size() != 3) return std::nullopt;
+  return Schedule{std::stoull(words[0]), std::stoull(words[1]), std::stoull(words[2])};
+}
+
+Whereabouts WhereaboutsOf(pid_t pid, pid_t tid) {
+  const std::vector<std::string> words = WordsOf(Read(pid, tid, "syscall"));
+  if (words.size() < 3)
+    return {words.empty() ? Whereabouts::State::kUnknown : Whereabouts::State::kRunnable};
+  return {Whereabouts::State::kBlocked, std::stoull(words.end()[-2], nullptr, 16),
+          std::stoull(words.back(), nullptr, 16)};
+}
+
+std::optional<uint64_t> CpuNanosecondsOf(pid_t pid) {
+  clockid_t clock = 0;
+  timespec time{};
+  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
+    return std::nullopt;
+  return time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec;
+}
+
+}  // namespace dowse::process

@@ -1,0 +1,42 @@
+// Another process's threads, as /proc shows them. Nothing here disturbs them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace dowse::process {
+
+std::vector<pid_t> ThreadsOf(pid_t pid);
+
+// The thread's id in its own pid namespace.
+pid_t OwnIdOf(pid_t pid, pid_t tid);
+
+std::string NameOf(pid_t pid, pid_t tid);
+
+// Up to date whenever the thread is asleep.
+struct Schedule {
+  uint64_t running_ns = 0;
+  uint64_t queued_ns = 0;
+  uint64_t turns = 0;
+
+  bool operator==(const Schedule&) const = default;
+};
+std::optional<Schedule> ScheduleOf(pid_t pid, pid_t tid);
+
+struct Whereabouts {
+  enum class State : uint8_t { kUnknown, kRunnable, kBlocked };
+
+  State state = State::kUnknown;
+  uint64_t sp = 0;  // Zero if it has exited.
+  uint64_t pc = 0;
+};
+Whereabouts WhereaboutsOf(pid_t pid, pid_t tid);
+
+// Of the whole process.
+std::optional<uint64_t> CpuNanosecondsOf(pid_t pid);
+
+}  // namespace dowse::process
