@@ -48,4 +48,20 @@ PROFILERS = {
         Tool(environment={**TCMALLOC_OFF.environment, "TCMALLOC_SAMPLE_PARAMETER": "524288"}),
     ),
     "heaptrack": (NATIVE, HEAPTRACK),
+    "dowse --cpu --no-heap": (NATIVE, dowse("--cpu", "--no-heap")),
+    "dowse --wall --no-heap": (NATIVE, dowse("--wall", "--no-heap")),
+    "perf record, DWARF, 199 Hz": (
+        NATIVE,
+        Tool("perf record -q -N -F 199 --call-graph dwarf -o perf.data --".split()),
+    ),
+    "gperftools CPU, 199 Hz": (
+        NATIVE,
+        Tool(
+            environment={
+                "LD_PRELOAD": "libprofiler.so.0",
+                "CPUPROFILE": "cpu.prof",
+                "CPUPROFILE_FREQUENCY": "199",
+            }
+        ),
+    ),
 }

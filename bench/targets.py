@@ -47,7 +47,11 @@ class Bench:
                 for tool in PROFILERS[profiler]
             )
             # Small differences need many pairs; the large ones are slow to measure.
-            is_close = profiler in ("native (control)", "dowse")
+            is_close = (
+                profiler in ("native (control)", "dowse")
+                or "--no-heap" in profiler
+                or "Hz" in profiler
+            )
             count = self.pair_count if is_close else max(self.pair_count // 4, 3)
             self.compared[profiler, workload] = Pairs.of(base, other, count)
         return self.compared[profiler, workload]
@@ -188,6 +192,45 @@ def reports(_: Bench) -> Iterator[Row]:
     yield Row("`report` on 1 million stacks: memory", memory_many / memory_few, 12, "{:.1f}×")
 
 
+def cpu(bench: Bench) -> Iterator[Row]:
+    for workload in ONE_THREAD:
+        bench.compare("native (control)", workload)
+        added = bench.compare("dowse --cpu --no-heap", workload).wall_ratio - 1
+        yield Row(f"`--cpu` on {workload}: time added", added, 0.01, "{:.1%}")
+
+
+def _printed(tool: Tool, command: Sequence[str]) -> float:
+    with timing.started(tool, command) as process:
+        return float(process.communicate()[0])
+
+
+def events(_: Bench) -> Iterator[Row]:
+    runs = [
+        (_printed(dowse(), built("spans")), _printed(NATIVE, built("sysprof_marks")))
+        for _ in range(9)
+    ]
+    ours, theirs = (statistics.median(costs) for costs in zip(*runs))
+    share = statistics.median(span / mark for span, mark in runs)
+    yield Row(
+        f"A span ({ours:.0f} ns), of Sysprof's timed mark ({theirs:.0f} ns)", share, 0.6, "{:.2f}×"
+    )
+    cost = _median_of(9, lambda: _printed(NATIVE, built("spans")))
+    yield Row("A span when not recording", cost, 1, "{:.2f} ns")
+    each = 3_000_000
+    rate = _printed(dowse(), built("paced_spans", each))
+    report = json.loads(subprocess.check_output([DOWSE, "report", CAPTURE, "--json"]))
+    yield Row(
+        "Two threads of paced spans: millions a second each",
+        round(rate / 1e6, 2),
+        1,
+        "{:.2f}",
+        True,
+    )
+    yield Row(
+        "Two threads of paced spans: lost", 2 * each - report["marks"][0]["count"], 0, "{:.0f}"
+    )
+
+
 def peers(bench: Bench) -> Iterator[Row]:
     """Has no targets; it completes the table of slowdowns."""
     for profiler in PROFILERS:
@@ -198,5 +241,5 @@ def peers(bench: Bench) -> Iterator[Row]:
 
 GROUPS = {
     group.__name__: group
-    for group in (default, sampled, exact, collector, startup, memory, reports, peers)
+    for group in (default, sampled, exact, collector, startup, memory, reports, cpu, events, peers)
 }

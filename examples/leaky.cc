@@ -4,19 +4,20 @@
 #include <string>
 #include <vector>
 
-std::map<int, std::string> sessions;
+using Sessions = std::map<int, std::string>;
 
-[[gnu::noinline]] void RememberSession(int id) { sessions[id].assign(400, 's'); }
+void RememberSession(Sessions& sessions, int id) { sessions.emplace(id, std::string(400, 's')); }
 
-[[gnu::noinline]] size_t RenderPage(int id) {
-  std::vector<std::string> rows(200, std::string(100 + id % 50, 'r'));
+size_t RenderPage(int id) {
+  const std::vector<std::string> rows(200, std::string(100 + id % 50, 'r'));
   return rows.back().size();
 }
 
 int main() {
+  static Sessions& sessions = *new Sessions;
   size_t served = 0;
   for (int id = 0; id < 100'000; ++id) {
-    RememberSession(id);
+    RememberSession(sessions, id);
     served += RenderPage(id);
   }
   printf("served %zu bytes\n", served);

@@ -5,6 +5,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 
 #ifdef __clang__
 #define KEEP extern "C" __attribute__((noinline))
@@ -27,6 +28,18 @@ inline void Barrier() { asm volatile("" ::: "memory"); }
 inline void* Use(void* pointer) {
   asm volatile("" : "+r"(pointer) : : "memory");
   return pointer;
+}
+
+// Long enough for the sampler to strike, even on a busy machine.
+inline void BurnCpu(long milliseconds) {
+  const auto now = [] {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * 1000 + time.tv_nsec / 1'000'000;
+  };
+  for (const long end = now() + milliseconds; now() < end;) {
+    for (int i = 0; i < 100'000; ++i) Barrier();
+  }
 }
 
 inline void SayOk() { CHECK(write(STDOUT_FILENO, "ok\n", 3) == 3); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "agent/next_function.h"
 #include "agent/system.h"
@@ -18,13 +19,14 @@ std::byte* MapRing(wire::SharedMemory* shared, uint64_t offset, uint32_t bytes) 
   return view + offset;
 }
 
-void LetGo(void* mapping, size_t bytes, bool still_in_use) {
-  if (still_in_use) {
-    SystemCall(SYS_mmap, mapping, bytes, PROT_READ | PROT_WRITE,
-               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
-  } else {
-    SystemCall(SYS_munmap, mapping, bytes);
-  }
+void MakePrivate(void* mapping, size_t bytes) {
+  SystemCall(SYS_mmap, mapping, bytes, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+}
+
+void Unmap(Lane* lane) {
+  SystemCall(SYS_munmap, lane->ring.data(), lane->ring.capacity());
+  SystemCall(SYS_munmap, lane, sizeof *lane);
 }
 
 }  // namespace
@@ -95,15 +97,23 @@ void LanePool::Stock(uint32_t count) {
   for (uint32_t index = 0; count != 0 && Create(index);) --count;
 }
 
-void LanePool::Abandon(bool still_in_use) {
+void LanePool::Abandon(std::array<Lane*, 2> own) {
   if (shared_ == nullptr) return;
+  for (Lane* lane : std::exchange(scrap_lanes_, own)) {
+    if (lane != nullptr) Unmap(lane);
+  }
+  if (scrap_shared_ != nullptr) SystemCall(SYS_munmap, scrap_shared_, sizeof *shared_);
   for (uint32_t index = 0; index < count_.load(); ++index) {
     Lane* lane = slots_[index].lane.exchange(nullptr);
     if (lane == nullptr) continue;
-    LetGo(lane->ring.data(), ring_bytes_, still_in_use);
-    if (!still_in_use) SystemCall(SYS_munmap, lane, sizeof *lane);
+    if (lane == own[0] || lane == own[1]) {
+      MakePrivate(lane->ring.data(), ring_bytes_);
+    } else {
+      Unmap(lane);
+    }
   }
-  LetGo(shared_, sizeof *shared_, still_in_use);
+  MakePrivate(shared_, sizeof *shared_);
+  scrap_shared_ = shared_;
   shared_ = nullptr;
   count_ = 0;
 }

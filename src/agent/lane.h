@@ -47,9 +47,10 @@ class LanePool {
   // Makes lanes ahead of need, for a program that is about to forbid system calls.
   void Stock(uint32_t count);
 
-  // In a forked child, lets go of the parent's memory. `still_in_use` says that the fork came from
-  // a signal handler inside a hook, which will go on writing when the handler returns.
-  void Abandon(bool still_in_use);
+  // In a forked child, lets go of the parent's memory. If the fork came from a signal handler
+  // inside a hook, that hook will go on writing. So the thread's own lanes and the shared header
+  // become private scrap, which the next fork clears away.
+  void Abandon(std::array<Lane*, 2> own);
 
   template <typename Visit>
   void ForEach(Visit visit) {
@@ -63,6 +64,8 @@ class LanePool {
   bool Create(uint32_t& index);
 
   wire::SharedMemory* shared_ = nullptr;
+  std::array<Lane*, 2> scrap_lanes_{};
+  wire::SharedMemory* scrap_shared_ = nullptr;
   uint32_t most_rings_ = 0;
   uint32_t ring_bytes_ = 0;
   std::atomic<uint32_t> count_ = 0;

@@ -13,6 +13,7 @@
 #include "agent/handshake.h"
 #include "agent/loaded_object.h"
 #include "agent/recorder.h"
+#include "agent/scoped_lane.h"
 #include "agent/start_values.h"
 #include "agent/state.h"
 #include "agent/time_sampler.h"
@@ -42,12 +43,23 @@ void PrepareSampledSet() {
   });
 }
 
+std::array<Lane*, 2> InheritedLanes() {
+  return this_thread.session_key == lineage.key ? this_thread.lanes : std::array<Lane*, 2>{};
+}
+
 void LeaveParentSession() {
-  const bool inside_hook =
-      this_thread.session_key == lineage.key &&
-      std::ranges::any_of(this_thread.lanes, [](Lane* lane) { return lane && lane->user_sp != 0; });
-  lineage.lanes.Abandon(inside_hook);
+  lineage.lanes.Abandon(InheritedLanes());
   lineage.shared = nullptr;
+}
+
+// A child that is not recorded may still have to finish a hook that a signal handler forked in.
+void LetInterruptedHookFinish() {
+  session.shared = lineage.shared;
+  PrepareSampledSet();
+  session.sampled.Stop();
+  const bool is_writing =
+      std::ranges::any_of(InheritedLanes(), [](Lane* lane) { return lane && lane->user_sp != 0; });
+  if (MayCallKernel() && (is_writing || lineage.config.only_pid != 0)) LeaveParentSession();
 }
 
 // Returns false if the collector was not told of this process.
@@ -140,6 +152,7 @@ void EnsureStarted() {
 // The child connects at once, before it can drop its rights or enter a sandbox.
 void AfterForkInChild() {
   CarryLabelsThrough([] { ConnectOnce(wire::Greeting::kForked); });
+  if (!IsRecording() && lineage.shared != nullptr) LetInterruptedHookFinish();
   this_thread.sampler.Interrupt();
   if (lineage.config.cpu_period_ns != 0) JoinSession();
 }
@@ -177,16 +190,14 @@ void StopRecording(wire::GaveUp why) {
 }
 
 void NoteExit(int code) {
-  // A vfork child shares this memory. In a sandbox there is no way to tell, so nothing is said.
-  if (!IsRecording() || !MayCallKernel() || SystemCall(SYS_getpid) != session.pid) return;
+  if (!IsRecording() || !IsSessionsOwnProcess()) return;
   session.shared->header.exit_code = code & 0xff;
   session.shared->header.exit_time = Now();
   NoteCpuTime();
 }
 
 void NoteCpuTime() {
-  if (lineage.config.cpu_period_ns != 0 && IsRecording() && MayCallKernel() &&
-      SystemCall(SYS_getpid) == session.pid) {
+  if (lineage.config.cpu_period_ns != 0 && IsRecording() && IsSessionsOwnProcess()) {
     session.shared->header.last_cpu_ns = ReadCpuClock(CLOCK_PROCESS_CPUTIME_ID);
   }
 }

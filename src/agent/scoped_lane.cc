@@ -34,10 +34,18 @@ int32_t TidOf(pthread_t thread) {
   return DOWSE_LIBC(pthread_getcpuclockid)(thread, &clock) == 0 ? ~(clock >> 3) : 0;
 }
 
+bool IsSessionsOwnProcess() { return MayCallKernel() && SystemCall(SYS_getpid) == session.pid; }
+
+// After a raw clone, the descriptor still has the parent's id.
+int32_t OwnTid() {
+  return IsSessionsOwnProcess() ? static_cast<int32_t>(SystemCall(SYS_gettid))
+                                : TidOf(pthread_self());
+}
+
 bool Introduce(Lane& lane) {
   auto* record = Reserve<wire::ThreadRecord>(lane, sizeof(wire::ThreadRecord), Worth::kEssential);
   if (record == nullptr) return false;
-  *record = {{}, TidOf(pthread_self()), this_thread.is_introduced, {}};
+  *record = {{}, OwnTid(), this_thread.is_introduced, {}};
   if (MayCallKernel()) SystemCall(SYS_prctl, PR_GET_NAME, record->name.data());
   record->header = {wire::MakeTag(RecordKind::kThreadStart, sizeof *record), Now()};
   lane.ring.Commit(sizeof *record);

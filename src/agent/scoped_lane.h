@@ -12,6 +12,10 @@ namespace dowse::agent {
 
 // Read from the thread's descriptor, so it needs no system call and is right in a vfork child.
 int32_t TidOf(pthread_t thread);
+int32_t OwnTid();
+
+// False in a vfork child, which shares this memory, and in a sandbox, where there is no telling.
+bool IsSessionsOwnProcess();
 
 // Tells the collector that the calling thread writes to the lane from now on.
 bool Introduce(Lane& lane);

@@ -14,14 +14,14 @@ namespace {
 
 // A test holds this list to what the agent really calls.
 constexpr auto kSystemCalls = std::to_array<uint32_t>(
-    {SYS_clock_gettime, SYS_close,       SYS_connect,      SYS_faccessat,      SYS_fcntl,
-     SYS_ftruncate,     SYS_futex,       SYS_geteuid,      SYS_getgid,         SYS_getpid,
-     SYS_getppid,       SYS_getsockopt,  SYS_getuid,       SYS_kill,           SYS_madvise,
-     SYS_memfd_create,  SYS_mmap,        SYS_mprotect,     SYS_mremap,         SYS_munmap,
-     SYS_newfstatat,    SYS_openat,      SYS_pidfd_open,   SYS_prctl,          SYS_pread64,
-     SYS_prlimit64,     SYS_read,        SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn,
-     SYS_sendmsg,       SYS_sigaltstack, SYS_socket,       SYS_timer_create,   SYS_timer_delete,
-     SYS_timer_settime});
+    {SYS_clock_gettime, SYS_close,        SYS_connect,     SYS_faccessat,    SYS_fcntl,
+     SYS_ftruncate,     SYS_futex,        SYS_geteuid,     SYS_getgid,       SYS_getpid,
+     SYS_getppid,       SYS_getsockopt,   SYS_gettid,      SYS_getuid,       SYS_kill,
+     SYS_madvise,       SYS_memfd_create, SYS_mmap,        SYS_mprotect,     SYS_mremap,
+     SYS_munmap,        SYS_newfstatat,   SYS_openat,      SYS_pidfd_open,   SYS_prctl,
+     SYS_pread64,       SYS_prlimit64,    SYS_read,        SYS_rt_sigaction, SYS_rt_sigprocmask,
+     SYS_rt_sigreturn,  SYS_sendmsg,      SYS_sigaltstack, SYS_socket,       SYS_timer_create,
+     SYS_timer_delete,  SYS_timer_settime});
 
 // What the filter's accumulator holds on reaching an instruction.
 enum class Held : uint8_t { kUnreached, kNumber, kArchitecture, kAnything };

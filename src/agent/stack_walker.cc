@@ -194,7 +194,10 @@ void StackWalker::Adopt(uint32_t kept, uint32_t found, Marker cut) {
 void StackWalker::Memorize(const StackMemo::Search& search) {
   if (depth_ == 0 || reusable_ != depth_) return memo_.Vacate(search);
   const Frame& leaf = shadow_[depth_ - 1];
-  if (leaf.needs_fp && leaf.fp == 0) return memo_.Vacate(search);
+  const auto is_generated = [](const Frame& frame) { return frame.word == wire::kRawAddressFlag; };
+  if ((leaf.needs_fp && leaf.fp == 0) ||
+      std::any_of(shadow_.data() + sent_, shadow_.data() + depth_, is_generated))
+    return memo_.Vacate(search);
   memo_.Add(search, {leaf.pc, leaf.sp, leaf.needs_fp ? leaf.fp : 0}, [this](auto note) {
     for (uint32_t i = depth_; i-- != 0;) {
       const Frame& frame = shadow_[i];
@@ -207,9 +210,11 @@ void StackWalker::Memorize(const StackMemo::Search& search) {
 size_t StackWalker::WriteStack(wire::AllocationRecord& record) {
   auto* const words = reinterpret_cast<uint32_t*>(&record + 1);
   size_t count = 0;
+  uint32_t keepable = depth_;  // Generated code may have another name by the next sample.
   for (uint32_t i = sent_; i < depth_; ++i) {
     const Frame& frame = shadow_[i];
     if (frame.word == wire::kRawAddressFlag) [[unlikely]] {
+      keepable = std::min(keepable, i);
       words[count++] = wire::kRawAddressFlag | static_cast<uint32_t>((frame.pc - 1) >> 32U);
       words[count++] = static_cast<uint32_t>(frame.pc - 1);
     } else {
@@ -218,7 +223,7 @@ size_t StackWalker::WriteStack(wire::AllocationRecord& record) {
   }
   record.kept_frames = sent_;
   record.word_count = count;
-  sent_ = depth_;
+  sent_ = keepable;
   return wire::AllocationRecord::Length(count);
 }
 

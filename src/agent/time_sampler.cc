@@ -99,7 +99,7 @@ void ClaimSampleSignal() {
 }
 
 void StartSamplingThread() {
-  if (!MayCallKernel()) return;
+  if (!IsSessionsOwnProcess()) return;
   Lane* lane = lineage.lanes.Acquire(/*may_map=*/true);
   if (lane == nullptr || !Introduce(*lane)) return;
   ClaimSampleSignal();
@@ -107,7 +107,7 @@ void StartSamplingThread() {
   sigevent event{};
   event.sigev_signo = kSampleSignal;
   event.sigev_notify = SIGEV_THREAD_ID;
-  event._sigev_un._tid = TidOf(pthread_self());
+  event._sigev_un._tid = OwnTid();
   int timer = 0;
   if (const long error = SystemCall(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &timer)) {
     lane->shared->header.timer_error = -error;
@@ -124,7 +124,7 @@ void StopAllTimers() { lineage.lanes.ForEach(DeleteTimer); }
 
 void FollowSignalStack() {
   Lane* lane = this_thread.time_lane;
-  if (lane == nullptr || this_thread.session_key != session.key || !MayCallKernel()) return;
+  if (lane == nullptr || this_thread.session_key != session.key || !IsSessionsOwnProcess()) return;
   stack_t stack{};
   SystemCall(SYS_sigaltstack, nullptr, &stack);
   if ((stack.ss_flags & SS_DISABLE) != 0 || stack.ss_sp == this_thread.signal_stack) {
@@ -141,7 +141,7 @@ void FollowSignalStack() {
 // A blocked sample would be seen by a wait, or would charge its time to whoever unblocks it.
 void FollowSignalMask() {
   Lane* lane = this_thread.time_lane;
-  if (lane == nullptr || this_thread.session_key != session.key || !MayCallKernel()) return;
+  if (lane == nullptr || this_thread.session_key != session.key || !IsSessionsOwnProcess()) return;
   uint64_t blocked = 0;
   SystemCall(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &blocked, sizeof blocked);
   const bool may_run = (blocked & kSampleSignalBit) == 0;

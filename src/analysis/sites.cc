@@ -15,7 +15,7 @@ using capture::StackId;
 
 // Listed by name, since a rule such as "ends in malloc" would hide users' own functions.
 constexpr const char* kWrappers =
-    R"(operator new.*|__cxa_allocate_(dependent_)?exception|)"
+    R"(operator new.*|dowse::Heap::Allocated|__cxa_allocate_(dependent_)?exception|)"
     R"((__GI_)?_*(libc_|je_|tc_|mi_|rtld_)?)"
     R"((malloc|calloc|realloc|reallocarray|memalign|aligned_alloc|posix_memalign|p?valloc|[mr]allocx|)"
     R"(strn?dup|wcsdup|v?asprintf(_internal|_chk)?)(\..*)?|)"

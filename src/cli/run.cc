@@ -73,6 +73,14 @@ void PrintSummary(const CaptureFile& file, bool is_quiet) {
   }
 }
 
+void WarnOfFailure(const Status& failure) {
+  PrintWarning(MessageOf(failure) + ". The recording has stopped and the program runs on");
+}
+
+void WarnOfSilence(capture::proto::Obstacle obstacle) {
+  PrintWarning("the command is not being recorded: " + analysis::ExplanationOf(obstacle));
+}
+
 Result<int> Record(const RunArguments& arguments) {
   const std::vector<std::string>& command = arguments.command;
   if (command.empty())
@@ -113,9 +121,7 @@ Result<int> Record(const RunArguments& arguments) {
 
   LetGoOfInheritedDescriptors();
   file->Empty();
-  collector.Start(file->fd(), [](const Status& failure) {
-    PrintWarning(MessageOf(failure) + ". The recording has stopped and the program runs on");
-  });
+  collector.Start(file->fd(), {WarnOfFailure, WarnOfSilence});
   return Supervise(child->pid(), witness,
                    {.duration_ns = *duration_ns,
                     .waits_for_descendants = arguments.wait_children,

@@ -12,6 +12,7 @@ namespace {
 namespace proto = capture::proto;
 
 constexpr uint64_t kFlushNanoseconds = 200'000'000;
+constexpr uint64_t kAcknowledgeNanoseconds = 2'900'000'000;
 constexpr uint64_t kIdleFlushNanoseconds = 900'000'000;
 
 uint64_t RandomWord() {
@@ -85,15 +86,17 @@ void Collector::Expect(pid_t pid, const std::vector<std::string>& command,
                        wire::Obstacle obstacle) {
   start_.mutable_command()->Assign(command.begin(), command.end());
   roster_->Expect(pid, command, obstacle);
+  unacknowledged_pid_ = pid;
 }
 
-void Collector::Start(int output, const std::function<void(const Status&)>& on_failure) {
+void Collector::Start(int output, Notices notices) {
+  notices_ = std::move(notices);
   const auto hang_up = [this] {
     listener_.reset();
     roster_.reset();
   };
   const Status started = Attempt([&] {
-    writer_.emplace(output, on_failure);
+    writer_.emplace(output, notices_.on_failure);
     namer_.emplace(*writer_);
     waker_.emplace(epoll_.get());
     thread_ = std::jthread([this, hang_up] {
@@ -103,7 +106,7 @@ void Collector::Start(int output, const std::function<void(const Status&)>& on_f
   });
   if (started.ok()) return;
   hang_up();
-  on_failure(started);
+  notices_.on_failure(started);
 }
 
 void Collector::NoteReaped(pid_t pid, int wait_status) {
@@ -131,6 +134,10 @@ void Collector::Run() {
     const uint64_t rules_before = ledger_.rules_published;
     const bool is_drained = RunRound();
     const uint64_t now_ns = ledger_.books.now_ns();
+    if (now_ns >= kAcknowledgeNanoseconds && unacknowledged_pid_ != 0) {
+      if (const auto obstacle = roster_->WhyNoAgentIn(std::exchange(unacknowledged_pid_, 0)))
+        notices_.on_silence(*obstacle);
+    }
     if (now_ns >= next_wall_ns_) SampleWall();
     if (now_ns - flushed_ns_ >= kFlushNanoseconds) Flush();
     // A program that has just met new code is about to meet more.

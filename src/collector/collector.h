@@ -41,8 +41,12 @@ class Collector {
   // Names the command, which must not have been started yet.
   void Expect(pid_t pid, const std::vector<std::string>& command, wire::Obstacle obstacle);
 
-  // If `output` cannot be written the recording stops, and another thread calls `on_failure`.
-  void Start(int output, const std::function<void(const Status&)>& on_failure);
+  // These are called from other threads.
+  struct Notices {
+    std::function<void(const Status&)> on_failure;             // The recording has stopped.
+    std::function<void(capture::proto::Obstacle)> on_silence;  // The command has no agent in time.
+  };
+  void Start(int output, Notices notices);
 
   // The caller has reaped a process, and so knows its status on any kernel.
   void NoteReaped(pid_t pid, int wait_status);
@@ -59,6 +63,8 @@ class Collector {
   void Write(capture::ChunkKind kind, const google::protobuf::MessageLite& message);
 
   wire::Config config_;
+  Notices notices_;
+  pid_t unacknowledged_pid_ = 0;
   capture::proto::Start start_;
   UniqueFd epoll_;
   std::optional<Listener> listener_;

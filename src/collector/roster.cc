@@ -229,6 +229,12 @@ void Roster::Flush() {
     *ledger_.update.add_processes() = facts_[process];
 }
 
+std::optional<proto::Obstacle> Roster::WhyNoAgentIn(pid_t pid) const {
+  const auto member = members_.find(Lookup(latest_by_pid_, pid));
+  if (member == members_.end() || member->second.feed != nullptr) return std::nullopt;
+  return facts_[member->first].obstacle();
+}
+
 std::vector<Feed*> Roster::feeds() const {
   std::vector<Feed*> feeds;
   for (const auto& [process, member] : members_) {

@@ -44,6 +44,9 @@ class Roster {
   // Adds the processes that have changed, and their peaks, to the ledger's update.
   void Flush();
 
+  // Nothing if the process has an agent, or has ended.
+  std::optional<capture::proto::Obstacle> WhyNoAgentIn(pid_t pid) const;
+
   std::vector<Feed*> feeds() const;
   uint64_t refused() const { return refused_; }
 

@@ -12,7 +12,8 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parent.parent
 ROOT = TESTS.parent
 DOWSE = Path(os.environ.get("DOWSE_BUILD", ROOT / "build")).resolve() / "bin/dowse"
-AGENT = DOWSE.parent.parent / "lib/libdowse-preload.so"
+LIBRARIES = DOWSE.parent.parent / "lib"
+AGENT = LIBRARIES / "libdowse-preload.so"
 PROGRAMS = ROOT / "build/test-programs"
 PYTHON = "/usr/bin/python3"
 PATIENCE = 120  # Seconds. Only a hang takes this long.
@@ -33,7 +34,8 @@ def build(name, *flags, compiler="g++"):
     source = source_of(name)
     command = [compiler, "-std=c++17", "-O2", "-g", "-pthread", f"-I{TESTS}", str(source)]
     command += [*header(source, "flags").split(), *flags]
-    recipe = repr(command).encode() + source.read_bytes() + (TESTS / "program.h").read_bytes()
+    inputs = [source, TESTS / "program.h", *sorted(ROOT.glob("include/dowse/*"))]
+    recipe = repr(command).encode() + b"".join(path.read_bytes() for path in inputs)
     program = PROGRAMS / f"{name}-{hashlib.sha256(recipe).hexdigest()[:8]}"
     PROGRAMS.mkdir(exist_ok=True)
     with open(f"{program}.lock", "w") as lock:

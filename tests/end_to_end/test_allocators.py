@@ -38,6 +38,17 @@ def test_targets_with(allocator, target):
     assert capture.leaked() == int(header(source_of(target), "expect"))
 
 
+@pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc"])
+def test_a_new_handler_is_seen(allocator):
+    capture = record(build("new_handler"), env={"LD_PRELOAD": LIBRARIES[allocator]})
+    assert capture.leaked() == 1200 and "main" not in capture.sites("--metric=live")
+
+
+def test_a_library_that_binds_past_the_hooks_is_named():
+    script = "import ctypes, os; ctypes.CDLL('libz.so.1', os.RTLD_DEEPBIND)"
+    assert "RTLD_DEEPBIND" in record(PYTHON, "-c", script).warnings()
+
+
 @pytest.mark.parametrize("order", ["$LD_PRELOAD:{}", "{}:$LD_PRELOAD"])
 def test_another_preloaded_wrapper_still_works(order):
     preload = order.format(build("malloc_wrapper", "-shared", "-fPIC"))

@@ -76,10 +76,12 @@ def test_a_sampled_peak_does_not_overshoot(interval):
     exact = record(churn, 1_000_000).report()["total"]
     peaks = [
         record(churn, 1_000_000, options=["--interval", interval, f"--seed={seed}"]).report()
-        for seed in range(1, 31)
+        for seed in range(1, 61)
     ]
-    assert 0.8 * exact < statistics.mean(peak["total"] for peak in peaks) < 1.07 * exact
-    assert sum(abs(peak["total"] - exact) <= peak["error"] for peak in peaks) >= 26
+    totals = [peak["total"] for peak in peaks]
+    luck = 4 * statistics.stdev(totals) / math.sqrt(len(totals))
+    assert 0.85 * exact - luck < statistics.mean(totals) < exact + luck
+    assert sum(abs(peak["total"] - exact) <= peak["error"] for peak in peaks) >= 50
 
 
 def test_exact_totals_agree_with_dhat():

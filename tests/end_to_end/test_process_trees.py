@@ -96,3 +96,9 @@ def test_dowse_inside_dowse():
     outer = record(DOWSE, "run", "--exact", "-o", "inner.dowse", "--", build("baseline"))
     assert outer.result.stdout == "ok\n"
     assert type(outer)("inner.dowse").leaked() == 409600
+
+
+@pytest.mark.parametrize("mode", ["--exact", "--interval=64"])
+def test_unrecorded_children_that_are_forked_inside_a_hook(mode):
+    capture = record(build("fork_in_handler"), options=[mode, "--no-children"])
+    assert capture.leaked() == 409600 and not capture.warnings()

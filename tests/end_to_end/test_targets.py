@@ -12,12 +12,16 @@ def record_target(name, options):
     if arguments:
         arguments = arguments.format(plugin=plugin(), other_plugin=plugin("-DOTHER"))
     capture = record(build(name), *arguments.split(), options=["--quiet", *options])
-    assert (capture.result.stdout, capture.result.stderr) == ("ok\n", "")
+    assert capture.result.stdout == "ok\n"
+    if "--wall" in options and name == "seccomp_filter":
+        assert "forbids CPU sampling" in capture.result.stderr
+    else:
+        assert capture.result.stderr == ""
     return capture
 
 
-def check_exact(name):
-    leaks = record_target(name, ["--exact"]).leaks()
+def check_exact(name, *options):
+    leaks = record_target(name, ["--exact", *options]).leaks()
     assert sum(leaks.values()) == int(header(source_of(name), "expect"))
     roots = tuple(header(source_of(name), "root").split("|"))
     for stack in leaks:
@@ -25,9 +29,10 @@ def check_exact(name):
         assert any(frame.startswith(roots) for frame in stack), stack
 
 
+@pytest.mark.parametrize("options", [[], ["--cpu=1000", "--wall"]], ids=["heap", "time"])
 @pytest.mark.parametrize("name", TARGETS)
-def test_exact(name):
-    check_exact(name)
+def test_exact(name, options):
+    check_exact(name, *options)
 
 
 @pytest.mark.parametrize("options", [[], ["--interval=2K"]], ids=["default", "sampled"])

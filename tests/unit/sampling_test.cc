@@ -38,6 +38,15 @@ TEST(Sampler, WeightsUndoTheSamplingWhileTheIntervalChanges) {
   }
 }
 
+TEST(Sampler, AWideIntervalStillComesUpForReview) {
+  Sampler sampler;
+  sampler.Draw(wire::IntervalOf(1 << 30));
+  int checkpoints = 0;
+  for (int i = 0; i < 1000; ++i)
+    checkpoints += !sampler.Skips(999) && sampler.PassesCheckpoint(999) ? 1 : 0;
+  EXPECT_EQ(checkpoints, 15);
+}
+
 // Returns the samples that were taken.
 uint64_t Simulate(AutoInterval& policy, double& microseconds, double seconds,
                   double blocks_per_second, uint64_t live_samples = 0) {

@@ -1,0 +1,17 @@
+// Locks all of its memory, as real-time programs do. That makes every mapping resident.
+//
+// expect: 409600
+// root: main
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "program.h"
+
+int main() {
+  free(Use(malloc(1)));
+  mlockall(MCL_CURRENT);  // Past the limit for ordinary users this fails, which does no harm.
+  for (int i = 0; i < 100; i++) LeakHere(4096);
+  rusage usage{};
+  CHECK(getrusage(RUSAGE_SELF, &usage) == 0 && usage.ru_maxrss < 30 << 10);
+  SayOk();
+}
