@@ -192,16 +192,19 @@ def reports(_: Bench) -> Iterator[Row]:
     yield Row("`report` on 1 million stacks: memory", memory_many / memory_few, 12, "{:.1f}×")
 
 
+def _printed(tool: Tool, command: Sequence[str]) -> float:
+    with timing.started(tool, command) as process:
+        return float(process.communicate()[0])
+
+
 def cpu(bench: Bench) -> Iterator[Row]:
+    spin = built("interruptions")
+    taken = _median_of(15, lambda: _printed(dowse("--cpu"), spin) - _printed(NATIVE, spin))
+    yield Row("`--cpu`: time taken from a thread that spins on the clock", taken, 0.01, "{:.2%}")
     for workload in ONE_THREAD:
         bench.compare("native (control)", workload)
         added = bench.compare("dowse --cpu --no-heap", workload).wall_ratio - 1
         yield Row(f"`--cpu` on {workload}: time added", added, 0.01, "{:.1%}")
-
-
-def _printed(tool: Tool, command: Sequence[str]) -> float:
-    with timing.started(tool, command) as process:
-        return float(process.communicate()[0])
 
 
 def events(_: Bench) -> Iterator[Row]:

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "analysis/events.h"
 #include "cli/render/reports.h"
 #include "formats/folded/folded.h"
 #include "formats/pprof/pprof.h"
@@ -24,11 +25,12 @@ void Fuzz(FuzzedDataProvider& input) {
   static const std::string sound_start = SoundStart();
   static const UniqueFd nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
   static capture::ChunkEncoder encoder;
-  analysis::Selection selection{static_cast<analysis::Metric>(input.ConsumeIntegralInRange(0, 4))};
+  analysis::Selection selection{static_cast<analysis::Metric>(input.ConsumeIntegralInRange(0, 6))};
   if (input.ConsumeBool()) selection.to_ns = input.ConsumeIntegral<uint32_t>();
   const cli::ReportLayout layout{
-      .grouping = static_cast<analysis::Grouping>(input.ConsumeIntegralInRange(0, 3)),
-      .has_histograms = true};
+      .grouping = static_cast<analysis::Grouping>(input.ConsumeIntegralInRange(0, 4)),
+      .has_histograms = true,
+      .lists_events = true};
 
   // Checksums would stop nearly every mutation, so most input is framed for it.
   std::string file = input.ConsumeBool() ? sound_start : capture::FileHeader();
@@ -39,11 +41,13 @@ void Fuzz(FuzzedDataProvider& input) {
   }
   const auto model = testing::ReadBytes(file);
   if (!model.ok()) return;
-  const analysis::Answer answer = analysis::Ask(*model, selection).value();
-  cli::TextReport(answer, layout, cli::Terminal(nowhere.get()));
-  cli::JsonReport(answer, layout);
-  formats::WriteFolded(answer, nowhere.get());
-  formats::WritePprof(answer, nowhere.get());
+  const auto answer = analysis::Ask(*model, selection);
+  if (!answer.ok()) return;
+  cli::TextReport(*answer, layout, cli::Terminal(nowhere.get()));
+  cli::JsonReport(*answer, layout);
+  analysis::ExtractFile(answer->scope, "").IgnoreError();
+  formats::WriteFolded(*answer, nowhere.get());
+  formats::WritePprof(*answer, nowhere.get());
 }
 
 }  // namespace

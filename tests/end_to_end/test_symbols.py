@@ -119,7 +119,7 @@ def test_symbolize_takes_no_names_from_another_build(stripped):
 
 
 def test_debuginfod(stripped):
-    """Debian's debuginfod cannot be told to listen on loopback alone, so this serves its protocol."""
+    """Debian's debuginfod cannot listen on loopback alone, so this serves its protocol."""
     build_id = succeed("readelf", "-n", stripped).split("Build ID: ")[1].split()[0]
     os.renames("debug/names.debug", f"served/buildid/{build_id}/debuginfo")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory="served")
