@@ -59,8 +59,8 @@ int Drain(Ring& ring) {
 int main() {
   std::array<int, 2> sockets{};
   socketpair(AF_UNIX, SOCK_STREAM, 0, sockets.data());
-  setenv("SYSPROF_CONTROL_FD", std::to_string(sockets[1]).c_str(),
-         1);  // NOLINT(concurrency-mt-unsafe)
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread so far
+  setenv("SYSPROF_CONTROL_FD", std::to_string(sockets[1]).c_str(), 1);
   Ring& ring = HandOverRing(sockets[0]);
   int frames = 0;
   std::jthread reader([&](const std::stop_token& stop) {

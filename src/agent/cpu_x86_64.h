@@ -7,6 +7,7 @@
 #include <ucontext.h>
 
 #include <array>
+#include <csignal>
 #include <cstddef>
 #include <cstdint>
 
@@ -34,6 +35,17 @@ inline FrameRegisters InterruptedBy(uintptr_t signal_context) {
           static_cast<uintptr_t>(saved[REG_RBP])};
 }
 inline constexpr size_t kSignalContextBytes = offsetof(ucontext_t, uc_sigmask);
+
+// If the registers are as the kernel sets them on entering a handler, what that handler
+// interrupted.
+inline const ucontext_t* BelowUnstartedHandler(const ucontext_t& context) {
+  constexpr greg_t kKernelContextBytes = kSignalContextBytes + 8;
+  const auto& saved = context.uc_mcontext.gregs;
+  const bool is_entry = saved[REG_RAX] == 0 && saved[REG_RDX] == saved[REG_RSP] + 8 &&
+                        saved[REG_RSI] == saved[REG_RDX] + kKernelContextBytes &&
+                        saved[REG_RDI] > 0 && saved[REG_RDI] < NSIG;
+  return is_entry ? reinterpret_cast<const ucontext_t*>(saved[REG_RDX]) : nullptr;
+}
 
 inline constexpr size_t kRedZoneBytes = 128;
 inline constexpr uint32_t kAuditArchitecture = AUDIT_ARCH_X86_64;

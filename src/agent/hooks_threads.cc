@@ -1,5 +1,6 @@
 // Gives each new thread a CPU timer, and keeps what that needs out of the program's sight.
 #include <pthread.h>
+#include <threads.h>
 
 #include <array>
 #include <csignal>
@@ -11,7 +12,7 @@
 namespace dowse::agent {
 namespace {
 
-using Routine = void* (*)(void*);
+using Routine = void (*)();
 
 // Carries a thread's real start to it. A thread that gets none joins at its first allocation.
 struct Handoff {
@@ -30,12 +31,25 @@ Handoff* HandOff(Routine routine, void* argument) {
   return nullptr;
 }
 
-void* StartThread(void* given) {
+template <typename Result>
+Result StartThread(void* given) {
   auto& handoff = *static_cast<Handoff*>(given);
   void* const argument = handoff.argument;
-  const Routine routine = handoff.routine.exchange(nullptr);
+  const auto routine = reinterpret_cast<Result (*)(void*)>(handoff.routine.exchange(nullptr));
   JoinSession();
   return routine(argument);
+}
+
+template <typename Result, typename Create>
+int CreateThread(Result (*routine)(void*), void* argument, Create create) {
+  Handoff* handoff = SamplesTime() && IsRecording()
+                         ? HandOff(reinterpret_cast<Routine>(routine), argument)
+                         : nullptr;
+  if (handoff == nullptr) return create(routine, argument);
+  const int error = create(StartThread<Result>, handoff);
+  if (error != 0) handoff->routine = nullptr;
+  ClaimSampleSignal();
+  return error;
 }
 
 }  // namespace
@@ -46,15 +60,16 @@ namespace agent = dowse::agent;
 extern "C" {
 
 DOWSE_EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
-                                agent::Routine routine, void* argument) noexcept {
-  const auto create = DOWSE_NEXT(pthread_create);
-  agent::Handoff* handoff =
-      agent::SamplesTime() && agent::IsRecording() ? agent::HandOff(routine, argument) : nullptr;
-  if (handoff == nullptr) return create(thread, attributes, routine, argument);
-  const int error = create(thread, attributes, agent::StartThread, handoff);
-  if (error != 0) handoff->routine = nullptr;
-  agent::ClaimSampleSignal();
-  return error;
+                                void* (*routine)(void*), void* argument) noexcept {
+  return agent::CreateThread(routine, argument, [=](auto start, void* given) {
+    return DOWSE_NEXT(pthread_create)(thread, attributes, start, given);
+  });
+}
+
+DOWSE_EXPORT int thrd_create(thrd_t* thread, thrd_start_t routine, void* argument) {
+  return agent::CreateThread(routine, argument, [=](auto start, void* given) {
+    return DOWSE_NEXT(thrd_create)(thread, start, given);
+  });
 }
 
 DOWSE_EXPORT int sigaltstack(const stack_t* wanted, stack_t* old) noexcept {

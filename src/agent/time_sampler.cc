@@ -17,7 +17,7 @@ namespace dowse::agent {
 namespace {
 
 // The program's own SA_ONSTACK handlers run here too, if it has no signal stack.
-constexpr size_t kSignalStackBytes = 512 << 10;
+constexpr size_t kSignalStackBytes = 8 << 20;
 constexpr size_t kRoomyStackBytes = 32 << 10;
 constexpr size_t kSmallestStackBytes = 6 << 10;
 
@@ -51,11 +51,13 @@ void OnSampleSignal(int signal, siginfo_t* information, void* context) {
   const uint64_t elapsed = now - std::exchange(lane->sampled_cpu_ns, now);
   if (lane->ring.control().is_muted.load(std::memory_order_relaxed) != 0) return;
 
-  FrameRegisters at = InterruptedBy(reinterpret_cast<uintptr_t>(context));
+  const ucontext_t* running = static_cast<ucontext_t*>(context);
+  // A timer of the program's that fired on the same tick has not yet used any of this time.
+  while (const ucontext_t* below = BelowUnstartedHandler(*running)) running = below;
+  FrameRegisters at = InterruptedBy(reinterpret_cast<uintptr_t>(running));
   const uintptr_t leaf = at.pc++;  // The walker steps back from every address.
-  if (lineage.config.leaf_only != 0
-          ? WriteAddresses(*lane, {&leaf, 1}, /*was_interrupted=*/true)
-          : WriteSampleStack(*lane, at, static_cast<ucontext_t*>(context))) {
+  if (lineage.config.leaf_only != 0 ? WriteAddresses(*lane, {&leaf, 1}, /*was_interrupted=*/true)
+                                    : WriteSampleStack(*lane, at, running)) {
     WriteSample(*lane, wire::SampleKind::kCpu, 0, 0, elapsed);
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 namespace dowse::analysis {
@@ -36,8 +37,13 @@ CounterSummary SummariseCounter(const Topic& topic, const Events& events) {
                ? left->value < right->value
                : std::bit_cast<double>(left->value) < std::bit_cast<double>(right->value);
   };
-  return {&topic, events.size(), std::ranges::min(events, is_less),
-          std::ranges::max(events, is_less), events.back()};
+  Events numbers = events;
+  std::erase_if(numbers, [&](const Event* event) {
+    return topic.kind() == Topic::DOUBLE_COUNTER && std::isnan(std::bit_cast<double>(event->value));
+  });
+  if (numbers.empty()) numbers = events;
+  return {&topic, events.size(), std::ranges::min(numbers, is_less),
+          std::ranges::max(numbers, is_less), events.back()};
 }
 
 void SummariseLogs(const Topic& topic, const Events& events, std::vector<LogSummary>& summaries) {

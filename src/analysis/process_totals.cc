@@ -9,7 +9,7 @@ Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const Scope& scope) {
   Table<capture::ProcessId, ProcessTotals> totals(model.processes.size());
   for (const capture::CellId id : model.cells.ids()) {
     const capture::Cell& cell = model.cells[id];
-    totals[cell.process].time += cell.time;
+    if (!IsTime(scope.selection().metric) || scope.Has(id)) totals[cell.process].time += cell.time;
     if (cell.heap != scope.heap()) continue;
     totals[cell.process].counters += cell.total;
     totals[cell.process].stored_peak += cell.at_process_peak;

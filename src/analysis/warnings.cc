@@ -180,7 +180,8 @@ void WarnOfTime(const Scope& scope, std::vector<Warning>& warnings) {
   constexpr uint64_t kEnoughSamples = 10;
   if (model.cpu_samples >= kEnoughSamples)
     note_rate("CPU", model.sampled_cpu_ns / static_cast<double>(model.cpu_samples),
-              model.start.cpu_period_ns(), "the kernel fires CPU timers only at its tick");
+              model.start.cpu_period_ns(),
+              "a CPU timer fires only if its thread is running at one of the kernel's ticks");
   if (model.duration_ns / kEnoughSamples > model.end.mean_wall_period_ns())
     note_rate("Wall-clock", static_cast<double>(model.end.mean_wall_period_ns()),
               model.start.wall_period_ns(), "looking at every thread takes time");
@@ -259,8 +260,11 @@ Gaps GapsIn(const Model& model, const Measurement& measurement, const Sites& sit
   std::vector<bool> is_cut(model.stacks.size());
   for (const capture::StackId id : model.stacks.ids()) {
     const capture::Stack& stack = model.stacks[id];
-    is_cut[IndexOf(id)] = stack.caller == capture::StackId{} ? model.frames[stack.frame].is_cut()
-                                                             : is_cut[IndexOf(stack.caller)];
+    const capture::Frame& frame = model.frames[stack.frame];
+    is_cut[IndexOf(id)] = stack.caller == capture::StackId{}
+                              ? frame.is_cut() && frame.address != proto::CUT_QUEUED &&
+                                    frame.address != proto::CUT_BRIEF_WAITS
+                              : is_cut[IndexOf(stack.caller)];
   }
   Gaps gaps;
   for (const capture::CellId id : model.cells.ids()) {
@@ -292,6 +296,12 @@ std::vector<Warning> WarningsFor(const Scope& scope, const Measurement& measurem
          fmt::format(
              "{} of the total has a stack that is cut short; the stack's first frame says why.",
              Share(gaps.cut, total))});
+  }
+  if (measurement.metric == Metric::kCpu && scope.model().has_supplied_samples &&
+      scope.model().cpu_samples != 0) {
+    warnings.push_back(
+        {Kind::kDetail,
+         "The program's own samples are added to dowse's, so some time may count twice."});
   }
   if (gaps.unsampled > total / 20) {
     warnings.push_back(

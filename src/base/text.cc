@@ -31,6 +31,7 @@ std::string_view Utf8Prefix(std::string_view text) {
   const locale_t previous = UseUtf8();
   size_t end = 0;
   for (std::mbstate_t state{}; end < text.size();) {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): it is given a state of its own
     const size_t length = std::mbrtowc(nullptr, &text[end], text.size() - end, &state);
     if (length > text.size()) break;
     end += std::max<size_t>(length, 1);
@@ -46,6 +47,7 @@ std::string Printable(std::string_view text) {
   while (!text.empty()) {
     std::mbstate_t state{};
     wchar_t character = 0;
+    // NOLINTNEXTLINE(concurrency-mt-unsafe)
     size_t length = std::mbrtowc(&character, text.data(), text.size(), &state);
     if (length <= text.size() && std::iswprint(character) != 0 && !ReordersText(character)) {
       result += text.substr(0, length);

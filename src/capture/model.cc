@@ -31,6 +31,10 @@ const char* CutName(uint64_t cut) {
       return "[cut: a blocked thread's registers are not known]";
     case proto::CUT_NOT_SAMPLED:
       return "[not sampled]";
+    case proto::CUT_QUEUED:
+      return "[waiting for a CPU]";
+    case proto::CUT_BRIEF_WAITS:
+      return "[waits too brief to read]";
     case proto::CUT_IN_AGENT:
       return "[dowse]";
     default:
@@ -50,7 +54,7 @@ Times Model::TimesOf(const TimeSample& sample) const {
   // A long stretch off the CPU is many looks joined, not one heavy sample.
   if (sample.kind == proto::Samples::OFF_CPU)
     return {{}, {time, time * std::min(time, static_cast<double>(start.wall_period_ns()))}};
-  const Estimate estimate{time, sample.kind == proto::Samples::NOT_SAMPLED ? 0 : time * time};
+  const Estimate estimate{time, sample.kind == proto::Samples::CPU ? time * time : 0};
   return {estimate, sample.kind == proto::Samples::SUPPLIED ? Estimate{} : estimate};
 }
 

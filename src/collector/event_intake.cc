@@ -141,6 +141,7 @@ bool EventIntake::AddFilePart(EventRow row, const wire::EventRecord& record,
 bool EventIntake::SetLabel(const wire::EventRecord& record, const EventParts& parts,
                            Thread& thread) {
   if (record.first >= wire::kMaxLabelDepth) return false;
+  thread.BeforeLabelChange(record.header.time);
   std::vector<capture::LabelSetId>& sets = thread.label_sets;
   sets.resize(record.first);
   thread.owner.labels = sets.empty() ? capture::LabelSetId{} : sets.back();

@@ -11,9 +11,10 @@ namespace proto = capture::proto;
 void Feed::BookCpuSample(Stream& stream, uint64_t nanoseconds) {
   Thread& thread = *stream.thread;
   if (!thread.is_chosen) return;
-  thread.last_on_cpu = ledger_.books.CellFor(account_, thread.owner, stream.sample_stack);
-  ledger_.journal.AddSample(thread.last_on_cpu, proto::Samples::CPU,
-                            static_cast<int64_t>(ledger_.books.now_ns()), nanoseconds);
+  thread.last_stack = stream.sample_stack;
+  ledger_.journal.AddSample(ledger_.books.CellFor(account_, thread.owner, stream.sample_stack),
+                            proto::Samples::CPU, static_cast<int64_t>(ledger_.books.now_ns()),
+                            nanoseconds);
   sampled_cpu_ns_ += nanoseconds;
 }
 
@@ -39,7 +40,7 @@ void Feed::ReadCpuClock() {
 
 // Short threads, the end of each thread and sandboxes all use CPU time that no sample stands for.
 void Feed::CloseTime() {
-  if (wall_) wall_->Flush();
+  if (wall_) wall_->Close();
   if (!end_time_) ReadCpuClock();
   if (ledger_.options.cpu_period_ns == 0 || !ledger_.options.threads.empty() || is_corrupt_) return;
   const uint64_t last_ns = std::max<uint64_t>(cpu_clock_ns_, header().last_cpu_ns);

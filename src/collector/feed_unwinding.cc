@@ -3,6 +3,7 @@
 #include <span>
 
 #include "collector/feed.h"
+#include "process/threads.h"
 
 namespace dowse::collector {
 namespace {
@@ -114,7 +115,12 @@ bool Feed::FollowRules(const wire::StackCopyRecord& record, std::vector<FrameId>
 }
 
 void Feed::LoadModule(const wire::ModuleRecord& record) {
-  const FoundModule module = ledger_.binaries.Find(pid_, executable_.get(), record);
+  FoundModule module = ledger_.binaries.Find(pid_, executable_.get(), record);
+  // Once the main thread has ended, /proc tells of the process only by another.
+  if (module.binary == nullptr) {
+    if (const auto tids = process::ThreadsOf(pid_); tids.size() > 1)
+      module = ledger_.binaries.Find(tids[1], executable_.get(), record);
+  }
   if (!modules_.Load(record, module)) return NoteCorruption();
   if (ledger_.options.cpu_period_ns == 0) return;
   proto::Mapping& row = *ledger_.update.add_mappings();

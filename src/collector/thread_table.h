@@ -22,7 +22,21 @@ struct Thread {
   bool is_chosen = true;  // Its time is to be sampled.
   bool is_introduced = false;
   std::vector<capture::LabelSetId> label_sets;  // At each depth.
-  capture::CellId last_on_cpu{};
+  capture::StackId last_stack{};                // Where it was last seen, on a CPU or off.
+
+  // The wall sampler sees a thread before its latest records are booked. It sets `asked_at`, and
+  // reads the answer a round later.
+  uint64_t asked_at = 0;
+  capture::LabelSetId labels_when_asked{};
+
+  void BeforeLabelChange(uint64_t time) {
+    if (asked_at == 0 || time <= asked_at) return;
+    asked_at = 0;
+    labels_when_asked = owner.labels;
+  }
+  Owner OwnerWhenAsked() const {
+    return asked_at != 0 ? owner : Owner{owner.thread, labels_when_asked};
+  }
 };
 
 class ThreadTable {

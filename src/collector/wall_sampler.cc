@@ -15,7 +15,8 @@ using State = process::Whereabouts::State;
 using unwind::Ending;
 
 constexpr uint64_t kModuleMemoryNanoseconds = 1'000'000'000;
-constexpr size_t kFirstStackBytes = 32 << 10;
+constexpr uint64_t kMostLooksOwed = 10;
+constexpr size_t kFirstStackBytes = 2 << 10;
 constexpr size_t kMostStackBytes = 8 << 20;
 
 proto::Cut CutOf(Ending ending) {
@@ -42,7 +43,7 @@ WallSampler::WallSampler(Ledger& ledger, pid_t pid, Account& account, ThreadTabl
       account_(account),
       threads_(threads),
       make_stack_(std::move(make_stack)),
-      memory_(open(fmt::format("/proc/{}/mem", pid).c_str(), O_RDONLY | O_CLOEXEC)),
+
       looked_ns_(ledger.clock.Now()) {
   // After an exec, the main thread's counts do not start at zero.
   if (const auto schedule = process::ScheduleOf(pid, pid)) watched_[pid].schedule = *schedule;
@@ -66,93 +67,134 @@ void WallSampler::Look(const AddressSpace& announced) {
     if (watched.thread == nullptr)
       watched.thread = threads_.Find(process::OwnIdOf(pid_, tid), process::NameOf(pid_, tid));
     LookAt(tid, watched, *schedule, elapsed_ns);
+    // For part of that time it did not exist.
+    if (!known) watched.blocked_ns = 0;
   }
-  for (auto& [tid, watched] : gone) Flush(watched);
+  for (auto& [tid, watched] : gone) Close(watched);
 }
 
 void WallSampler::LookAt(pid_t tid, Watched& watched, const process::Schedule& schedule,
                          uint64_t elapsed_ns) {
+  Settle(watched);
   const process::Schedule before = std::exchange(watched.schedule, schedule);
   if (schedule != before) watched.is_asleep = false;
-  if (!watched.thread->is_chosen || schedule.running_ns < before.running_ns ||
+  Thread& thread = *watched.thread;
+  if (!thread.is_chosen || schedule.running_ns < before.running_ns ||
       schedule.queued_ns < before.queued_ns)
     return;
-  const uint64_t queued_ns = schedule.queued_ns - before.queued_ns;
-  watched.queued_ns += queued_ns;
-  watched.blocked_ns +=
-      static_cast<int64_t>(elapsed_ns - queued_ns - (schedule.running_ns - before.running_ns));
-  if (!watched.is_asleep) watched.is_asleep = FindStack(tid, watched);
-
-  // A thread that is never found blocked lost its time in some other way, such as to a hypervisor.
-  const int64_t excess_ns =
-      watched.blocked_ns -
-      static_cast<int64_t>(20 * std::max<uint64_t>(elapsed_ns, ledger_.options.wall_period_ns));
-  if (!watched.is_asleep && excess_ns > 0) {
-    watched.blocked_ns -= excess_ns;
+  watched.queued_ns = schedule.queued_ns - before.queued_ns;
+  watched.blocked_ns += static_cast<int64_t>(elapsed_ns - watched.queued_ns -
+                                             (schedule.running_ns - before.running_ns));
+  thread.asked_at = ledger_.clock.Ticks();
+  watched.queued_at = thread.last_stack;
+  if (watched.is_asleep || FindStack(tid, watched)) {
+    watched.found_ns = std::clamp<int64_t>(watched.blocked_ns, 0, static_cast<int64_t>(elapsed_ns));
+    watched.blocked_ns -= static_cast<int64_t>(watched.found_ns);
+  }
+  const uint64_t most_ns =
+      kMostLooksOwed * std::max<uint64_t>(elapsed_ns, ledger_.options.wall_period_ns);
+  if (std::cmp_less_equal(watched.blocked_ns, most_ns)) return;
+  // A thread that never left its CPU lost the time in some other way, such as to a hypervisor.
+  const uint64_t excess_ns = std::exchange(watched.blocked_ns, most_ns) - most_ns;
+  if (schedule.turns == before.turns) {
     watched.queued_ns += excess_ns;
+  } else {
+    Charge(watched, make_stack_({}, proto::CUT_BRIEF_WAITS), excess_ns);
   }
-  const capture::CellId asleep =
-      watched.is_asleep ? ledger_.books.CellFor(account_, watched.thread->owner, watched.stack)
-                        : capture::CellId{};
-  const capture::CellId runnable =
-      watched.thread->last_on_cpu != capture::CellId{} ? watched.thread->last_on_cpu : asleep;
-  if (runnable != capture::CellId{}) Charge(watched, runnable, std::exchange(watched.queued_ns, 0));
-  if (watched.is_asleep && watched.blocked_ns > 0)
-    Charge(watched, asleep, std::exchange(watched.blocked_ns, 0));
 }
 
-// False if the thread is not blocked, or did not stay so.
+// False if the thread is not blocked. A wait that is over before it has been read must not pass its
+// time on to a longer one, or a thread that waits often and briefly would look idle.
 bool WallSampler::FindStack(pid_t tid, Watched& watched) {
-  const process::Whereabouts where = process::WhereaboutsOf(pid_, tid);
-  if (where.state == State::kRunnable) return false;
-  if (where.state == State::kBlocked && where.sp == 0) {
-    watched.blocked_ns = 0;
-    return false;
+  constexpr int kMostTries = 4;
+  bool was_blocked = false;
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    const auto before = tries == 0 ? watched.schedule : process::ScheduleOf(pid_, tid);
+    watched.thread->asked_at = ledger_.clock.Ticks();
+    const process::Whereabouts where = process::WhereaboutsOf(pid_, tid);
+    if (where.state == State::kRunnable) {
+      // Trying again here would favour threads that wait briefly.
+      if (!was_blocked) break;
+      continue;
+    }
+    if (where.state == State::kBlocked && where.sp == 0) {  // It has ended.
+      watched.blocked_ns = 0;
+      return false;
+    }
+    // The main thread may have ended, so this goes by a thread that is known to live.
+    if (!memory_.valid())
+      memory_ = UniqueFd(
+          open(fmt::format("/proc/{}/task/{}/mem", pid_, tid).c_str(), O_RDONLY | O_CLOEXEC));
+    if (where.state != State::kBlocked || !memory_.valid()) {
+      if (process::ScheduleOf(pid_, tid) != before) return false;
+      watched.stack = make_stack_({}, proto::CUT_NOT_SAMPLED);
+      return was_denied_ = true;
+    }
+    was_blocked = true;
+    watched.stack = ReadStack(tid, where, before);
+    if (watched.stack == capture::StackId{}) continue;
+    watched.thread->last_stack = watched.stack;
+    watched.is_asleep = true;
+    return true;
   }
-  const bool is_readable = where.state == State::kBlocked && memory_.valid();
-  watched.stack = is_readable ? ReadStack(where) : make_stack_({}, proto::CUT_NOT_SAMPLED);
-  if (watched.stack == capture::StackId{} || process::ScheduleOf(pid_, tid) != watched.schedule)
-    return false;
-  was_denied_ |= !is_readable;
-  return true;
+  if (was_blocked) watched.stack = make_stack_({}, proto::CUT_BRIEF_WAITS);
+  return was_blocked;
 }
 
-capture::StackId WallSampler::ReadStack(const process::Whereabouts& where) {
-  std::vector<std::byte> bytes;
+// Gives nothing if the thread has run since `schedule`.
+capture::StackId WallSampler::ReadStack(pid_t tid, const process::Whereabouts& where,
+                                        const std::optional<process::Schedule>& schedule) {
   std::vector<unwind::Frame> frames;
-  for (size_t wanted = kFirstStackBytes;;) {
+  std::vector<std::byte> bytes;
+  for (size_t wanted = kFirstStackBytes;; wanted *= 16) {
     bytes.resize(wanted);
     const ssize_t got = pread(memory_.get(), bytes.data(), wanted, static_cast<off_t>(where.sp));
-    if (got <= 0) return {};
-    frames.clear();
-    const auto mappings = modules_.Snapshot();
-    const Ending ending = unwind::UnwindBlockedThread(
-        where.pc, {where.sp, std::span(bytes).first(got)}, *mappings, frames);
-    const auto stranger = std::ranges::find(frames, nullptr, &unwind::Frame::mapping);
-    if (stranger != frames.end() && LearnModuleAt(stranger->address)) continue;
-    if (ending != Ending::kLeftTheCopy || std::cmp_less(got, wanted) || wanted == kMostStackBytes)
-      return make_stack_(frames, CutOf(ending));
-    wanted *= 16;
+    if (got <= 0 || process::ScheduleOf(pid_, tid) != schedule) return {};
+    const bool is_whole = std::cmp_less(got, wanted) || wanted == kMostStackBytes;
+    Ending ending{};
+    std::shared_ptr<const AddressSpace::Mappings> mappings;
+    for (bool is_done = false; !is_done;) {
+      frames.clear();
+      mappings = modules_.Snapshot();
+      ending = unwind::UnwindBlockedThread(where.pc, {where.sp, std::span(bytes).first(got)},
+                                           is_whole, *mappings, frames);
+      const auto stranger = std::ranges::find(frames, nullptr, &unwind::Frame::mapping);
+      is_done = stranger == frames.end() || !LearnModuleAt(tid, stranger->address);
+    }
+    const bool may_go_on =
+        ending == Ending::kLeftTheCopy || (ending != Ending::kRoot && wanted == kFirstStackBytes);
+    if (!may_go_on || is_whole) return make_stack_(frames, CutOf(ending));
   }
 }
 
-bool WallSampler::LearnModuleAt(uint64_t address) {
+bool WallSampler::LearnModuleAt(pid_t tid, uint64_t address) {
   const auto covers = [address](const process::Region& region) {
     return address >= region.start && address < region.end;
   };
-  if (std::ranges::none_of(regions_, covers)) regions_ = process::RegionsOf(pid_);
+  if (std::ranges::none_of(regions_, covers)) regions_ = process::RegionsOf(tid);
   auto region = std::ranges::find_if(regions_, covers);
   if (region == regions_.end() || !region->path.starts_with('/')) return false;
   const std::string path = std::exchange(region->path, "");  // One try is enough.
   while (region->offset != 0 && region != regions_.begin()) --region;
   wire::ModuleRecord record{.start = region->start};
-  const FoundModule module = ledger_.binaries.FindMapped(pid_, path, record);
+  const FoundModule module = ledger_.binaries.FindMapped(tid, path, record);
   return module.binary != nullptr && modules_.Load(record, module) &&
          modules_.At(address) != nullptr;
 }
 
-void WallSampler::Charge(Watched& watched, capture::CellId cell, uint64_t nanoseconds) {
-  if (nanoseconds == 0) return;
+void WallSampler::Settle(Watched& watched) {
+  if (watched.queued_ns != 0) {
+    const capture::StackId caller =
+        ledger_.options.leaf_only ? capture::StackId{} : watched.queued_at;
+    Charge(watched, ledger_.tree.Extend(caller, StackTree::FrameOf(proto::CUT_QUEUED)),
+           std::exchange(watched.queued_ns, 0));
+  }
+  if (watched.found_ns != 0) Charge(watched, watched.stack, std::exchange(watched.found_ns, 0));
+}
+
+void WallSampler::Charge(Watched& watched, capture::StackId stack, uint64_t nanoseconds) {
+  const capture::CellId cell =
+      ledger_.books.CellFor(account_, watched.thread->OwnerWhenAsked(), stack);
   if (cell != watched.cell) Flush(watched);
   watched.cell = cell;
   watched.cell_ns += nanoseconds;
@@ -163,6 +205,21 @@ void WallSampler::Flush(Watched& watched) {
   ledger_.journal.AddSample(watched.cell, proto::Samples::OFF_CPU,
                             static_cast<int64_t>(std::min(looked_ns_, ledger_.books.now_ns())),
                             std::exchange(watched.cell_ns, 0));
+}
+
+void WallSampler::Close(Watched& watched) {
+  Settle(watched);
+  // Up to a period is merely the end of the last wait.
+  const bool is_tail = watched.stack != capture::StackId{} &&
+                       std::cmp_less(watched.blocked_ns, ledger_.options.wall_period_ns);
+  if (watched.blocked_ns > 0)
+    Charge(watched, is_tail ? watched.stack : make_stack_({}, proto::CUT_BRIEF_WAITS),
+           std::exchange(watched.blocked_ns, 0));
+  Flush(watched);
+}
+
+void WallSampler::Close() {
+  for (auto& [tid, watched] : watched_) Close(watched);
 }
 
 void WallSampler::Flush() {

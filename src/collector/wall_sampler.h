@@ -1,8 +1,9 @@
 // Finds where one process's threads are while they are not on a CPU, without touching them.
 //
 // The kernel counts each thread's time on a CPU, which the agent samples, and its time in the queue
-// for one. The rest of the elapsed time was spent blocked, and goes to the stack at which the
-// thread is next found blocked. So each thread's total is right however the looks happen to fall.
+// for one. The rest of the elapsed time was spent blocked. A look that finds the thread blocked
+// gives one interval of that to its stack, and what no look accounts for is shown as such. So each
+// thread's total is right however the looks happen to fall.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -34,6 +35,9 @@ class WallSampler {
   // Enters the time that is still being added up.
   void Flush();
 
+  // As Flush, once all of the process's records have been booked.
+  void Close();
+
   bool was_denied() const { return was_denied_; }
 
  private:
@@ -41,7 +45,9 @@ class WallSampler {
     std::shared_ptr<Thread> thread;
     process::Schedule schedule;
     int64_t blocked_ns = 0;  // Not yet given to a stack. Negative while the kernel's counts lag.
-    uint64_t queued_ns = 0;
+    uint64_t queued_ns = 0;  // These two are from the last look, and wait for their labels.
+    uint64_t found_ns = 0;
+    capture::StackId queued_at{};
     bool is_asleep = false;  // At `stack`, and has not run since.
     capture::StackId stack{};
     capture::CellId cell{};
@@ -50,10 +56,13 @@ class WallSampler {
 
   void LookAt(pid_t tid, Watched& watched, const process::Schedule& schedule, uint64_t elapsed_ns);
   bool FindStack(pid_t tid, Watched& watched);
-  capture::StackId ReadStack(const process::Whereabouts& where);
-  bool LearnModuleAt(uint64_t address);
-  void Charge(Watched& watched, capture::CellId cell, uint64_t nanoseconds);
+  capture::StackId ReadStack(pid_t tid, const process::Whereabouts& where,
+                             const std::optional<process::Schedule>& schedule);
+  bool LearnModuleAt(pid_t tid, uint64_t address);
+  void Settle(Watched& watched);
+  void Charge(Watched& watched, capture::StackId stack, uint64_t nanoseconds);
   void Flush(Watched& watched);
+  void Close(Watched& watched);
 
   Ledger& ledger_;
   pid_t pid_;

@@ -151,6 +151,14 @@ std::optional<Call> CallFrames::CallBefore(uint64_t address) {
   return DecodeCallBefore(code, address);
 }
 
+uint64_t CallFrames::LocalsAt(uint64_t address) {
+  const uint64_t start = FunctionStart(address);
+  const std::lock_guard lock(mutex_);
+  Prologue code{};
+  const auto before = std::span(code).first(std::min<uint64_t>(code.size(), address - start));
+  return start != 0 && ReadCode(start, std::as_writable_bytes(before)) ? LocalsIn(code) : 0;
+}
+
 bool CallFrames::ReadCode(uint64_t address, std::span<std::byte> code) const {
   GElf_Phdr segment;
   for (int i = 0; gelf_getphdr(elf_.get(), i, &segment) != nullptr; ++i) {

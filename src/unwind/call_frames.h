@@ -29,6 +29,9 @@ class CallFrames {
 
   std::optional<Call> CallBefore(uint64_t address);
 
+  // The least that the function around the address keeps on the stack, below its saved registers.
+  uint64_t LocalsAt(uint64_t address);
+
  private:
   FrameRule Derive(uint64_t address);
   FrameRule Lookup(uint64_t address);

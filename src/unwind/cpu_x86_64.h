@@ -43,4 +43,17 @@ inline std::optional<Call> DecodeCallBefore(const CodeBefore& code, uint64_t add
   return std::nullopt;
 }
 
+using Prologue = std::array<uint8_t, 64>;
+
+// What the first `sub $N, %rsp` takes for locals. Zero if there is none.
+inline uint64_t LocalsIn(const Prologue& code) {
+  for (size_t at = 0; at + 7 <= code.size(); ++at) {
+    if (code[at] != 0x48 || (code[at + 1] | 2U) != 0x83 || code[at + 2] != 0xec) continue;
+    int32_t bytes = static_cast<int8_t>(code[at + 3]);  // NOLINT(bugprone-signed-char-misuse)
+    if (code[at + 1] == 0x81) std::memcpy(&bytes, &code[at + 3], sizeof bytes);
+    return bytes > 0 ? bytes : 0;
+  }
+  return 0;
+}
+
 }  // namespace dowse::unwind

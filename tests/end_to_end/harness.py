@@ -14,6 +14,12 @@ ROOT = TESTS.parent
 DOWSE = Path(os.environ.get("DOWSE_BUILD", ROOT / "build")).resolve() / "bin/dowse"
 LIBRARIES = DOWSE.parent.parent / "lib"
 AGENT = LIBRARIES / "libdowse-preload.so"
+LINK = [
+    f"-I{ROOT}/include",
+    f"-L{LIBRARIES}",
+    "-ldowse",
+    f"-Wl,-rpath,{LIBRARIES}",
+]  # For the event API.
 PROGRAMS = ROOT / "build/test-programs"
 PYTHON = "/usr/bin/python3"
 PATIENCE = 120  # Seconds. Only a hang takes this long.

@@ -4,9 +4,8 @@ import re
 import subprocess
 
 import pytest
-from harness import DOWSE, LIBRARIES, ROOT, build, dowse, record, succeed
+from harness import DOWSE, LIBRARIES, LINK, ROOT, build, dowse, record, succeed
 
-LINK = [f"-I{ROOT}/include", f"-L{LIBRARIES}", "-ldowse", f"-Wl,-rpath,{LIBRARIES}"]
 SCENES = ["values", "files", "threads", "fork", "heaps", "code", "samples", "labels", "misuse"]
 
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import DOWSE, PYTHON, ROOT, Capture, Puppet, build, dowse, record, succeed
+from harness import DOWSE, LINK, PYTHON, ROOT, Capture, Puppet, build, dowse, record, succeed
 
 SHARES = {"Half": 50, "Third": 30, "Fifth": 20}
 WORKLOADS = ROOT / "bench/workloads"
@@ -65,6 +65,38 @@ def test_a_blocked_thread_with_frame_pointers():
     stacks = capture.stacks("--metric=wall", "--focus=^Rest$")
     longest = max(stacks, key=stacks.get)
     assert longest[0] == "_start" and longest[longest.index("Rest") - 1] == "main"
+
+
+def trap(scene, *flags):
+    return record(build("timing_traps", *LINK, *flags), scene, options=["--wall=499"])
+
+
+def test_brief_waits_get_their_own_labels():
+    sites = trap("labels").sites("--metric=wall", "--label=phase=a")
+    assert sites["WaitA"]["total"] > 5 * sites.get("WaitB", {"total": 0})["total"]
+
+
+def test_brief_waits_are_not_charged_to_a_long_one():
+    capture = trap("brief")
+    idle = capture.sites("--metric=wall")["Idle"]["total"]
+    assert idle == pytest.approx(int(capture.result.stdout), rel=0.3)
+
+
+@pytest.mark.parametrize("scene", ["own timer", "c11", "main exits"])
+def test_work_is_found(scene):
+    capture = trap(scene)
+    stacks = capture.stacks("--metric=cpu", "--focus=^Work$")
+    in_work = sum(value for stack, value in stacks.items() if "__restore_rt" not in stack)
+    assert in_work == pytest.approx(300e6, rel=0.15) and "could not be read" not in str(stacks)
+    assert capture.sites("--metric=cpu")["BurnCpu"]["value"] > 200e6
+    if scene == "main exits":
+        assert capture.sites("--metric=wall")["Wait"]["total"] > 250e6
+
+
+def test_a_blocked_stack_has_no_caller_that_has_returned():
+    stacks = trap("stale", "-O0").stacks("--metric=wall", "--focus=^Blocked$")
+    longest = max(stacks, key=stacks.get)
+    assert longest[longest.index("main") :][:3] == ("main", "StaleFrames", "Blocked")
 
 
 def test_chosen_threads():
