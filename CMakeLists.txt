@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(dowse VERSION 0.1.0 LANGUAGES C CXX)
 
 option(DOWSE_TESTS "Declare the targets unit_tests, workloads and fuzzers" ON)
+option(DOWSE_UNITY "Compile each folder as one unit, which is faster from scratch" OFF)
 set(DOWSE_SANITIZE "" CACHE STRING "Sanitizers for all that runs outside the profiled program")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -17,7 +18,7 @@ add_library(dowse_wire INTERFACE)
 target_include_directories(dowse_wire INTERFACE src)
 add_subdirectory(src/agent)
 add_subdirectory(src/api)
-foreach(folder base elf process unwind symbols capture collector analysis formats cli)
+foreach(folder base elf process unwind symbols capture collector attach analysis formats recording daemon cli)
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -41,6 +41,7 @@ PROFILERS = {
     "dowse": (NATIVE, dowse()),
     "dowse --interval 4K": (NATIVE, dowse("--interval", "4K")),
     "dowse --exact": (NATIVE, dowse("--exact")),
+    "dormant agent": (NATIVE, Tool(environment={"LD_PRELOAD": f"{ROOT}/build/lib/libdowse.so.1"})),
     "jemalloc, 512K": (JEMALLOC_OFF, jemalloc(19)),
     "jemalloc, 4K": (JEMALLOC_OFF, jemalloc(12)),
     "gperftools, 512K": (

@@ -8,30 +8,16 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
+import live_targets
 import timing
+from rows import Row
 from subjects import CAPTURE, DOWSE, HEAPTRACK, HEAPTRACK_FILE, NATIVE, PROFILERS, WORKLOADS
 from subjects import built, dowse
 from timing import Pairs, Tool
 
 MIB = 1 << 20
 ONE_THREAD = ("churn", "records.py", "orders.sql")
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    measured: float
-    target: float
-    shape: str  # Formats both.
-    higher_is_better: bool = False
-
-    @property
-    def is_met(self) -> bool:
-        return (
-            self.measured >= self.target if self.higher_is_better else self.measured <= self.target
-        )
 
 
 class Bench:
@@ -48,7 +34,7 @@ class Bench:
             )
             # Small differences need many pairs; the large ones are slow to measure.
             is_close = (
-                profiler in ("native (control)", "dowse")
+                profiler in ("native (control)", "dowse", "dormant agent")
                 or "--no-heap" in profiler
                 or "Hz" in profiler
             )
@@ -234,6 +220,18 @@ def events(_: Bench) -> Iterator[Row]:
     )
 
 
+def attach(bench: Bench) -> Iterator[Row]:
+    yield from live_targets.delays()
+    yield from live_targets.redis(bench.pair_count)
+    bench.compare("native (control)", "churn")
+    ratio = bench.compare("dormant agent", "churn").wall_ratio
+    yield Row("A dormant agent on churn, against native", ratio, 1.10, "{:.2f}×")
+
+
+def daemon(_: Bench) -> Iterator[Row]:
+    yield from live_targets.daemon()
+
+
 def peers(bench: Bench) -> Iterator[Row]:
     """Has no targets; it completes the table of slowdowns."""
     for profiler in PROFILERS:
@@ -244,5 +242,6 @@ def peers(bench: Bench) -> Iterator[Row]:
 
 GROUPS = {
     group.__name__: group
-    for group in (default, sampled, exact, collector, startup, memory, reports, cpu, events, peers)
+    for group in (default, sampled, exact, collector, startup, memory, reports, cpu, events)
+    + (attach, daemon, peers)
 }

@@ -10,3 +10,6 @@ pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 find_library(LIBIBERTY iberty REQUIRED)
+
+# Its -pthread means nothing with this glibc, and would rule the precompiled headers out.
+set_property(TARGET PkgConfig::re2 PROPERTY INTERFACE_COMPILE_OPTIONS "")

@@ -44,6 +44,11 @@ void Bind(Result (*&slot)(Arguments...), const char* name) {
                    : Shielded<Member, Result, Arguments...>;
 }
 
+bool HasOwnAllocator() {
+  const link_map* first = FindDefinition("malloc", &ExecutableMap()).object;
+  return lineage.is_preloaded ? first != &AgentMap() : first == &ExecutableMap();
+}
+
 void FreeBeforeStart(void* block) {
   EnsureStarted();
   next.free(block);
@@ -67,7 +72,7 @@ void FindAllocator() {
   Bind<&Allocator::posix_memalign>(next.posix_memalign, "posix_memalign");
   Bind<&Allocator::valloc>(next.valloc, "valloc");
   Bind<&Allocator::pvalloc>(next.pvalloc, "pvalloc");
-  lineage.has_own_allocator = FindDefinition("malloc", &ExecutableMap()).object != &AgentMap();
+  lineage.has_own_allocator = HasOwnAllocator();
   FindNewAndDelete();
   const LoadedObject executable(ExecutableMap());
   for (const Elf64_Phdr& segment : executable.segments()) {

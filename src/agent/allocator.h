@@ -24,8 +24,10 @@ struct Allocator {
 void FindAllocator();
 void FindNewAndDelete();
 
-// Redirects the entry points that only some allocators have, such as mallocx.
-void HookAllocatorExtensions();
+// These two redirect either the functions that can free a block, or the others. The first is for
+// entry points that only some allocators have, such as mallocx.
+void HookAllocatorExtensions(bool frees);
+void HookAllocatorsNewAndDelete(bool frees);
 
 // Calls a function of up to four integer arguments, and keeps the allocations that it makes in turn
 // from counting again. The function may throw.

@@ -2,14 +2,17 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <charconv>
 #include <cstring>
 #include <string_view>
 
+#include "agent/handshake.h"
 #include "agent/lifecycle.h"
 #include "agent/state.h"
+#include "agent/summons.h"
 
 namespace dowse::agent {
 namespace {
@@ -24,7 +27,8 @@ enum class Health : uint8_t { kBusy, kStopped, kDead };
 // Tells a collector that is merely slow, and worth waiting for, from one that will not come.
 Health LookAtCollector() {
   const int32_t pid = session.collector_pid;
-  if (pid == 0) return Health::kBusy;
+  if (pid == 0)
+    return CollectorSocket(lineage.config).was_refused() ? Health::kDead : Health::kBusy;
   if (SystemCall(SYS_kill, pid, 0) == -ESRCH) return Health::kDead;
   std::array<char, 32> path{"/proc/"};
   std::memcpy(std::to_chars(&path[6], &path[20], pid).ptr, "/stat", sizeof "/stat");
@@ -44,7 +48,9 @@ bool AwaitCollector(Lane& lane, Condition done) {
   RingDoorbell(header);
   auto& waits = lane.ring.control().writer_waits;
   const uint64_t start = Now();
-  const uint64_t limit = MayCallKernel() ? kLongestWaitMicroseconds : kLongestSpinMicroseconds;
+  uint64_t limit = MayCallKernel() ? kLongestWaitMicroseconds : kLongestSpinMicroseconds;
+  if (lineage.config.longest_wait_us != 0)
+    limit = std::min<uint64_t>(limit, lineage.config.longest_wait_us);
   for (uint64_t waited = 0; waited < limit; waited = MicrosecondsSince(start)) {
     if (done()) return true;
     // A signal handler that forks brings its child back here, with the parent's lane.
@@ -58,7 +64,8 @@ bool AwaitCollector(Lane& lane, Condition done) {
     if (beat == 0 && LookAtCollector() == Health::kStopped) break;
     waits = 1;
     if (done()) return true;
-    const timespec timeout{0, kLookMicroseconds * 1000};
+    const timespec timeout{0,
+                           static_cast<long>(std::min(kLookMicroseconds, limit - waited)) * 1000};
     if (SystemCall(SYS_futex, &waits, FUTEX_WAIT, 1, &timeout) == 0) continue;
     if (beat != header.heartbeat || MicrosecondsSince(start) < kLookMicroseconds) continue;
     const Health health = LookAtCollector();
@@ -80,10 +87,10 @@ bool CollectorIsStalled(const wire::Header& header) {
 }
 
 void RingDoorbell(wire::Header& header) {
-  if (header.doorbell.exchange(wire::Doorbell::kRung) == wire::Doorbell::kAsleep &&
-      MayCallKernel()) {
-    SystemCall(SYS_futex, &header.doorbell, FUTEX_WAKE, 1);
-  }
+  const wire::Doorbell was = header.doorbell.exchange(wire::Doorbell::kRung);
+  if (!MayCallKernel()) return;
+  if (was == wire::Doorbell::kAsleep) SystemCall(SYS_futex, &header.doorbell, FUTEX_WAKE, 1);
+  if (was == wire::Doorbell::kDeaf) const CollectorSocket knock(lineage.config);
 }
 
 std::byte* ReserveSlowly(Lane& lane, size_t bytes, Worth worth) {
@@ -97,6 +104,7 @@ std::byte* ReserveSlowly(Lane& lane, size_t bytes, Worth worth) {
   }
   if (lane.shared != session.shared) return room;
   if (header.closed != 0) StopRecording();
+  WatchCollector();
   if (room == nullptr) {
     auto& dropped = lane.ring.control().dropped;
     dropped.store(dropped.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);

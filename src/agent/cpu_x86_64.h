@@ -3,10 +3,12 @@
 
 #include <elf.h>
 #include <emmintrin.h>
-#include <linux/audit.h>
+
 #include <ucontext.h>
 
+#include <algorithm>
 #include <array>
+#include <cerrno>
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
@@ -47,8 +49,38 @@ inline const ucontext_t* BelowUnstartedHandler(const ucontext_t& context) {
   return is_entry ? reinterpret_cast<const ucontext_t*>(saved[REG_RDX]) : nullptr;
 }
 
+// Makes a wait that the present signal ended with EINTR start again. The kernel has overwritten the
+// call's number, so that is read from the instruction that loaded it. Returns whether the thread
+// was in a system call.
+inline bool RestartInterruptedWait(ucontext_t& context) {
+  constexpr uint16_t kSystemCall = 0x050f;
+  constexpr uint8_t kLoadNumber = 0xb8;
+  constexpr uint16_t kLoadZero = 0xc031;
+  constexpr uintptr_t kFarthestLoad = 48;
+  constexpr auto kWaits = std::to_array<uint32_t>(
+      {SYS_poll,          SYS_ppoll,           SYS_select,    SYS_pselect6,        SYS_epoll_wait,
+       SYS_epoll_pwait,   SYS_epoll_pwait2,    SYS_nanosleep, SYS_clock_nanosleep, SYS_pause,
+       SYS_rt_sigsuspend, SYS_rt_sigtimedwait, SYS_futex,     SYS_accept,          SYS_accept4,
+       SYS_recvfrom,      SYS_recvmsg,         SYS_recvmmsg,  SYS_msgrcv,          SYS_semtimedop,
+       SYS_readv});
+  auto& saved = context.uc_mcontext.gregs;
+  const auto pc = static_cast<uintptr_t>(saved[REG_RIP]);
+  // The instruction leaves its own end in rcx. The kernel restarts some calls by itself.
+  if (saved[REG_RCX] == saved[REG_RIP] + 2) return Load<uint16_t>(pc) == kSystemCall;
+  if (saved[REG_RCX] != saved[REG_RIP] || saved[REG_RAX] != -EINTR) return false;
+  for (uintptr_t at = pc - 4; at >= pc - kFarthestLoad; --at) {
+    const bool is_read = at == pc - 4 && Load<uint16_t>(at) == kLoadZero;
+    if (!is_read && (Load<uint8_t>(at) != kLoadNumber ||
+                     std::ranges::count(kWaits, Load<uint32_t>(at + 1)) == 0))
+      continue;
+    saved[REG_RAX] = is_read ? SYS_read : Load<uint32_t>(at + 1);
+    saved[REG_RIP] -= 2;
+    break;
+  }
+  return true;
+}
+
 inline constexpr size_t kRedZoneBytes = 128;
-inline constexpr uint32_t kAuditArchitecture = AUDIT_ARCH_X86_64;
 
 // These two return the mask of the registers that they filled in.
 inline uint32_t CopyRegisters(const ucontext_t& context,

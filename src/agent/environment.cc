@@ -32,7 +32,7 @@ bool NamesAgent(const char* preload) {
 
 void RememberSettings(wire::Config config, uint64_t own_key) {
   config.ancestor_key = own_key;
-  wire::WriteHex(&config, sizeof config, Append(config_entry.data(), kConfigVariable));
+  wire::WriteConfig(config, Append(config_entry.data(), kConfigVariable));
 }
 
 const char* AgentPath() { return AgentMap().l_name; }

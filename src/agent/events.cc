@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
+#include <span>
 
 #include "agent/backpressure.h"
+#include "agent/late_hooks.h"
 #include "agent/lifecycle.h"
 #include "agent/next_function.h"
 #include "agent/recorder.h"
@@ -23,6 +26,16 @@ constexpr size_t kCopySlack = 16;
 constexpr size_t kLongestTexts =
     wire::kMaxGroupBytes + wire::kMaxNameBytes + wire::kMaxMessageBytes + 3 + kCopySlack;
 constexpr size_t kDeepestBacktrace = 256;
+
+// By heap, if the configuration chooses between them. Each definition sets its entry.
+constinit std::array<wire::Interval, wire::kMaxHeaps + 1> heap_intervals{};
+
+wire::Interval ChosenInterval(const char* heap_name) {
+  const auto choices = std::span(lineage.config.heaps).first(lineage.config.heap_count);
+  const auto found =
+      std::ranges::find(choices, wire::HeapHashOf(heap_name), &wire::HeapChoice::name_hash);
+  return found != choices.end() ? found->interval : lineage.config.other_heaps;
+}
 
 // Returns the place after the NUL. It reads past the text's end, but never into another page.
 [[gnu::always_inline]] inline char* AppendText(char* to, const char* text, size_t limit,
@@ -100,6 +113,9 @@ void WriteEvent(const Event& event) {
   const bool is_definition =
       event.type == EventType::kCounterDefinition || event.type == EventType::kHeapDefinition;
   if (event.type == EventType::kCounterValues) EnsureDefinitions();
+  if (event.type == EventType::kHeapDefinition &&
+      (heap_intervals[event.first] = ChosenInterval(event.name)) == wire::kHeapLeftOut)
+    return;
   // Losing one of these would make later records wrong, not just fewer.
   const bool is_essential = is_definition || event.type >= EventType::kCodeName;
   Write(event, is_essential ? Worth::kEssential : Worth::kOrdinary, Now);
@@ -130,11 +146,27 @@ uintptr_t KeyOf(uint32_t heap, uint64_t id) {
   }
 }
 
-// All heaps share the thread's countdown. A Poisson process has no memory, so each stays unbiased.
+wire::Interval OwnIntervalOf(uint32_t heap) {
+  EnsureDefinitions();
+  return heap < heap_intervals.size() ? heap_intervals[heap] : wire::Interval::kExact;
+}
+
+std::optional<wire::Interval> SampleChosenHeap(uint32_t heap, size_t bytes) {
+  const wire::Interval interval = OwnIntervalOf(heap);
+  if (interval == wire::kHeapLeftOut || !JoinSession() ||
+      !this_thread.sampler.DrawsSample(bytes, interval))
+    return std::nullopt;
+  return interval;
+}
+
+// Heaps share the thread's countdown. A Poisson process has no memory, so each stays unbiased.
 void Allocate(uint32_t heap, uint64_t id, size_t bytes, wire::Backtrace backtrace, void* context,
               const void* frame) {
-  if (this_thread.sampler.Skips(bytes)) return;
-  const auto interval = TakeSample(bytes, reinterpret_cast<void*>(CallerOf(frame).pc));
+  const bool is_chosen = lineage.config.chooses_heaps != 0;
+  ForgetStaleCountdown();
+  if (!is_chosen && this_thread.sampler.Skips(bytes)) return;
+  const auto interval = is_chosen ? SampleChosenHeap(heap, bytes)
+                                  : TakeSample(bytes, reinterpret_cast<void*>(CallerOf(frame).pc));
   if (!interval) return;
   EnsureDefinitions();
   session.sampled.Insert(KeyOf(heap, id));
@@ -148,12 +180,15 @@ void Allocate(uint32_t heap, uint64_t id, size_t bytes, wire::Backtrace backtrac
 }
 
 void Free(uint32_t heap, uint64_t id) {
-  if (!IsRecording() || lineage.config.ignores_heap != 0) return;
+  const bool is_chosen = lineage.config.chooses_heaps != 0;
+  if (!IsRecording() || (lineage.config.ignores_heap != 0 && !is_chosen)) return;
   const uintptr_t key = KeyOf(heap, id);
   const bool was_sampled =
       session.sampled.MayHold(reinterpret_cast<void*>(key)) && session.sampled.Remove(key);
   // While every block is recorded, a free of any other is a mistake that the collector counts.
-  if (!was_sampled && session.shared->header.widest_interval.load(std::memory_order_relaxed) != 0)
+  if (!was_sampled &&
+      (is_chosen ? OwnIntervalOf(heap) != wire::Interval::kExact
+                 : session.shared->header.widest_interval.load(std::memory_order_relaxed) != 0))
     return;
   EnsureDefinitions();
   const ScopedLane lane;
@@ -205,6 +240,12 @@ constexpr wire::Backend kBackend{sizeof(wire::Backend), Connect,  Ticks, WriteSp
                                  WriteSuppliedSample,   Allocate, Free,  BeginLabel, EndLabel};
 
 }  // namespace
+
+bool IsChosenAgent() {
+  auto* chosen = &dowse_agent_backend;
+  asm("" : "+r"(chosen));  // The compiler would assume that it is this library's.
+  return chosen() == &kBackend;
+}
 
 void TellClient() {
   if (lineage.client != nullptr)

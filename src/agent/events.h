@@ -3,6 +3,10 @@
 
 namespace dowse::agent {
 
+// A process may have several agents. The first in the loader's order works, and the others are
+// inert.
+bool IsChosenAgent();
+
 // Raises or lowers libdowse's flag, to match whether there is a recording.
 void TellClient();
 

@@ -15,7 +15,9 @@ CollectorSocket::CollectorSocket(const wire::Config& config)
     : socket_(SystemCall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)),
       secret_(config.secret) {
   const wire::SocketAddress name(config.socket_id);
-  if (SystemCall(SYS_connect, socket_.get(), &name.address, name.length) != 0) return;
+  const long result = SystemCall(SYS_connect, socket_.get(), &name.address, name.length);
+  was_refused_ = result == -ECONNREFUSED;
+  if (result != 0) return;
   ucred peer{};
   socklen_t length = sizeof peer;
   if (SystemCall(SYS_getsockopt, socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0)

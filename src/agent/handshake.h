@@ -14,6 +14,8 @@ class CollectorSocket {
  public:
   explicit CollectorSocket(const wire::Config& config);
 
+  int fd() const { return socket_.get(); }
+  bool was_refused() const { return was_refused_; }
   bool connected() const { return connected_; }
   int32_t collector_pid() const { return collector_pid_; }
 
@@ -25,6 +27,7 @@ class CollectorSocket {
   uint64_t secret_;
   int32_t collector_pid_ = 0;
   bool connected_ = false;
+  bool was_refused_ = false;
 };
 
 // A sealed memfd with room for every ring, or a negative error.

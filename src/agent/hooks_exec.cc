@@ -30,6 +30,8 @@ struct Program {
 
 Obstacle Inspect(const Program& program) {
   if (program.path == nullptr) return Obstacle::kNone;
+  // Preloading would leave a trace in programs that outlive the attach.
+  if (lineage.was_summoned) return Obstacle::kAttachedParent;
   if (!ScopedDescriptor(SystemCall(SYS_openat, AT_FDCWD, AgentPath(), O_RDONLY | O_CLOEXEC))
            .valid()) {
     return Obstacle::kAgentUnreadable;
@@ -77,7 +79,8 @@ int Launch(const Program& program, char* const* arguments, char* const* environm
   if (follows && spawned == nullptr) SendNotice(Greeting::kUnseenExec, obstacle, arguments);
 
   if (spawned == nullptr) NoteCpuTime();
-  const int result = start(child.Build(alloca(child.bytes_needed())));
+  const int result =
+      start(lineage.was_summoned ? environment : child.Build(alloca(child.bytes_needed())));
 
   if (follows && spawned == nullptr && obstacle != Obstacle::kNone) {
     SendNotice(Greeting::kExecFailed, obstacle, nullptr);
@@ -113,7 +116,8 @@ int WithArgumentList(const char* first, va_list& rest, Exec exec) {
 template <typename Run>
 auto WithShellCommand(const char* command, Run run) {
   EnsureStarted();
-  const bool follows = lineage.configured && lineage.config.only_pid == 0 && MayCallKernel();
+  const bool follows = lineage.configured && !lineage.was_summoned &&
+                       lineage.config.only_pid == 0 && MayCallKernel();
   const size_t bytes = follows ? ShellCommandBytes(command) : 0;
   return run(bytes == 0 ? command : BuildShellCommand(command, static_cast<char*>(alloca(bytes))));
 }

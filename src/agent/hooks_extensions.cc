@@ -9,7 +9,9 @@
 
 #include "agent/allocator.h"
 #include "agent/hook_paths.h"
+#include "agent/late_hooks.h"
 #include "agent/loaded_object.h"
+#include "agent/redirects.h"
 
 namespace dowse::agent {
 namespace {
@@ -108,6 +110,7 @@ size_t RequestedBytes(const EntryPoint& entry, const Arguments& arguments) {
 }
 
 [[gnu::noinline]] uintptr_t Intercept(const Arguments& arguments, size_t index) {
+  ForgetStaleCountdown();
   const EntryPoint& entry = kEntryPoints[index];
   const size_t bytes = RequestedBytes(entry, arguments);
   void* const first = reinterpret_cast<void*>(arguments[0]);
@@ -138,74 +141,22 @@ constexpr auto kHooks = []<size_t... Index>(std::index_sequence<Index...>) {
 }
 (std::make_index_sequence<kEntryPoints.size()>());
 
-int ProtectionAt(const LoadedObject& object, uintptr_t address) {
-  int protection = PROT_READ;
-  for (const Elf64_Phdr& segment : object.segments()) {
-    const uintptr_t start = object.bias() + segment.p_vaddr;
-    const uintptr_t end = start + segment.p_memsz;
-    if (segment.p_type == PT_GNU_RELRO && address >= (start & ~(kPageBytes - 1)) &&
-        address < (end & ~(kPageBytes - 1))) {
-      return PROT_READ;
-    }
-    if (segment.p_type == PT_LOAD && address >= start && address < end) {
-      protection |= ((segment.p_flags & PF_W) != 0 ? PROT_WRITE : 0) |
-                    ((segment.p_flags & PF_X) != 0 ? PROT_EXEC : 0);
-    }
-  }
-  return protection;
-}
-
-void Overwrite(const LoadedObject& object, uintptr_t address, uintptr_t value) {
-  const int protection = ProtectionAt(object, address);
-  const uintptr_t page = address & ~(kPageBytes - 1);
-  if (SystemCall(SYS_mprotect, page, kPageBytes, protection | PROT_WRITE) != 0) return;
-  *reinterpret_cast<uintptr_t*>(address) = value;
-  SystemCall(SYS_mprotect, page, kPageBytes, protection);
-}
-
-// Later lookups, by lazy binding, dlopen or dlsym, then find the hooks.
-bool RedirectSymbols(const LoadedObject& object) {
-  if (std::ranges::none_of(kTelltales,
-                           [&](const char* name) { return object.FindFunction(name); })) {
-    return false;
-  }
-  for (size_t index = 0; index < kEntryPoints.size(); ++index) {
-    Elf64_Sym* symbol = object.FindFunction(kEntryPoints[index].name);
-    if (symbol == nullptr || originals[index] != nullptr ||
-        ELF64_ST_TYPE(symbol->st_info) != STT_FUNC) {
-      continue;
-    }
-    originals[index] = object.AddressOf(*symbol);
-    Overwrite(object, reinterpret_cast<uintptr_t>(&symbol->st_value),
-              reinterpret_cast<uintptr_t>(kHooks[index]) - object.bias());
-  }
-  return true;
-}
-
-void RedirectReferences(const LoadedObject& object, std::span<const Elf64_Rela> relocations) {
-  for (const Elf64_Rela& relocation : relocations) {
-    const uintptr_t slot = object.bias() + relocation.r_offset;
-    if (!StoresSymbolAddress(relocation) || slot % sizeof(uintptr_t) != 0) continue;
-    for (size_t index = 0; index < kEntryPoints.size(); ++index) {
-      if (originals[index] != nullptr && Load<void*>(slot) == originals[index] &&
-          std::strcmp(object.NameOf(relocation), kEntryPoints[index].name) == 0) {
-        Overwrite(object, slot, reinterpret_cast<uintptr_t>(kHooks[index]));
-      }
-    }
-  }
-}
-
 }  // namespace
 
-void HookAllocatorExtensions() {
-  bool found = false;
-  for (const link_map* map = AgentMap().l_next; map != nullptr; map = map->l_next) {
-    found |= RedirectSymbols(LoadedObject(*map));
-  }
-  for (const link_map* map = &ExecutableMap(); found && map != nullptr; map = map->l_next) {
+void HookAllocatorExtensions(bool frees) {
+  // An executable calls its own allocator directly.
+  for (const link_map* map = ExecutableMap().l_next; map != nullptr; map = map->l_next) {
     const LoadedObject object(*map);
-    RedirectReferences(object, object.relocations());
-    RedirectReferences(object, object.call_relocations());
+    const bool is_allocator = std::ranges::any_of(
+        kTelltales, [&](const char* name) { return object.FindFunction(name); });
+    for (size_t index = 0; is_allocator && index < kEntryPoints.size(); ++index) {
+      const EntryPoint& entry = kEntryPoints[index];
+      const Elf64_Sym* symbol = object.FindFunction(entry.name);
+      if (symbol == nullptr || (entry.shape >= Shape::kReallocate) != frees) continue;
+      if (originals[index] == nullptr) originals[index] = object.AddressOf(*symbol);
+      Redirect(*map, entry.name, reinterpret_cast<void*>(kHooks[index]));
+    }
+    if (map == lineage.last_permanent_module) break;
   }
 }
 

@@ -6,11 +6,14 @@
 #include <algorithm>
 #include <array>
 #include <new>
+#include <utility>
 
 #include "agent/allocator.h"
 #include "agent/hook_paths.h"
+#include "agent/late_hooks.h"
 #include "agent/lifecycle.h"
 #include "agent/loaded_object.h"
+#include "agent/redirects.h"
 
 namespace dowse::agent {
 namespace {
@@ -48,6 +51,7 @@ constexpr std::array<const char*, 20> kSymbols = {
 struct Provider {
   void* function = nullptr;
   bool counted_here = false;
+  const link_map* object = nullptr;
 };
 constinit std::array<Provider, kSymbols.size()> providers;
 constinit bool goes_to_malloc = false;
@@ -129,11 +133,33 @@ template <unsigned Traits, typename... Extra>
   DeleteElsewhere(block, words[0], words[1], kDelete + Traits);
 }
 
+template <size_t Form>
+void* LateHook(uintptr_t first, uintptr_t second, uintptr_t third) {
+  if (Form >= kDelete)
+    return DeleteElsewhere(reinterpret_cast<void*>(first), second, third, Form), nullptr;
+  ForgetStaleCountdown();
+  return NewElsewhere(first, second, third, Form);
+}
+
 }  // namespace
+
+void HookAllocatorsNewAndDelete(bool frees) {
+  static constexpr auto kHooks = []<size_t... Form>(std::index_sequence<Form...>) {
+    return std::array{&LateHook<Form>...};
+  }
+  (std::make_index_sequence<kSymbols.size()>());
+  // The C++ runtime's own forms reach the hooks through malloc.
+  for (size_t form = 0; form < kSymbols.size(); ++form) {
+    const Provider& provider = providers[form];
+    if ((form >= kDelete) == frees && provider.counted_here && IsPermanent(provider.object))
+      Redirect(*provider.object, kSymbols[form], reinterpret_cast<void*>(kHooks[form]));
+  }
+}
 
 void FindNewAndDelete() {
   bool replaced = lineage.has_own_allocator;
   const link_map* agent = &AgentMap();
+  if (!lineage.is_preloaded) agent = &ExecutableMap();
   for (const link_map* map = &ExecutableMap(); map != nullptr; map = map->l_next) {
     if (map == agent) {
       agent = nullptr;
@@ -148,7 +174,7 @@ void FindNewAndDelete() {
       const bool is_runtime =
           IsCxxRuntime(*map) || (agent == nullptr && object.FindFunction("_ZSt15get_new_handlerv"));
       replaced |= !is_runtime;
-      if (agent == nullptr) providers[form] = {object.AddressOf(*symbol), !is_runtime};
+      if (agent == nullptr) providers[form] = {object.AddressOf(*symbol), !is_runtime, map};
     }
   }
   goes_to_malloc = !replaced;

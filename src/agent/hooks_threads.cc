@@ -42,13 +42,14 @@ Result StartThread(void* given) {
 
 template <typename Result, typename Create>
 int CreateThread(Result (*routine)(void*), void* argument, Create create) {
+  const bool was_alone = __libc_single_threaded != 0;
   Handoff* handoff = SamplesTime() && IsRecording()
                          ? HandOff(reinterpret_cast<Routine>(routine), argument)
                          : nullptr;
-  if (handoff == nullptr) return create(routine, argument);
-  const int error = create(StartThread<Result>, handoff);
-  if (error != 0) handoff->routine = nullptr;
-  ClaimSampleSignal();
+  const int error =
+      handoff != nullptr ? create(StartThread<Result>, handoff) : create(routine, argument);
+  if (error != 0 && handoff != nullptr) handoff->routine = nullptr;
+  if (handoff != nullptr || (lineage.is_wakeable && was_alone)) ClaimSampleSignal();
   return error;
 }
 

@@ -35,6 +35,30 @@ void LanePool::Start(wire::SharedMemory* shared, uint32_t most_rings, uint32_t r
   shared_ = shared;
   most_rings_ = most_rings;
   ring_bytes_ = ring_bytes;
+  ++epoch_;
+}
+
+bool LanePool::Renew(Lane& lane) {
+  if (lane.epoch == epoch_) return true;
+  if (lane.index >= most_rings_) return false;
+  std::byte* data = MapRing(shared_, wire::RingOffset(lane.index, ring_bytes_), ring_bytes_);
+  if (data == nullptr) return false;
+  if (lane.shared != nullptr) SystemCall(SYS_munmap, lane.ring.data(), lane.ring.capacity());
+  lane.ring = wire::RingWriter(shared_->rings[lane.index], data, ring_bytes_);
+  lane.shared = shared_;
+  lane.epoch = epoch_;
+  lane.introduced = false;
+  auto& rings_used = shared_->header.rings_used;
+  for (uint32_t used = rings_used.load();
+       used <= lane.index && !rings_used.compare_exchange_weak(used, lane.index + 1);) {
+  }
+  return true;
+}
+
+void LanePool::Release() {
+  if (shared_ == nullptr) return;
+  ForEach([](Lane& lane) { MakePrivate(lane.ring.data(), lane.ring.capacity()); });
+  MakePrivate(shared_, sizeof *shared_);
 }
 
 Lane* LanePool::TryTake(uint32_t index) {
@@ -43,34 +67,28 @@ Lane* LanePool::TryTake(uint32_t index) {
   if (lane == nullptr) return nullptr;
   const int result = DOWSE_LIBC(pthread_mutex_trylock)(&slot.owner);
   if (result == EOWNERDEAD) DOWSE_LIBC(pthread_mutex_consistent)(&slot.owner);
-  return result == 0 || result == EOWNERDEAD ? lane : nullptr;
+  return (result == 0 || result == EOWNERDEAD) && Renew(*lane) ? lane : nullptr;
 }
 
 bool LanePool::Create(uint32_t& index) {
   index = count_.load();
   do {
-    if (index == most_rings_) return false;
+    if (index >= most_rings_) return false;
   } while (!count_.compare_exchange_weak(index, index + 1));
 
-  std::byte* data = MapRing(shared_, wire::RingOffset(index, ring_bytes_), ring_bytes_);
-  if (data == nullptr) return false;
   auto* lane = MapPrivate<Lane>();
-  if (lane == nullptr) {
-    SystemCall(SYS_munmap, data, ring_bytes_);
+  if (lane == nullptr) return false;
+  lane->index = index;
+  if (!Renew(*lane)) {
+    SystemCall(SYS_munmap, lane, sizeof *lane);
     return false;
   }
-  lane->ring = wire::RingWriter(shared_->rings[index], data, ring_bytes_);
-  lane->shared = shared_;
   lane->signal_stack = &slots_[index].signal_stack;
 
   pthread_mutexattr_t attributes;
   DOWSE_LIBC(pthread_mutexattr_init)(&attributes);
   DOWSE_LIBC(pthread_mutexattr_setrobust)(&attributes, PTHREAD_MUTEX_ROBUST);
   DOWSE_LIBC(pthread_mutex_init)(&slots_[index].owner, &attributes);
-  auto& rings_used = shared_->header.rings_used;
-  for (uint32_t used = rings_used.load();
-       used <= index && !rings_used.compare_exchange_weak(used, index + 1);) {
-  }
   slots_[index].lane.store(lane, std::memory_order_release);
   return true;
 }
@@ -107,13 +125,14 @@ void LanePool::Abandon(std::array<Lane*, 2> own) {
     Lane* lane = slots_[index].lane.exchange(nullptr);
     if (lane == nullptr) continue;
     if (lane == own[0] || lane == own[1]) {
-      MakePrivate(lane->ring.data(), ring_bytes_);
+      MakePrivate(lane->ring.data(), lane->ring.capacity());
     } else {
       Unmap(lane);
     }
   }
   MakePrivate(shared_, sizeof *shared_);
   scrap_shared_ = shared_;
+  ++generation_;
   shared_ = nullptr;
   count_ = 0;
 }

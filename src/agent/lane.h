@@ -24,9 +24,12 @@ struct Lane {
   wire::SharedMemory* shared;
   uintptr_t user_sp;  // Of the hook that is writing. Zero when none is.
   uint32_t last_ticket;
+  uint32_t index;
+  uint32_t epoch;   // Of the shared memory that its ring is in.
   bool introduced;  // The collector knows which thread writes here.
   // For CPU samples.
   std::atomic<int> timer;  // One more than its id.
+  int32_t timer_pid;
   bool is_timer_paused;
   uint64_t sampled_cpu_ns;
   std::byte** signal_stack;  // Outlives the lane, since a forked child may still be on it.
@@ -52,6 +55,15 @@ class LanePool {
   // become private scrap, which the next fork clears away.
   void Abandon(std::array<Lane*, 2> own);
 
+  // Lets go of the shared memory but keeps its addresses, since other threads may be in mid-write.
+  void Release();
+
+  // Moves a lane that the calling thread owns into the present shared memory.
+  bool Renew(Lane& lane);
+
+  wire::SharedMemory* shared() const { return shared_; }
+  uint32_t generation() const { return generation_; }
+
   template <typename Visit>
   void ForEach(Visit visit) {
     for (uint32_t index = 0; index < count_; ++index) {
@@ -66,6 +78,8 @@ class LanePool {
   wire::SharedMemory* shared_ = nullptr;
   std::array<Lane*, 2> scrap_lanes_{};
   wire::SharedMemory* scrap_shared_ = nullptr;
+  uint32_t generation_ = 0;
+  uint32_t epoch_ = 0;
   uint32_t most_rings_ = 0;
   uint32_t ring_bytes_ = 0;
   std::atomic<uint32_t> count_ = 0;

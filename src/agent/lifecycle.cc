@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
+#include <utility>
 
 #include "agent/allocator.h"
 #include "agent/environment.h"
@@ -13,30 +15,42 @@
 #include "agent/handshake.h"
 #include "agent/loaded_object.h"
 #include "agent/recorder.h"
+#include "agent/redirects.h"
 #include "agent/scoped_lane.h"
 #include "agent/start_values.h"
 #include "agent/state.h"
+#include "agent/summons.h"
 #include "agent/time_sampler.h"
+#include "wire/order.h"
 
 namespace dowse::agent {
 namespace {
 
 constinit bool python_pools = false;
+constinit bool is_starting = false;  // None of the program's code has run yet.
+
+bool IsPython() {
+  for (const link_map* map = lineage.last_permanent_module; map != nullptr; map = map->l_prev) {
+    if (LoadedObject(*map).FindFunction("PyObject_Malloc") != nullptr) return true;
+  }
+  return false;
+}
 
 bool UsesPythonPools() {
   const char* choice = FindVariable(InitialEnvironment(), "PYTHONMALLOC=");
-  return (choice == nullptr || !Sets(choice, "malloc")) &&
-         FindDefinition("PyObject_Malloc", &ExecutableMap()).address != nullptr;
+  return (choice == nullptr || !Sets(choice, "malloc")) && IsPython();
 }
 
 bool WipeOnFork(void* pages, size_t bytes) {
   return SystemCall(SYS_madvise, pages, bytes, MADV_WIPEONFORK) == 0;
 }
 
+void Discard(void* pages, size_t bytes) { SystemCall(SYS_madvise, pages, bytes, MADV_DONTNEED); }
+
 void PrepareSampledSet() {
   const wire::Config& config = lineage.config;
   const bool exact = config.ignores_heap == 0 && config.auto_interval == 0 &&
-                     config.interval == wire::Interval::kExact;
+                     config.chooses_heaps == 0 && config.interval == wire::Interval::kExact;
   session.sampled.Start(exact ? nullptr : &lineage.sampled_levels, [](size_t bytes) -> void* {
     void* pages = MayCallKernel() ? MapPrivate<std::byte>(bytes) : nullptr;
     return pages != nullptr && WipeOnFork(pages, bytes) ? pages : nullptr;
@@ -69,6 +83,7 @@ bool Connect(wire::Greeting greeting) {
   if (!socket.connected()) return false;
 
   wire::Hello hello{.greeting = greeting, .python_pools = python_pools, .time = Now()};
+  hello.was_running = greeting == wire::Greeting::kAttached && !is_starting;
   hello.key = (hello.time * 0x9e3779b97f4a7c15 + session.pid) | uint64_t{1} << 63U;
   hello.parent_key = lineage.key != 0 ? lineage.key : config.ancestor_key;
   hello.parent_pid = static_cast<int32_t>(SystemCall(SYS_getppid));
@@ -77,9 +92,11 @@ bool Connect(wire::Greeting greeting) {
   const ScopedDescriptor pidfd(SystemCall(SYS_pidfd_open, session.pid, 0));
   const uint32_t rings = RingsAllowed(config.ring_bytes);
   const ScopedDescriptor memory(CreateSharedMemory(rings, config.ring_bytes));
+  // Lanes of an earlier attach still point there.
+  void* const place = greeting == wire::Greeting::kAttached ? lineage.lanes.shared() : nullptr;
   auto* shared = MappingOrNull<wire::SharedMemory>(
-      SystemCall(SYS_mmap, nullptr, sizeof(wire::SharedMemory), PROT_READ | PROT_WRITE, MAP_SHARED,
-                 memory.get(), 0));
+      SystemCall(SYS_mmap, place, sizeof(wire::SharedMemory), PROT_READ | PROT_WRITE,
+                 MAP_SHARED | (place != nullptr ? MAP_FIXED : 0), memory.get(), 0));
   if (shared == nullptr) {
     hello.obstacle = wire::Obstacle::kNoSharedMemory;
     return socket.Send(hello, InitialArguments(), {pidfd.get()});
@@ -91,11 +108,11 @@ bool Connect(wire::Greeting greeting) {
       SystemCall(SYS_openat, AT_FDCWD, "/proc/self/exe", O_RDONLY | O_CLOEXEC));
   if (!pidfd.valid() ||
       !socket.Send(hello, InitialArguments(), {pidfd.get(), memory.get(), executable.get()})) {
-    SystemCall(SYS_munmap, shared, sizeof *shared);
+    if (place == nullptr) SystemCall(SYS_munmap, shared, sizeof *shared);
     return false;
   }
 
-  LeaveParentSession();
+  if (greeting != wire::Greeting::kAttached) LeaveParentSession();
   lineage.lanes.Start(shared, rings, config.ring_bytes);
   lineage.shared = session.shared = shared;
   lineage.key = hello.key;
@@ -119,13 +136,54 @@ void ConnectOnce(wire::Greeting greeting) {
   if (!Connect(greeting)) NoteUnreachedChild();
 }
 
+// An injected copy is named for a descriptor, which a debugger would look for among its own.
+bool RenameIfInjected() {
+  constexpr std::string_view kName = "dowse";
+  if (!Sets(AgentMap().l_name, wire::kInjectedPrefix)) return false;
+  std::memcpy(AgentMap().l_name, kName.data(), kName.size() + 1);
+  return true;
+}
+
+bool CameWithProgram() {
+  const link_map* map = lineage.last_permanent_module;
+  while (map != nullptr && map != &AgentMap()) map = map->l_prev;
+  return map != nullptr;
+}
+
 [[gnu::constructor]] void OnLoad() {
+  if (!IsChosenAgent()) return;
   EnsureStarted();
-  if (!lineage.configured) return;
   // These two lock, so they cannot be called from a hook.
-  pthread_atfork([] { ++lineage.forks; }, nullptr, AfterForkInChild);
+  pthread_atfork(
+      [] {
+        ++lineage.forks;
+        BeforeFork();
+      },
+      AfterForkInParent, AfterForkInChild);
   on_exit([](int code, void* /*unused*/) { NoteExit(code); }, nullptr);
+  is_starting = CameWithProgram();
+  if (!lineage.configured && !RenameIfInjected()) LieDormant();
+  is_starting = false;
   if (lineage.config.cpu_period_ns != 0) JoinSession();
+}
+
+// Whatever came with the program precedes the loader in its list, or follows a preloaded agent.
+const link_map* LastPermanentModule() {
+  const link_map* last = LoaderMap();
+  while (lineage.is_preloaded && last->l_next != nullptr) last = last->l_next;
+  return last;
+}
+
+// Lanes outlive the recording, so that attaching again and again needs no more of them.
+void KeepOrDropLanes() {
+  const bool are_kept = std::exchange(this_thread.pool_generation, lineage.lanes.generation()) ==
+                        lineage.lanes.generation();
+  if (are_kept) this_thread.label_depth = 0;
+  for (Lane** lane :
+       {&this_thread.lanes.front(), &this_thread.lanes.back(), &this_thread.time_lane}) {
+    if (*lane != nullptr && (!are_kept || (*lane)->user_sp != 0 || !lineage.lanes.Renew(**lane)))
+      *lane = nullptr;
+  }
 }
 
 }  // namespace
@@ -133,24 +191,55 @@ void ConnectOnce(wire::Greeting greeting) {
 void EnsureStarted() {
   if (lineage.started) return;
   lineage.started = true;
+  lineage.is_preloaded = ExportsHooks();
+  lineage.last_permanent_module = LastPermanentModule();
   FindAllocator();
   const char* text = FindVariable(InitialEnvironment(), wire::kConfigVariable);
-  lineage.configured = text != nullptr && wire::ReadConfig(text, lineage.config) &&
+  lineage.configured = lineage.is_preloaded && text != nullptr &&
+                       wire::ReadConfig(text, lineage.config) &&
                        WipeOnFork(&session, sizeof session);
   if (lineage.configured) {
     RememberSettings(lineage.config, lineage.config.ancestor_key);
     MeasureMainStack();
     python_pools = UsesPythonPools();
-    for (const link_map* map = &AgentMap(); map != nullptr; map = map->l_next) {
-      lineage.last_permanent_module = map;
-    }
-    HookAllocatorExtensions();
+  }
+  if (lineage.is_preloaded) {
+    HookAllocatorExtensions(/*frees=*/true);
+    HookAllocatorExtensions(/*frees=*/false);
+    RebindSlots(/*locks=*/false);
   }
   ConnectOnce(wire::Greeting::kNewImage);
 }
 
+bool JoinLate(const wire::Config& config) {
+  if (!WipeOnFork(&session, sizeof session)) return false;
+  session.key = kNotRecording;
+  session.pid = static_cast<int32_t>(SystemCall(SYS_getpid));
+  lineage.config = config;
+  if (config.only_pid != 0) lineage.config.only_pid = session.pid;
+  lineage.was_summoned = true;
+  MeasureMainStack();
+  python_pools = UsesPythonPools();
+  session.sampled.Clear(Discard);
+  std::construct_at(&session.auto_interval);
+  std::construct_at(&session.modules);
+  session.stalled_beat = 0;
+  session.widened_interval = wire::Interval::kExact;
+  session.has_definitions = false;
+  return lineage.configured = Connect(wire::Greeting::kAttached);
+}
+
+void ReleaseSession() {
+  StopAllTimers();
+  lineage.lanes.Release();
+  lineage.shared = nullptr;
+  session.sampled.Clear(Discard);
+}
+
 // The child connects at once, before it can drop its rights or enter a sandbox.
 void AfterForkInChild() {
+  if (session.forks_under_way != 0) session.forks_under_way = 0;  // Only a recording's is wiped.
+  if (!lineage.configured) return;
   CarryLabelsThrough([] { ConnectOnce(wire::Greeting::kForked); });
   if (!IsRecording() && lineage.shared != nullptr) LetInterruptedHookFinish();
   this_thread.sampler.Interrupt();
@@ -168,15 +257,19 @@ bool JoinSession() {
     return false;
   }
   if (this_thread.session_key != key) {
+    // A signal handler has interrupted this very block.
+    if (std::exchange(this_thread.is_joining, true)) return false;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
     const uint64_t seed = lineage.config.seed != 0 ? lineage.config.seed : key;
-    this_thread.lanes = {};
-    this_thread.time_lane = nullptr;
+    KeepOrDropLanes();
     this_thread.is_introduced = false;
     this_thread.session_key = key;
     this_thread.sampler.Seed(seed * 0xd1342543de82ef95 + lineage.forks * 0x2545f4914f6cdd1d +
                              session.threads_seeded++ * 0xda942042e4dd58b5);
     DrawNextSample();
     if (lineage.config.cpu_period_ns != 0) StartSamplingThread();
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    this_thread.is_joining = false;
   }
   return true;
 }

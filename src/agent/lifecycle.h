@@ -1,6 +1,7 @@
 // Starting, joining a recording, forking and stopping.
 #pragma once
 
+#include "wire/session.h"
 #include "wire/shared_memory.h"
 
 namespace dowse::agent {
@@ -11,6 +12,12 @@ void EnsureStarted();
 
 // Makes the calling thread part of the present session. False if nothing is being recorded.
 bool JoinSession();
+
+// Starts a recording in a process that has been running without one.
+bool JoinLate(const wire::Config& config);
+
+// Gives up what a stopped recording holds.
+void ReleaseSession();
 
 // From here on the program runs at full speed.
 void StopRecording(wire::GaveUp why = wire::GaveUp::kNo);

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "agent/next_function.h"
+#include "agent/redirects.h"
 #include "agent/system.h"
 
 namespace dowse::agent {
@@ -26,6 +27,7 @@ LoadedObject::LoadedObject(const link_map& map) : map_(&map) {
   const Elf64_Rela* relocations = nullptr;
   const Elf64_Rela* calls = nullptr;
   size_t relocation_bytes = 0;
+  size_t without_symbols = 0;  // These come first, and are most.
   size_t call_bytes = 0;
   const Elf64_Dyn* name = nullptr;
   for (const Elf64_Dyn* entry = map.l_ld; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
@@ -54,6 +56,9 @@ LoadedObject::LoadedObject(const link_map& map) : map_(&map) {
       case DT_RELASZ:
         relocation_bytes = entry->d_un.d_val;
         break;
+      case DT_RELACOUNT:
+        without_symbols = entry->d_un.d_val;
+        break;
       case DT_PLTRELSZ:
         call_bytes = entry->d_un.d_val;
         break;
@@ -65,22 +70,30 @@ LoadedObject::LoadedObject(const link_map& map) : map_(&map) {
     }
   }
   if (name != nullptr && strings_ != nullptr) library_name_ = strings_ + name->d_un.d_val;
-  relocations_ = {relocations, relocation_bytes / sizeof(Elf64_Rela)};
+  relocations_ = {relocations + without_symbols,
+                  relocation_bytes / sizeof(Elf64_Rela) - without_symbols};
   call_relocations_ = {calls, call_bytes / sizeof(Elf64_Rela)};
 }
 
 Elf64_Sym* LoadedObject::Matching(uint32_t index, const char* name) const {
-  constexpr uint16_t kSupersededVersion = 0x8000;
   Elf64_Sym& symbol = symbols_[index];
   const unsigned type = ELF64_ST_TYPE(symbol.st_info);
   const bool matches = symbol.st_shndx != SHN_UNDEF &&
                        (type == STT_FUNC || type == STT_GNU_IFUNC) &&
-                       (versions_ == nullptr || (versions_[index] & kSupersededVersion) == 0) &&
+
                        SameText(strings_ + symbol.st_name, name);
   return matches ? &symbol : nullptr;
 }
 
 Elf64_Sym* LoadedObject::FindFunction(const char* name) const {
+  // glibc's debugging allocator has only versions that are not the default.
+  constexpr uint16_t kNotDefault = 0x8000;
+  Elf64_Sym* found = nullptr;
+  const auto is_final = [&](uint32_t index) {
+    Elf64_Sym* symbol = Matching(index, name);
+    if (symbol != nullptr) found = symbol;
+    return symbol != nullptr && (versions_ == nullptr || (versions_[index] & kNotDefault) == 0);
+  };
   if (gnu_hash_ != nullptr && gnu_hash_[0] != 0) {
     uint32_t hash = 5381;
     for (const char* letter = name; *letter != '\0'; ++letter) {
@@ -89,17 +102,14 @@ Elf64_Sym* LoadedObject::FindFunction(const char* name) const {
     const uint32_t* buckets = gnu_hash_ + 4 + size_t{2} * gnu_hash_[2];
     const uint32_t* hashes = buckets + gnu_hash_[0] - gnu_hash_[1];
     for (uint32_t index = buckets[hash % gnu_hash_[0]]; index != 0; ++index) {
-      if ((hashes[index] ^ hash) <= 1) {
-        if (Elf64_Sym* symbol = Matching(index, name)) return symbol;
-      }
-      if ((hashes[index] & 1U) != 0) break;
+      if (((hashes[index] ^ hash) <= 1 && is_final(index)) || (hashes[index] & 1U) != 0) break;
     }
   } else if (old_hash_ != nullptr) {
     for (uint32_t index = 1; index < old_hash_[1]; ++index) {
-      if (Elf64_Sym* symbol = Matching(index, name)) return symbol;
+      if (is_final(index)) break;
     }
   }
-  return nullptr;
+  return found;
 }
 
 void* LoadedObject::AddressOf(const Elf64_Sym& symbol) const {
@@ -154,23 +164,40 @@ const link_map& AgentMap() {
   return *found.dlfo_link_map;
 }
 
+// These are remembered, since the way to them may lead through libraries that come and go.
 const link_map& ExecutableMap() {
-  const link_map* map = &AgentMap();
-  while (map->l_prev != nullptr) map = map->l_prev;
-  return *map;
+  return *static_cast<const link_map*>(FindOnce([] {
+    link_map* map = const_cast<link_map*>(&AgentMap());
+    while (map->l_prev != nullptr) map = map->l_prev;
+    return Definition{map};
+  }));
 }
 
 const link_map* LibcMap() {
-  const link_map* map = &ExecutableMap();
-  while (!LoadedObject(*map).library_name().starts_with("libc.so")) map = map->l_next;
-  return map;
+  return static_cast<const link_map*>(FindOnce([] {
+    link_map* map = const_cast<link_map*>(&ExecutableMap());
+    while (!LoadedObject(*map).library_name().starts_with("libc.so")) map = map->l_next;
+    return Definition{map};
+  }));
 }
+
+const link_map* LoaderMap() { return ModuleAt(_r_debug.r_brk); }
+
+const link_map* ModuleAt(uintptr_t address) {
+  dl_find_object found;
+  return _dl_find_object(reinterpret_cast<void*>(address), &found) == 0 ? found.dlfo_link_map
+                                                                        : nullptr;
+}
+
+bool ExportsHooks() { return LoadedObject(AgentMap()).FindFunction("malloc") != nullptr; }
+
+const link_map* FirstBehindHooks() { return ExportsHooks() ? AgentMap().l_next : &ExecutableMap(); }
 
 Definition FindDefinition(const char* name, const link_map* first) {
   for (const link_map* map = first; map != nullptr; map = map->l_next) {
     const LoadedObject object(*map);
     if (const Elf64_Sym* symbol = object.FindFunction(name))
-      return {object.AddressOf(*symbol), map};
+      return {OriginalOf(object.AddressOf(*symbol)), map};
   }
   return {};
 }

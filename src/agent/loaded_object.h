@@ -44,6 +44,12 @@ class LoadedObject {
 const link_map& ExecutableMap();
 const link_map& AgentMap();
 const link_map* LibcMap();
+const link_map* LoaderMap();
+const link_map* ModuleAt(uintptr_t address);
+
+// True in the library that `dowse run` preloads.
+bool ExportsHooks();
+const link_map* FirstBehindHooks();
 
 struct Definition {
   void* address = nullptr;
@@ -54,6 +60,6 @@ struct Definition {
 Definition FindDefinition(const char* name, const link_map* first);
 
 // What the program would have called without the agent.
-inline Definition FindNext(const char* name) { return FindDefinition(name, AgentMap().l_next); }
+inline Definition FindNext(const char* name) { return FindDefinition(name, FirstBehindHooks()); }
 
 }  // namespace dowse::agent

@@ -12,19 +12,6 @@
 namespace dowse::agent {
 namespace {
 
-const link_map* ModuleAt(uintptr_t address) {
-  dl_find_object found;
-  return _dl_find_object(reinterpret_cast<void*>(address), &found) == 0 ? found.dlfo_link_map
-                                                                        : nullptr;
-}
-
-bool IsPermanent(const link_map* map) {
-  for (const link_map* at = lineage.last_permanent_module; at != nullptr; at = at->l_prev) {
-    if (at == map) return true;
-  }
-  return false;
-}
-
 bool WriteLoad(Lane& lane, const link_map& map, bool is_permanent) {
   const size_t path_bytes = strnlen(map.l_name, wire::kMaxPathBytes);
   const size_t bytes = wire::PaddedLength(sizeof(wire::ModuleRecord) + path_bytes);
@@ -54,6 +41,14 @@ bool WriteLoad(Lane& lane, const link_map& map, bool is_permanent) {
 }
 
 }  // namespace
+
+bool IsPermanent(const link_map* map) {
+  if (map == &AgentMap()) return true;
+  for (const link_map* at = lineage.last_permanent_module; at != nullptr; at = at->l_prev) {
+    if (at == map) return true;
+  }
+  return false;
+}
 
 std::atomic<uintptr_t>* ModuleWatch::Find(uintptr_t map, uintptr_t value) {
   for (auto& slot : announced_[(map * 0x9e3779b97f4a7c15 >> 40U) % announced_.size()]) {
@@ -87,6 +82,7 @@ bool ModuleWatch::AnnouncePermanent(Lane& lane) {
   for (const link_map* map = lineage.last_permanent_module; map != nullptr; map = map->l_prev) {
     if (!WriteLoad(lane, *map, /*is_permanent=*/true)) return false;
   }
+  if (!lineage.is_preloaded && !WriteLoad(lane, AgentMap(), /*is_permanent=*/true)) return false;
   permanent_announced_.store(true, std::memory_order_release);
   return true;
 }

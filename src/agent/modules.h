@@ -15,6 +15,9 @@
 
 namespace dowse::agent {
 
+// Whether the library is known never to be unloaded.
+bool IsPermanent(const link_map* map);
+
 class ModuleWatch {
  public:
   enum class News : uint8_t { kNone, kAnnounced, kFailed };

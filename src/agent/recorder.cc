@@ -6,6 +6,7 @@
 #include "agent/lifecycle.h"
 #include "agent/scoped_lane.h"
 #include "agent/stack_copy.h"
+#include "agent/summons.h"
 
 namespace dowse::agent {
 namespace {
@@ -62,6 +63,21 @@ bool IsAllocatorsOwnCall(const void* caller) {
          !lineage.executable_code.Contains(reinterpret_cast<uintptr_t>(caller));
 }
 
+// Once widened, the interval stays so for the whole process.
+Interval WidenIfShortOfRoom() {
+  const wire::Config& config = lineage.config;
+  Interval interval =
+      std::max(config.interval, session.widened_interval.load(std::memory_order_relaxed));
+  const Lane* lane = this_thread.lanes[0];
+  if (lane == nullptr || lane->ring.capacity() - lane->ring.Unread() >= config.widens_below_bytes)
+    return interval;
+  const uint64_t doubled =
+      std::clamp<uint64_t>(2 * wire::IntervalBytes(interval), 2, wire::kMaxIntervalBytes);
+  interval = std::max(interval, std::min(wire::IntervalOf(doubled), config.widest_interval));
+  session.widened_interval.store(interval, std::memory_order_relaxed);
+  return interval;
+}
+
 }  // namespace
 
 void DrawNextSample() {
@@ -70,6 +86,9 @@ void DrawNextSample() {
   wire::Header& header = session.shared->header;
   Interval interval =
       config.auto_interval != 0 ? session.auto_interval.interval() : config.interval;
+  if (config.widens_below_bytes != 0) [[unlikely]] {
+    interval = WidenIfShortOfRoom();
+  }
   if (CollectorIsStalled(header)) interval = std::max(interval, kIntervalWhileStalled);
   if (interval != this_thread.sampler.interval() &&
       wire::IntervalBytes(interval) > header.widest_interval.load(std::memory_order_relaxed)) {
@@ -92,8 +111,13 @@ std::optional<Interval> TakeSampleSlowly(size_t bytes, const void* caller) {
   }
   if (this_thread.session_key != session.key.load(std::memory_order_relaxed)) {
     // The countdown that ran out was not drawn in this session.
-    if (!JoinSession() || this_thread.sampler.Skips(bytes)) return std::nullopt;
+    if (!JoinSession()) {
+      LeaveIfDismissed();
+      return std::nullopt;
+    }
+    if (this_thread.sampler.Skips(bytes)) return std::nullopt;
   }
+  WatchCollector();
   if (lineage.config.ignores_heap != 0) {
     this_thread.sampler.Pause();
     return std::nullopt;

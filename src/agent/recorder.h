@@ -22,7 +22,7 @@ void LowerShield();
 std::optional<wire::Interval> TakeSampleSlowly(size_t bytes, const void* caller);
 
 inline std::optional<wire::Interval> TakeSample(size_t bytes, const void* caller) {
-  const bool stays_exact = lineage.config.auto_interval == 0 &&
+  const bool stays_exact = lineage.config.is_always_exact != 0 &&
                            this_thread.sampler.interval() == wire::Interval::kExact &&
                            session.stalled_beat.load(std::memory_order_relaxed) == 0;
   if (stays_exact && this_thread.shield_sp == 0 &&

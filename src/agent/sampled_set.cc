@@ -14,10 +14,11 @@ void SetBits(std::atomic<uint64_t>& word, uint32_t bits) {
 }  // namespace
 
 void SampledSet::Start(Levels* empty_levels, MapZeroes map) {
-  levels_ = empty_levels;
   map_ = map;
+  if (empty_levels != nullptr) levels_ = empty_levels;
+  if (empty_levels == nullptr || !Prepare(0)) return HoldEverything();
+  holds_everything_ = false;
   word_mask_ = filter_.size() - 1;
-  if (levels_ == nullptr || !Prepare(0)) HoldEverything();
 }
 
 // The loser of a race wastes only address space.
@@ -34,6 +35,15 @@ bool SampledSet::Prepare(size_t level) {
 void SampledSet::Stop() {
   word_mask_ = 0;
   filter_[0] = 0;
+}
+
+void SampledSet::Clear(void (*discard)(void* pages, size_t bytes)) {
+  discard(filter_.data(), sizeof filter_);
+  for (size_t level = 0; levels_ != nullptr && level < kBucketCountLogs.size(); ++level) {
+    if (Bucket* buckets = levels_->buckets[level])
+      discard(buckets, sizeof(Bucket) << kBucketCountLogs[level]);
+  }
+  size_ = 0;
 }
 
 void SampledSet::HoldEverything() {

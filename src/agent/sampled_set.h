@@ -36,6 +36,9 @@ class SampledSet {
   // Makes frees cheap again once recording has ended.
   void Stop();
 
+  // Empties a stopped set. `discard` must make whole pages read as zeros.
+  void Clear(void (*discard)(void* pages, size_t bytes));
+
   [[gnu::always_inline]] bool MayHold(const void* block) const {
     const uint32_t bit = BitOf(reinterpret_cast<uintptr_t>(block));
     const auto bits =
@@ -77,7 +80,7 @@ class SampledSet {
   alignas(64) std::atomic<uint64_t> size_ = 0;
 
   // The high half of a word counts insertions, so that a removal notices one that raced with it.
-  alignas(64) std::array<std::atomic<uint64_t>, (1U << kBitCountLog) / 32> filter_{};
+  alignas(4096) std::array<std::atomic<uint64_t>, (1U << kBitCountLog) / 32> filter_{};
 };
 
 }  // namespace dowse::agent

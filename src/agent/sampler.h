@@ -56,12 +56,16 @@ class Sampler {
   // The distance has no memory, so drawing it afresh at any moment adds no bias.
   void Draw(wire::Interval interval) {
     interval_ = interval;
-    CountDownFrom(interval == wire::Interval::kExact
-                      ? 0
-                      : (NegativeLog(NextRandom()) >> 8U) * wire::IntervalBytes(interval) >> 24U);
+    CountDownFrom(DrawDistance(interval));
   }
 
-  void Pause() { countdown_ = UINT64_MAX; }
+  // A draw that leaves the countdown alone, for a heap with an interval of its own.
+  bool DrawsSample(size_t bytes, wire::Interval interval) {
+    return (bytes | 1U) > DrawDistance(interval);
+  }
+
+  // Until the next checkpoint.
+  void Pause() { countdown_ = kCheckpointBytes; }
 
   // Sends every allocation down the slow path. Returns what to resume with.
   uint64_t Interrupt() { return std::exchange(countdown_, 0); }
@@ -76,6 +80,11 @@ class Sampler {
   void CountDownFrom(uint64_t distance) {
     countdown_ = std::min(distance, kCheckpointBytes);
     beyond_checkpoint_ = distance - countdown_;
+  }
+
+  uint64_t DrawDistance(wire::Interval interval) {
+    if (interval == wire::Interval::kExact) return 0;
+    return (NegativeLog(NextRandom()) >> 8U) * wire::IntervalBytes(interval) >> 24U;
   }
 
   uint64_t NextRandom() {

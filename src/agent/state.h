@@ -32,18 +32,27 @@ struct alignas(kPageBytes) Session {
   int32_t collector_pid = 0;               // Zero if it is in another namespace.
   std::atomic<uint64_t> stalled_beat = 0;  // One more than the heartbeat at which a wait failed.
   alignas(64) AutoInterval auto_interval;
+  std::atomic<wire::Interval> widened_interval{};
   std::atomic<uint64_t> threads_seeded = 0;
   std::atomic<uint64_t> last_time = 0;
   std::atomic<bool> has_definitions = false;
+  std::atomic<bool> is_changing = false;
+  std::atomic<uint32_t> forks_under_way = 0;
+  std::atomic<uint32_t> watched_beat = 0;
+  std::atomic<uint64_t> watched_time = 0;
   ModuleWatch modules;
 };
 
 // What a child inherits.
 struct Lineage {
-  wire::Config config{.version = 0};
+  wire::Config config{.version = 0, .clock = {}};  // All zeros keep this out of the file.
   bool started = false;
   bool configured = false;
   bool has_own_allocator = false;
+  bool is_preloaded = false;  // Its hooks are exported.
+  bool is_wakeable = false;
+  bool was_summoned = false;  // The latest recording began while the program ran.
+  std::atomic<bool> has_late_hooks = false;
   std::atomic<bool> sandboxed = false;  // A system call of ours might now kill the program.
   uint64_t key = 0;                     // Of the latest session.
   std::atomic<uint64_t> forks = 0;
@@ -59,7 +68,9 @@ struct ThreadState {
   Sampler sampler;
   uint64_t session_key = kNewThread;  // The lanes belong to this session.
   std::array<Lane*, 2> lanes{};       // The second is for a signal handler inside a hook.
-  uintptr_t shield_sp = 0;  // Where the thread called an allocator that may call the hooks.
+  uintptr_t shield_sp = 0;       // Where the thread called an allocator that may call the hooks.
+  uint32_t pool_generation = 0;  // Lanes outlive a session, but not a fork.
+  bool is_joining = false;
   bool is_introduced = false;
   uint8_t label_depth = 0;
   Lane* time_lane = nullptr;     // For CPU samples, which can interrupt any other record.

@@ -26,6 +26,11 @@ void* memmove(void* to, const void* from, size_t bytes) noexcept {
   return to;
 }
 
+void* memset(void* to, int value, size_t bytes) noexcept {
+  for (size_t i = 0; i < bytes; ++i) static_cast<char*>(to)[i] = static_cast<char>(value);
+  return to;
+}
+
 [[gnu::alias("memmove")]] void* memcpy(void* to, const void* from, size_t bytes) noexcept;
 
 void* memchr(void* start, int letter, size_t bytes) noexcept {

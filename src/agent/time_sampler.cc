@@ -1,13 +1,17 @@
 #include "agent/time_sampler.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "agent/lifecycle.h"
 #include "agent/next_function.h"
 #include "agent/scoped_lane.h"
 #include "agent/stack_copy.h"
+#include "agent/summons.h"
 
 // Unlike sigaction, it accepts the signals that glibc reserves.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
@@ -24,6 +28,9 @@ constexpr size_t kSmallestStackBytes = 6 << 10;
 using Handler = void (*)(int, siginfo_t*, void*);
 constinit std::atomic<Handler> glibc_handler = nullptr;
 constinit std::atomic<bool> has_small_stack = false;
+constinit std::array<int, wire::kMaxRings> knocks{};
+constinit std::atomic<size_t> knock_count = 0;
+constinit int32_t knocking_pid = 0;
 
 void DeleteTimer(Lane& lane) {
   if (const int timer = lane.timer.exchange(0)) SystemCall(SYS_timer_delete, timer - 1);
@@ -39,14 +46,51 @@ void SetTimer(Lane& lane, bool runs) {
   SystemCall(SYS_timer_settime, lane.timer - 1, 0, &times, nullptr);
 }
 
+// Returning from the handler would undo the thread's new signal stack, and it blocks every signal.
+void AnswerKnock(ucontext_t& interrupted) {
+  if (!JoinSession() || this_thread.time_lane == nullptr) return;
+  stack_t stack{};
+  SystemCall(SYS_sigaltstack, nullptr, &stack);
+  if (stack.ss_sp == this_thread.signal_stack)
+    interrupted.uc_stack = {stack.ss_sp, 0, stack.ss_size};
+  SetTimer(*this_thread.time_lane, /*runs=*/true);
+}
+
+// Returns its id, or an error below zero.
+long CreateTimer(int32_t tid) {
+  constexpr clockid_t kThreadSchedulerClock = 6;
+  sigevent event{};
+  event.sigev_signo = kSampleSignal;
+  event.sigev_notify = SIGEV_THREAD_ID;
+  event._sigev_un._tid = tid;
+  int timer = 0;
+  const long error = SystemCall(SYS_timer_create, ~tid * 8 | kThreadSchedulerClock, &event, &timer);
+  return error != 0 ? error : timer;
+}
+
+void Knock(int32_t tid, long after_cpu_ns) {
+  const long timer = knock_count < knocks.size() ? CreateTimer(tid) : -1;
+  if (timer < 0) return;
+  knocks[knock_count] = static_cast<int>(timer);
+  ++knock_count;
+  const itimerspec once{{}, {0, after_cpu_ns}};
+  SystemCall(SYS_timer_settime, timer, 0, &once, nullptr);
+}
+
 void OnSampleSignal(int signal, siginfo_t* information, void* context) {
+  if (information->si_code == SI_QUEUE)
+    return OnWakeSignal(*information, *static_cast<ucontext_t*>(context));
   if (information->si_code != SI_TIMER) {
     if (const Handler handler = glibc_handler) handler(signal, information, context);
     return;
   }
+  if (!MayCallKernel()) return;
+  WatchCollector();
+  if (!IsRecording()) return StopAllTimers();
+  if (this_thread.session_key != session.key)
+    return AnswerKnock(*static_cast<ucontext_t*>(context));
   Lane* lane = this_thread.time_lane;
-  if (lane == nullptr || !MayCallKernel()) return;
-  if (!IsRecording()) return DeleteTimer(*lane);
+  if (lane == nullptr || this_thread.is_joining || lineage.config.cpu_period_ns == 0) return;
   const uint64_t now = ReadCpuClock(CLOCK_THREAD_CPUTIME_ID);
   const uint64_t elapsed = now - std::exchange(lane->sampled_cpu_ns, now);
   if (lane->ring.control().is_muted.load(std::memory_order_relaxed) != 0) return;
@@ -102,19 +146,17 @@ void ClaimSampleSignal() {
 
 void StartSamplingThread() {
   if (!IsSessionsOwnProcess()) return;
-  Lane* lane = lineage.lanes.Acquire(/*may_map=*/true);
+  Lane* lane = this_thread.time_lane != nullptr ? this_thread.time_lane
+                                                : lineage.lanes.Acquire(/*may_map=*/true);
   if (lane == nullptr || !Introduce(*lane)) return;
   ClaimSampleSignal();
   DeleteTimer(*lane);  // Of the thread that had the lane before.
-  sigevent event{};
-  event.sigev_signo = kSampleSignal;
-  event.sigev_notify = SIGEV_THREAD_ID;
-  event._sigev_un._tid = OwnTid();
-  int timer = 0;
-  if (const long error = SystemCall(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &timer)) {
-    lane->shared->header.timer_error = -error;
+  const long timer = CreateTimer(OwnTid());
+  if (timer < 0) {
+    lane->shared->header.timer_error = -timer;
     return;
   }
+  lane->timer_pid = session.pid;
   lane->timer = timer + 1;
   lane->is_timer_paused = true;
   this_thread.time_lane = lane;
@@ -122,7 +164,37 @@ void StartSamplingThread() {
   FollowSignalMask();
 }
 
-void StopAllTimers() { lineage.lanes.ForEach(DeleteTimer); }
+void KnockOnAllThreads() {
+  ClaimSampleSignal();
+  knocking_pid = session.pid;
+  const int32_t own_tid = OwnTid();
+  const ScopedDescriptor tasks(
+      SystemCall(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  alignas(dirent64) std::array<char, 512> entries;
+  for (long bytes = 0;
+       (bytes = SystemCall(SYS_getdents64, tasks.get(), entries.data(), entries.size())) > 0;) {
+    for (const char* at = entries.data(); at < entries.data() + bytes;) {
+      const auto& entry = *reinterpret_cast<const dirent64*>(at);
+      at += entry.d_reclen;
+      int32_t tid = 0;
+      for (const char* digit = entry.d_name; *digit >= '0'; ++digit) tid = tid * 10 + *digit - '0';
+      if (tid != 0 && tid != own_tid) Knock(tid, 100'000);
+    }
+  }
+  // This thread may have been taken out of a wait, and must be back in it before its knock.
+  Knock(own_tid, 2'000'000);
+}
+
+void StopAllTimers() {
+  // Timers are not inherited, and in a child their ids may be the program's.
+  const long pid = SystemCall(SYS_getpid);
+  for (size_t left = knock_count.exchange(0); left != 0 && pid == knocking_pid; --left)
+    SystemCall(SYS_timer_delete, knocks[left - 1]);
+  lineage.lanes.ForEach([pid](Lane& lane) {
+    if (lane.timer_pid != pid) lane.timer = 0;
+    DeleteTimer(lane);
+  });
+}
 
 void FollowSignalStack() {
   Lane* lane = this_thread.time_lane;

@@ -12,10 +12,11 @@
 #include <ctime>
 
 #include "agent/state.h"
+#include "wire/order.h"
 
 namespace dowse::agent {
 
-inline constexpr int kSampleSignal = 33;
+inline constexpr int kSampleSignal = wire::kAgentSignal;
 inline constexpr uint64_t kSampleSignalBit = uint64_t{1} << (kSampleSignal - 1);
 
 inline bool SamplesTime() { return lineage.config.cpu_period_ns != 0 && MayCallKernel(); }
@@ -23,6 +24,10 @@ inline bool SamplesTime() { return lineage.config.cpu_period_ns != 0 && MayCallK
 uint64_t ReadCpuClock(clockid_t clock);
 
 void StartSamplingThread();
+
+// Makes each thread that exists already join the session when it next runs, without waking any.
+void KnockOnAllThreads();
+
 void StopAllTimers();
 
 // glibc puts its own handler back as the first thread is created.

@@ -125,8 +125,9 @@ Result<Scope> Scope::Of(const Model& model, Selection selection) {
     const capture::proto::Process& facts = model.processes[id].facts;
     scope.visible_[IndexOf(id)] =
         !model.start.ignores_heap() &&
-        (*heap != capture::HeapId::kMalloc ? HasAgent(facts)
-                                           : facts.obstacle() == capture::proto::OBSTACLE_NONE);
+        (*heap != capture::HeapId::kMalloc
+             ? HasAgent(facts)
+             : facts.obstacle() == capture::proto::OBSTACLE_NONE && !model.start.ignores_malloc());
   }
   for (const capture::CellId id : model.cells.ids()) {
     const capture::Cell& cell = model.cells[id];

@@ -59,6 +59,14 @@ void WarnOfFile(const Model& model, std::vector<Warning>& warnings) {
                                      "show as live may have been freed later.",
                                      FormatDuration(model.duration_ns), cause)});
   }
+  if (!model.end.guardrail().empty())
+    warnings.push_back({Kind::kFigures, fmt::format("A guardrail ended the recording: {}.",
+                                                    model.end.guardrail())});
+  if (model.start.earlier_parts() != 0) {
+    warnings.push_back({Kind::kDetail, fmt::format("This is part {} of a longer recording. Its "
+                                                   "live bytes include those from earlier parts.",
+                                                   uint64_t{model.start.earlier_parts()} + 1)});
+  }
   if (model.end.refused_processes() != 0) {
     warnings.push_back(
         {Kind::kFigures,
@@ -81,8 +89,9 @@ void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
   for (const capture::ProcessId id : model.processes.ids()) {
     if (!scope.Has(id)) continue;
     const proto::Process& facts = model.processes[id].facts;
-    const bool minds_malloc =
-        !model.start.ignores_heap() && scope.heap() == capture::HeapId::kMalloc;
+    if (!facts.attach_error().empty()) continue;
+    const bool minds_malloc = !model.start.ignores_heap() && !model.start.ignores_malloc() &&
+                              scope.heap() == capture::HeapId::kMalloc;
     if (minds_malloc ? facts.obstacle() != proto::OBSTACLE_NONE : !HasAgent(facts))
       hidden[{facts.obstacle(), scope.IsVisible(id)}].Add(facts, 1);
     if (facts.interruption() != proto::INTERRUPTION_NONE)
@@ -124,10 +133,12 @@ void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
                     Counted(unreached.amount, "program or process", "programs or processes")));
   }
   if (missed.processes != 0) {
-    warn(
-        fmt::format("In {}, {} reused without a free that dowse could see, so other freed blocks "
-                    "may show as live. A library loaded with RTLD_DEEPBIND can cause this.",
-                    missed.Names(), Counted(missed.amount, "address was", "addresses were")));
+    warn(fmt::format(
+        "In {}, {} reused without a free that dowse could see, so other freed blocks "
+        "may show as live. {} can cause this.",
+        missed.Names(), Counted(missed.amount, "address was", "addresses were"),
+        model.start.targets().empty() ? "A library loaded with RTLD_DEEPBIND"
+                                      : "A pointer to free that was copied before the attach"));
   }
   if (bypassed.processes != 0) {
     warn(
@@ -144,6 +155,36 @@ void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
     warnings.push_back({Kind::kDetail, fmt::format("{} keeps small Python objects in pools of its "
                                                    "own. Set PYTHONMALLOC=malloc to see them.",
                                                    pooled.Names())});
+  }
+}
+
+void WarnOfAttach(const Scope& scope, std::vector<Warning>& warnings) {
+  const Model& model = scope.model();
+  std::map<std::string, Sufferers> skipped;
+  Sufferers late;
+  for (const capture::ProcessId id : model.processes.ids()) {
+    const proto::Process& facts = model.processes[id].facts;
+    if (!scope.Has(id)) continue;
+    if (!facts.attach_error().empty()) skipped[facts.attach_error()].Add(facts, 1);
+    if (scope.IsVisible(id) && scope.heap() == capture::HeapId::kMalloc)
+      late.Add(facts, facts.held_bytes());
+  }
+  for (const auto& [cause, who] : skipped)
+    warnings.push_back({Kind::kFigures, fmt::format("Skipped {}: {}.", who.Names(), cause)});
+  if (late.processes != 0) {
+    warnings.push_back(
+        {Kind::kDetail,
+         fmt::format("{} held {} before the attach. That has no stacks, and is not counted here. "
+                     "Frees through a pointer to free that was copied before then are not seen.",
+                     late.Names(), FormatBytes(static_cast<double>(late.amount)))});
+  }
+  if (model.start.ignores_malloc() && scope.heap() == capture::HeapId::kMalloc) {
+    warnings.push_back(
+        {Kind::kDetail,
+         model.heaps.size() > 1
+             ? fmt::format("The config left malloc out. Choose another heap, such as --heap {}.",
+                           ShellWord(model.heaps[capture::HeapId{1}]))
+             : "The config left malloc out, and the program has none of the heaps that it names."});
   }
 }
 
@@ -249,6 +290,9 @@ std::string ExplanationOf(proto::Obstacle obstacle) {
     case proto::OBSTACLE_COLLECTOR_LIMITS:
       return "dowse itself ran out of descriptors or address space. Raise the hard limit with "
              "ulimit -n or -v";
+    case proto::OBSTACLE_ATTACHED_PARENT:
+      return "an attach covers forks, but not the programs that they start. Add --later and "
+             "--name, or --all";
     case proto::OBSTACLE_NO_AGENT:
       return "the agent never started in it. It may have failed to load, or have file capabilities";
     default:
@@ -287,6 +331,7 @@ std::vector<Warning> WarningsFor(const Scope& scope, const Measurement& measurem
   std::vector<Warning> warnings;
   WarnOfFile(scope.model(), warnings);
   WarnOfProcesses(scope, warnings);
+  WarnOfAttach(scope, warnings);
   WarnOfTime(scope, warnings);
   WarnOfEvents(scope, warnings);
   const double total = measurement.total.value();

@@ -10,8 +10,6 @@
 
 #include "api/connection.h"
 
-#pragma weak dowse_agent_backend
-
 int dowse_recording_flag = 0;
 
 namespace dowse::api {
@@ -30,7 +28,7 @@ std::atomic<uint64_t> files_embedded = 0;
 std::atomic<uintptr_t> addresses_made_up = 0;
 
 [[gnu::constructor(101)]] void Connect() {
-  if (dowse_agent_backend == nullptr) return;
+  // The loader chooses the first agent: a preloaded one, or else this library's own.
   backend = dowse_agent_backend();
   backend->connect(&kClient);
 }

@@ -42,8 +42,8 @@ struct HeapDefinition {
 };
 
 // Index zero is not used. Pages that are never touched cost nothing.
-std::array<CounterDefinition, wire::kMaxCounters + 1> counters;
-std::array<HeapDefinition, wire::kMaxHeaps + 1> heaps;
+constinit std::array<CounterDefinition, wire::kMaxCounters + 1> counters{};
+constinit std::array<HeapDefinition, wire::kMaxHeaps + 1> heaps{};
 std::atomic<uint32_t> counters_reserved = 0;
 
 template <typename Definition>

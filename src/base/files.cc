@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <filesystem>
 
 namespace dowse {
 
@@ -34,6 +35,12 @@ bool ReadUpTo(int fd, size_t limit, std::string& bytes) {
     limit -= got;
   }
   return true;
+}
+
+std::string LibraryPath(std::string_view name) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() /
+         "lib" / name;
 }
 
 std::string ReadFile(const std::string& path) {

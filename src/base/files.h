@@ -42,6 +42,9 @@ bool WriteAll(int fd, std::string_view bytes);
 // error.
 bool ReadUpTo(int fd, size_t limit, std::string& bytes);
 
+// One of dowse's libraries. They lie in ../lib, seen from our own executable.
+std::string LibraryPath(std::string_view name);
+
 // Empty if the file cannot be read.
 std::string ReadFile(const std::string& path);
 

@@ -17,6 +17,7 @@ size_t DepthOf(const Model& model, uint32_t set) {
 
 bool AddJournalNames(const proto::Update& update, Model& model) {
   for (const std::string& name : update.heaps()) model.heaps.Add(name);
+  model.dumps.insert(model.dumps.end(), update.dumps().begin(), update.dumps().end());
   for (const proto::LabelSet& set : update.label_sets()) {
     if (!model.label_sets.Has(set.parent()) || DepthOf(model, set.parent()) == kMostLabels)
       return false;

@@ -139,6 +139,7 @@ struct Model {
   std::string event_texts;
   std::vector<proto::Thread> thread_history;  // Every start and renaming.
   std::vector<proto::Mapping> mappings;
+  std::vector<proto::Dump> dumps;
   uint64_t cpu_samples = 0;
   double sampled_cpu_ns = 0;
   bool has_supplied_samples = false;

@@ -285,6 +285,9 @@ Result<Model> ReadCapture(int fd, const std::string& name, Detail detail) {
   } else if (outcome != ChunkReader::Outcome::kEndOfFile) {
     model.integrity = Integrity::kDamaged;
   }
+  if (model.processes.size() == 1 && !model.start.targets().empty() &&
+      outcome == ChunkReader::Outcome::kEndOfFile)
+    return Error("{} holds no process: none has matched {}", name, model.start.targets());
   if (model.processes.size() == 1) {
     return Error("{} is {} before its first record", name,
                  model.integrity == Integrity::kDamaged ? "damaged" : "cut off");

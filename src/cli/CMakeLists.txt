@@ -1,11 +1,12 @@
 dowse_library(cli
-  SOURCES arguments.cc export.cc messages.cc report.cc run.cc symbolize.cc
+  SOURCES arguments.cc attach.cc ctl.cc daemon.cc doctor.cc export.cc messages.cc options.cc
+    recording_steps.cc report.cc run.cc symbolize.cc launch/own_process.cc
     launch/agent_environment.cc launch/capture_file.cc launch/held_child.cc launch/signal_witness.cc
     launch/supervisor.cc render/charts.cc render/json_report.cc render/terminal.cc
     render/json_events.cc render/page.cc render/text_events.cc render/text_functions.cc render/text_report.cc
-  USES dowse_collector dowse_formats CLI11::CLI11 nlohmann_json::nlohmann_json)
+  USES dowse_daemon dowse_formats CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(dowse main.cc)
 target_link_libraries(dowse PRIVATE dowse_cli)
 set_target_properties(dowse PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_dependencies(dowse dowse-preload)
+add_dependencies(dowse dowse-preload dowse_api)

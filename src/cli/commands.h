@@ -7,9 +7,12 @@
 #include <vector>
 
 #include "base/status.h"
+#include "daemon/request.h"
+#include "recording/arguments.h"
 
 namespace dowse::cli {
 
+inline constexpr int kExitCheckFailed = 1;
 inline constexpr int kExitError = 2;
 inline constexpr int kExitRunFailed = 125;
 inline constexpr int kExitCannotExecute = 126;
@@ -29,25 +32,39 @@ struct SelectionArguments {
   std::vector<std::string> labels;
 };
 
-struct RunArguments {
-  std::vector<std::string> command;
+struct RecordArguments {
+  recording::Arguments recording;
   std::optional<std::string> output;
-  std::optional<std::string> duration;
-  std::string interval = "auto";
-  std::string buffer = "1M";
-  std::string when_full = "wait";
-  std::optional<std::string> cpu;
-  std::optional<std::string> wall;
-  std::vector<std::string> threads;
-  uint64_t seed = 0;
-  bool no_heap = false;
-  bool no_callchain = false;
-  bool exact = false;
   bool quiet = false;
-  bool no_children = false;
+};
+
+struct RunArguments : RecordArguments {
+  std::vector<std::string> command;
   bool wait_children = false;
 };
 int Run(const RunArguments& arguments);
+
+Status Attach(const RecordArguments& arguments);
+
+struct DaemonArguments {
+  recording::Arguments recording;
+  std::optional<std::string> socket;
+  std::string directory = ".";
+  std::string rotate_after = "1h";
+  std::optional<std::string> rotate_size;
+  std::string max_disk = "2G";
+};
+Status Daemon(DaemonArguments arguments);
+
+struct CtlArguments {
+  daemon::Request request;
+  std::optional<std::string> socket;
+  bool json = false;
+};
+Status Ctl(CtlArguments arguments);
+
+// Returns whether all that was checked will work.
+Result<bool> Doctor(std::optional<int32_t> pid);
 
 struct ReportArguments {
   std::string file;

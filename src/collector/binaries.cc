@@ -5,9 +5,11 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
+#include <mutex>
 #include <utility>
 
 #include "process/mappings.h"
+#include "wire/order.h"
 #include "wire/shared_memory.h"
 
 namespace dowse::collector {
@@ -30,6 +32,21 @@ UniqueFd Snapshot(UniqueFd file) {
   return copied ? std::move(copy) : std::move(file);
 }
 
+// All recordings in this process share what has been worked out about a file. Anybody can forge a
+// build id, so that is not the key.
+std::shared_ptr<OpenBinary> Share(const File& file, const std::string& identity) {
+  if (identity.empty()) return std::make_shared<OpenBinary>(file);
+  static std::mutex mutex;
+  static absl::flat_hash_map<std::string, std::weak_ptr<OpenBinary>> cache;
+  const std::lock_guard lock(mutex);
+  absl::erase_if(cache, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<OpenBinary>& entry = cache[identity + file->path()];
+  std::shared_ptr<OpenBinary> binary = entry.lock();
+  if (binary == nullptr || !binary->file->Unchanged())
+    entry = binary = std::make_shared<OpenBinary>(file);
+  return binary;
+}
+
 // Tries each place where the file may be. A name proves nothing: the file may have been upgraded,
 // or the process may live in a container.
 class Search {
@@ -43,6 +60,10 @@ class Search {
   File Run(int executable) {
     if (record_.is_executable != 0) {
       if (File file = Try(Duplicate(executable))) return file;
+    }
+    // An injected agent has no file that would outlive its process.
+    if (record_.is_agent != 0) {
+      if (File file = Try(OpenRegularFile(LibraryPath(wire::kLibraryFileName)))) return file;
     }
     if (path_.find('/') != std::string::npos) {
       const char* start = path_.starts_with('/') ? "root" : "cwd/";
@@ -108,7 +129,7 @@ FoundModule Binaries::Find(pid_t pid, int executable, const wire::ModuleRecord& 
                          : Add(search.path(), build_id, record.is_executable != 0);
   }
   if (!is_usable(id)) {
-    open_[id] = file != nullptr ? std::make_shared<OpenBinary>(file) : nullptr;
+    open_[id] = file != nullptr ? Share(file, search.identity()) : nullptr;
     ++opened_since_closing_;
   }
   return {id, open_[id]};
@@ -130,7 +151,7 @@ FoundModule Binaries::FindMapped(pid_t pid, const std::string& path, wire::Modul
   record.start += file->first_address() % wire::kPageBytes;
   record.end = record.start + file->loaded_bytes();
   record.bias = record.start - file->first_address();
-  record.is_agent = path.ends_with(wire::kAgentFileName);
+  record.is_agent = path.ends_with(wire::kAgentFileName) || path.ends_with(wire::kLibraryFileName);
   record.build_id_bytes = file->build_id().copy(reinterpret_cast<char*>(record.build_id.data()),
                                                 record.build_id.size());
   return Find(pid, -1, record);

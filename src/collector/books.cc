@@ -144,6 +144,34 @@ uint64_t Books::Close(Account& account) {
   return end_ns;
 }
 
+void Books::StartOver() {
+  cells_ = {};
+  for (auto& [heap, joint] : joint_) joint = {};
+  written_live_bytes_ = 0;
+}
+
+void Books::CarryOver(Account& account, std::span<capture::CellId* const> others) {
+  absl::flat_hash_map<capture::CellId, std::pair<Owner, capture::StackId>> meanings;
+  for (const auto& [key, cell] : std::exchange(account.cells, {})) {
+    const auto& [thread, labels, stack] = key;
+    meanings[cell] = {{thread, labels}, stack};
+  }
+  const auto renumber = [&](capture::CellId& cell) {
+    if (const auto found = meanings.find(cell); found != meanings.end())
+      cell = CellFor(account, found->second.first, found->second.second);
+  };
+  for (capture::CellId* cell : others) renumber(*cell);
+  account.peak = {};
+  account.live_bytes = 0;
+  account.blocks.ForEach([&](Block& block) {
+    renumber(block.cell);
+    ChangeLive(account, block, WeightOf(block.size), 1);
+  });
+  account.joint->most_live_bytes = account.joint->live_bytes;
+  account.peak.Consider(now_ns_);
+  account.joint->peak.Consider(now_ns_);
+}
+
 // Ticks start short and grow with the recording, so a run of any length has a useful timeline.
 void Books::StartTick(uint64_t time_ns) {
   EndTick(std::max(tick_end_ns_, now_ns_));

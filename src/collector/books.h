@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <random>
+#include <span>
 #include <tuple>
 #include <vector>
 
@@ -90,6 +91,12 @@ class Books {
   // The process has ended, and no longer counts towards the joint peak. Returns the time.
   uint64_t Close(Account& account);
 
+  // For a new file, right after a flush: forgets all cells and peaks. Then carry each open account
+  // over, which enters its live blocks again. `others` are cells that are kept elsewhere.
+  void StartOver();
+  void CarryOver(Account& account, std::span<capture::CellId* const> others);
+
+  double live_bytes() const { return malloc_.live_bytes; }
   bool HasMuchToFlush() const;
   void FlushPeak(Account& account);
   void Flush();

@@ -3,8 +3,10 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
-#include <chrono>
-#include <cstdlib>
+#include <ctime>
+#include <future>
+
+#include "collector/settings.h"
 
 namespace dowse::collector {
 namespace {
@@ -12,14 +14,8 @@ namespace {
 namespace proto = capture::proto;
 
 constexpr uint64_t kFlushNanoseconds = 200'000'000;
+constexpr uint64_t kSlackNanoseconds = 1'000'000;  // A sleep may end a little early by our clock.
 constexpr uint64_t kAcknowledgeNanoseconds = 2'900'000'000;
-constexpr uint64_t kIdleFlushNanoseconds = 900'000'000;
-
-uint64_t RandomWord() {
-  uint64_t word = 0;
-  arc4random_buf(&word, sizeof word);
-  return word;
-}
 
 std::vector<capture::ProcessId> ExitedProcesses(int epoll) {
   std::vector<epoll_event> events(64);
@@ -43,41 +39,18 @@ Result<std::unique_ptr<Collector>> Collector::Create(const Options& options) {
   UniqueFd epoll(epoll_create1(EPOLL_CLOEXEC));
   if (!epoll.valid()) return SystemError("cannot start the collector");
   auto collector = std::make_unique<Collector>(options, std::move(epoll));
-  auto listener = Listener::Open(collector->config_, collector->epoll_.get());
+  auto listener = Listener::Open(collector->config_, collector->epoll_.get(), options.is_attaching);
   DOWSE_TRY(listener.status());
   collector->listener_ = *std::move(listener);
   return collector;
 }
 
 Collector::Collector(const Options& options, UniqueFd epoll)
-    : epoll_(std::move(epoll)), ledger_(Clock::BestKind(), options) {
-  config_ = {.ring_bytes = options.ring_bytes,
-             .socket_id = RandomWord(),
-             .secret = RandomWord(),
-             .seed = options.seed,
-             .ticks_per_microsecond = ledger_.clock.ticks_per_microsecond(),
-             .collector_uid = geteuid(),
-             .interval = wire::IntervalOf(options.interval.value_or(0)),
-             .auto_interval = static_cast<uint8_t>(!options.interval),
-             .when_full = options.when_full,
-             .clock = ledger_.clock.kind(),
-             .ignores_heap = options.ignores_heap,
-             .leaf_only = options.leaf_only,
-             .chooses_threads = !options.threads.empty(),
-             .cpu_period_ns = options.cpu_period_ns};
+    : epoll_(std::move(epoll)),
+      ledger_(Clock::BestKind(), options),
+      config_(ConfigFor(options, ledger_.clock)),
+      start_(StartFor(options, ledger_.clock)) {
   roster_.emplace(ledger_, options.ring_bytes, epoll_.get());
-  start_.set_dowse_version(DOWSE_VERSION);
-  start_.set_unix_time_ns(
-      std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count());
-  start_.set_auto_interval(!options.interval);
-  start_.set_interval(wire::IntervalBytes(config_.interval));
-  start_.set_ring_bytes(options.ring_bytes);
-  start_.set_ignores_heap(options.ignores_heap);
-  start_.set_cpu_period_ns(options.cpu_period_ns);
-  start_.set_wall_period_ns(options.wall_period_ns);
-  start_.mutable_chosen_threads()->Assign(options.threads.begin(), options.threads.end());
-  start_.set_monotonic_ns(ledger_.clock.monotonic_start());
-  start_.set_waits_when_full(options.when_full == wire::WhenFull::kWait);
 }
 
 Collector::~Collector() { Finish(proto::ENDING_DETACHED); }
@@ -89,18 +62,24 @@ void Collector::Expect(pid_t pid, const std::vector<std::string>& command,
   unacknowledged_pid_ = pid;
 }
 
-void Collector::Start(int output, Notices notices) {
+void Collector::Start(UniqueFd file, Notices notices) {
   notices_ = std::move(notices);
   const auto hang_up = [this] {
+    survivors_ = roster_->TakeSurvivors();
     listener_.reset();
     roster_.reset();
+    wanted_dumps_.clear();
+    wanted_flushes_.clear();
+    const std::lock_guard lock(mutex_);
+    has_stopped_ = true;
+    tasks_.clear();
   };
   const Status started = Attempt([&] {
-    writer_.emplace(output, notices_.on_failure);
-    namer_.emplace(*writer_);
+    scribe_.emplace(ledger_, start_, std::move(file), notices_.on_failure);
+    const std::lock_guard lock(mutex_);
     waker_.emplace(epoll_.get());
     thread_ = std::jthread([this, hang_up] {
-      writer_->Fail(Attempt([this] { Run(); }));
+      scribe_->writer().Fail(Attempt([this] { Run(); }));
       hang_up();
     });
   });
@@ -109,66 +88,115 @@ void Collector::Start(int output, Notices notices) {
   notices_.on_failure(started);
 }
 
+void Collector::Post(std::function<void()> task) {
+  const std::lock_guard lock(mutex_);
+  if (has_stopped_) return;
+  tasks_.push_back(std::move(task));
+  if (waker_) waker_->Nudge();
+}
+
 void Collector::NoteReaped(pid_t pid, int wait_status) {
   const std::lock_guard lock(mutex_);
   reaped_.emplace_back(pid, wait_status);
 }
 
+void Collector::NoteSkipped(pid_t pid, std::vector<std::string> command, Status why) {
+  Post([this, pid, command = std::move(command), why = std::move(why)] {
+    roster_->Skip(pid, command, why);
+  });
+}
+
+void Collector::ListenAlso(UniqueFd socket, ino_t network) {
+  Post([this, socket = std::make_shared<UniqueFd>(std::move(socket)), network] {
+    listener_->Add(std::move(*socket), network);
+  });
+}
+
+void Collector::HitGuardrail(std::string words) {
+  Post([this, words = std::move(words)] { guardrail_hit_ = words; });
+}
+
+void Collector::Dump(std::string name, OnDump on_taken) {
+  Post([this, dump = WantedDump{std::move(name), std::move(on_taken)}] {
+    wanted_dumps_.push_back(dump);
+  });
+}
+
+bool Collector::AwaitWritten() {
+  auto promise = std::make_shared<std::promise<void>>();
+  std::future<void> written = promise->get_future();
+  Post([this, promise = std::move(promise)] {
+    wanted_flushes_.emplace_back([promise] { promise->set_value(); });
+  });
+  return Attempt([&] { written.get(); }).ok();
+}
+
+Progress Collector::progress() {
+  const std::lock_guard lock(mutex_);
+  return progress_;
+}
+
+std::vector<Survivor> Collector::Stop(proto::Ending ending) {
+  if (thread_.joinable()) {
+    final_ending_ = ending;
+    is_finishing_ = true;
+    waker_->Nudge();
+    thread_.join();
+    waker_.reset();
+  }
+  return std::exchange(survivors_, {});
+}
+
 void Collector::Finish(proto::Ending ending) {
-  if (!thread_.joinable()) return;
-  final_ending_ = ending;
-  is_finishing_ = true;
-  waker_->Nudge();
-  thread_.join();
-  waker_.reset();
-  namer_.reset();
-  writer_.reset();
+  Stop(ending);
+  scribe_.reset();
+  const std::lock_guard lock(mutex_);
+  has_stopped_ = true;
+  tasks_.clear();
 }
 
 void Collector::Run() {
-  Write(capture::ChunkKind::kStart, start_);
-  Flush();
-  while (!writer_->has_failed()) {
+  const CaptureWriter& writer = scribe_->writer();
+  scribe_->Flush(*roster_);
+  while (!writer.has_failed() && guardrail_hit_.empty()) {
     waker_->Arm(roster_->feeds());
     if (is_finishing_) break;
     const uint64_t rules_before = ledger_.rules_published;
     const bool is_drained = RunRound();
     const uint64_t now_ns = ledger_.books.now_ns();
-    if (now_ns >= kAcknowledgeNanoseconds && unacknowledged_pid_ != 0) {
-      if (const auto obstacle = roster_->WhyNoAgentIn(std::exchange(unacknowledged_pid_, 0)))
-        notices_.on_silence(*obstacle);
-    }
     if (now_ns >= next_wall_ns_) SampleWall();
-    if (now_ns - flushed_ns_ >= kFlushNanoseconds) Flush();
+    TakeDumps();
+    if (now_ns - chores_ns_ + kSlackNanoseconds >= kFlushNanoseconds) DoChores(now_ns);
     // A program that has just met new code is about to meet more.
     if (!is_drained || (ledger_.rules_published != rules_before && Waker::Linger(roster_->feeds())))
       continue;
-    waker_->Sleep(roster_->feeds(), next_wall_ns_ - std::min(next_wall_ns_, ledger_.clock.Now()));
+    // What this round has booked is flushed soon, however long the silence that follows.
+    const uint64_t due_ns =
+        std::min({next_wall_ns_, next_dump_ns_,
+                  chores_ns_ != now_ns ? chores_ns_ + kFlushNanoseconds : UINT64_MAX});
+    waker_->Sleep(roster_->feeds(), now_ns, due_ns - std::min(due_ns, ledger_.clock.Now()));
   }
-  if (!writer_->has_failed()) {
-    // The second round books the end of whatever the first found to have exited.
-    RunRound();
-    roster_->ConfirmExecs(/*all=*/true);
-    RunRound();
-    roster_->Abandon(final_ending_);
-    Flush();
-    proto::End end;
-    end.set_time_ns(ledger_.books.now_ns());
-    if (wall_looks_ != 0) end.set_mean_wall_period_ns(ledger_.books.now_ns() / wall_looks_);
-    end.set_refused_processes(listener_->refused() + roster_->refused());
-    Write(capture::ChunkKind::kEnd, end);
-  }
+  if (writer.has_failed()) return;
+  // The second round books the end of whatever the first found to have exited.
+  RunRound();
+  roster_->ConfirmExecs(/*all=*/true);
+  RunRound();
+  TakeDumps();
+  roster_->Abandon(is_finishing_ ? final_ending_ : proto::ENDING_DETACHED);
+  scribe_->End(*roster_, MakeEnd());
+  if (!guardrail_hit_.empty()) notices_.on_failure(absl::ResourceExhaustedError(guardrail_hit_));
 }
 
 // Each step sees all that came before the one above it, so a process's last greeting is always
 // handled before its exit.
 bool Collector::RunRound() {
   ledger_.clock.Refine();
-  const uint64_t horizon = ledger_.clock.Ticks();
-  const auto reaped = [this] {
+  const auto [tasks, reaped] = [this] {
     const std::lock_guard lock(mutex_);
-    return std::exchange(reaped_, {});
+    return std::pair(std::exchange(tasks_, {}), std::exchange(reaped_, {}));
   }();
+  for (const auto& task : tasks) task();
+  const uint64_t horizon = ledger_.clock.Ticks();
   const std::vector<capture::ProcessId> exited = ExitedProcesses(epoll_.get());
   for (Arrival& arrival : listener_->Receive()) roster_->Admit(std::move(arrival));
   roster_->ConfirmExecs(/*all=*/false);
@@ -191,26 +219,58 @@ void Collector::SampleWall() {
                                       (1 + kRestPerWork) * (ledger_.clock.Now() - start_ns));
 }
 
-void Collector::Flush() {
-  proto::Update& update = ledger_.update;
-  roster_->Flush();
-  ledger_.books.Flush();
-  flushed_ns_ = ledger_.books.now_ns();
-  proto::Update idle;
-  idle.set_time_ns(update.time_ns());
-  if (ledger_.names.empty() && update.ByteSizeLong() == idle.ByteSizeLong() &&
-      flushed_ns_ - written_ns_ < kIdleFlushNanoseconds)
-    return;
-  written_ns_ = flushed_ns_;
-  Write(capture::ChunkKind::kUpdate, update);
-  if (!ledger_.names.empty()) writer_->Write(ledger_.names.Take());
-  namer_->Add(update, ledger_.binaries);
-  ledger_.binaries.CloseUnused();
-  update = {};
+void Collector::DoChores(uint64_t now_ns) {
+  chores_ns_ = now_ns;
+  if (now_ns >= kAcknowledgeNanoseconds && unacknowledged_pid_ != 0) {
+    if (const auto obstacle = roster_->WhyNoAgentIn(std::exchange(unacknowledged_pid_, 0)))
+      notices_.on_silence(*obstacle);
+  }
+  scribe_->Flush(*roster_);
+  PublishProgress();
+  if (guardrail_hit_.empty()) guardrail_hit_ = guardrails_.Check();
+  if (!scribe_->IsTimeToRotate()) return;
+  if (auto file = notices_.open_next_file(); file.ok()) {
+    scribe_->Rotate(*roster_, MakeEnd(), *std::move(file));
+  } else {
+    guardrail_hit_ = MessageOf(file.status());
+  }
 }
 
-void Collector::Write(capture::ChunkKind kind, const google::protobuf::MessageLite& message) {
-  writer_->Write({kind, message.SerializeAsString()});
+void Collector::TakeDumps() {
+  for (auto& when_written : std::exchange(wanted_flushes_, {})) {
+    scribe_->Flush(*roster_);
+    PublishProgress();
+    scribe_->writer().WhenWritten(std::move(when_written));
+  }
+  if (const uint64_t now_ns = ledger_.books.now_ns(); now_ns >= next_dump_ns_) {
+    const uint64_t period_ns = ledger_.options.dump_period_ns;
+    next_dump_ns_ =
+        period_ns == 0 ? UINT64_MAX : now_ns + period_ns - (now_ns - next_dump_ns_) % period_ns;
+    wanted_dumps_.emplace_back();
+  }
+  for (WantedDump& dump : std::exchange(wanted_dumps_, {})) {
+    if (dump.name.empty()) dump.name = fmt::format("dump-{}", ++dump_count_);
+    scribe_->Dump(*roster_, dump.name, dump.on_taken ? dump.on_taken(dump.name) : nullptr);
+  }
+}
+
+void Collector::PublishProgress() {
+  timespec cpu{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &cpu);
+  Progress now{ledger_.books.now_ns(),     roster_->RecordedPids(),
+               roster_->attached(),        ledger_.books.live_bytes(),
+               roster_->allocated_bytes(), cpu.tv_sec * uint64_t{1'000'000'000} + cpu.tv_nsec};
+  listener_->CloseUnused(now.pids);
+  const std::lock_guard lock(mutex_);
+  progress_ = std::move(now);
+}
+
+proto::End Collector::MakeEnd() const {
+  proto::End end;
+  if (wall_looks_ != 0) end.set_mean_wall_period_ns(ledger_.books.now_ns() / wall_looks_);
+  end.set_refused_processes(listener_->refused() + roster_->refused());
+  end.set_guardrail(guardrail_hit_);
+  return end;
 }
 
 }  // namespace dowse::collector

@@ -15,15 +15,24 @@
 #include <vector>
 
 #include "collector/bookkeeper.h"
-#include "collector/capture_writer.h"
-#include "collector/frame_namer.h"
+#include "collector/guardrail_watch.h"
 #include "collector/ledger.h"
 #include "collector/listener.h"
 #include "collector/options.h"
 #include "collector/roster.h"
+#include "collector/scribe.h"
 #include "collector/waker.h"
 
 namespace dowse::collector {
+
+struct Progress {
+  uint64_t elapsed_ns = 0;
+  std::vector<pid_t> pids;  // Being recorded now.
+  uint64_t attached = 0;    // So far.
+  double live_bytes = 0;
+  double allocated_bytes = 0;
+  uint64_t own_cpu_ns = 0;  // Of the bookkeeper.
+};
 
 class Collector {
  public:
@@ -38,49 +47,82 @@ class Collector {
   // What agents need in order to join.
   const wire::Config& config() const { return config_; }
 
-  // Names the command, which must not have been started yet.
+  // Before `Start`, name either the command, which must not be running yet, or the targets.
   void Expect(pid_t pid, const std::vector<std::string>& command, wire::Obstacle obstacle);
+  void DescribeTargets(const std::string& words) { start_.set_targets(words); }
 
   // These are called from other threads.
   struct Notices {
     std::function<void(const Status&)> on_failure;             // The recording has stopped.
     std::function<void(capture::proto::Obstacle)> on_silence;  // The command has no agent in time.
+    std::function<Result<UniqueFd>()> open_next_file;
   };
-  void Start(int output, Notices notices);
+  void Start(UniqueFd file, Notices notices);
+
+  // Any thread may call these, at any time. Once the recording has stopped they do nothing.
 
   // The caller has reaped a process, and so knows its status on any kernel.
   void NoteReaped(pid_t pid, int wait_status);
+  void NoteSkipped(pid_t pid, std::vector<std::string> command, Status why);
+  void ListenAlso(UniqueFd socket, ino_t network);
+  void HitGuardrail(std::string words);
 
-  // Books what is left, lets go of all processes and completes the capture. Those that still run
-  // are given `ending`.
+  // An empty name becomes "dump-N". What `on_taken` returns is called once the dump is written.
+  using OnDump = std::function<std::function<void()>(const std::string& name)>;
+  void Dump(std::string name, OnDump on_taken);
+  Progress progress();
+
+  // Waits until the processes so far are in the file. False if the recording stops first.
+  bool AwaitWritten();
+
+  // Books what is left and lets go of all processes. Those that still run are given `ending`.
+  std::vector<Survivor> Stop(capture::proto::Ending ending);
+
+  // Stops, and waits for the names and for the file.
   void Finish(capture::proto::Ending ending);
 
  private:
+  struct WantedDump {
+    std::string name;
+    OnDump on_taken;
+  };
+
+  void Post(std::function<void()> task);
   void Run();
   bool RunRound();
+  void DoChores(uint64_t now_ns);
+  void TakeDumps();
   void SampleWall();
-  void Flush();
-  void Write(capture::ChunkKind kind, const google::protobuf::MessageLite& message);
+  void PublishProgress();
+  capture::proto::End MakeEnd() const;
 
-  wire::Config config_;
   Notices notices_;
   pid_t unacknowledged_pid_ = 0;
-  capture::proto::Start start_;
   UniqueFd epoll_;
   std::optional<Listener> listener_;
   Ledger ledger_;
+  wire::Config config_;
+  capture::proto::Start start_;
   std::optional<Roster> roster_;
-  Bookkeeper bookkeeper_{ledger_, [this] { Flush(); }};
-  std::optional<CaptureWriter> writer_;
-  std::optional<FrameNamer> namer_;
-  std::optional<Waker> waker_;
-  uint64_t flushed_ns_ = 0;
-  uint64_t written_ns_ = 0;
+  Bookkeeper bookkeeper_{ledger_, [this] { scribe_->Flush(*roster_); }};
+  std::optional<Scribe> scribe_;
+  GuardrailWatch guardrails_{ledger_.options.guardrails};
+  std::string guardrail_hit_;
   uint64_t next_wall_ns_ = ledger_.options.wall_period_ns != 0 ? 0 : UINT64_MAX;
   uint64_t wall_looks_ = 0;
+  uint64_t next_dump_ns_ = ledger_.options.first_dump_ns;
+  uint64_t chores_ns_ = 0;
+  uint32_t dump_count_ = 0;
+  std::vector<WantedDump> wanted_dumps_;
+  std::vector<std::function<void()>> wanted_flushes_;
+  std::vector<Survivor> survivors_;
 
   std::mutex mutex_;
+  std::optional<Waker> waker_;
+  std::vector<std::function<void()>> tasks_;
   std::vector<std::pair<pid_t, int>> reaped_;
+  Progress progress_;
+  bool has_stopped_ = false;
   capture::proto::Ending final_ending_{};  // Written before `is_finishing_` is raised.
   std::atomic<bool> is_finishing_ = false;
   std::jthread thread_;

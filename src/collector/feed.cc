@@ -11,6 +11,7 @@ namespace proto = capture::proto;
 
 // Rings past these give their pages back as they are read, so that idle threads hold none.
 constexpr uint32_t kResidentRings = 8;
+constexpr uint32_t kResidentProcesses = 32;
 
 // Between the cycle counters of two CPUs; far more than the kernel tolerates.
 constexpr uint64_t kMostSkewMicroseconds = 100'000;
@@ -24,9 +25,14 @@ Feed::Feed(Ledger& ledger, capture::ProcessId process, pid_t pid, std::unique_pt
       view_(std::move(view)),
       executable_(std::move(executable)),
       account_(ledger.books.Open(process, capture::HeapId::kMalloc)),
-      rules_(view_->memory()) {}
+      rules_(view_->memory()) {
+  ++ledger_.feed_count;
+}
 
-Feed::~Feed() { header().closed = 1; }
+Feed::~Feed() {
+  header().closed = 1;
+  --ledger_.feed_count;
+}
 
 bool Feed::Gather(uint64_t horizon, std::pmr::memory_resource& arena, UnwinderPool& pool,
                   std::vector<Run>& runs) {
@@ -39,8 +45,10 @@ bool Feed::Gather(uint64_t horizon, std::pmr::memory_resource& arena, UnwinderPo
     if (stream.thread != nullptr && !ledger_.options.threads.empty())
       stream.reader.Mute(!stream.thread->is_chosen);
     if (!stream.reader.HasNews()) continue;
+    heard_ns_ = ledger_.clock.Nanoseconds(horizon);
     const Batch batch = stream.reader.Take(view_->Ring(index), horizon, arena, headers);
-    stream.reader.Release(view_->Ring(index), /*frees_pages=*/index >= kResidentRings);
+    stream.reader.Release(view_->Ring(index), /*frees_pages=*/index >= kResidentRings ||
+                                                  ledger_.feed_count > kResidentProcesses);
     for (wire::RecordHeader* header : headers) slow_records.push_back({header, &stream});
     headers.clear();
     if (!batch.records.empty()) {
@@ -107,6 +115,17 @@ void Feed::Flush() {
   generated_code_.ReadMapFile();
   ledger_.books.FlushPeak(account_);
   for (auto& [heap, account] : events_.accounts()) ledger_.books.FlushPeak(account);
+}
+
+void Feed::CarryOver() {
+  threads_.Repeat();
+  std::vector<capture::CellId*> cells;
+  for (Stream& stream : streams_) {
+    for (Memorized& known : stream.memo) cells.push_back(&known.cell);
+    if (stream.reallocated) cells.push_back(&stream.reallocated->block.cell);
+  }
+  ledger_.books.CarryOver(account_, cells);
+  for (auto& [heap, account] : events_.accounts()) ledger_.books.CarryOver(account, {});
 }
 
 void Feed::Close() {

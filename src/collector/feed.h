@@ -89,13 +89,19 @@ class Feed {
   // Adds what is pending to the ledger's update.
   void Flush();
 
-  // Enters the time that no sample stands for. Call it once, if the process outlives the recording.
+  // Enters the time that no sample stands for, if the process outlives the file.
   void CloseTime();
+
+  // Enters its threads and live blocks into books that have started over.
+  void CarryOver();
 
   // Brings up to date what the shared memory and the books know about the process.
   void Describe(capture::proto::Process& facts) const;
 
   wire::Header& header() const { return view_->memory().header; }
+  pid_t pid() const { return pid_; }
+  uint64_t heard_ns() const { return heard_ns_; }
+  double allocated_bytes() const { return account_.allocated_bytes; }
   bool has_ended() const { return end_ns_ != 0; }
   bool is_corrupt() const { return is_corrupt_; }
 
@@ -140,6 +146,7 @@ class Feed {
   uint64_t cpu_clock_ns_ = 0;
   uint64_t unmatched_frees_ = 0;
   uint64_t last_time_ = 0;
+  uint64_t heard_ns_ = ledger_.books.now_ns();  // When its rings last had news.
   std::optional<uint64_t> end_time_;
   uint64_t end_ns_ = 0;
   bool is_corrupt_ = false;

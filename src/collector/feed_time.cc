@@ -52,6 +52,7 @@ void Feed::CloseTime() {
       ledger_.books.CellFor(account_, threads_.Find(0, "[any thread]")->owner, stack);
   ledger_.journal.AddSample(cell, proto::Samples::NOT_SAMPLED,
                             static_cast<int64_t>(ledger_.books.now_ns()), last_ns - accounted_ns);
+  sampled_cpu_ns_ += last_ns - accounted_ns;
 }
 
 }  // namespace dowse::collector

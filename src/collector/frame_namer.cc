@@ -1,5 +1,6 @@
 #include "collector/frame_namer.h"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -11,6 +12,16 @@
 
 namespace dowse::collector {
 namespace {
+
+// libdw exits or crashes when memory is refused, as it is under `ulimit -v`.
+bool HasRoomToName(const elf::Binary& binary) {
+  constexpr size_t kForSeparateFiles = 48 << 20;
+  struct stat status {};
+  fstat(binary.fd(), &status);
+  const size_t bytes = kForSeparateFiles + 4 * status.st_size;
+  void* room = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return room != MAP_FAILED && munmap(room, bytes) == 0;
+}
 
 // Debug information is large, and a build runs many programs once each.
 class RecentSymbolizers {
@@ -38,15 +49,15 @@ class RecentSymbolizers {
 
 }  // namespace
 
-FrameNamer::FrameNamer(CaptureWriter& writer)
-    : writer_(writer), thread_([this] {
+FrameNamer::FrameNamer(CaptureWriter& writer, std::vector<std::string> unnamed_prefixes)
+    : writer_(writer), unnamed_prefixes_(std::move(unnamed_prefixes)), thread_([this] {
         writer_.Fail(Attempt([this] { NameAll(); }));
         while (queue_.Pop()) {
         }
       }) {}
 
 FrameNamer::~FrameNamer() {
-  queue_.Push(std::move(waiting_));
+  for (Work& work : waiting_) queue_.Push(std::move(work));
   queue_.Close();
 }
 
@@ -55,12 +66,29 @@ void FrameNamer::Add(const capture::proto::Update& update, const Binaries& binar
     const capture::FrameId frame{++frame_count_};
     const capture::ModuleId module{update.frame_modules(i)};
     auto binary = binaries.FileOf(module);
-    if (binary == nullptr) continue;
-    ModuleFrames& frames = waiting_[module];
+    const auto hides = [&](const std::string& prefix) {
+      return binary->path().starts_with(prefix);
+    };
+    if (binary == nullptr || std::ranges::any_of(unnamed_prefixes_, hides)) continue;
+    ModuleFrames& frames = OpenWork().modules[module];
     frames.binary = std::move(binary);
     frames.addresses.emplace_back(frame, update.frame_addresses(i));
   }
-  if (!waiting_.empty() && !queue_.Full()) queue_.Push(std::exchange(waiting_, {}));
+  PassOn();
+}
+
+void FrameNamer::WhenNamed(std::function<void()> then) {
+  OpenWork().then = std::move(then);
+  PassOn();
+}
+
+FrameNamer::Work& FrameNamer::OpenWork() {
+  return waiting_.empty() || waiting_.back().then ? waiting_.emplace_back() : waiting_.back();
+}
+
+void FrameNamer::PassOn() {
+  for (; !waiting_.empty() && !queue_.Full(); waiting_.pop_front())
+    queue_.Push(std::move(waiting_.front()));
 }
 
 void FrameNamer::NameAll() {
@@ -69,15 +97,16 @@ void FrameNamer::NameAll() {
   RecentSymbolizers symbolizers;
   capture::SymbolsBuilder builder;
   while (const auto work = queue_.Pop()) {
-    for (const auto& [module, frames] : *work) {
-      if (writer_.has_failed()) break;
+    for (const auto& [module, frames] : work->modules) {
+      if (writer_.has_failed() || !HasRoomToName(*frames.binary)) continue;
       symbols::Symbolizer& symbolizer = symbolizers.For(frames.binary);
       for (const auto& [frame, address] : frames.addresses) {
         builder.Add(frame, symbolizer.Describe(address));
-        if (builder.full()) writer_.Write(builder.Take());
+        if (builder.full()) writer_.WriteNames(builder.Take());
       }
-      if (!builder.empty()) writer_.Write(builder.Take());
+      if (!builder.empty()) writer_.WriteNames(builder.Take());
     }
+    if (work->then) work->then();
   }
 }
 

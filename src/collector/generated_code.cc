@@ -7,6 +7,7 @@
 #include <charconv>
 #include <optional>
 
+#include "process/facts.h"
 #include "process/threads.h"
 #include "symbols/demangle.h"
 #include "symbols/location.h"
@@ -35,7 +36,8 @@ capture::FrameId GeneratedCode::FrameAt(uint64_t address) {
   if (module_ == capture::ModuleId{}) {
     module_ = ledger_.binaries.AddGeneratedCode();
     // The process may be gone by the time that its map is written.
-    own_pid_ = process::OwnIdOf(pid_, pid_);
+    own_pid_ = process::OwnIdOf(pid_);
+    born_ = ledger_.options.is_attaching ? process::StartTimeOf(pid_) : ledger_.start_unix_seconds;
     if (struct stat status{}; stat(fmt::format("/proc/{}", pid_).c_str(), &status) == 0)
       owner_ = status.st_uid;
     ReadMapFile();
@@ -79,8 +81,9 @@ void GeneratedCode::OpenMapFile() {
   UniqueFd file = OpenRegularFile(fmt::format("/proc/{}/root{}", pid_, path));
   if (!file.valid() && own_pid_ == pid_) file = OpenRegularFile(path);
   struct stat status {};
-  if (fstat(file.get(), &status) == 0 && (status.st_uid == owner_ || status.st_uid == geteuid()) &&
-      status.st_mtime + 1 >= ledger_.start_unix_seconds) {
+  if (fstat(file.get(), &status) == 0 &&
+      (status.st_uid == owner_ || (status.st_uid == geteuid() && !ledger_.options.is_attaching)) &&
+      status.st_mtime + 1 >= born_) {
     map_file_ = std::move(file);
   }
 }

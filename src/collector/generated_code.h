@@ -46,6 +46,7 @@ class GeneratedCode {
   capture::ModuleId module_{};
   std::map<uint64_t, Range> ranges_;
   std::map<uint64_t, capture::FrameId> unnamed_;
+  time_t born_ = 0;
   UniqueFd map_file_;
   std::string unfinished_line_;
 };

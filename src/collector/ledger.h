@@ -31,6 +31,7 @@ struct Ledger {
   Books books{update, tree, options.seed != 0 ? options.seed : clock.Ticks()};
   Journal journal{update};
   capture::SymbolsBuilder names;  // Of generated code; they follow the next update.
+  uint32_t feed_count = 0;
   uint32_t thread_count = 0;
   uint64_t rules_published = 0;
 };

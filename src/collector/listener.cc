@@ -4,15 +4,19 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
+#include "process/facts.h"
 #include "process/pidfd.h"
+#include "wire/listening.h"
 
 namespace dowse::collector {
 namespace {
 
 constexpr size_t kMostSilentConnections = 512;
+constexpr std::chrono::seconds kUnusedSocketLife{30};
 
 void Watch(int epoll, int fd) {
   epoll_event event{.events = EPOLLIN};
@@ -33,24 +37,42 @@ void TakeDescriptors(msghdr& message, Arrival& arrival) {
 
 }  // namespace
 
-Result<Listener> Listener::Open(const wire::Config& config, int epoll) {
+Result<Listener> Listener::Open(const wire::Config& config, int epoll, bool is_attaching) {
   Listener listener;
-  listener.socket_ = UniqueFd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  listener.socket_ = UniqueFd(socket(AF_UNIX, wire::kSocketType, 0));
   listener.epoll_ = epoll;
+  listener.admits_anyone_ = is_attaching || geteuid() == 0;
   listener.secret_ = config.secret;
-  const wire::SocketAddress name(config.socket_id);
-  if (bind(listener.socket_.get(), reinterpret_cast<const sockaddr*>(&name.address), name.length) !=
-          0 ||
-      listen(listener.socket_.get(), SOMAXCONN) != 0) {
+  if (!wire::Listen(listener.socket_.get(), config.socket_id))
     return SystemError("cannot open the collector's socket");
-  }
   Watch(epoll, listener.socket_.get());
   return listener;
 }
 
+void Listener::Add(UniqueFd socket, ino_t network) {
+  Watch(epoll_, socket.get());
+  foreign_.push_back({std::move(socket), network, std::chrono::steady_clock::now()});
+}
+
+void Listener::CloseUnused(const std::vector<pid_t>& pids) {
+  const auto now = std::chrono::steady_clock::now();
+  if (std::ranges::none_of(foreign_, [now](const Foreign& foreign) {
+        return now > foreign.used + kUnusedSocketLife;
+      }))
+    return;
+  for (const pid_t pid : pids) {
+    const auto found =
+        std::ranges::find(foreign_, process::NamespaceOf(pid, "net"), &Foreign::network);
+    if (found != foreign_.end()) found->used = now;
+  }
+  std::erase_if(foreign_,
+                [now](const Foreign& foreign) { return now > foreign.used + kUnusedSocketLife; });
+}
+
 std::vector<Arrival> Listener::Receive() {
   // A process sends before it connects again, so accepting first keeps its greetings in order.
-  AcceptAll();
+  AcceptAll(socket_.get());
+  for (const Foreign& foreign : foreign_) AcceptAll(foreign.socket.get());
   std::vector<Arrival> arrivals;
   for (Connection& connection : std::exchange(connections_, {})) {
     if (Read(connection, arrivals)) continue;
@@ -61,17 +83,14 @@ std::vector<Arrival> Listener::Receive() {
   return arrivals;
 }
 
-void Listener::AcceptAll() {
+void Listener::AcceptAll(int socket) {
   for (int left = SOMAXCONN; left != 0; --left) {
-    UniqueFd connection(accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-    ucred peer{};
-    socklen_t length = sizeof peer;
-    if (!connection.valid() ||
-        getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0)
-      return;
+    UniqueFd connection(accept4(socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    const auto peer = wire::PeerOf(connection.get());
+    if (!peer) return;
     // Root's children may become any user; nobody else's can.
-    if (geteuid() == 0 || peer.uid == 0 || peer.uid == geteuid()) {
-      connections_.push_back({std::move(connection), peer.pid});
+    if (admits_anyone_ || peer->uid == 0 || peer->uid == geteuid()) {
+      connections_.push_back({std::move(connection), peer->pid});
     } else {
       ++refused_;
     }

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <deque>
 #include <string>
@@ -26,7 +27,13 @@ struct Arrival {
 class Listener {
  public:
   // Whatever may bring an arrival is added to `epoll`, with no data.
-  static Result<Listener> Open(const wire::Config& config, int epoll);
+  static Result<Listener> Open(const wire::Config& config, int epoll, bool is_attaching);
+
+  // For processes in another network namespace. It must be listening.
+  void Add(UniqueFd socket, ino_t network);
+
+  // A socket keeps its namespace alive, so those that no process is in any more must go.
+  void CloseUnused(const std::vector<pid_t>& pids);
 
   // All that are complete. Those from one process are in the order in which it sent them.
   std::vector<Arrival> Receive();
@@ -40,11 +47,19 @@ class Listener {
     bool is_watched = false;
   };
 
-  void AcceptAll();
+  struct Foreign {
+    UniqueFd socket;
+    ino_t network;
+    std::chrono::steady_clock::time_point used;
+  };
+
+  void AcceptAll(int socket);
   bool Read(Connection& connection, std::vector<Arrival>& arrivals);
 
   UniqueFd socket_;
+  std::vector<Foreign> foreign_;
   int epoll_ = -1;
+  bool admits_anyone_ = false;
   uint64_t secret_ = 0;
   uint64_t refused_ = 0;
   std::deque<Connection> connections_;

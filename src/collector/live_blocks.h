@@ -55,6 +55,14 @@ class LiveBlocks {
     return true;
   }
 
+  // `visit` must leave the offset alone.
+  template <typename Visit>
+  void ForEach(Visit visit) {
+    for (const auto& [number, region] : regions_) {
+      for (const Block& block : region) visit(const_cast<Block&>(block));
+    }
+  }
+
   // GCC deletes a call that only prefetches, unless it is inlined early.
   [[gnu::flatten]] void Prefetch(uint64_t address) {
     RegionOf(address).prefetch(OffsetOf(address));

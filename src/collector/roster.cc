@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "process/facts.h"
 #include "process/pidfd.h"
+#include "process/threads.h"
 
 namespace dowse::collector {
 namespace {
@@ -18,7 +20,7 @@ using wire::Greeting;
 // An exec that fails says so at once.
 constexpr uint64_t kExecNanoseconds = 500'000'000;
 
-static_assert(IndexOf(wire::Obstacle::kLast) == proto::OBSTACLE_NO_SHARED_MEMORY);
+static_assert(IndexOf(wire::Obstacle::kLast) == proto::OBSTACLE_ATTACHED_PARENT);
 
 template <typename Map, typename Key>
 ProcessId Lookup(const Map& map, Key key) {
@@ -29,6 +31,8 @@ ProcessId Lookup(const Map& map, Key key) {
 // Whether the entry stands for the very program that now greets us. A set-user-id bit is not
 // always honoured.
 bool WasOnlyPresumedUnseen(const proto::Process& facts, const Arrival& arrival) {
+  if (arrival.hello.greeting == Greeting::kAttached)
+    return facts.obstacle() >= proto::OBSTACLE_ATTACHED_PARENT;
   return arrival.hello.greeting == Greeting::kNewImage &&
          (facts.obstacle() == proto::OBSTACLE_NO_AGENT ||
           (facts.obstacle() == proto::OBSTACLE_SETUID &&
@@ -44,8 +48,20 @@ void Roster::Expect(pid_t pid, std::vector<std::string> command, wire::Obstacle 
          .pidfd = process::OpenPidfd(pid)});
 }
 
+void Roster::Skip(pid_t pid, std::vector<std::string> command, const Status& why) {
+  const uint32_t before = last_id_;
+  if (!members_.contains(Lookup(latest_by_pid_, pid)))
+    Expect(pid, std::move(command), wire::Obstacle::kNone);
+  if (last_id_ == before) return;
+  proto::Process& facts = facts_[ProcessId{last_id_}];
+  facts.set_obstacle(absl::IsAlreadyExists(why) ? proto::OBSTACLE_ALREADY_RECORDED
+                                                : proto::OBSTACLE_ATTACH_FAILED);
+  facts.set_attach_error(MessageOf(why));
+}
+
 void Roster::Admit(Arrival arrival) {
   const Greeting greeting = arrival.hello.greeting;
+  if (greeting == Greeting::kAttached) ++attached_;
   if (greeting == Greeting::kExecFailed) {
     announced_execs_.erase(arrival.pid);
     return;
@@ -84,13 +100,13 @@ void Roster::Enter(Arrival arrival) {
   if (parent == ProcessId{} && arrival.hello.greeting == Greeting::kNewImage)
     parent = Lookup(latest_by_pid_, arrival.hello.parent_pid);
   if (parent == ProcessId{}) parent = Lookup(by_key_, arrival.hello.parent_key);
-  if (facts_.size() > kMaxProcesses) {
+  if (facts_.size() >= kMaxProcesses) {
     ++refused_;
     if (const auto view = SharedView::Map(arrival.memory.get(), ring_bytes_))
       view->memory().header.closed = 1;
     return;
   }
-  const ProcessId process = facts_.Add({});
+  const ProcessId process{++last_id_};
   proto::Process& facts = facts_[process];
   facts.set_id(IndexOf(process));
   facts.set_parent(IndexOf(parent));
@@ -112,6 +128,10 @@ void Roster::Fill(ProcessId process, Arrival arrival) {
   facts.mutable_command()->Assign(arrival.command.begin(), arrival.command.end());
   facts.set_python_pools(hello.python_pools != 0);
   facts.set_obstacle(static_cast<proto::Obstacle>(hello.obstacle));
+  facts.clear_attach_error();
+  facts.set_was_running(hello.was_running != 0);
+  if (facts.was_running())
+    facts.set_held_bytes(process::StatusFile(process::LiveThreadOf(arrival.pid)).anonymous_bytes());
   changed_.push_back(process);
   auto view = SharedView::Map(arrival.memory.get(), ring_bytes_);
   if (view == nullptr) {
@@ -148,6 +168,7 @@ void Roster::ConfirmExecs(bool all) {
 }
 
 void Roster::NoteExit(ProcessId process) {
+  if (!members_.contains(process)) return;
   ConfirmExec(facts_[process].pid());
   const auto found = members_.find(process);
   if (found == members_.end() || found->second.is_ending) return;
@@ -201,17 +222,33 @@ void Roster::RetireEnded() {
       continue;
     }
     facts_[process].set_end_ns(std::max(ledger_.books.now_ns(), facts_[process].start_ns()));
-    if (member.feed != nullptr) member.feed->Describe(facts_[process]);
+    if (member.feed != nullptr) {
+      member.feed->Describe(facts_[process]);
+      retired_allocated_bytes_ += member.feed->allocated_bytes();
+    }
     changed_.push_back(process);
     entry = members_.erase(entry);
   }
 }
 
 void Roster::Abandon(proto::Ending ending) {
+  CloseTime();
   for (const auto& [process, member] : members_) {
-    if (facts_[process].ending() == proto::ENDING_RUNNING) facts_[process].set_ending(ending);
-    if (member.feed != nullptr) member.feed->CloseTime();
+    const bool was_left_alone = ledger_.options.is_attaching && member.feed == nullptr;
+    if (facts_[process].ending() == proto::ENDING_RUNNING && !was_left_alone)
+      facts_[process].set_ending(ending);
     changed_.push_back(process);
+  }
+}
+
+void Roster::CloseTime() {
+  for (Feed* feed : feeds()) feed->CloseTime();
+}
+
+void Roster::CarryOver() {
+  for (const auto& [process, member] : members_) {
+    changed_.push_back(process);
+    if (member.feed != nullptr) member.feed->CarryOver();
   }
 }
 
@@ -225,14 +262,48 @@ void Roster::Flush() {
   }
   std::ranges::sort(changed_);
   changed_.erase(std::unique(changed_.begin(), changed_.end()), changed_.end());
-  for (const ProcessId process : std::exchange(changed_, {}))
+  for (const ProcessId process : std::exchange(changed_, {})) {
     *ledger_.update.add_processes() = facts_[process];
+    // A launcher may yet learn how it ended.
+    if (ledger_.options.is_attaching && !members_.contains(process)) Forget(process);
+  }
+}
+
+void Roster::Forget(ProcessId process) {
+  const pid_t pid = facts_[process].pid();
+  if (Lookup(latest_by_pid_, pid) == process) latest_by_pid_.erase(pid);
+  facts_.erase(process);
+  if (by_key_.size() > 2 * facts_.size())
+    absl::erase_if(by_key_, [this](const auto& entry) { return !facts_.contains(entry.second); });
+}
+
+std::vector<pid_t> Roster::RecordedPids() const {
+  std::vector<pid_t> pids;
+  for (const auto& [process, member] : members_) {
+    if (member.feed != nullptr && !member.is_ending) pids.push_back(member.feed->pid());
+  }
+  return pids;
+}
+
+std::vector<Survivor> Roster::TakeSurvivors() {
+  std::vector<Survivor> survivors;
+  for (auto& [process, member] : members_) {
+    if (member.feed != nullptr && !member.is_ending)
+      survivors.push_back({member.feed->pid(), std::move(member.pidfd)});
+  }
+  return survivors;
+}
+
+double Roster::allocated_bytes() const {
+  double bytes = retired_allocated_bytes_;
+  for (const Feed* feed : feeds()) bytes += feed->allocated_bytes();
+  return bytes;
 }
 
 std::optional<proto::Obstacle> Roster::WhyNoAgentIn(pid_t pid) const {
   const auto member = members_.find(Lookup(latest_by_pid_, pid));
   if (member == members_.end() || member->second.feed != nullptr) return std::nullopt;
-  return facts_[member->first].obstacle();
+  return facts_.at(member->first).obstacle();
 }
 
 std::vector<Feed*> Roster::feeds() const {

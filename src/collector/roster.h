@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_map.h>
 #include <sys/types.h>
 
 #include <cstdint>
@@ -19,6 +20,11 @@ namespace dowse::collector {
 
 inline constexpr size_t kMaxProcesses = 1'000'000;
 
+struct Survivor {
+  pid_t pid;
+  UniqueFd pidfd;
+};
+
 class Roster {
  public:
   // Each process's pidfd is added to `epoll`, with its id as the data.
@@ -27,6 +33,9 @@ class Roster {
 
   // The command that the launcher is about to start. It counts as unseen until its agent greets us.
   void Expect(pid_t pid, std::vector<std::string> command, wire::Obstacle obstacle);
+
+  // A process that was wanted, but could not be attached to.
+  void Skip(pid_t pid, std::vector<std::string> command, const Status& why);
 
   void Admit(Arrival arrival);
   void NoteExit(capture::ProcessId process);
@@ -47,7 +56,17 @@ class Roster {
   // Nothing if the process has an agent, or has ended.
   std::optional<capture::proto::Obstacle> WhyNoAgentIn(pid_t pid) const;
 
+  // For a new file. Call `CloseTime` before the last flush of the old one.
+  void CloseTime();
+  void CarryOver();
+
+  // Those with an agent that are still running.
+  std::vector<pid_t> RecordedPids() const;
+  std::vector<Survivor> TakeSurvivors();
+
   std::vector<Feed*> feeds() const;
+  uint64_t attached() const { return attached_; }
+  double allocated_bytes() const;
   uint64_t refused() const { return refused_; }
 
  private:
@@ -61,19 +80,23 @@ class Roster {
   void Enter(Arrival arrival);
   void Fill(capture::ProcessId process, Arrival arrival);
   bool ConfirmExec(pid_t pid);
+  void Forget(capture::ProcessId process);
   void End(capture::ProcessId process, uint64_t time);
   void SetEnding(capture::ProcessId process, int wait_status);
 
   Ledger& ledger_;
   uint32_t ring_bytes_;
   int epoll_;
-  Table<capture::ProcessId, capture::proto::Process> facts_;
+  absl::node_hash_map<capture::ProcessId, capture::proto::Process> facts_;
+  uint32_t last_id_ = 0;
   std::map<capture::ProcessId, Member> members_;
   absl::flat_hash_map<pid_t, capture::ProcessId> latest_by_pid_;
   absl::flat_hash_map<uint64_t, capture::ProcessId> by_key_;
   std::map<pid_t, Arrival> announced_execs_;
   std::vector<capture::ProcessId> changed_;
   uint64_t refused_ = 0;
+  uint64_t attached_ = 0;
+  double retired_allocated_bytes_ = 0;
 };
 
 }  // namespace dowse::collector

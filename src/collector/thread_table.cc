@@ -16,16 +16,15 @@ std::shared_ptr<Thread> ThreadTable::Introduce(int32_t tid, std::string_view nam
 
 std::shared_ptr<Thread> ThreadTable::Find(int32_t tid, std::string_view name) {
   constexpr int32_t kLaterThreads = -1;
-  if (count_ >= kMaxThreadsPerProcess && !threads_.contains(tid)) {
+  if (all_.size() >= kMaxThreadsPerProcess && !threads_.contains(tid)) {
     tid = kLaterThreads;
     name = "[later threads]";
   }
   std::shared_ptr<Thread>& thread = threads_[tid];
   if (thread == nullptr) {
-    ++count_;
     thread = std::make_shared<Thread>(
         Thread{{capture::ThreadId{++ledger_.thread_count}}, std::max(tid, 0)});
-    Name(*thread, name);
+    Name(*all_.emplace_back(thread), name);
   }
   return thread;
 }
@@ -43,6 +42,14 @@ void ThreadTable::Name(Thread& thread, std::string_view name) {
       chosen.empty() || std::ranges::any_of(chosen, [&](const std::string& wanted) {
         return wanted.substr(0, kKernelNameBytes) == name || wanted == std::to_string(thread.tid);
       });
+  AddRow(thread);
+}
+
+void ThreadTable::Repeat() {
+  for (const auto& thread : all_) AddRow(*thread);
+}
+
+void ThreadTable::AddRow(const Thread& thread) {
   capture::proto::Thread& row = *ledger_.update.add_threads();
   row.set_id(IndexOf(thread.owner.thread));
   row.set_process(IndexOf(process_));

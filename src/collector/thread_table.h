@@ -51,13 +51,17 @@ class ThreadTable {
 
   void Rename(int32_t tid, std::string_view name);
 
+  // Enters every thread again, for a new file.
+  void Repeat();
+
  private:
   void Name(Thread& thread, std::string_view name);
+  void AddRow(const Thread& thread);
 
   Ledger& ledger_;
   capture::ProcessId process_;
   absl::flat_hash_map<int32_t, std::shared_ptr<Thread>> threads_;
-  size_t count_ = 0;
+  std::vector<std::shared_ptr<Thread>> all_;
 };
 
 }  // namespace dowse::collector

@@ -3,11 +3,15 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <thread>
+
+#include "base/bounded_queue.h"
 
 namespace dowse::collector {
 namespace {
 
 constexpr size_t kJobsWorthSharing = 64;
+constexpr size_t kMostHelpers = 7;
 
 void Unwind(UnwindJob& job) {
   const wire::StackCopyRecord& record = *job.record;
@@ -22,6 +26,30 @@ size_t UsableCpus() {
 }
 
 }  // namespace
+
+class UnwinderPool::Helpers {
+ public:
+  Helpers() = default;
+  Helpers(const Helpers&) = delete;
+  Helpers& operator=(const Helpers&) = delete;
+  ~Helpers() { shares_.Close(); }
+
+  void Offer(const std::shared_ptr<Work>& work) {
+    const std::lock_guard lock(mutex_);
+    while (threads_.size() < count_) {
+      threads_.emplace_back([this] {
+        while (const auto share = shares_.Pop()) (*share)->Help();
+      });
+    }
+    for (size_t i = 0; i < count_ && !shares_.Full(); ++i) shares_.Push(work);
+  }
+
+ private:
+  size_t count_ = std::min(UsableCpus() / 2, kMostHelpers);
+  std::mutex mutex_;
+  BoundedQueue<std::shared_ptr<Work>> shares_{kMostHelpers};
+  std::vector<std::jthread> threads_;
+};
 
 void UnwinderPool::Work::Help() {
   ptrdiff_t done = 0;
@@ -43,14 +71,9 @@ std::span<const UnwindJob> UnwinderPool::Finish() {
     std::ranges::for_each(jobs, Unwind);
     return jobs;
   }
-  static const size_t helper_count = std::min(UsableCpus() / 2, kMostHelpers);
-  while (helpers_.size() < helper_count) {
-    helpers_.emplace_back([this] {
-      while (const auto work = shares_.Pop()) (*work)->Help();
-    });
-  }
+  static Helpers helpers;
   const auto work = std::make_shared<Work>(jobs);
-  for (size_t i = 0; i < helper_count && !shares_.Full(); ++i) shares_.Push(work);
+  helpers.Offer(work);
   work->Help();
   work->unfinished.wait();
   return jobs;

@@ -6,10 +6,8 @@
 #include <latch>
 #include <memory>
 #include <span>
-#include <thread>
 #include <vector>
 
-#include "base/bounded_queue.h"
 #include "collector/address_space.h"
 #include "unwind/unwinder.h"
 #include "wire/records.h"
@@ -30,13 +28,9 @@ struct UnwindJob {
   unwind::Ending ending{};
 };
 
+// One bookkeeper's batch. The threads that help with it serve every recording in the process.
 class UnwinderPool {
  public:
-  UnwinderPool() = default;
-  UnwinderPool(const UnwinderPool&) = delete;
-  UnwinderPool& operator=(const UnwinderPool&) = delete;
-  ~UnwinderPool() { shares_.Close(); }
-
   void Add(wire::StackCopyRecord& record, std::shared_ptr<const AddressSpace::Mappings> mappings);
 
   // Returns the jobs in the order in which they were added, all done. They last until the next Add.
@@ -44,7 +38,7 @@ class UnwinderPool {
   std::span<const UnwindJob> Finish();
 
  private:
-  static constexpr size_t kMostHelpers = 7;
+  class Helpers;
 
   // A helper that wakes late finds nothing left, and nobody waits for it.
   struct Work {
@@ -59,8 +53,6 @@ class UnwinderPool {
 
   std::vector<UnwindJob> jobs_;  // Kept between batches, for their frames' memory.
   size_t job_count_ = 0;
-  BoundedQueue<std::shared_ptr<Work>> shares_{kMostHelpers};
-  std::vector<std::jthread> helpers_;
 };
 
 }  // namespace dowse::collector

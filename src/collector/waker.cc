@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <ctime>
@@ -18,13 +19,15 @@ namespace {
 using wire::Doorbell;
 
 constexpr long kSleepNanoseconds = 20'000'000;
-constexpr long kPollNanoseconds = 1'000'000;  // When some agent cannot be heard.
+constexpr long kIdleSleepNanoseconds = 200'000'000;  // After a second without news.
+constexpr long kPollNanoseconds = 1'000'000;         // When some agent cannot be heard.
 constexpr std::chrono::microseconds kLongestLinger{100};
+constexpr size_t kAlwaysHeard = 16;
 constexpr long kSecond = 1'000'000'000;
 
 // False if it has rung meanwhile.
-bool FallAsleep(std::atomic<Doorbell>& doorbell) {
-  return doorbell.exchange(Doorbell::kAsleep) != Doorbell::kRung;
+bool FallAsleep(std::atomic<Doorbell>& doorbell, Doorbell how = Doorbell::kAsleep) {
+  return doorbell.exchange(how) != Doorbell::kRung;
 }
 
 futex_waitv WaitOn(std::atomic<Doorbell>& doorbell) {
@@ -64,19 +67,25 @@ bool Waker::Linger(std::span<Feed* const> feeds) {
   return false;
 }
 
-void Waker::Sleep(std::span<Feed* const> feeds, uint64_t longest_ns) {
+void Waker::Sleep(std::vector<Feed*> feeds, uint64_t now_ns, uint64_t longest_ns) {
+  constexpr uint64_t kLongSilence = uint64_t{10} * kSecond;
   if (!FallAsleep(doorbell_)) return;
   std::vector waits{WaitOn(doorbell_)};
-  long nanoseconds = kSleepNanoseconds;
+  long nanoseconds = kSecond;
+  std::ranges::sort(feeds, std::greater(), &Feed::heard_ns);
   for (const Feed* feed : feeds) {
     if (feed->is_corrupt()) continue;
     wire::Header& header = feed->header();
-    if (!FallAsleep(header.doorbell)) return;
-    if (header.sandboxed != 0 || waits.size() == FUTEX_WAITV_MAX) {
-      nanoseconds = kPollNanoseconds;
-    } else {
-      waits.push_back(WaitOn(header.doorbell));
-    }
+    // Each futex costs time at every sleep.
+    const bool is_silent = now_ns > feed->heard_ns() + kLongSilence;
+    const bool is_deaf =
+        waits.size() == FUTEX_WAITV_MAX || (waits.size() > kAlwaysHeard && is_silent);
+    if (!is_silent || feeds.size() <= kAlwaysHeard)
+      nanoseconds = std::min(nanoseconds, kIdleSleepNanoseconds);
+    if (!FallAsleep(header.doorbell, is_deaf ? Doorbell::kDeaf : Doorbell::kAsleep)) return;
+    if (now_ns < feed->heard_ns() + kSecond) nanoseconds = std::min(nanoseconds, kSleepNanoseconds);
+    if (header.sandboxed != 0) nanoseconds = kPollNanoseconds;
+    if (!is_deaf) waits.push_back(WaitOn(header.doorbell));
   }
   nanoseconds = static_cast<long>(std::min<uint64_t>(nanoseconds, longest_ns));
   timespec deadline{};

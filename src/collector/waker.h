@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 #include <thread>
+#include <vector>
 
 #include "base/files.h"
 #include "collector/feed.h"
@@ -22,7 +23,7 @@ class Waker {
 
   // Call this before each round. Whatever happens after it cuts the next sleep short.
   void Arm(std::span<Feed* const> feeds);
-  void Sleep(std::span<Feed* const> feeds, uint64_t longest_ns);
+  void Sleep(std::vector<Feed*> feeds, uint64_t now_ns, uint64_t longest_ns);
 
   // Stays awake for a moment, since waking takes long. Returns whether an agent rang.
   static bool Linger(std::span<Feed* const> feeds);

@@ -7,6 +7,8 @@
 
 #include "unwind/blocked_thread.h"
 
+#include "process/facts.h"
+
 namespace dowse::collector {
 namespace {
 
@@ -65,7 +67,7 @@ void WallSampler::Look(const AddressSpace& announced) {
     auto known = gone.extract(tid);
     Watched& watched = watched_[tid] = known ? std::move(known.mapped()) : Watched{};
     if (watched.thread == nullptr)
-      watched.thread = threads_.Find(process::OwnIdOf(pid_, tid), process::NameOf(pid_, tid));
+      watched.thread = threads_.Find(process::OwnIdOf(tid), process::NameOf(pid_, tid));
     LookAt(tid, watched, *schedule, elapsed_ns);
     // For part of that time it did not exist.
     if (!known) watched.blocked_ns = 0;
@@ -126,7 +128,8 @@ bool WallSampler::FindStack(pid_t tid, Watched& watched) {
       memory_ = UniqueFd(
           open(fmt::format("/proc/{}/task/{}/mem", pid_, tid).c_str(), O_RDONLY | O_CLOEXEC));
     if (where.state != State::kBlocked || !memory_.valid()) {
-      if (process::ScheduleOf(pid_, tid) != before) return false;
+      const bool is_ending = process::StatusFile(tid).Words("VmSize").empty();
+      if (is_ending || process::ScheduleOf(pid_, tid) != before) return false;
       watched.stack = make_stack_({}, proto::CUT_NOT_SAMPLED);
       return was_denied_ = true;
     }

@@ -37,7 +37,7 @@ bool HoldsJemallocMessages(const Elf_Data* constants) {
 
 }  // namespace
 
-Runtime DetectRuntime(const Binary& executable) {
+Runtime DetectRuntime(const Binary& executable, bool looks_for_allocator) {
   const ElfHandle elf = executable.OpenHandle();
   size_t names = 0;
   if (elf_getshdrstrndx(elf.get(), &names) != 0) return Runtime::kOrdinary;
@@ -48,6 +48,7 @@ Runtime DetectRuntime(const Binary& executable) {
     const char* text = elf_strptr(elf.get(), names, header.sh_name);
     const std::string_view name = text != nullptr ? text : "";
     if (name == ".go.buildinfo" || name == ".note.go.buildid") return Runtime::kGo;
+    if (!looks_for_allocator) continue;
     if (header.sh_type == SHT_SYMTAB) {
       has_allocator |= DefinesAllocator(elf.get(), header, elf_getdata(section, nullptr));
     } else if (name == ".rodata") {

@@ -9,6 +9,7 @@ namespace dowse::elf {
 
 enum class Runtime : uint8_t { kOrdinary, kGo, kBuiltInAllocator };
 
-Runtime DetectRuntime(const Binary& executable);
+// The search for an allocator reads much of the file.
+Runtime DetectRuntime(const Binary& executable, bool looks_for_allocator = true);
 
 }  // namespace dowse::elf

@@ -1,1 +1,1 @@
-dowse_library(process SOURCES mappings.cc pidfd.cc threads.cc USES dowse_base)
+dowse_library(process SOURCES facts.cc loaded_image.cc mappings.cc pidfd.cc threads.cc USES dowse_base)

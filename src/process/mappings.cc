@@ -38,10 +38,17 @@ std::vector<Region> RegionsOf(pid_t pid) {
       absl::StrSplit(ReadFile(fmt::format("/proc/{}/maps", pid)), '\n');
   for (const std::string& line : lines) {
     Region region{.path = line.substr(std::min(line.find('/'), line.size()))};
-    if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64, &region.start,
-                    &region.end, &region.offset) == 3) {
-      regions.push_back(std::move(region));
-    }
+    char readable = 0;
+    char executable = 0;
+    if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %c%*c%c%*c %" SCNx64 " %*s %" SCNu64,
+                    &region.start, &region.end, &readable, &executable, &region.offset,
+                    &region.inode) != 6)
+      continue;
+    region.is_code = executable == 'x';
+    region.is_readable = readable == 'r';
+    region.is_main_stack = line.ends_with(" [stack]");
+    region.is_vdso = line.ends_with(" [vdso]");
+    regions.push_back(std::move(region));
   }
   return regions;
 }

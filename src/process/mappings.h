@@ -17,6 +17,11 @@ struct Region {
   uint64_t end = 0;
   uint64_t offset = 0;
   std::string path;  // Empty unless it is a file's.
+  uint64_t inode = 0;
+  bool is_code = false;
+  bool is_readable = false;
+  bool is_vdso = false;
+  bool is_main_stack = false;
 };
 
 std::vector<Region> RegionsOf(pid_t pid);

@@ -1,6 +1,7 @@
 #include "process/pidfd.h"
 
 #include <absl/strings/str_split.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -54,6 +55,11 @@ std::optional<pid_t> PidOf(int pidfd) {
   const long pid = field == std::string::npos ? 0 : std::strtol(&text[field + 5], nullptr, 10);
   if (pid <= 0) return {};
   return static_cast<pid_t>(pid);
+}
+
+bool HasExited(int pidfd) {
+  pollfd exited{pidfd, POLLIN, 0};
+  return poll(&exited, 1, 0) != 0;
 }
 
 bool MayBeSameProcess(int left, int right) {

@@ -14,6 +14,8 @@ UniqueFd OpenPidfd(pid_t pid);
 // As numbered in our namespace. Nothing once the process has been reaped.
 std::optional<pid_t> PidOf(int pidfd);
 
+bool HasExited(int pidfd);
+
 // False only if the kernel can tell the two apart.
 bool MayBeSameProcess(int left, int right);
 

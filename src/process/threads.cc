@@ -1,12 +1,12 @@
 #include "process/threads.h"
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
 #include <ctime>
 #include <filesystem>
 
 #include "base/files.h"
+#include "process/facts.h"
 
 namespace dowse::process {
 namespace {
@@ -31,16 +31,15 @@ std::vector<pid_t> ThreadsOf(pid_t pid) {
   return tids;
 }
 
-pid_t OwnIdOf(pid_t pid, pid_t tid) {
-  const std::string status = Read(pid, tid, "status");
-  const size_t start = status.find("\nNSpid:");
-  pid_t own = 0;
-  return start != std::string::npos &&
-                 absl::SimpleAtoi(
-                     WordsOf(status.substr(start, status.find('\n', start + 1) - start)).back(),
-                     &own)
-             ? own
-             : tid;
+pid_t LiveThreadOf(pid_t pid) {
+  if (StatusFile(pid).state() != 'Z') return pid;
+  const std::vector<pid_t> tids = ThreadsOf(pid);
+  return tids.size() > 1 ? tids[1] : pid;
+}
+
+pid_t OwnIdOf(pid_t tid) {
+  const std::vector<std::string> ids = StatusFile(tid).Words("NSpid");
+  return ids.empty() ? tid : std::stoi(ids.back());
 }
 
 std::string NameOf(pid_t pid, pid_t tid) {
@@ -59,8 +58,11 @@ Whereabouts WhereaboutsOf(pid_t pid, pid_t tid) {
   const std::vector<std::string> words = WordsOf(Read(pid, tid, "syscall"));
   if (words.size() < 3)
     return {words.empty() ? Whereabouts::State::kUnknown : Whereabouts::State::kRunnable};
-  return {Whereabouts::State::kBlocked, std::stoull(words.end()[-2], nullptr, 16),
-          std::stoull(words.back(), nullptr, 16)};
+  Whereabouts where{Whereabouts::State::kBlocked, std::stoull(words.end()[-2], nullptr, 16),
+                    std::stoull(words.back(), nullptr, 16), std::stol(words[0])};
+  for (size_t i = 0; i < where.arguments.size() && i + 3 < words.size(); ++i)
+    where.arguments[i] = std::stoull(words[i + 1], nullptr, 16);
+  return where;
 }
 
 std::optional<uint64_t> CpuNanosecondsOf(pid_t pid) {

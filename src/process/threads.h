@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,8 +13,11 @@ namespace dowse::process {
 
 std::vector<pid_t> ThreadsOf(pid_t pid);
 
+// /proc tells little about a process whose first thread has ended, but all through another.
+pid_t LiveThreadOf(pid_t pid);
+
 // The thread's id in its own pid namespace.
-pid_t OwnIdOf(pid_t pid, pid_t tid);
+pid_t OwnIdOf(pid_t tid);
 
 std::string NameOf(pid_t pid, pid_t tid);
 
@@ -33,6 +37,8 @@ struct Whereabouts {
   State state = State::kUnknown;
   uint64_t sp = 0;  // Zero if it has exited.
   uint64_t pc = 0;
+  long system_call = -1;
+  std::array<uint64_t, 4> arguments{};
 };
 Whereabouts WhereaboutsOf(pid_t pid, pid_t tid);
 

@@ -40,6 +40,8 @@ class Symbolizer {
   // `address` is as in the file. Innermost first; empty if nothing is known.
   std::vector<Location> Describe(uint64_t address);
 
+  bool has_lines() const { return !units_.empty(); }
+
  private:
   void IndexSymbols(Dwfl_Module* module);
   void IndexUnits(Dwfl_Module* module);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <elf.h>
+#include <linux/audit.h>
 #include <sys/syscall.h>
 
 #include <array>
@@ -9,6 +10,8 @@
 #include <type_traits>
 
 namespace dowse::wire {
+
+inline constexpr uint32_t kAuditArchitecture = AUDIT_ARCH_X86_64;
 
 inline constexpr uint16_t kElfMachine = EM_X86_64;
 

@@ -42,6 +42,16 @@ constexpr Interval IntervalOf(uint64_t bytes) {
   return static_cast<Interval>(exponent << 11U | bytes);
 }
 
+// Which heaps are recorded, and how finely, where that differs between them.
+inline constexpr Interval kHeapLeftOut{0xffff};
+inline constexpr size_t kMaxHeapChoices = 64;
+struct HeapChoice {
+  uint16_t name_hash = 0;
+  Interval interval{};
+};
+
+inline constexpr int32_t kOwnPid = -1;  // For `only_pid`, in a process that is attached to.
+
 struct Config {
   uint32_t version = kProtocolVersion;
   uint32_t ring_bytes = 0;
@@ -59,9 +69,17 @@ struct Config {
   uint8_t ignores_heap = 0;
   uint8_t leaf_only = 0;
   uint8_t chooses_threads = 0;
-  uint32_t cpu_period_ns = 0;  // Zero takes no CPU samples.
+  uint32_t cpu_period_ns = 0;       // Zero takes no CPU samples.
+  uint32_t longest_wait_us = 0;     // On a full ring. Zero leaves it to the agent.
+  uint32_t widens_below_bytes = 0;  // The interval doubles while a ring has less room than this,
+  Interval widest_interval = Interval::kExact;  // up to here.
+  uint8_t is_always_exact = 0;                  // Sums up the fields above, for the hooks.
+  uint8_t chooses_heaps = 0;                    // The rest is for the program's own heaps.
+  uint8_t heap_count = 0;
+  Interval other_heaps = Interval::kExact;
+  std::array<HeapChoice, kMaxHeapChoices> heaps{};
 };
-static_assert(sizeof(Config) == 64);
+static_assert(sizeof(Config) == 336);
 
 // Why dowse cannot see a process's heap.
 enum class Obstacle : uint8_t {
@@ -73,7 +91,8 @@ enum class Obstacle : uint8_t {
   kAgentUnreadable,
   kOwnAllocator,
   kNoSharedMemory,
-  kLast = kNoSharedMemory,
+  kAttachedParent = 12,  // As in the capture.
+  kLast = kAttachedParent,
 };
 
 enum class Greeting : uint8_t {
@@ -82,7 +101,8 @@ enum class Greeting : uint8_t {
   kUnseenExec,  // The sender is about to exec something that the agent cannot enter.
   kUnseenSpawn,
   kExecFailed,  // Withdraws kUnseenExec.
-  kLast = kExecFailed,
+  kAttached,
+  kLast = kAttached,
 };
 
 // Followed by the command line as NUL-terminated words. Carries a pidfd for the process and, when
@@ -92,7 +112,7 @@ struct Hello {
   Greeting greeting = Greeting::kNewImage;
   Obstacle obstacle = Obstacle::kNone;
   uint8_t python_pools = 0;  // CPython, with its own small-object allocator switched on.
-  uint8_t reserved = 0;
+  uint8_t was_running = 0;   // It may hold blocks that were never seen.
   uint64_t secret = 0;
   uint64_t time = 0;
   uint64_t key = 0;  // Names this image. Unlike a pid, it is the same in every namespace.
@@ -116,16 +136,32 @@ inline void WriteHex(const void* bytes, size_t size, char* text) {
   }
 }
 
+// Returns the number of digits, which leave out the unused heap choices.
+inline size_t WriteConfig(const Config& config, char* text) {
+  const size_t bytes = offsetof(Config, heaps) + config.heap_count * sizeof(HeapChoice);
+  WriteHex(&config, bytes, text);
+  return 2 * bytes;
+}
+
 inline bool ReadConfig(std::string_view text, Config& config) {
-  if (text.size() != 2 * sizeof config) return false;
+  if (text.size() < 2 * offsetof(Config, heaps) || text.size() > 2 * sizeof config) return false;
   auto* bytes = reinterpret_cast<uint8_t*>(&config);
   for (size_t i = 0; i < text.size(); ++i) {
     const size_t digit = kHexDigits.find(text[i]);
     if (digit == std::string_view::npos) return false;
     bytes[i / 2] = static_cast<uint8_t>(bytes[i / 2] << 4U | digit);
   }
-  return config.version == kProtocolVersion;
+  return config.version == kProtocolVersion && config.heap_count <= kMaxHeapChoices;
 }
+
+// Lets a word stand for an id.
+constexpr uint64_t HashOf(const char* word) {
+  uint64_t id = 0;
+  for (; *word != '\0'; ++word) id = (id ^ static_cast<uint8_t>(*word)) * 0x100000001b3;
+  return id;
+}
+
+constexpr uint16_t HeapHashOf(const char* name) { return HashOf(name) >> 32U; }
 
 struct SocketAddress {
   explicit SocketAddress(uint64_t socket_id) {

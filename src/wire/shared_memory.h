@@ -26,7 +26,8 @@ inline constexpr uint64_t kHeaderMagic = 0x6d68'7365'7377'6f64;
 // Why an agent stopped recording of its own accord.
 enum class GaveUp : uint32_t { kNo, kRingFull, kClockDenied };
 
-enum class Doorbell : uint32_t { kAwake, kAsleep, kRung };
+// A collector can wait on only so many futexes. Where it is deaf, connecting to it wakes it.
+enum class Doorbell : uint32_t { kAwake, kAsleep, kRung, kDeaf };
 
 struct Header {
   // Written by the collector.

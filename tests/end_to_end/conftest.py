@@ -1,6 +1,8 @@
+import uuid
+
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "running")
 
 
 @pytest.fixture(autouse=True)
@@ -8,3 +10,13 @@ def private_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for variable in ("DEBUGINFOD_URLS", "PYTHONMALLOC", "NO_COLOR"):
         monkeypatch.delenv(variable, raising=False)
+    # Prepared programs must meet no daemon but their own test's.
+    monkeypatch.setenv("DOWSE_DAEMON", uuid.uuid4().hex)
+
+
+@pytest.fixture(autouse=True)
+def no_process_is_left():
+    import running
+
+    yield
+    running.kill_all()

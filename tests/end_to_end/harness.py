@@ -14,6 +14,7 @@ ROOT = TESTS.parent
 DOWSE = Path(os.environ.get("DOWSE_BUILD", ROOT / "build")).resolve() / "bin/dowse"
 LIBRARIES = DOWSE.parent.parent / "lib"
 AGENT = LIBRARIES / "libdowse-preload.so"
+PREPARED = {"LD_PRELOAD": str(LIBRARIES / "libdowse.so.1")}
 LINK = [
     f"-I{ROOT}/include",
     f"-L{LIBRARIES}",
@@ -53,6 +54,12 @@ def build(name, *flags, compiler="g++"):
 
 def plugin(*flags):
     return build("plugin", "-shared", "-fPIC", *flags)
+
+
+def forbidding(call, verdict="kill"):
+    """What to put in front of a command for it to run under a seccomp filter."""
+    numbers = {"ptrace": 101, "perf_event_open": 298, "memfd_create": 319}
+    return [build("forbid"), numbers[call], verdict]
 
 
 def execute(*command, env=None, **options):

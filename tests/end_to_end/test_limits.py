@@ -1,5 +1,7 @@
 """Under tight resource limits the program is unharmed, and dowse records or says why not."""
 
+import re
+
 import pytest
 from harness import DOWSE, Capture, build, execute
 
@@ -14,11 +16,13 @@ def test_a_limit_on_file_size():
     assert Capture().leaked() == 409600
 
 
-@pytest.mark.parametrize("megabytes", [40, 48, 56, 64, 72, 80, 100, 200])
+@pytest.mark.parametrize("megabytes", [*range(44, 100, 4), 120, 140, 200])
 def test_a_limit_on_address_space_never_costs_the_status(megabytes):
     result = run_under(f"--as={megabytes << 20}", "sh", "-c", f"{build('baseline')}; exit 7")
     assert (result.returncode, result.stdout) == (7, "ok\n"), result.stderr
-    assert "LeakHere" in result.stderr or (megabytes < 200 and "ulimit" in result.stderr)
+    assert "LeakHere" in result.stderr or (
+        megabytes < 200 and re.search("ulimit|dowse symbolize", result.stderr)
+    )
 
 
 def test_the_collector_runs_out_of_descriptors():

@@ -5,7 +5,19 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import DOWSE, LINK, PYTHON, ROOT, Capture, Puppet, build, dowse, record, succeed
+from harness import (
+    DOWSE,
+    LINK,
+    PYTHON,
+    ROOT,
+    Capture,
+    Puppet,
+    build,
+    forbidding,
+    dowse,
+    record,
+    succeed,
+)
 
 SHARES = {"Half": 50, "Third": 30, "Fifth": 20}
 WORKLOADS = ROOT / "bench/workloads"
@@ -152,7 +164,7 @@ def test_samples_reach_the_entry_point(command):
 @pytest.mark.parametrize("where", ["around dowse", "inside"])
 def test_without_perf_event_open(where):
     run = [DOWSE, "run", "--cpu", "--wall", "-o", "test.dowse", "--"]
-    deny = [build("without_perf")]
+    deny = forbidding("perf_event_open")
     succeed(*(deny + run if where == "around dowse" else run + deny), build("burner"), 1, 400)
     assert Capture().sites("--metric=cpu")["Half"]["total"] == pytest.approx(200e6, rel=0.15)
 
@@ -161,7 +173,7 @@ def test_the_agent_knows_which_system_calls_a_filter_must_spare():
     called = set()
     for source in (ROOT / "src/agent").iterdir():
         called.update(re.findall(r"SystemCall\(\s*(SYS_\w+)", source.read_text()))
-    listed = set(re.findall(r"SYS_\w+", (ROOT / "src/agent/seccomp_filter.cc").read_text()))
+    listed = set(re.findall(r"SYS_\w+", (ROOT / "src/wire/seccomp.h").read_text()))
     assert len(called) > 20 and called <= listed
 
 

@@ -12,7 +12,9 @@ int main(int /*count*/, char** words) {
   const char* program = words[2];
   char** const arguments = words + 2;
   char* const nothing[] = {nullptr};
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the call under test
   CHECK(clearenv() == 0);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the call under test
   if (how == "system") return system(program);
   if (how == "popen") return pclose(popen(program, "w"));
   if (how == "daemon") CHECK(daemon(1, 1) == 0);

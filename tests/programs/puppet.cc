@@ -3,12 +3,13 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
-#include <chrono>
 #include <csignal>
 #include <cstring>
 #include <fstream>
 #include <functional>
+#include <future>
 #include <iostream>
 #include <map>
 #include <random>
@@ -22,6 +23,9 @@ using Text = const std::string&;
 static volatile sig_atomic_t signals_seen;
 static void* kept;
 static void (*plugin_entry)();
+static void (*volatile copied_free)(void*);
+static std::promise<void> wake_up;
+static std::future<void> sleeper;
 
 KEEP void Churn(long pairs) {
   for (; pairs > 0; pairs--) free(Use(malloc(100)));
@@ -48,7 +52,25 @@ static void Scribble(unsigned seed) {
   }
 }
 
+KEEP void Sleeper() {
+  wake_up.get_future().wait();
+  LeakHere(7000);
+  BurnCpu(100);
+  Barrier();
+}
+
+static void InChild(Text bytes) {
+  const pid_t child = fork();
+  if (child == 0) {
+    LeakHere(std::stoul(bytes));
+    _exit(0);
+  }
+  int status = 1;
+  CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
 int main() {
+  copied_free = reinterpret_cast<void (*)(void*)>(Use(reinterpret_cast<void*>(free)));
   const std::map<std::string, std::function<void(Text)>> commands = {
       {"hello", [](Text) {}},
       {"leak", [](Text bytes) { LeakHere(std::stoul(bytes)); }},
@@ -62,11 +84,28 @@ int main() {
              reinterpret_cast<void (*)()>(dlsym(dlopen(path.c_str(), RTLD_NOW), "Entry"));
        }},
       {"call", [](Text) { plugin_entry(); }},
+      {"release_by_pointer", [](Text) { copied_free(kept); }},
+      {"sleeper", [](Text) { sleeper = std::async(std::launch::async, Sleeper); }},
+      {"wake",
+       [](Text) {
+         wake_up.set_value();
+         sleeper.get();
+       }},
+      {"fork", InChild},
+      {"burn", [](Text milliseconds) { BurnCpu(std::stol(milliseconds)); }},
+      {"exec", [](Text path) { execl(path.c_str(), path.c_str(), nullptr); }},
+      {"hooked",
+       [](Text expected) {
+         Dl_info found{};
+         CHECK(dladdr(Use(reinterpret_cast<void*>(malloc)), &found) != 0);
+         CHECK((strstr(found.dli_fname, "dowse") != nullptr) == (expected == "yes"));
+       }},
       {"scribble", [](Text seed) { Scribble(std::stoul(seed)); }},
       {"catch",
        [](Text number) {
          CHECK(signal(std::stoi(number), [](int) { signals_seen = signals_seen + 1; }) != SIG_ERR);
        }},
+      // NOLINTNEXTLINE(concurrency-mt-unsafe): the call under test
       {"exit", [](Text code) { exit(std::stoi(code)); }},
       {"_exit", [](Text code) { _exit(std::stoi(code)); }},
       {"raw_exit", [](Text code) { syscall(SYS_exit_group, std::stoi(code)); }},

@@ -25,6 +25,7 @@ static char text[4096 << 11];
   CHECK(!posix_memalign(&p, 1024, K << 7));
   CheckAligned(p, 1024);
   CheckAligned(aligned_alloc(64, K << 8), 64);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the call under test
   CheckAligned(valloc(K << 9), 4096);
   CheckAligned(pvalloc(K << 10), 4096);
   memset(text, 'x', sizeof text - 1);

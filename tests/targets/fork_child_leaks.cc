@@ -12,6 +12,7 @@ int main() {
   CHECK(p >= 0);
   if (!p) {
     for (int i = 0; i < 100; i++) LeakHere(4096);
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): the call under test
     exit(0);
   }
   int st;

@@ -10,6 +10,8 @@
 #include <functional>
 #include <vector>
 
+#include "base/files.h"
+
 namespace dowse::cli {
 namespace {
 
@@ -36,9 +38,7 @@ Result<std::string> LinkWithPlainName(const fs::path& agent) {
 }  // namespace
 
 Result<std::string> FindAgent() {
-  std::error_code ignored;
-  const fs::path agent = fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() /
-                         "lib" / wire::kAgentFileName;
+  const fs::path agent = LibraryPath(wire::kAgentFileName);
   if (access(agent.c_str(), R_OK) != 0)
     return SystemError("cannot read the agent {}", agent.string());
   if (agent.string().find_first_of(" :$") != std::string::npos) return LinkWithPlainName(agent);
@@ -48,7 +48,7 @@ Result<std::string> FindAgent() {
 // NOLINTBEGIN(concurrency-mt-unsafe): a forked child has one thread.
 void SetAgentEnvironment(const wire::Config& config, const std::string& agent) {
   std::string text(2 * sizeof config, '0');
-  wire::WriteHex(&config, sizeof config, text.data());
+  text.resize(wire::WriteConfig(config, text.data()));
   setenv(std::string(wire::kConfigVariable, 0, wire::kConfigVariable.size() - 1).c_str(),
          text.c_str(), 1);
 

@@ -8,7 +8,7 @@
 
 namespace dowse::cli {
 
-// It lies in ../lib, seen from our own executable. The path is fit for LD_PRELOAD.
+// The path is fit for LD_PRELOAD.
 Result<std::string> FindAgent();
 
 // Changes our own environment, so it is for the child. An empty `agent` preloads nothing.

@@ -42,6 +42,8 @@ void CaptureFile::Discard() const {
   if (is_new_) unlink(path_.c_str());
 }
 
+UniqueFd CaptureFile::Duplicate() const { return UniqueFd(fcntl(fd(), F_DUPFD_CLOEXEC, 0)); }
+
 void CaptureFile::Unlock() const { flock(fd(), LOCK_UN); }
 
 UniqueFd CaptureFile::OpenForReading() const {

@@ -1,4 +1,4 @@
-// The file that a run writes. What was there before is kept until the command has really started.
+// The file that a command records to. What was there before is kept until recording really starts.
 #pragma once
 
 #include <sys/types.h>
@@ -25,6 +25,8 @@ class CaptureFile {
 
   // Invalid for a pipe or a device. It still works if the file has been renamed.
   UniqueFd OpenForReading() const;
+
+  UniqueFd Duplicate() const;
 
   int fd() const { return fd_.get(); }
   const std::string& path() const { return path_; }

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "cli/messages.h"
+#include "cli/recording_steps.h"
 
 namespace dowse::cli {
 namespace {
@@ -17,9 +18,6 @@ using namespace std::chrono_literals;
 using Time = std::chrono::steady_clock::time_point;
 
 constexpr auto kWaitForDescendants = 2s;
-
-// A second Ctrl-C that comes sooner was meant for the program, and must not cost the capture.
-constexpr auto kShortestFinish = 2s;
 
 Time Now() { return std::chrono::steady_clock::now(); }
 bool AsksToStop(int signal) { return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU; }

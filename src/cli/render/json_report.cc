@@ -51,6 +51,10 @@ Json Processes(const Answer& answer) {
           Whole(totals[id].time.cpu.value, model.has_cpu_time() && analysis::HasAgent(facts))},
          {"wall_ns",
           Whole(totals[id].time.wall.value, model.has_wall_time() && analysis::HasAgent(facts))},
+         {"held_before_attach_bytes",
+          Whole(static_cast<double>(facts.held_bytes()), facts.was_running())},
+         {"attach_error", OrNull(facts.attach_error())},
+         {"already_recorded", facts.obstacle() == capture::proto::OBSTACLE_ALREADY_RECORDED},
          {"flawed_events", facts.flawed_events()},
          {"unmatched_frees", facts.unmatched_frees()},
          {"dropped_records", facts.dropped_records()},
@@ -157,6 +161,11 @@ std::string JsonReport(const Answer& answer, const ReportLayout& layout) {
       {"sites",
        is_time ? Sites(analysis::ByFunction(answer.model(), measurement, answer.sites), layout.rows)
                : Sites(analysis::BySite(answer.model(), measurement, answer.sites), layout.rows)}};
+  report["guardrail"] = OrNull(answer.model().end.guardrail());
+  report["part"] = uint64_t{answer.model().start.earlier_parts()} + 1;
+  report["dumps"] = Json::array();
+  for (const capture::proto::Dump& dump : answer.model().dumps)
+    report["dumps"].push_back({{"name", dump.name()}, {"time_ns", dump.time_ns()}});
   report["heaps"] = Json::array({"malloc"});
   for (const capture::HeapId id : answer.model().heaps.ids())
     report["heaps"].push_back(answer.model().heaps[id]);

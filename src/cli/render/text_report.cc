@@ -39,6 +39,7 @@ class TextWriter {
   std::string Write() {
     AddHeading();
     AddTotals();
+    AddDumps();
     const Metric metric = answer_.measurement.metric;
     const bool by_site = layout_.grouping == Grouping::kSite;
     if (ranked_.size() > 1 && by_site) AddProcesses();
@@ -58,6 +59,8 @@ class TextWriter {
 
  private:
   void AddHeading() {
+    if (!model_.start.targets().empty() && answer_.scope.selection().pids.empty())
+      return AddAttachHeading();
     // The command's ending is that of the last program that its process ran.
     const proto::Process* first = &model_.processes[std::ranges::min(ranked_)].facts;
     const proto::Process* last = first;
@@ -73,6 +76,37 @@ class TextWriter {
     page_.text += fmt::format(
         "{}\n{} after {}{}\n", terminal_.Bold(Shortened(Printable(command), terminal_.width())),
         Ending(*last), FormatDuration(end_ns - (is_whole ? 0 : first->start_ns())), Method());
+  }
+
+  void AddAttachHeading() {
+    const std::string title =
+        ranked_.size() == 1 ? capture::CommandLineOf(model_.processes[ranked_[0]].facts.command())
+                            : "attach " + model_.start.targets();
+    const proto::Process& only = model_.processes[ranked_[0]].facts;
+    const uint64_t end_ns = only.end_ns() != 0 ? only.end_ns() : model_.duration_ns;
+    page_.text +=
+        fmt::format("{}\n{} {}{}\n", terminal_.Bold(Shortened(Printable(title), terminal_.width())),
+                    ranked_.size() == 1 ? fmt::format("pid {}, {} after", only.pid(), Ending(only))
+                                        : Counted(ranked_.size(), "process", "processes") + " over",
+                    FormatDuration(ranked_.size() == 1 ? end_ns - std::min(end_ns, only.start_ns())
+                                                       : model_.duration_ns),
+                    Method());
+  }
+
+  void AddDumps() {
+    constexpr size_t kMostShown = 4;
+    std::string names;
+    for (size_t i = 0; i < model_.dumps.size(); ++i) {
+      const proto::Dump& dump = model_.dumps[i];
+      if (i == kMostShown - 1 && model_.dumps.size() > kMostShown && layout_.rows != SIZE_MAX) {
+        names += fmt::format(", {} more", model_.dumps.size() - kMostShown);
+        i = model_.dumps.size() - 2;
+      } else {
+        names += fmt::format("{}{} at {}", i == 0 ? "" : ", ",
+                             Shortened(Printable(dump.name()), 64), FormatDuration(dump.time_ns()));
+      }
+    }
+    if (!names.empty()) page_.text += fmt::format("  dumps      {}\n", names);
   }
 
   std::string Method() const {

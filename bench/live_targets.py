@@ -1,0 +1,148 @@
+"""The figures for attach and for the daemon."""
+
+import json
+import os
+import signal
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
+
+import timing
+from rows import Row
+from subjects import CAPTURE, DOWSE, ROOT
+
+ATTACH = [DOWSE, "attach", "-o", CAPTURE]
+
+
+@contextmanager
+def _running(command: Sequence[str], stop: int = signal.SIGKILL) -> Iterator[Popen[str]]:
+    with Popen(command, stdin=PIPE, stdout=PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.send_signal(stop)
+            process.communicate()
+
+
+def _answer(process: Popen[str], question: str | None = None) -> str:
+    assert process.stdin is not None and process.stdout is not None
+    if question is not None:
+        print(question, file=process.stdin, flush=True)
+    return process.stdout.readline()
+
+
+def delays() -> Iterator[Row]:
+    firsts, pauses = [], []
+    spinner = [
+        "env",
+        "PYTHONMALLOC=malloc",
+        "/usr/bin/python3",
+        f"{ROOT}/bench/workloads/pauses.py",
+    ]
+    for _ in range(15):
+        with _running(spinner) as program:
+            _answer(program)
+            start_ns = time.monotonic_ns()
+            subprocess.run([*ATTACH, "-q", "--duration=100ms", str(program.pid)], check=True)
+            report = json.loads(
+                subprocess.check_output([DOWSE, "report", CAPTURE, "--json", "--events"])
+            )
+            # A thread is entered just before its first sample.
+            first_ns = report["monotonic_start_ns"] + report["thread_names"][0]["time_ns"]
+            firsts.append((first_ns - start_ns) / 1e6)
+        with _running(spinner) as program:
+            _answer(program)
+            subprocess.run([*ATTACH, "-q", "--duration=100ms", str(program.pid)], check=True)
+            pauses.append(float(_answer(program, "")) * 1000)
+    yield Row("`attach`: command to first sample", statistics.median(firsts), 100, "{:.0f} ms")
+    name = f"`attach`: longest pause of a busy thread (worst of 15: {max(pauses):.1f} ms)"
+    yield Row(name, statistics.median(pauses), 10, "{:.1f} ms")
+
+
+def _load_seconds(socket: str) -> float:
+    load = "-t set,get,hset -r 100000 -d 64 -P 16 -n 100000 -q".split()
+    return timing.seconds(["redis-benchmark", "-s", socket, *load])
+
+
+def redis(pair_count: int) -> Iterator[Row]:
+    """One server is never attached to. Each pair has fresh servers, since no two are equally fast."""
+
+    def share(is_first: bool) -> float:
+        order = ("plain", "subject") if is_first else ("subject", "plain")
+        seconds = {name: _load_seconds(name) for name in order}
+        return seconds["plain"] / seconds["subject"]
+
+    attached, detached = [], []
+    for index in range(pair_count):
+        with ExitStack() as stack:
+            for name in ("plain", "subject"):
+                command = ["redis-server", "--port", "0", "--unixsocket", name, "--save", ""]
+                server = stack.enter_context(_running(command))
+                while "ready to accept" not in _answer(server).lower():
+                    pass
+            with _running([*ATTACH, str(server.pid)], signal.SIGINT) as attach:
+                assert "recording to" in _answer(attach)
+                share(True)  # Fills the servers.
+                attached.append(share(index % 2 == 0))
+            detached.append(share(index % 2 == 0))
+    for when, shares, target in (
+        ("while attached", attached, 0.97),
+        ("after detach", detached, 0.99),
+    ):
+        name = f"redis throughput {when}, of native"
+        yield Row(name, statistics.median(shares), target, "{:.1%}", True)
+
+
+def _only_child(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+
+
+def _cpu_seconds(pid: int) -> float:
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+
+def daemon() -> Iterator[Row]:
+    """In a pid namespace, so that the rule finds only the benchmark's own processes."""
+    count = 200
+    work = "select count(distinct hex(randomblob(20))) from generate_series(1, 20000);"
+    unshare = [
+        "unshare",
+        "--map-current-user",
+        "--keep-caps",
+        "--pid",
+        "--mount-proc",
+        "--kill-child",
+    ]
+    with ExitStack() as stack:
+        os.environ["DOWSE_DAEMON"] = f"bench-{os.getpid()}"
+        options = ["--socket=control", "--dir=captures", "--name=sqlite3"]
+        holder = stack.enter_context(_running([*unshare, DOWSE, "daemon", *options]))
+        _answer(holder)
+        pid = _only_child(holder.pid)
+        enter = [
+            "nsenter",
+            "--user",
+            "--pid",
+            "--mount",
+            "--preserve-credentials",
+            f"--target={pid}",
+        ]
+        programs = [stack.enter_context(_running([*enter, "sqlite3"], 0)) for _ in range(count)]
+        listing = [DOWSE, "ctl", "list", "--json", "--socket=control"]
+        while len(json.loads(subprocess.check_output(listing))["recordings"][0]["pids"]) < count:
+            time.sleep(0.2)
+        for program in programs * 2:
+            assert _answer(program, work) == "20000\n"
+        time.sleep(12)
+        before = _cpu_seconds(pid)
+        time.sleep(20)
+        idle = (_cpu_seconds(pid) - before) / 20
+        memory = timing.status_bytes(pid, "VmHWM") / (1 << 20)
+        subprocess.run([DOWSE, "ctl", "stop", "--socket=control"], check=True, stdout=DEVNULL)
+    yield Row(f"Daemon with {count} processes: most memory", memory, 256, "{:.0f} MiB")
+    yield Row(f"Daemon with {count} idle processes: share of a core", idle, 0.005, "{:.2%}")

@@ -1,0 +1,155 @@
+#include "agent/summons.h"
+
+#include <gnu/libc-version.h>
+#include <poll.h>
+
+#include <cerrno>
+#include <charconv>
+#include <cstring>
+
+#include "agent/handshake.h"
+#include "agent/late_hooks.h"
+#include "agent/lifecycle.h"
+#include "agent/next_function.h"
+#include "agent/start_values.h"
+#include "agent/state.h"
+#include "agent/time_sampler.h"
+#include "wire/order.h"
+
+namespace dowse::agent {
+namespace {
+
+using wire::Reply;
+
+constexpr uint64_t kSilenceMicroseconds = 500'000;
+constexpr long kOrderNanoseconds = 100'000'000;
+
+// One thread at a time changes what is hooked, and the others never wait for it.
+class Turn {
+ public:
+  Turn() : is_taken_(!session.is_changing.exchange(true)) {}
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    if (is_taken_) session.is_changing = false;
+  }
+
+  // While the loader changes its list, perhaps on this very thread, the list cannot be walked. And
+  // a child that is forked during the walk would inherit the list's lock.
+  explicit operator bool() const {
+    return is_taken_ && _r_debug.r_state == r_debug::RT_CONSISTENT && session.forks_under_way == 0;
+  }
+
+ private:
+  bool is_taken_;
+};
+
+bool CollectorHasGone() {
+  return session.shared->header.closed != 0 || CollectorSocket(lineage.config).was_refused();
+}
+
+void Leave() {
+  StopRecording();
+  lineage.configured = false;
+  if (lineage.has_late_hooks.exchange(false)) RemoveLateHooks();
+  ReleaseSession();
+}
+
+Reply Obey(const wire::Order& order) {
+  if (order.version != wire::kProtocolVersion) return Reply::kOtherVersion;
+  if (!MayCallKernel()) return Reply::kSandboxed;
+  const Turn turn;
+  if (!turn) return Reply::kNotNow;
+  const bool is_ours = order.config.secret == lineage.config.secret;
+  if (IsRecording() && !is_ours && !CollectorHasGone()) return Reply::kBusy;
+  if (order.verb == wire::Verb::kAttach && IsRecording() && is_ours && !CollectorHasGone())
+    return Reply::kDone;
+  Leave();
+  if (order.verb == wire::Verb::kDetach) return Reply::kDone;
+  if (!JoinLate(order.config)) return Reply::kUnreachable;
+  InstallLateHooks();
+  lineage.has_late_hooks = true;
+  if (lineage.config.cpu_period_ns != 0) KnockOnAllThreads();
+
+  return Reply::kDone;
+}
+
+void FetchOrder(uint64_t socket_id, bool may_obey) {
+  const CollectorSocket socket({.socket_id = socket_id});
+  if (!socket.connected()) return;
+  pollfd readable{socket.fd(), POLLIN, 0};
+  timespec patience{0, kOrderNanoseconds};
+  SystemCall(SYS_ppoll, &readable, 1, &patience, nullptr, 0);
+  wire::Order order{.version = 0};
+  if (SystemCall(SYS_read, socket.fd(), &order, sizeof order) <= 0) return;
+  const Reply reply = may_obey ? Obey(order) : Reply::kNotNow;
+  SystemCall(SYS_sendto, socket.fd(), &reply, sizeof reply, MSG_NOSIGNAL, nullptr, 0);
+}
+
+// From 2.41 on, glibc's waits share one system call instruction, which hides their number.
+bool CanRestartWaits() {
+  const char* version = DOWSE_LIBC(gnu_get_libc_version)();
+  return std::strncmp(version, "2.3", 3) == 0 || std::strncmp(version, "2.40", 4) == 0;
+}
+
+}  // namespace
+
+void BeforeFork() {
+  constexpr int kMostNaps = 10'000;
+  ++session.forks_under_way;
+  for (int left = kMostNaps; left != 0 && session.is_changing && MayCallKernel(); --left) {
+    timespec nap{0, 100'000};
+    SystemCall(SYS_ppoll, nullptr, 0, &nap, nullptr, 0);
+  }
+}
+
+void AfterForkInParent() { --session.forks_under_way; }
+
+void LieDormant() {
+  const char* setting = FindVariable(InitialEnvironment(), wire::kDaemonVariable);
+  if (setting != nullptr && std::strcmp(setting, "off") == 0) return;
+  if (CanRestartWaits()) {
+    lineage.is_wakeable = true;
+    ClaimSampleSignal();
+    if (!lineage.is_preloaded) WatchThreadCreation();
+    const ScopedDescriptor marker(
+        SystemCall(SYS_memfd_create, wire::kReadyMarker.data(), MFD_CLOEXEC));
+    SystemCall(SYS_mmap, nullptr, kPageBytes, PROT_NONE, MAP_PRIVATE, marker.get(), 0);
+  }
+  FetchOrder(setting != nullptr ? wire::HashOf(setting) : wire::kDaemonSocketId, true);
+}
+
+void OnWakeSignal(const siginfo_t& information, ucontext_t& interrupted) {
+  if (!lineage.is_wakeable) return;
+  const uintptr_t pc = InterruptedBy(reinterpret_cast<uintptr_t>(&interrupted)).pc;
+  const bool was_waiting = RestartInterruptedWait(interrupted);
+  // Elsewhere in these, the thread could be in the middle of taking the loader's lock.
+  const link_map* module = ModuleAt(pc);
+  const bool is_safe =
+      was_waiting || (module != LibcMap() && module != LoaderMap() && module != &AgentMap());
+  if (MayCallKernel()) FetchOrder(reinterpret_cast<uintptr_t>(information.si_ptr), is_safe);
+}
+
+void WatchCollector() {
+  if (!lineage.was_summoned || !IsRecording()) return;
+  const wire::Header& header = session.shared->header;
+  if (header.closed != 0) return StopRecording();
+  if (MicrosecondsSince(session.watched_time.load(std::memory_order_relaxed)) <
+      kSilenceMicroseconds)
+    return;
+  session.watched_time = Now();
+  const uint32_t beat = header.heartbeat;
+  if (session.watched_beat.exchange(beat) == beat && MayCallKernel() && CollectorHasGone())
+    StopRecording();
+}
+
+void LeaveIfDismissed() {
+  if (!lineage.was_summoned || !lineage.configured || !MayCallKernel()) return;
+  if (const Turn turn; turn && lineage.configured && !IsRecording()) Leave();
+}
+
+}  // namespace dowse::agent
+
+dowse::wire::Reply dowse_agent_obey(const dowse::wire::Order* order) {
+  return dowse::agent::Obey(*order);
+}

@@ -1,0 +1,132 @@
+#include "attach/address_map.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "attach/target.h"
+#include "attach/tracee.h"
+#include "process/facts.h"
+#include "wire/order.h"
+
+namespace dowse::attach {
+
+Result<AddressMap> AddressMap::Of(pid_t tid, TableCache& cache) {
+  // The memory is opened first. If it can still be read later, there has been no exec since.
+  AddressMap map(tid, cache);
+  map.regions_ = process::RegionsOf(tid);
+  for (const process::Region& region : map.regions_) {
+    if (region.offset != 0 || (region.path.empty() && !region.is_vdso)) continue;
+    // In a small file, several segments begin in the first page.
+    if (!map.objects_.empty() && region.start < map.mappings_.back().end &&
+        region.inode == map.objects_.back().region.inode)
+      continue;
+    // Reading a mere data file, or a device, could block or have effects.
+    const auto is_its_code = [&](const process::Region& other) {
+      return other.is_code && other.inode == region.inode && other.start >= region.start;
+    };
+    const std::span<const process::Region> rest(&region, std::to_address(map.regions_.cend()));
+    const auto run_end = std::ranges::find_if(rest.subspan(1), [&](const auto& other) {
+      return other.inode != region.inode && other.inode != 0;
+    });
+    if (std::none_of(rest.begin(), run_end, is_its_code)) continue;
+    const auto image = process::LoadedImage::At(map.memory_, region.start);
+    if (!image) continue;
+    // The one before may have been a plain mapping of a library's file.
+    if (!map.mappings_.empty())
+      map.mappings_.back().end = std::min(map.mappings_.back().end, region.start);
+    map.mappings_.push_back({region.start, image->range().end, image->bias(), nullptr,
+                             static_cast<uint32_t>(map.objects_.size())});
+    map.objects_.push_back({region, *image, map.FindRole(region, *image)});
+  }
+  DOWSE_TRY(map.FindLibc());
+  return map;
+}
+
+Role AddressMap::FindRole(const process::Region& region, const process::LoadedImage& image) const {
+  const auto defines = [&](const char* name) {
+    return image.FindFunction(memory_, name).has_value();
+  };
+  if (region.path.starts_with(fmt::format("/memfd:{}", wire::kLibraryFileName)) ||
+      defines("dowse_agent_obey"))
+    return Role::kAgent;
+  if (defines("gnu_get_libc_version")) return Role::kLibc;
+  if (defines("_dl_debug_state")) return Role::kLoader;
+  if (!defines("malloc")) return Role::kOther;
+  return region.path.starts_with(process::ExecutablePathOf(tid_)) ? Role::kProgramWithAllocator
+                                                                  : Role::kAllocator;
+}
+
+Status AddressMap::FindLibc() {
+  // With dlmopen there are more. Later mappings get lower addresses, so the last is the first.
+  const auto found = std::find_if(objects_.rbegin(), objects_.rend(),
+                                  [](const Object& object) { return object.role == Role::kLibc; });
+  if (found == objects_.rend())
+    return absl::UnavailableError("it has not loaded glibc. Build it with glibc 2.36 or later");
+  const process::LoadedImage& image = found->image;
+  const auto find = [&](const char* name) {
+    return image.FindFunction(memory_, name).value_or(process::AddressRange{});
+  };
+  libc_ = {find("dladdr").start,
+           find("dlopen").start,
+           find("dlsym").start,
+           find("dlerror").start,
+           find("__errno_location").start,
+           find("__register_atfork").start,
+           image.FindCode(memory_, kSignalReturnCode),
+           find("dl_iterate_phdr")};
+  const uint64_t added_in_2_36 = find("arc4random").start;
+  if (!memory_.Read<char>(image.range().start))
+    return absl::UnavailableError("it keeps starting other programs. Attach to the last of them");
+  if (std::min({libc_.dladdr, libc_.dlopen, libc_.dlsym, libc_.dlerror, libc_.errno_location,
+                libc_.register_atfork, libc_.signal_return, added_in_2_36}) == 0)
+    return Error("its glibc is older than 2.36. Run it with a newer one");
+  if (const uint64_t state = find("__libc_dlerror_result").start, error = find("errno").start;
+      state != 0 && error != 0)
+    libc_.dlerror_from_errno = static_cast<int64_t>(state - error);
+  OpenTables(mappings_[objects_.rend() - found - 1]);
+  return {};
+}
+
+uint64_t AddressMap::AgentEntry() const {
+  uint64_t entry = 0;
+  for (const Object& object : objects_) {
+    const bool is_plain_mapping =
+        object.region.is_code && object.region.path.starts_with("/memfd:");
+    const auto found = object.role == Role::kAgent && !is_plain_mapping
+                           ? object.image.FindFunction(memory_, "dowse_agent_obey")
+                           : std::nullopt;
+    // Of several, the one that exports its hooks is in charge.
+    if (found && (entry == 0 || object.image.FindFunction(memory_, "malloc"))) entry = found->start;
+  }
+  return entry;
+}
+
+const process::Region* AddressMap::RegionAt(uint64_t address) const {
+  const auto after = std::ranges::upper_bound(regions_, address, {}, &process::Region::start);
+  return after != regions_.begin() && address < after[-1].end ? &after[-1] : nullptr;
+}
+
+bool AddressMap::Knows(uint64_t address) const {
+  const process::Region* region = RegionAt(address);
+  return region != nullptr && region->is_code;
+}
+
+bool AddressMap::OpenTables(const unwind::Mapping& mapping) {
+  const process::Region& region = objects_[mapping.module].region;
+  auto& tables =
+      (*cache_)[fmt::format("{} {} {}", region.inode, region.path, mapping.end - mapping.start)];
+  if (tables == nullptr) {
+    UniqueFd file = OpenRegularFile(fmt::format("/proc/{}/root{}", tid_, region.path));
+    if (struct stat status{}; fstat(file.get(), &status) != 0 || status.st_ino != region.inode)
+      file = process::CopyLoadedImage(tid_, mapping.start, mapping.bias);
+    const auto binary = elf::Binary::Open(std::move(file), "");
+    if (binary == nullptr) return false;
+    tables = std::make_unique<unwind::CallFrames>(binary);
+    tables->RuleAt(binary->first_address());
+  }
+  mappings_[mapping.module].call_frames = tables.get();
+  return true;
+}
+
+}  // namespace dowse::attach

@@ -1,0 +1,118 @@
+#include "attach/safe_point.h"
+
+#include <linux/futex.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+namespace dowse::attach {
+namespace {
+
+unwind::Ending Unwind(const ThreadSnapshot& thread, const AddressMap& map,
+                      std::vector<unwind::Frame>& frames) {
+  unwind::Registers registers = thread.registers;
+  const unwind::StackCopy stack{registers.values[unwind::kSp],
+                                std::as_bytes(std::span(thread.stack))};
+  return unwind::Unwind(registers, stack, map.mappings(), frames);
+}
+
+// The allocator makes none of these, but for short reads of settings and a seed.
+bool HasDoneInputOrOutput(const process::Whereabouts& call) {
+  constexpr auto kCalls = std::to_array<long>(
+      {SYS_write,    SYS_pread64,  SYS_pwrite64,   SYS_readv,           SYS_writev,
+       SYS_preadv,   SYS_pwritev,  SYS_sendto,     SYS_recvfrom,        SYS_sendmsg,
+       SYS_recvmsg,  SYS_sendfile, SYS_splice,     SYS_copy_file_range, SYS_poll,
+       SYS_ppoll,    SYS_pselect6, SYS_epoll_wait, SYS_epoll_pwait,     SYS_fsync,
+       SYS_fdatasync});
+  return std::ranges::count(kCalls, call.system_call) != 0 ||
+         (call.system_call == SYS_read && call.arguments[2] > 1024) ||
+         (call.system_call == SYS_getrandom && call.arguments[1] > 8);
+}
+
+// glibc's own locks wait for the value 2, and the thread may hold another of them.
+bool IsIdle(const process::Whereabouts& wait) {
+  const bool wants_lock = wait.system_call == SYS_futex &&
+                          (wait.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT &&
+                          static_cast<uint32_t>(wait.arguments[2]) == 2;
+  return wait.state == process::Whereabouts::State::kBlocked ? !wants_lock
+                                                             : HasDoneInputOrOutput(wait);
+}
+
+}  // namespace
+
+Safety Judge(const ThreadSnapshot& thread, const AddressMap& map) {
+  if (thread.stack.empty() || !map.Knows(thread.registers.values[unwind::kPc]))
+    return Safety::kMapIsStale;
+  std::vector<unwind::Frame> frames;
+  const unwind::Ending ending = Unwind(thread, map, frames);
+  // Most of libc has no symbols, so wherever a thread was interrupted in it may be inside malloc.
+  bool was_interrupted = !IsIdle(thread.wait);
+  for (const unwind::Frame& frame : frames) {
+    switch (map.RoleOf(frame.mapping)) {
+      case Role::kLibc:
+        if (was_interrupted || map.libc().walks_libraries.Contains(frame.address))
+          return Safety::kUnsafe;
+        break;
+      case Role::kProgramWithAllocator:
+        if (!IsIdle(thread.wait)) return Safety::kUnsafe;
+        break;
+      case Role::kOther:
+        break;
+      default:
+        return Safety::kUnsafe;
+    }
+    was_interrupted = frame.rule != nullptr && frame.rule->kind == unwind::FrameRule::Kind::kSignal;
+  }
+  return ending == unwind::Ending::kBinaryMissing ? Safety::kNeedsTables : Safety::kSafe;
+}
+
+bool HasStackRoom(const ThreadSnapshot& thread, const AddressMap& map) {
+  using Kind = unwind::FrameRule::Kind;
+  constexpr uint64_t kLargestGuard = 1 << 20;
+  const process::Region* stack = map.RegionAt(thread.registers.values[unwind::kSp]);
+  if (stack == nullptr) return false;
+  if (stack->is_main_stack || stack == map.RegionAt(thread.thread_pointer)) {
+    std::vector<unwind::Frame> frames;
+    Unwind(thread, map, frames);
+    return std::ranges::none_of(frames, [](const unwind::Frame& frame) {
+      return frame.rule != nullptr &&
+             (frame.rule->kind == Kind::kContextRoot || frame.rule->kind == Kind::kSignal);
+    });
+  }
+  const process::Region* below = map.RegionAt(stack->start - 1);
+  return below != nullptr && !below->is_readable && below->end - below->start <= kLargestGuard;
+}
+
+bool OpenTablesFor(const ThreadSnapshot& thread, AddressMap& map) {
+  for (std::vector<unwind::Frame> frames;
+       Unwind(thread, map, frames) == unwind::Ending::kBinaryMissing; frames.clear()) {
+    if (!map.OpenTables(*frames.back().mapping)) return false;
+  }
+  return true;
+}
+
+void OpenLikelyTables(const process::Whereabouts& wait, AddressMap& map) {
+  if (wait.state != process::Whereabouts::State::kBlocked) return;
+  const std::string bytes = map.memory().ReadUpTo(wait.sp, kMostStackBytes);
+  const unwind::StackCopy stack{0, std::as_bytes(std::span(bytes))};
+  for (uint64_t at = 0, word = wait.pc; at < bytes.size();
+       word = stack.Read(at).value_or(0), at += 8) {
+    const unwind::Mapping* mapping = unwind::MappingAt(map.mappings(), word);
+    if (mapping != nullptr && mapping->call_frames == nullptr && map.Knows(word))
+      map.OpenTables(*mapping);
+  }
+}
+
+bool WouldBeCutShort(const process::Whereabouts& wait) {
+  constexpr auto kTransfers = std::to_array<long>(
+      {SYS_write, SYS_writev, SYS_pwritev2, SYS_sendto, SYS_sendmsg, SYS_sendmmsg, SYS_recvmmsg,
+       SYS_sendfile, SYS_splice, SYS_vmsplice, SYS_close});
+  return std::ranges::count(kTransfers, wait.system_call) != 0 ||
+         (wait.system_call == SYS_recvfrom && (wait.arguments[3] & MSG_WAITALL) != 0) ||
+         (wait.system_call == SYS_recvmsg && (wait.arguments[2] & MSG_WAITALL) != 0);
+}
+
+}  // namespace dowse::attach

@@ -1,0 +1,39 @@
+// Decides whether a stopped thread may load a library: it must hold no lock of the allocator's, the
+// loader's or the agent's.
+#pragma once
+
+#include <string>
+
+#include "attach/address_map.h"
+#include "process/threads.h"
+#include "unwind/machine.h"
+
+namespace dowse::attach {
+
+inline constexpr size_t kMostStackBytes = 128 << 10;
+
+struct ThreadSnapshot {
+  unwind::Registers registers;
+  process::Whereabouts wait;
+  uint64_t thread_pointer = 0;
+  std::string stack;
+};
+
+enum class Safety : uint8_t { kSafe, kUnsafe, kNeedsTables, kMapIsStale };
+
+Safety Judge(const ThreadSnapshot& thread, const AddressMap& map);
+
+// Whether writing below the stack pointer can only hit free stack or a guard page. A coroutine's
+// stack may be tiny, and lie among the program's data.
+bool HasStackRoom(const ThreadSnapshot& thread, const AddressMap& map);
+
+// Call this after kNeedsTables, once the thread runs again. False if some cannot be had.
+bool OpenTablesFor(const ThreadSnapshot& thread, AddressMap& map);
+
+// For a blocked thread: opens every table that its stack might need, so that one stop is enough.
+void OpenLikelyTables(const process::Whereabouts& wait, AddressMap& map);
+
+// Stopping a thread in such a call would make it return with part of its work done.
+bool WouldBeCutShort(const process::Whereabouts& wait);
+
+}  // namespace dowse::attach

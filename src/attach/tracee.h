@@ -1,0 +1,107 @@
+// One thread under ptrace, and the means to run code on it.
+//
+// dowse may be killed at any moment, and the kernel then lets the thread go on from wherever it is.
+// So its state is first saved on its own stack, as for a signal handler, and everything that it is
+// made to do ends in libc's return from a signal.
+#pragma once
+
+#include <linux/filter.h>
+#include <sys/types.h>
+#include <sys/user.h>
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+#include "process/memory.h"
+#include "process/threads.h"
+#include "unwind/machine.h"
+
+namespace dowse::attach {
+
+using Deadline = std::chrono::steady_clock::time_point;
+inline Deadline Now() { return std::chrono::steady_clock::now(); }
+
+// mov $15, %rax; syscall
+inline constexpr std::string_view kSignalReturnCode("\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9);
+
+inline constexpr size_t kMostSavedBytes = 16 << 10;
+
+// Use it on a thread that ends soon after. That is the only way to let go of one that never stops.
+class Tracee {
+ public:
+  explicit Tracee(pid_t tid) : tid_(tid) {}
+  Tracee(const Tracee&) = delete;
+  Tracee& operator=(const Tracee&) = delete;
+
+  // Lets it run on, from where it was stopped unless it has been abandoned.
+  ~Tracee();
+
+  // A wait that this interrupts starts again afterwards.
+  Status Seize(Deadline deadline);
+
+  // These are about the moment when it was stopped.
+  unwind::Registers registers() const;
+  process::Whereabouts LastCall() const;  // kRunnable unless the stop has interrupted a wait.
+  uint64_t thread_pointer() const { return saved_.fs_base; }
+  bool is_in_stopped_process() const { return is_in_stopped_process_; }
+  bool CanRunLibc(const process::Memory& memory) const;
+
+  // Nothing without the right to read them.
+  std::optional<std::vector<std::vector<sock_filter>>> SeccompFilters() const;
+
+  // Without room on its stack, it is safe from our death only after `EnsureSaved`.
+  Status Borrow(uint64_t signal_return, bool has_stack_room);
+  void EnsureSaved(uint64_t top_of_spare_memory);
+
+  // Returns -errno on failure, as the kernel does.
+  long SystemCall(long number, std::array<uint64_t, 6> arguments = {});
+  bool Write(uint64_t address, std::string_view bytes) const;
+
+  // Starts `function(argument)` on another stack.
+  bool Call(uint64_t function, uint64_t argument, uint64_t stack_top);
+
+  // Lets the call run until `is_done`, and stops the thread. False at the deadline.
+  Result<bool> RunUntil(const std::function<bool()>& is_done, Deadline deadline);
+  void Resume();
+
+  // Of the call, while it is stopped.
+  uint64_t StackPointerNow() const;
+  bool WaitsForLock() const;
+
+  // Gives up the call, so that system calls can be made again.
+  void EndCall();
+
+  // The thread is left to finish the call, and to restore itself.
+  void Abandon() { is_borrowed_ = false; }
+
+ private:
+  enum class Stop : uint8_t { kNone, kGone, kInterrupt, kSystemCall, kFault };
+
+  Stop Poll(int resume_request);
+  Stop Await(int resume_request, Deadline deadline);
+  bool Interrupt(Deadline deadline);
+  void RepeatCutRead();
+  long DropPendingSample();
+  user_regs_struct RegistersNow() const;
+  bool Jump(uint64_t pc, uint64_t sp, uint64_t argument);
+  std::optional<uint64_t> WriteSignalFrame(uint64_t top) const;
+
+  pid_t tid_;
+  bool is_stopped_ = false;
+  bool is_borrowed_ = false;
+  bool is_in_stopped_process_ = false;
+  user_regs_struct saved_{};
+  uint64_t saved_mask_ = 0;
+  std::string saved_vectors_;
+  uint64_t signal_return_ = 0;
+  uint64_t frame_ = 0;
+};
+
+}  // namespace dowse::attach

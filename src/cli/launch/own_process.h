@@ -1,0 +1,12 @@
+// Sets dowse's own process up for recording.
+#pragma once
+
+namespace dowse::cli {
+
+// If we were started without them, our own files would otherwise take these numbers.
+void OccupyStandardDescriptors();
+
+// Call it before any thread starts.
+void RaiseOwnLimits();
+
+}  // namespace dowse::cli

@@ -1,0 +1,262 @@
+#include "cli/options.h"
+
+#include "analysis/selection.h"
+
+namespace dowse::cli {
+namespace {
+
+template <typename T>
+CLI::Option* AddRepeatable(CLI::App& command, const char* name, std::vector<T>& values,
+                           const char* help) {
+  return command.add_option(name, values, help)->allow_extra_args(false);
+}
+
+void DeclareSelection(CLI::App& command, SelectionArguments& arguments) {
+  const std::vector<std::string> metrics(analysis::kMetricNames.begin(),
+                                         analysis::kMetricNames.end());
+  command.option_defaults()->group("Selection");
+  command
+      .add_option("--metric", arguments.metric, "What to measure (default: peak; with --at, live)")
+      ->check(CLI::IsMember(metrics))
+      ->type_name("");
+  auto* at = command
+                 .add_option("--at", arguments.at,
+                             "The moment, counted from the recording's start, or a dump's name")
+                 ->type_name("TIME");
+  command.add_option("--from", arguments.from, "Leave out what came before")->type_name("TIME");
+  command.add_option("--to", arguments.to, "Leave out what came after")
+      ->type_name("TIME")
+      ->excludes(at);
+  AddRepeatable(command, "--pid", arguments.pids, "Only this process; may be repeated")
+      ->type_name("PID");
+  AddRepeatable(command, "--thread", arguments.threads, "Only this thread; may be repeated")
+      ->type_name("NAME|TID");
+  command.add_option("--heap", arguments.heap, "The heap (default: malloc)")->type_name("NAME");
+  AddRepeatable(command, "--label", arguments.labels,
+                "Only samples with this label; may be repeated")
+      ->type_name("KEY=VALUE");
+  command.add_option("--focus", arguments.focus, "Only stacks with a matching function")
+      ->type_name("REGEX");
+  AddRepeatable(command, "--skip", arguments.skips, "Charge matching functions to their callers")
+      ->type_name("REGEX");
+}
+
+void DeclareRecording(CLI::App& command, recording::Arguments& arguments) {
+  auto* interval = command
+                       .add_option("--interval", arguments.interval,
+                                   "Mean bytes between samples (default: auto)")
+                       ->type_name("auto|SIZE");
+  auto* exact =
+      command.add_flag("--exact", arguments.exact, "Record every allocation")->excludes(interval);
+  command.add_flag("--no-heap", arguments.no_heap, "Leave the heap out")->excludes(interval, exact);
+  // Flags, so that a value needs its "=" and cannot be mistaken for the command.
+  const auto add_rate = [&](const char* name, std::optional<std::string>& rate,
+                            const std::string& help) {
+    command.add_flag(name, help)->each([&rate](const std::string& text) { rate = text; });
+  };
+  add_rate("--cpu{199}", arguments.cpu, "Sample CPU time; --cpu=HZ or --cpu=PERIOD sets the rate");
+  add_rate("--wall{99}", arguments.wall,
+           "Sample elapsed time, waits included; takes =HZ or =PERIOD too");
+  AddRepeatable(command, "--thread", arguments.threads,
+                "Sample the time of this thread only; may be repeated")
+      ->type_name("NAME|TID");
+  command.add_flag("--no-callchain", arguments.no_callchain,
+                   "Keep only the innermost frame of time samples");
+  command
+      .add_option("--duration", arguments.duration,
+                  "Stop recording after this long; the program runs on")
+      ->type_name("TIME");
+  command.add_option("--buffer", arguments.buffer, "Each thread's buffer (default: 1M)")
+      ->type_name("SIZE");
+  command
+      .add_option("--when-full", arguments.when_full,
+                  "What a thread does when its buffer is full (default: wait)")
+      ->check(CLI::IsMember({"wait", "drop", "stop"}))
+      ->type_name("");
+  command.add_flag("--no-children", arguments.no_children, "Leave child processes out");
+  command.add_option("--dump-every", arguments.dump_every, "Name a moment this often, for --at")
+      ->type_name("TIME");
+  command.add_option("--dump-after", arguments.dump_after, "The time of the first such dump")
+      ->type_name("TIME");
+  command
+      .add_option("--max-memory", arguments.max_memory,
+                  "End the recording if dowse itself uses more")
+      ->type_name("SIZE");
+  command
+      .add_option("--max-cpu", arguments.max_cpu,
+                  "The same for CPU: a time, or a share of one core")
+      ->type_name("TIME|N%");
+  command
+      .add_option("--perfetto-config", arguments.config_path,
+                  "Read a heapprofd text config; other options override it")
+      ->type_name("FILE");
+  command.add_option("--seed", arguments.seed, "Makes sampling at a fixed interval repeatable")
+      ->type_name("N");
+}
+
+void DeclareOutput(CLI::App& command, RecordArguments& arguments) {
+  command
+      .add_option("-o,--output", arguments.output, "The capture to write (default: NAME.PID.dowse)")
+      ->type_name("FILE");
+  command.add_flag("-q,--quiet", arguments.quiet, "Print no summary, only warnings of lost data");
+}
+
+void DeclareTargets(CLI::App& command, recording::Arguments& arguments, bool takes_later) {
+  command.add_option("PID", arguments.pids, "Running processes")->delimiter(',')->type_name("");
+  AddRepeatable(command, "--name", arguments.names, "Processes of this name; * is a wildcard")
+      ->type_name("NAME");
+  AddRepeatable(command, "--exe", arguments.executables, "Processes that run this file")
+      ->type_name("PATH");
+  command.add_flag("--all", arguments.all, "Every process that dowse may enter");
+  command.add_flag_callback(
+      takes_later ? "--no-later" : "--later",
+      [&arguments, takes_later] { arguments.later = !takes_later; },
+      takes_later ? "Leave out processes that start later"
+                  : "Also take matching processes that start later");
+  command.add_flag("--no-running", arguments.no_running, "Take only processes that start later");
+  command.add_flag("--no-ptrace", arguments.no_ptrace, "Take only prepared processes, by a signal");
+}
+
+}  // namespace
+
+CLI::App* DeclareRun(CLI::App& app, RunArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("run", "Run a command and record its heap, time and events");
+  DeclareOutput(command, arguments);
+  DeclareRecording(command, arguments.recording);
+  command
+      .add_flag("--wait-children", arguments.wait_children,
+                "Record until every descendant has ended")
+      ->excludes("--no-children");
+  command.add_option("COMMAND", arguments.command, "The program and its arguments, after --")
+      ->type_name("");
+  return &command;
+}
+
+CLI::App* DeclareAttach(CLI::App& app, RecordArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("attach", "Record running processes, until --duration or Ctrl-C");
+  DeclareTargets(command, arguments.recording, /*takes_later=*/false);
+  DeclareOutput(command, arguments);
+  DeclareRecording(command, arguments.recording);
+  command.add_flag("--wait-children")
+      ->description("Record until every descendant has ended, as attach always does")
+      ->excludes("--no-children");
+  return &command;
+}
+
+CLI::App* DeclareReport(CLI::App& app, ReportArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("report", "Show where a capture's memory or time went");
+  command.add_option("FILE", arguments.file, "A capture")->required()->type_name("");
+  command.add_option("--by", arguments.by, "How to split the total (default: site)")
+      ->check(CLI::IsMember({"site", "process", "thread", "library", "label"}))
+      ->type_name("");
+  command
+      .add_option("--top", arguments.top, "Rows to show; 0 shows all (default: 10; in JSON, all)")
+      ->type_name("N");
+  command.add_flag("--histograms", arguments.histograms, "Add the blocks' sizes and lifetimes");
+  command.add_flag("--events", arguments.events, "List the program's own events one by one");
+  command
+      .add_option("--extract", arguments.extract,
+                  "Write this embedded file to standard output instead")
+      ->type_name("NAME");
+  command.add_flag("--json", arguments.json, "Print JSON");
+  DeclareSelection(command, arguments.selection);
+  return &command;
+}
+
+CLI::App* DeclareExport(CLI::App& app, ExportArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("export", "Convert a capture for another tool");
+  command.add_option("FILE", arguments.file, "A capture")->required()->type_name("");
+  command.add_option("--format", arguments.format, "The format")
+      ->required()
+      ->check(CLI::IsMember({"folded", "pprof"}))
+      ->type_name("");
+  command.add_option("-o,--output", arguments.output, "The file to write; - is standard output")
+      ->required()
+      ->type_name("OUT");
+  DeclareSelection(command, arguments.selection);
+  return &command;
+}
+
+CLI::App* DeclareSymbolize(CLI::App& app, SymbolizeArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("symbolize", "Add missing names to a capture");
+  command.add_option("FILE", arguments.file, "A capture")->required()->type_name("");
+  AddRepeatable(command, "--debug-dir", arguments.debug_directories,
+                "Also search here for binaries and debug files")
+      ->type_name("DIR");
+  return &command;
+}
+
+CLI::App* DeclareDaemon(CLI::App& app, DaemonArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("daemon", "Record by rule, for as long as it runs");
+  command
+      .add_option("--socket", arguments.socket,
+                  "Where `dowse ctl` finds it (default for root: /run/dowse.sock)")
+      ->type_name("PATH");
+  command
+      .add_option("--dir", arguments.directory, "Where captures go (default: the current folder)")
+      ->type_name("DIR");
+  command
+      .add_option("--rotate-after", arguments.rotate_after,
+                  "Begin a new file after this long (default: 1h)")
+      ->type_name("TIME");
+  command
+      .add_option("--rotate-size", arguments.rotate_size,
+                  "Begin a new file at this size (default: 32M)")
+      ->type_name("SIZE");
+  command
+      .add_option("--max-disk", arguments.max_disk,
+                  "Delete the oldest captures past this (default: 2G)")
+      ->type_name("SIZE");
+  command.option_defaults()->group("A recording to start at once");
+  DeclareTargets(command, arguments.recording, /*takes_later=*/true);
+  DeclareRecording(command, arguments.recording);
+  command.get_option("--max-memory")
+      ->group("Options")
+      ->description("End the busiest recording if the daemon uses more (default: 1G)");
+  command.get_option("--max-cpu")->group("Options");
+  return &command;
+}
+
+CLI::App* DeclareCtl(CLI::App& app, CtlArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("ctl", "Talk to the daemon");
+  command.require_subcommand(1);
+  daemon::Request& request = arguments.request;
+  const auto add_common = [&](CLI::App& to) {
+    to.add_option("--socket", arguments.socket, "The daemon's socket")->type_name("PATH");
+    to.add_flag_callback(
+        "--json", [&arguments] { arguments.json = true; }, "Print JSON");
+  };
+  const auto add_verb = [&](const char* verb, const char* help) -> CLI::App& {
+    CLI::App& added = *command.add_subcommand(verb, help);
+    added.callback([&request, verb] { request.verb = verb; });
+    add_common(added);
+    return added;
+  };
+  add_common(command);
+  add_verb("list", "Show your recordings");
+  CLI::App& start = add_verb("start", "Start a recording");
+  start.add_option("--as", request.name, "Its name, which its files get too")->type_name("NAME");
+  DeclareTargets(start, request.arguments, /*takes_later=*/true);
+  DeclareRecording(start, request.arguments);
+  add_verb("stop", "Detach a recording's processes and complete its capture")
+      .add_option("RECORDING", request.recording, "Its number or name, if you have several")
+      ->type_name("");
+  CLI::App& dump =
+      *add_verb("dump", "Name this moment for --at, and wait until all up to it is on the disk")
+           .alias("flush");
+  dump.add_option("RECORDING", request.recording, "Its number or name (default: all of yours)")
+      ->type_name("");
+  dump.add_option("--as", request.name, "The dump's name (default: dump-N)")->type_name("NAME");
+  return &command;
+}
+
+CLI::App* DeclareDoctor(CLI::App& app, std::optional<int32_t>& pid) {
+  CLI::App& command =
+      *app.add_subcommand("doctor", "Say what will work here, and how to mend the rest");
+  command.add_option("PID", pid, "Examine this process, without touching it")->type_name("");
+  return &command;
+}
+
+}  // namespace dowse::cli

@@ -1,0 +1,34 @@
+#include "cli/recording_steps.h"
+
+#include "analysis/answer.h"
+#include "cli/messages.h"
+#include "cli/render/reports.h"
+
+namespace dowse::cli {
+
+Result<std::vector<recording::Plan>> PlansFor(recording::Arguments arguments, recording::Use use) {
+  DOWSE_TRY(recording::Localize(arguments));
+  auto made = recording::MakePlans(arguments, use);
+  DOWSE_TRY(made.status());
+  for (const std::string& warning : made->warnings) PrintWarning(warning);
+  return std::move(made->plans);
+}
+
+void PrintSummary(const CaptureFile& file, bool is_quiet) {
+  const UniqueFd written = file.OpenForReading();
+  if (!written.valid()) return;
+  const auto model = capture::ReadCapture(written.get(), file.path(), capture::Detail::kTotals);
+  const auto answer =
+      model.ok() ? analysis::Ask(*model, {analysis::DefaultMetric(*model)}) : model.status();
+  if (!answer.ok()) return PrintError(answer.status());
+  if (!is_quiet) {
+    WriteAll(STDERR_FILENO,
+             "\n" + TextReport(*answer, {.file = file.path(), .rows = 6}, Terminal(STDERR_FILENO)));
+    return;
+  }
+  for (const analysis::Warning& warning : answer->warnings) {
+    if (warning.kind == analysis::Warning::Kind::kFigures) PrintWarning(warning.text);
+  }
+}
+
+}  // namespace dowse::cli

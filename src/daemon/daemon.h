@@ -1,0 +1,31 @@
+// The long-running service. Its own thread only takes requests and hands work to the recordings.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/status.h"
+#include "collector/options.h"
+#include "recording/plan.h"
+
+namespace dowse::daemon {
+
+struct Settings {
+  std::optional<std::string> socket;
+  std::string directory;
+  uint64_t part_ns = 0;
+  uint64_t part_bytes = 0;
+  uint64_t most_disk_bytes = 0;
+  collector::Guardrails guardrails;
+
+  // Called from any thread.
+  std::function<void(const std::string&)> note;
+  std::function<void(const std::string&)> warn;
+};
+
+// Starts the plans, and serves until SIGTERM, SIGINT or SIGHUP. All captures are then complete.
+Status Serve(const Settings& settings, const std::vector<recording::Plan>& plans);
+
+}  // namespace dowse::daemon

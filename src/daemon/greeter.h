@@ -1,0 +1,35 @@
+// Answers prepared processes, which ask as they start whether some recording wants them.
+//
+// It has a thread of its own, because reading about a process can block on that process.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <thread>
+
+#include "base/files.h"
+#include "base/status.h"
+#include "wire/order.h"
+
+namespace dowse::daemon {
+
+class Greeter {
+ public:
+  using Decide = std::function<std::optional<wire::Order>(pid_t)>;
+
+  static Result<std::unique_ptr<Greeter>> Start(Decide decide);
+
+  Greeter(UniqueFd listener, Decide decide);
+  Greeter(const Greeter&) = delete;
+  Greeter& operator=(const Greeter&) = delete;
+  ~Greeter();
+
+ private:
+  UniqueFd listener_;
+  std::jthread thread_;
+};
+
+}  // namespace dowse::daemon

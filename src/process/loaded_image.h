@@ -1,0 +1,47 @@
+// A program or library as another process has loaded it. Its file may since have been replaced.
+#pragma once
+
+#include <elf.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "process/memory.h"
+
+namespace dowse::process {
+
+struct AddressRange {
+  uint64_t start = 0;
+  uint64_t end = 0;
+
+  bool Contains(uint64_t address) const { return address >= start && address < end; }
+};
+
+class LoadedImage {
+ public:
+  // Nothing unless a 64-bit ELF header lies at `start`.
+  static std::optional<LoadedImage> At(const Memory& memory, uint64_t start);
+
+  // A function, or other symbol, that it exports.
+  std::optional<AddressRange> FindFunction(const Memory& memory, const std::string& name) const;
+
+  // Zero if its code does not hold these bytes.
+  uint64_t FindCode(const Memory& memory, std::string_view bytes) const;
+
+  const AddressRange& range() const { return range_; }
+  uint64_t bias() const { return bias_; }
+
+ private:
+  void ReadDynamicSection(const Memory& memory, const Elf64_Phdr& segment);
+
+  AddressRange range_;
+  AddressRange code_;
+  uint64_t bias_ = 0;
+  uint64_t symbols_ = 0;
+  uint64_t strings_ = 0;
+  uint64_t gnu_hash_ = 0;
+};
+
+}  // namespace dowse::process

@@ -1,0 +1,27 @@
+// What to record, and how.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collector/options.h"
+#include "recording/rule.h"
+
+namespace dowse::recording {
+
+struct Plan {
+  collector::Options options;
+  Rule rule;
+  std::optional<uint64_t> duration_ns;
+  bool may_ptrace = true;
+};
+
+// A Perfetto config can ask for several recordings.
+struct Plans {
+  std::vector<Plan> plans;
+  std::vector<std::string> warnings;
+};
+
+}  // namespace dowse::recording
