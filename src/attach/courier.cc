@@ -64,13 +64,20 @@ class Search {
       : target_(target), injection_(std::move(injection)), tables_(tables) {}
 
   Status Run(Deadline deadline) {
+    constexpr int kMostRefusals = 16;
+    int refusals = 0;
+    bool is_refused = false;
     Status status;
     do {
       if (process::HasExited(target_.pidfd.get())) return Gone();
+      was_seized_ = false;
       status = LookAtNext();
-      if (!absl::IsUnavailable(status)) return status;
+      // The thread may have been ending, or have just got another tracer. However slow the machine,
+      // a lasting refusal must come out as one, since a signal may still work.
+      is_refused = absl::IsPermissionDenied(status) && !was_seized_ && ++refusals < kMostRefusals;
+      if (!absl::IsUnavailable(status) && !is_refused) return status;
       std::this_thread::sleep_for(kBetweenLooks);
-    } while (Now() < deadline);
+    } while (Now() < deadline || is_refused);
     return status;
   }
 
@@ -111,9 +118,6 @@ class Search {
       turns_.push_front(injection_.tid);
     if (safety_ == Safety::kUnsafe && snapshot_.wait.state == process::Whereabouts::State::kBlocked)
       passed_over_.insert(injection_.tid);
-    // The thread may have been ending, or have just got another tracer.
-    if (absl::IsPermissionDenied(status) && !was_seized_ && ++refusals_ < kMostRefusals)
-      return absl::UnavailableError(status.message());
     return status;
   }
 
@@ -156,8 +160,6 @@ class Search {
     return {};
   }
 
-  static constexpr int kMostRefusals = 32;
-
   const Target& target_;
   Injection injection_;
   TableCache& tables_;
@@ -167,7 +169,6 @@ class Search {
   ThreadSnapshot snapshot_;
   Safety safety_ = Safety::kSafe;
   bool was_seized_ = false;
-  int refusals_ = 0;
 };
 
 }  // namespace

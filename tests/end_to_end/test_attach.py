@@ -15,6 +15,11 @@ from running import NOBODY, Attachment, Namespace, Target, as_user, is_recorded,
 from running import only_child, publish, start
 
 
+def without_ptrace():
+    """LeakSanitizer needs ptrace itself."""
+    return ["env", "ASAN_OPTIONS=detect_leaks=0", *forbidding("ptrace", "fail")]
+
+
 def assert_refused(pid, *words, wrapper=(), program=DOWSE):
     result = execute(*wrapper, program, "attach", "-o", "refused.dowse", pid)
     assert result.returncode == 2 and result.stderr.count("\n") == 1, result.stderr
@@ -195,10 +200,10 @@ def test_a_prepared_process_is_woken_without_ptrace(library):
     assert len(os.listdir(f"/proc/{target.pid}/task")) == 1
     target.do("leak 1", "sleeper")
     for commands, leaked in ((["leak 40"], 40), (["wake", "fork 5"], 7005)):
-        attachment = Attachment(target.pid, "--exact", wrapper=forbidding("ptrace", "fail"))
+        attachment = Attachment(target.pid, "--exact", wrapper=without_ptrace())
         target.do(*commands)
         assert attachment.finish().leaked() == leaked
-        assert not is_recorded(target.pid)
+        assert not is_recorded(target.pid) and "warning" not in attachment.said
     target.finish()
 
 
@@ -218,7 +223,7 @@ def test_events_of_a_linked_program(options):
 
 def test_a_process_that_is_not_prepared_is_never_signalled():
     target = Target().do("thread first")  # glibc now handles the signal, though the agent does not.
-    assert_refused(target.pid, "ptrace", wrapper=forbidding("ptrace", "fail"))
+    assert_refused(target.pid, "ptrace", wrapper=without_ptrace())
     result = dowse("attach", target.pid, "--no-ptrace")
     assert result.returncode == 2 and "LD_PRELOAD" in result.stderr
     target.do("hooked no").finish()
