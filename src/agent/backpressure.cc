@@ -20,7 +20,7 @@ namespace {
 constexpr uint64_t kSpinMicroseconds = 30;
 constexpr uint64_t kLookMicroseconds = 10'000;
 constexpr uint64_t kLongestWaitMicroseconds = 3'000'000;
-constexpr uint64_t kLongestSpinMicroseconds = 250'000;
+constexpr uint64_t kLongestSpinMicroseconds = 1'000'000;
 
 enum class Health : uint8_t { kBusy, kStopped, kDead };
 
