@@ -107,6 +107,11 @@ const process::Region* AddressMap::RegionAt(uint64_t address) const {
   return after != regions_.begin() && address < after[-1].end ? &after[-1] : nullptr;
 }
 
+const process::Region* AddressMap::MainStack() const {
+  const auto found = std::ranges::find_if(regions_, &process::Region::is_main_stack);
+  return found != regions_.end() ? &*found : nullptr;
+}
+
 bool AddressMap::Knows(uint64_t address) const {
   const process::Region* region = RegionAt(address);
   return region != nullptr && region->is_code;

@@ -50,6 +50,7 @@ class AddressMap {
 
   // Null if nothing was there when the map was read.
   const process::Region* RegionAt(uint64_t address) const;
+  const process::Region* MainStack() const;
 
   // Whether there was code there when the map was read.
   bool Knows(uint64_t address) const;

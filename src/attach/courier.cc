@@ -124,13 +124,13 @@ class Search {
   Status StopAndInject() {
     Tracee tracee(injection_.tid);
     DOWSE_TRY(Look(tracee));
-    const bool has_stack_room = HasStackRoom(snapshot_, *map_);
+    const StackRoom room = FindStackRoom(snapshot_, *map_);
     // Stopped threads never let go of their locks.
     if (tracee.is_in_stopped_process()) DOWSE_TRY(CheckOtherThreads());
     if (!BelongsTo(target_.pid, target_.requester) || process::HasExited(target_.pidfd.get()))
       return Gone();
     DOWSE_TRY(CheckSeccomp(injection_.tid, &tracee));
-    return StatusOf(Inject(tracee, *map_, injection_, has_stack_room));
+    return StatusOf(Inject(tracee, *map_, injection_, room));
   }
 
   Status Look(Tracee& tracee) {
@@ -138,7 +138,8 @@ class Search {
     const Status seized = tracee.Seize(Now() + kLongestStop);
     was_seized_ = seized.ok();
     DOWSE_TRY(seized);
-    snapshot_ = {tracee.registers(), tracee.LastCall(), tracee.thread_pointer()};
+    snapshot_ = {tracee.registers(), tracee.LastCall(), tracee.thread_pointer(),
+                 injection_.tid == target_.pid};
     snapshot_.stack =
         map_->memory().ReadUpTo(snapshot_.registers.values[unwind::kSp], kMostStackBytes);
     safety_ = Judge(snapshot_, *map_);

@@ -175,8 +175,8 @@ class Errand {
 }  // namespace
 
 Result<Reply> Inject(Tracee& tracee, const AddressMap& map, const Injection& injection,
-                     bool has_stack_room) {
-  DOWSE_TRY(tracee.Borrow(map.libc().signal_return, has_stack_room));
+                     StackRoom room) {
+  DOWSE_TRY(tracee.Borrow(map.libc().signal_return, room));
   Errand errand(tracee, map, injection);
   DOWSE_TRY(errand.MapMemory());
   if (injection.take_socket) DOWSE_TRY(errand.FetchSocket());

@@ -22,7 +22,7 @@ struct Injection {
 
 // The thread must be at a safe point.
 Result<wire::Reply> Inject(Tracee& tracee, const AddressMap& map, const Injection& injection,
-                           bool has_stack_room);
+                           StackRoom room);
 
 // Whether the agent's system calls could kill it. The thread may be null, if nothing is stopped.
 Status CheckSeccomp(pid_t tid, const Tracee* tracee);

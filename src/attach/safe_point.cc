@@ -41,6 +41,27 @@ bool IsIdle(const process::Whereabouts& wait) {
                                                              : HasDoneInputOrOutput(wait);
 }
 
+bool IsGuarded(const process::Region& stack, const AddressMap& map) {
+  constexpr uint64_t kLargestGuard = 1 << 20;
+  const process::Region* below = map.RegionAt(stack.start - 1);
+  return below != nullptr && !below->is_readable && below->end - below->start <= kLargestGuard;
+}
+
+// Whether writing there can only hit free stack or a guard page.
+bool HasRoomBelowStackPointer(const ThreadSnapshot& thread, const AddressMap& map) {
+  using Kind = unwind::FrameRule::Kind;
+  const process::Region* stack = map.RegionAt(thread.registers.values[unwind::kSp]);
+  if (stack == nullptr) return false;
+  if (!stack->is_main_stack && stack != map.RegionAt(thread.thread_pointer))
+    return IsGuarded(*stack, map);
+  std::vector<unwind::Frame> frames;
+  Unwind(thread, map, frames);
+  return std::ranges::none_of(frames, [](const unwind::Frame& frame) {
+    return frame.rule != nullptr &&
+           (frame.rule->kind == Kind::kContextRoot || frame.rule->kind == Kind::kSignal);
+  });
+}
+
 }  // namespace
 
 Safety Judge(const ThreadSnapshot& thread, const AddressMap& map) {
@@ -69,21 +90,18 @@ Safety Judge(const ThreadSnapshot& thread, const AddressMap& map) {
   return ending == unwind::Ending::kBinaryMissing ? Safety::kNeedsTables : Safety::kSafe;
 }
 
-bool HasStackRoom(const ThreadSnapshot& thread, const AddressMap& map) {
-  using Kind = unwind::FrameRule::Kind;
-  constexpr uint64_t kLargestGuard = 1 << 20;
-  const process::Region* stack = map.RegionAt(thread.registers.values[unwind::kSp]);
-  if (stack == nullptr) return false;
-  if (stack->is_main_stack || stack == map.RegionAt(thread.thread_pointer)) {
-    std::vector<unwind::Frame> frames;
-    Unwind(thread, map, frames);
-    return std::ranges::none_of(frames, [](const unwind::Frame& frame) {
-      return frame.rule != nullptr &&
-             (frame.rule->kind == Kind::kContextRoot || frame.rule->kind == Kind::kSignal);
-    });
-  }
-  const process::Region* below = map.RegionAt(stack->start - 1);
-  return below != nullptr && !below->is_readable && below->end - below->start <= kLargestGuard;
+StackRoom FindStackRoom(const ThreadSnapshot& thread, const AddressMap& map) {
+  if (HasRoomBelowStackPointer(thread, map)) return {.is_below_stack_pointer = true};
+  // Should dowse die, a signal's handler may run below the saved state.
+  constexpr size_t kBlankBytes = 3 * kMostSavedBytes;
+  const process::Region* own =
+      thread.is_first ? map.MainStack() : map.RegionAt(thread.thread_pointer);
+  const bool is_blank =
+      own != nullptr && (own->is_main_stack || IsGuarded(*own, map)) &&
+      own->end - own->start > kBlankBytes &&
+      thread.registers.values[unwind::kSp] - own->start > kBlankBytes + kMostSavedBytes &&
+      map.memory().ReadUpTo(own->start, kBlankBytes) == std::string(kBlankBytes, '\0');
+  return {is_blank ? own->start + kBlankBytes : 0};
 }
 
 bool OpenTablesFor(const ThreadSnapshot& thread, AddressMap& map) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "attach/address_map.h"
+#include "attach/tracee.h"
 #include "process/threads.h"
 #include "unwind/machine.h"
 
@@ -16,6 +17,7 @@ struct ThreadSnapshot {
   unwind::Registers registers;
   process::Whereabouts wait;
   uint64_t thread_pointer = 0;
+  bool is_first = false;  // Of its process.
   std::string stack;
 };
 
@@ -23,9 +25,9 @@ enum class Safety : uint8_t { kSafe, kUnsafe, kNeedsTables, kMapIsStale };
 
 Safety Judge(const ThreadSnapshot& thread, const AddressMap& map);
 
-// Whether writing below the stack pointer can only hit free stack or a guard page. A coroutine's
-// stack may be tiny, and lie among the program's data.
-bool HasStackRoom(const ThreadSnapshot& thread, const AddressMap& map);
+// A coroutine's or a signal handler's stack may be tiny, and lie among the program's data. The room
+// is then at the far end of the thread's own stack, if that has never been used.
+StackRoom FindStackRoom(const ThreadSnapshot& thread, const AddressMap& map);
 
 // Call this after kNeedsTables, once the thread runs again. False if some cannot be had.
 bool OpenTablesFor(const ThreadSnapshot& thread, AddressMap& map);

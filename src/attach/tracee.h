@@ -33,6 +33,13 @@ inline constexpr std::string_view kSignalReturnCode("\x48\xc7\xc0\x0f\x00\x00\x0
 
 inline constexpr size_t kMostSavedBytes = 16 << 10;
 
+// Where a thread's state can wait while the thread is borrowed.
+struct StackRoom {
+  uint64_t blank_top =
+      0;  // Of zeros that no other thread uses, and that are zeros again afterwards.
+  bool is_below_stack_pointer = false;
+};
+
 // Use it on a thread that ends soon after. That is the only way to let go of one that never stops.
 class Tracee {
  public:
@@ -57,7 +64,7 @@ class Tracee {
   std::optional<std::vector<std::vector<sock_filter>>> SeccompFilters() const;
 
   // Without room on its stack, it is safe from our death only after `EnsureSaved`.
-  Status Borrow(uint64_t signal_return, bool has_stack_room);
+  Status Borrow(uint64_t signal_return, StackRoom room);
   void EnsureSaved(uint64_t top_of_spare_memory);
 
   // Returns -errno on failure, as the kernel does.
@@ -102,6 +109,7 @@ class Tracee {
   std::string saved_vectors_;
   uint64_t signal_return_ = 0;
   uint64_t frame_ = 0;
+  uint64_t blank_top_ = 0;
 };
 
 }  // namespace dowse::attach

@@ -127,6 +127,7 @@ Tracee::~Tracee() {
     Ptrace(PTRACE_SETREGSET, tid_, NT_X86_XSTATE, &vectors);
     Ptrace(PTRACE_SETSIGMASK, tid_, sizeof saved_mask_, &saved_mask_);
     Ptrace(PTRACE_SETREGS, tid_, 0L, &saved_);
+    if (blank_top_ != 0) Write(blank_top_ - kMostSavedBytes, std::string(kMostSavedBytes, '\0'));
   }
   if (!is_stopped_) return;
   const long signal = DropPendingSample();
@@ -307,7 +308,7 @@ bool Tracee::Jump(uint64_t pc, uint64_t sp, uint64_t argument) {
   return Ptrace(PTRACE_SETREGS, tid_, 0L, &registers) == 0;
 }
 
-Status Tracee::Borrow(uint64_t signal_return, bool has_stack_room) {
+Status Tracee::Borrow(uint64_t signal_return, StackRoom room) {
   signal_return_ = signal_return;
   saved_vectors_.resize(kMostSavedBytes);
   iovec vectors{saved_vectors_.data(), saved_vectors_.size()};
@@ -316,7 +317,10 @@ Status Tracee::Borrow(uint64_t signal_return, bool has_stack_room) {
     return absl::UnavailableError(MessageOf(SystemError("cannot read its registers")));
   saved_vectors_.resize(vectors.iov_len);
 
-  if (has_stack_room) frame_ = WriteSignalFrame(saved_.rsp - kRedZoneBytes).value_or(0);
+  if (room.is_below_stack_pointer)
+    frame_ = WriteSignalFrame(saved_.rsp - kRedZoneBytes).value_or(0);
+  if (frame_ == 0 && room.blank_top != 0)
+    frame_ = WriteSignalFrame(blank_top_ = room.blank_top).value_or(0);
   is_borrowed_ = true;
   EndCall();
   const uint64_t mask = ~kFaults;

@@ -1,5 +1,6 @@
 """Attaching and detaching again and again, and being killed at it, harm no program."""
 
+import itertools
 import os
 import re
 import signal
@@ -7,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import DOWSE, PATIENCE, PREPARED, build, dowse, plugin, state_of, wait_for
+from harness import DOWSE, PATIENCE, PREPARED, build, dowse, execute, plugin, state_of, wait_for
 from running import is_recorded, start
 
 MODES = ["malloc", "dlopen", "simd", "read", "poll", "epoll", "nanosleep"]
@@ -129,3 +130,20 @@ def test_a_kill_under_ptrace_leaves_the_program_running(mode):
     assert kills == 12
     assert dowse("attach", process.pid, "--duration=5ms").returncode == 0
     assert_unharmed(process)
+
+
+@pytest.mark.parametrize("mode", ["handler", "coroutine", "thread_coroutine"])
+def test_a_kill_at_each_step_spares_a_thread_without_stack_room(mode):
+    for step in itertools.count(1):
+        process = start_stalwart(mode)
+        kill = ["strace", "-fo/dev/null", "-eptrace", f"-einject=ptrace:signal=KILL:when={step}"]
+        result = execute(*kill, DOWSE, "attach", process.pid, "--duration=1ms", "-otest.dowse")
+        assert result.returncode in (0, -signal.SIGKILL), result.stderr
+        # Inside the agent it waits a second for dowse, so the rest is left to the test above.
+        is_in_agent = "libdowse" in "".join(
+            maps.read_text() for maps in Path(f"/proc/{process.pid}/task").glob("*/maps")
+        )
+        assert_unharmed(process)
+        if is_in_agent:
+            break
+    assert step > 20

@@ -165,6 +165,28 @@ static void WaitOnTinyStack() {
   for (const unsigned char byte : memory.neighbour) CHECK(byte == 7);
 }
 
+static void WaitInHandler() {
+  const auto handler = [](int) {
+    Read();
+    signals_seen = 1;
+  };
+  // It is CPU time, so the signal finds the thread in the loop and not in libc.
+  const itimerval soon{{}, {0, 10'000}};
+  CHECK(signal(SIGVTALRM, handler) != SIG_ERR && setitimer(ITIMER_VIRTUAL, &soon, nullptr) == 0);
+  while (signals_seen == 0) Barrier();
+}
+
+static void WaitOnThreadsTinyStack() {
+  std::thread([first = pthread_self()] {
+    CHECK(pthread_join(first, nullptr) == 0);
+    WaitOnTinyStack();
+    SayOk();
+    CHECK(fflush(stdout) == 0);
+    _exit(0);
+  }).detach();
+  pthread_exit(nullptr);
+}
+
 static void KeepLoaderError() {
   CHECK(dlopen("missing-library", RTLD_NOW) == nullptr);
   Read();
@@ -181,6 +203,8 @@ int main(int /*count*/, char** words) {
       {"fork", ForkAndLoad},
       {"zeros", [] { OnThreads(1, ReadZeros); }},
       {"coroutine", WaitOnTinyStack},
+      {"thread_coroutine", WaitOnThreadsTinyStack},
+      {"handler", WaitInHandler},
       {"dlerror", KeepLoaderError},
       {"read", Read},
       {"poll", Poll},
