@@ -119,19 +119,14 @@ double DoubtAbout(const Scope& scope, const capture::Peak& peak, double bytes) {
 void MeasureTime(const Scope& scope, Measurement& result) {
   const Selection& selection = scope.selection();
   const auto pick = [&](const capture::Times& times) {
-    return result.metric == Metric::kCpu ? times.cpu : times.wall;
+    return TimeIn(scope.model(), times, result.metric);
   };
   if (!selection.from_ns && !selection.to_ns) {
     FillCells(scope, result, [&](const Cell& cell) { return pick(cell.time); });
   } else {
-    for (capture::TimeSample sample : scope.model().samples) {
-      const auto end = static_cast<double>(sample.end_ns);
-      const double start =
-          std::max(end - sample.nanoseconds, static_cast<double>(selection.from_ns.value_or(0)));
-      sample.nanoseconds =
-          std::min(end, static_cast<double>(selection.to_ns.value_or(UINT64_MAX))) - start;
-      if (sample.nanoseconds > 0 && scope.Has(sample.cell))
-        result.cells[sample.cell] += pick(scope.model().TimesOf(sample));
+    for (const capture::TimeSample& sample : scope.model().samples) {
+      if (scope.Has(sample.cell))
+        result.cells[sample.cell] += pick(scope.model().TimesOf(Clipped(sample, selection)));
     }
   }
   for (const CellId id : scope.model().cells.ids()) result.total += {result.cells[id]};
@@ -159,6 +154,21 @@ void AddUp(const Scope& scope, Measurement& result) {
 }
 
 }  // namespace
+
+capture::TimeSample Clipped(capture::TimeSample sample, const Selection& selection) {
+  if (!selection.from_ns && !selection.to_ns) return sample;
+  const auto end = static_cast<double>(sample.end_ns);
+  const double start =
+      std::max(end - sample.nanoseconds, static_cast<double>(selection.from_ns.value_or(0)));
+  sample.end_ns =
+      std::min(sample.end_ns, static_cast<int64_t>(selection.to_ns.value_or(INT64_MAX)));
+  sample.nanoseconds = std::max(static_cast<double>(sample.end_ns) - start, 0.0);
+  return sample;
+}
+
+Estimate TimeIn(const Model& model, const capture::Times& times, Metric metric) {
+  return metric == Metric::kWall && !model.start.import().has_no_unit() ? times.wall : times.cpu;
+}
 
 Figure Measurement::FigureOf(const Model& model, CellId cell) const {
   const Cell& row = model.cells[cell];

@@ -22,4 +22,9 @@ struct Measurement {
 
 Measurement Measure(const Scope& scope, Metric metric);
 
+// The part of a sample that lies in the selected span.
+capture::TimeSample Clipped(capture::TimeSample sample, const Selection& selection);
+
+capture::Estimate TimeIn(const capture::Model& model, const capture::Times& times, Metric metric);
+
 }  // namespace dowse::analysis

@@ -124,7 +124,7 @@ Result<Scope> Scope::Of(const Model& model, Selection selection) {
   for (const ProcessId id : model.processes.ids()) {
     const capture::proto::Process& facts = model.processes[id].facts;
     scope.visible_[IndexOf(id)] =
-        !model.start.ignores_heap() &&
+        !model.start.ignores_heap() && !facts.lacks_heap() &&
         (*heap != capture::HeapId::kMalloc
              ? HasAgent(facts)
              : facts.obstacle() == capture::proto::OBSTACLE_NONE && !model.start.ignores_malloc());
@@ -137,8 +137,7 @@ Result<Scope> Scope::Of(const Model& model, Selection selection) {
       scope.visible_[IndexOf(cell.process)] = true;
     }
     scope.cells_[IndexOf(id)] = scope.Has(cell.process) && (*threads)[IndexOf(cell.thread)] &&
-                                (*stacks)[IndexOf(cell.stack)] && (*labels)[IndexOf(cell.labels)] &&
-                                cell.heap == *heap;
+                                (*stacks)[IndexOf(cell.stack)] && (*labels)[IndexOf(cell.labels)];
   }
   return scope;
 }
@@ -151,14 +150,18 @@ bool Scope::IsVisible() const {
 }
 
 bool Scope::Knows(Metric metric) const {
-  if (!IsTime(metric)) return IsVisible();
-  if (heap_ != capture::HeapId::kMalloc ||
-      !(metric == Metric::kCpu ? model_->has_cpu_time() : model_->has_wall_time()))
-    return false;
+  if (IsTime(metric) && heap_ != capture::HeapId::kMalloc) return false;
   for (const ProcessId id : model_->processes.ids()) {
-    if (Has(id) && HasAgent(model_->processes[id].facts)) return true;
+    if (Has(id) && Knows(metric, id)) return true;
   }
   return false;
+}
+
+bool Scope::Knows(Metric metric, ProcessId process) const {
+  // Numbers without a unit are whatever the user says, but only one thing at a time.
+  if (model_->start.import().has_no_unit()) return metric == selection_.metric;
+  return Holds(*model_, metric) &&
+         (IsTime(metric) ? HasAgent(model_->processes[process].facts) : IsVisible(process));
 }
 
 bool Scope::IsExact() const {
@@ -169,7 +172,7 @@ bool Scope::IsExact() const {
       return false;
     }
   }
-  return IsVisible();
+  return IsVisible() && !model_->start.import().has_no_unit();
 }
 
 std::vector<TimePoint> Scope::Timeline() const {

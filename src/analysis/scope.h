@@ -30,7 +30,10 @@ class Scope {
   const Selection& selection() const { return selection_; }
 
   bool Has(capture::ProcessId process) const { return processes_[IndexOf(process)]; }
-  bool Has(capture::CellId cell) const { return cells_[IndexOf(cell)]; }
+  bool Has(capture::CellId cell) const {
+    return HasButForHeap(cell) && model_->cells[cell].heap == heap_;
+  }
+  bool HasButForHeap(capture::CellId cell) const { return cells_[IndexOf(cell)]; }
   bool Has(const capture::Tick& tick) const {
     return tick.time_ns >= selection_.from_ns.value_or(0) &&
            tick.time_ns <= selection_.to_ns.value_or(UINT64_MAX);
@@ -48,6 +51,7 @@ class Scope {
 
   // Whether the figure was recorded at all.
   bool Knows(Metric metric) const;
+  bool Knows(Metric metric, capture::ProcessId process) const;
 
   bool IsVisible(capture::ProcessId process) const { return visible_[IndexOf(process)]; }
 

@@ -21,7 +21,8 @@ enum class Metric : uint8_t {
   kTemporary,
   kCpu,
   kWall,
-  kLiveBlocks
+  kLiveBlocks,
+  kSamples  // Imported numbers without a unit.
 };
 
 // The metrics that users can ask for.
@@ -29,18 +30,35 @@ inline constexpr std::array<std::string_view, 7> kMetricNames = {
     "peak", "live", "allocated", "allocations", "temporary", "cpu", "wall"};
 
 constexpr std::string_view NameOf(Metric metric) {
-  return kMetricNames.at(static_cast<size_t>(metric));
+  return metric == Metric::kSamples ? "samples" : kMetricNames.at(static_cast<size_t>(metric));
 }
 constexpr bool CountsBytes(Metric metric) { return metric <= Metric::kAllocated; }
 
-constexpr bool IsTime(Metric metric) { return metric == Metric::kCpu || metric == Metric::kWall; }
+constexpr bool IsTime(Metric metric) {
+  return metric == Metric::kCpu || metric == Metric::kWall || metric == Metric::kSamples;
+}
 constexpr const char* UnitOf(Metric metric) {
-  if (IsTime(metric)) return "nanoseconds";
+  if (IsTime(metric) && metric != Metric::kSamples) return "nanoseconds";
   return CountsBytes(metric) ? "bytes" : "count";
 }
 
+// Whether the capture was made to hold the metric. A process may still have hidden it.
+inline bool Holds(const capture::Model& model, Metric metric) {
+  const capture::proto::Import& import = model.start.import();
+  if (import.has_no_unit() || metric == Metric::kSamples) return import.has_no_unit();
+  if (IsTime(metric)) return metric == Metric::kCpu ? model.has_cpu_time() : model.has_wall_time();
+  const std::array lacks{import.lacks_peak(), import.lacks_live(), import.lacks_allocated(),
+                         import.lacks_allocations(), import.lacks_temporary()};
+  return !model.start.ignores_heap() &&
+         !lacks.at(IndexOf(metric == Metric::kLiveBlocks ? Metric::kLive : metric));
+}
+
 inline Metric DefaultMetric(const capture::Model& model) {
-  return model.start.ignores_heap() ? Metric::kCpu : Metric::kPeak;
+  for (const Metric metric : {Metric::kSamples, Metric::kPeak, Metric::kLive, Metric::kAllocated,
+                              Metric::kAllocations, Metric::kCpu, Metric::kWall}) {
+    if (Holds(model, metric)) return metric;
+  }
+  return Metric::kCpu;
 }
 
 struct Selection {

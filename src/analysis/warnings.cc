@@ -36,10 +36,12 @@ struct Sufferers {
   }
 };
 
-const char* ExplanationOf(proto::Interruption interruption) {
+const char* ExplanationOf(proto::Interruption interruption, bool is_imported) {
   switch (interruption) {
     case proto::INTERRUPTION_RING_FULL:
-      return "a buffer overran under --when-full stop. Use a larger --buffer, or --when-full wait";
+      return is_imported ? "a buffer overran. Use a larger shmem_size_bytes, or block_client"
+                         : "a buffer overran under --when-full stop. Use a larger --buffer, or "
+                           "--when-full wait";
     case proto::INTERRUPTION_CLOCK_DENIED:
       return "it entered a sandbox in which the clock cannot be read";
     case proto::INTERRUPTION_CORRUPT:
@@ -50,7 +52,10 @@ const char* ExplanationOf(proto::Interruption interruption) {
 }
 
 void WarnOfFile(const Model& model, std::vector<Warning>& warnings) {
-  if (model.integrity != capture::Integrity::kComplete) {
+  // An import says for itself what was wrong with its source.
+  if (model.integrity != capture::Integrity::kComplete &&
+      (model.start.import().warnings().empty() ||
+       model.integrity == capture::Integrity::kDamaged)) {
     const char* cause = model.integrity == capture::Integrity::kDamaged
                             ? "the file is damaged from there on"
                             : "it is still being written, or was cut off";
@@ -74,6 +79,33 @@ void WarnOfFile(const Model& model, std::vector<Warning>& warnings) {
                      "another version's agent.",
                      Counted(model.end.refused_processes(), "process was", "processes were"))});
   }
+}
+
+void WarnOfSysprof(const proto::End& end, std::vector<Warning>& warnings) {
+  const auto warn = [&](uint64_t count, const char* one, const char* many, const char* rest) {
+    if (count != 0) warnings.push_back({Kind::kFigures, Counted(count, one, many) + rest});
+  };
+  warn(end.broken_rings(), "Sysprof ring was", "Sysprof rings were",
+       " corrupt, and later events there are lost. A child that writes after a fork can cause "
+       "this.");
+  warn(end.filled_rings(), "Sysprof ring", "Sysprof rings",
+       " filled up, so events may be lost. Use a larger --buffer.");
+  warn(end.stray_frames(), "Sysprof frame was", "Sysprof frames were",
+       " left out, for being malformed or from a process that is not recorded.");
+  if (end.unweighed_samples() != 0)
+    warnings.push_back({Kind::kDetail,
+                        "Sysprof's samples have no period, so each counts as 1 ms. Trust their "
+                        "shares, not their times."});
+}
+
+// A file that dowse exported has warnings that its facts give rise to again.
+void WarnOfImport(const proto::Import& import, std::vector<Warning>& warnings) {
+  const auto add = [&](Kind kind, const std::string& text) {
+    if (std::ranges::find(warnings, text, &Warning::text) == warnings.end())
+      warnings.push_back({kind, text});
+  };
+  for (const std::string& text : import.warnings()) add(Kind::kFigures, text);
+  for (const std::string& text : import.notes()) add(Kind::kDetail, text);
 }
 
 void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
@@ -115,7 +147,7 @@ void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
   for (const auto& [interruption, who] : interrupted) {
     warn(fmt::format(
         "The recording of {} ended early: {}. Blocks that show as live may have been freed later.",
-        who.Names(), ExplanationOf(interruption)));
+        who.Names(), ExplanationOf(interruption, model.start.has_import())));
   }
   if (dropped.processes != 0) {
     warn(
@@ -190,7 +222,7 @@ void WarnOfAttach(const Scope& scope, std::vector<Warning>& warnings) {
 
 void WarnOfTime(const Scope& scope, std::vector<Warning>& warnings) {
   const Model& model = scope.model();
-  if (model.start.cpu_period_ns() == 0) return;
+  if (model.start.cpu_period_ns() == 0 || model.start.has_import()) return;
   std::map<std::string, Sufferers> unsampled;
   for (const capture::ProcessId id : model.processes.ids()) {
     const proto::Process& facts = model.processes[id].facts;
@@ -334,6 +366,7 @@ std::vector<Warning> WarningsFor(const Scope& scope, const Measurement& measurem
   WarnOfAttach(scope, warnings);
   WarnOfTime(scope, warnings);
   WarnOfEvents(scope, warnings);
+  WarnOfSysprof(scope.model().end, warnings);
   const double total = measurement.total.value();
   if (gaps.cut >= 0.5) {
     warnings.push_back(
@@ -342,7 +375,7 @@ std::vector<Warning> WarningsFor(const Scope& scope, const Measurement& measurem
              "{} of the total has a stack that is cut short; the stack's first frame says why.",
              Share(gaps.cut, total))});
   }
-  if (measurement.metric == Metric::kCpu && scope.model().has_supplied_samples &&
+  if (measurement.metric == Metric::kCpu && scope.model().supplied_samples != 0 &&
       scope.model().cpu_samples != 0) {
     warnings.push_back(
         {Kind::kDetail,
@@ -372,6 +405,7 @@ std::vector<Warning> WarningsFor(const Scope& scope, const Measurement& measurem
          "No exact peak is stored for this selection, so this is its highest tick. A brief spike "
          "between ticks is missed, and with sampling the figure leans high."});
   }
+  WarnOfImport(scope.model().start.import(), warnings);
   return warnings;
 }
 

@@ -66,11 +66,13 @@ Status ChunkReader::ReadHeader() {
     return SystemError("cannot be read");
   if (header.empty()) return Error("is empty: nothing was recorded");
   if (!header.starts_with(kMagic.substr(0, header.size()))) {
-    if (header.starts_with("\x1f\x8b")) return Error("is not a dowse capture but a gzip file");
+    if (header.starts_with("\x1f\x8b"))
+      return Error(
+          "is not a dowse capture but a gzip file; `dowse import` reads other tools' files");
     if (header.find("DOWSE") != std::string::npos && header.find('\x1a') != std::string::npos) {
       return Error("was altered by being copied as text; copy it again as a binary file");
     }
-    return Error("is not a dowse capture");
+    return Error("is not a dowse capture; `dowse import` reads other tools' files");
   }
   uint32_t version = 0;
   if (header.size() < kMagic.size() + sizeof version)

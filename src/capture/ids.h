@@ -47,6 +47,13 @@ struct Counters {
   }
 };
 
+// The name of the empty stack.
+inline constexpr const char* kNoStack = "[no stack]";
+
+// The module of code that is in no file.
+inline constexpr const char* kGeneratedCode = "[generated code]";
+
+inline constexpr uint64_t kTemporaryNanoseconds = 1'000'000;
 inline constexpr uint32_t kFirstLifetimeBucket = 64;
 inline constexpr uint32_t kBucketCount = 128;
 

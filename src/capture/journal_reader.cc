@@ -49,7 +49,10 @@ bool AddSamples(const proto::Samples& samples, Detail detail, Model& model) {
         CellId{samples.cells(row)}, static_cast<proto::Samples::Kind>(samples.kinds(row)),
         static_cast<int64_t>(time_ns), static_cast<double>(samples.nanoseconds(row))};
     model.cells[sample.cell].time += model.TimesOf(sample);
-    model.has_supplied_samples |= sample.kind == proto::Samples::SUPPLIED;
+    if (sample.kind == proto::Samples::SUPPLIED) {
+      ++model.supplied_samples;
+      model.supplied_cpu_ns += sample.nanoseconds;
+    }
     if (sample.kind == proto::Samples::CPU) {
       ++model.cpu_samples;
       model.sampled_cpu_ns += sample.nanoseconds;

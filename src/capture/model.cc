@@ -7,7 +7,6 @@
 #include "base/text.h"
 
 namespace dowse::capture {
-namespace {
 
 const char* CutName(uint64_t cut) {
   switch (cut) {
@@ -42,8 +41,6 @@ const char* CutName(uint64_t cut) {
   }
 }
 
-}  // namespace
-
 Peak Model::PeakOf(ProcessId process, HeapId heap) const {
   const auto found = peaks.find({process, heap});
   return found != peaks.end() ? found->second : Peak{};
@@ -54,6 +51,8 @@ Times Model::TimesOf(const TimeSample& sample) const {
   // A long stretch off the CPU is many looks joined, not one heavy sample.
   if (sample.kind == proto::Samples::OFF_CPU)
     return {{}, {time, time * std::min(time, static_cast<double>(start.wall_period_ns()))}};
+  if (sample.kind == proto::Samples::SUMMED)
+    return {{time, time * static_cast<double>(start.cpu_period_ns())}, {}};
   const Estimate estimate{time, sample.kind == proto::Samples::CPU ? time * time : 0};
   return {estimate, sample.kind == proto::Samples::SUPPLIED ? Estimate{} : estimate};
 }

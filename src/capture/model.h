@@ -17,6 +17,8 @@
 
 namespace dowse::capture {
 
+inline constexpr int kMostImportRemarks = 256;
+
 struct Peak {
   uint64_t time_ns = 0;
   double rival_bytes = 0;
@@ -142,7 +144,8 @@ struct Model {
   std::vector<proto::Dump> dumps;
   uint64_t cpu_samples = 0;
   double sampled_cpu_ns = 0;
-  bool has_supplied_samples = false;
+  uint64_t supplied_samples = 0;
+  double supplied_cpu_ns = 0;
 
   // Only with Detail::kEveryTick.
   std::vector<Change> changes;
@@ -166,12 +169,15 @@ struct Model {
   // By key. An inner label hides an outer one with the same key.
   std::map<std::string, std::string> LabelsOf(LabelSetId set) const;
 
-  bool has_cpu_time() const { return start.cpu_period_ns() != 0 || has_supplied_samples; }
+  bool has_cpu_time() const { return start.cpu_period_ns() != 0 || supplied_samples != 0; }
   bool has_wall_time() const { return start.wall_period_ns() != 0; }
 
   // The function, or else "library+0xoffset" or the reason for a cut. `location` may be null.
   std::string NameOf(const Frame& frame, const Location* location) const;
 };
+
+// As a frame is shown.
+const char* CutName(uint64_t cut);
 
 std::string CommandLineOf(const google::protobuf::RepeatedPtrField<std::string>& command);
 

@@ -48,7 +48,9 @@ class ModelBuilder {
   bool Apply(const Chunk& chunk) {
     switch (chunk.kind) {
       case ChunkKind::kStart:
-        return model_.start.ParseFromString(chunk.payload);
+        return model_.start.ParseFromString(chunk.payload) &&
+               model_.start.import().warnings_size() + model_.start.import().notes_size() <=
+                   kMostImportRemarks;
       case ChunkKind::kUpdate:
         return update_.ParseFromString(chunk.payload) && AddUpdate();
       case ChunkKind::kSymbols: {
@@ -299,6 +301,32 @@ Result<Model> ReadCapture(const std::string& path, Detail detail) {
   const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.valid()) return SystemError("cannot open {}", path);
   return ReadCapture(file.get(), path, detail);
+}
+
+struct CaptureFollower::Parts {
+  ChunkReader chunks;
+  ModelBuilder builder;
+};
+
+CaptureFollower::CaptureFollower(UniqueFd file)
+    : file_(std::move(file)),
+      parts_(new Parts{ChunkReader(file_.get()), ModelBuilder(model_, Detail::kTotals)}) {}
+
+CaptureFollower::~CaptureFollower() = default;
+
+bool CaptureFollower::ReadChunk() {
+  model_.ticks.clear();
+  model_.events.clear();
+  model_.event_texts.clear();
+  model_.dumps.clear();
+  ChunkReader& chunks = parts_->chunks;
+  lseek(file_.get(), static_cast<off_t>(chunks.bytes_read()), SEEK_SET);
+  Chunk chunk;
+  if ((chunks.bytes_read() == 0 && !chunks.ReadHeader().ok()) ||
+      chunks.Next(chunk) != ChunkReader::Outcome::kChunk)
+    return false;
+  model_.readable_bytes = chunks.bytes_read();
+  return parts_->builder.Apply(chunk);
 }
 
 }  // namespace dowse::capture

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
+#include "base/files.h"
 #include "base/status.h"
 #include "capture/model.h"
 
@@ -16,5 +18,26 @@ enum class Detail : uint8_t { kTotals, kEveryTick };
 // `integrity`. It is an error only if that leaves no process.
 Result<Model> ReadCapture(const std::string& path, Detail detail);
 Result<Model> ReadCapture(int fd, const std::string& name, Detail detail);
+
+// Reads a capture's totals while it is being written, and keeps nothing that grows with time.
+class CaptureFollower {
+ public:
+  explicit CaptureFollower(UniqueFd file);
+  CaptureFollower(const CaptureFollower&) = delete;
+  CaptureFollower& operator=(const CaptureFollower&) = delete;
+  ~CaptureFollower();
+
+  // False if no whole chunk has come yet. The model then has that chunk's ticks, events and dumps.
+  bool ReadChunk();
+
+  const Model& model() const { return model_; }
+
+ private:
+  struct Parts;
+
+  UniqueFd file_;
+  Model model_;
+  std::unique_ptr<Parts> parts_;
+};
 
 }  // namespace dowse::capture

@@ -1,5 +1,5 @@
 dowse_library(cli
-  SOURCES arguments.cc attach.cc ctl.cc daemon.cc doctor.cc export.cc messages.cc options.cc
+  SOURCES arguments.cc attach.cc ctl.cc daemon.cc doctor.cc export.cc import.cc messages.cc options.cc
     recording_steps.cc report.cc run.cc symbolize.cc launch/own_process.cc
     launch/agent_environment.cc launch/capture_file.cc launch/held_child.cc launch/signal_witness.cc
     launch/supervisor.cc render/charts.cc render/json_report.cc render/terminal.cc

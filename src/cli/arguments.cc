@@ -1,6 +1,7 @@
 #include "cli/arguments.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
 
 #include <algorithm>
 
@@ -52,11 +53,23 @@ Result<analysis::Selection> ParseSelection(const SelectionArguments& arguments,
                              arguments.threads,
                              arguments.focus,
                              arguments.skips,
-                             arguments.heap,
+                             arguments.heap.value_or("malloc"),
                              arguments.labels};
 }
 
+Status CheckImported(const capture::Model& model, Metric metric) {
+  if (analysis::Holds(model, metric)) return {};
+  std::vector<std::string> held;
+  for (uint8_t other = 0; other < analysis::kMetricNames.size(); ++other) {
+    if (analysis::Holds(model, Metric{other})) held.emplace_back(analysis::NameOf(Metric{other}));
+  }
+  return Error("the capture was imported from {}, which had no metric {}{}{}",
+               model.start.import().format(), analysis::NameOf(metric),
+               held.empty() ? "" : ", only ", absl::StrJoin(held, ", "));
+}
+
 Status CheckRecorded(const capture::Model& model, const analysis::Selection& selection) {
+  if (model.start.has_import()) return CheckImported(model, selection.metric);
   if (!analysis::IsTime(selection.metric))
     return model.start.ignores_heap() ? Error("the capture was recorded with --no-heap") : Status();
   if (selection.heap != "malloc") return Error("--heap does not apply to time");
@@ -78,6 +91,11 @@ Result<analysis::Answer> OpenAndAsk(const std::string& file, const SelectionArgu
   DOWSE_TRY(selection.status());
   if (!arguments.metric && !arguments.at) selection->metric = analysis::DefaultMetric(model);
   if (arguments.metric || arguments.at) DOWSE_TRY(CheckRecorded(model, *selection));
+  if (model.start.import().has_no_timeline() && (selection->from_ns || selection->to_ns))
+    return Error("the capture was imported from {}, without times", model.start.import().format());
+  if (!arguments.heap && model.start.has_import() && model.start.ignores_malloc() &&
+      model.heaps.size() > 1 && !analysis::IsTime(selection->metric))
+    selection->heap = model.heaps[capture::HeapId{1}];
   const bool asks_for_moment = arguments.at || selection->metric == Metric::kLive;
   if ((asks_for_moment ? selection->to_ns : selection->from_ns).value_or(0) > model.duration_ns) {
     return Error("that time is past the end of the recording, which lasts {}",

@@ -26,7 +26,7 @@ struct SelectionArguments {
   std::optional<std::string> to;
   std::vector<int32_t> pids;
   std::vector<std::string> threads;
-  std::string heap = "malloc";
+  std::optional<std::string> heap;
   std::string focus;
   std::vector<std::string> skips;
   std::vector<std::string> labels;
@@ -41,6 +41,7 @@ struct RecordArguments {
 struct RunArguments : RecordArguments {
   std::vector<std::string> command;
   bool wait_children = false;
+  bool sysprof = false;
 };
 int Run(const RunArguments& arguments);
 
@@ -53,6 +54,7 @@ struct DaemonArguments {
   std::string rotate_after = "1h";
   std::optional<std::string> rotate_size;
   std::string max_disk = "2G";
+  bool perfetto = false;
 };
 Status Daemon(DaemonArguments arguments);
 
@@ -85,6 +87,12 @@ struct ExportArguments {
   std::string output;
 };
 Status Export(const ExportArguments& arguments);
+
+struct ImportArguments {
+  std::string file;
+  std::string output;
+};
+Status Import(const ImportArguments& arguments);
 
 struct SymbolizeArguments {
   std::string file;

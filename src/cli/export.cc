@@ -1,39 +1,85 @@
 // dowse export
-#include <fcntl.h>
+#include <absl/strings/match.h>
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 
-#include "base/files.h"
+#include "base/output_file.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/messages.h"
 #include "formats/folded/folded.h"
+#include "formats/perfetto/perfetto.h"
 #include "formats/pprof/pprof.h"
+#include "formats/sysprof/sysprof.h"
 
 namespace dowse::cli {
+namespace {
+
+constexpr auto kExtensions =
+    std::to_array<std::pair<const char*, const char*>>({{".folded", "folded"},
+                                                        {".collapsed", "folded"},
+                                                        {".txt", "folded"},
+                                                        {".pb.gz", "pprof"},
+                                                        {".pprof", "pprof"},
+                                                        {".pprof.gz", "pprof"},
+                                                        {".prof", "pprof"},
+                                                        {".pb", "pprof"},
+                                                        {".pftrace", "perfetto"},
+                                                        {".perfetto-trace", "perfetto"},
+                                                        {".perfetto", "perfetto"},
+                                                        {".trace", "perfetto"},
+                                                        {".syscap", "sysprof"},
+                                                        {".sysprof", "sysprof"}});
+
+Result<std::string> FormatOf(const ExportArguments& arguments) {
+  if (!arguments.format.empty()) return arguments.format;
+  for (const auto& [extension, format] : kExtensions) {
+    if (absl::EndsWithIgnoreCase(arguments.output, extension)) return format;
+  }
+  return Error(
+      "-o {} does not tell the format; give --format, or end the name in .folded, .pb.gz, .pftrace "
+      "or .syscap",
+      arguments.output);
+}
+
+// Heaps can lie inside each other, so a format with only one must not add them up.
+void NoteOtherHeaps(const analysis::Answer& answer, const SelectionArguments& selection) {
+  if (!selection.heap && answer.model().heaps.size() > 1 &&
+      !analysis::IsTime(answer.measurement.metric))
+    PrintNote(fmt::format("this is heap {} alone; --heap chooses another",
+                          answer.scope.selection().heap));
+}
+
+}  // namespace
 
 Status Export(const ExportArguments& arguments) {
+  const auto format = FormatOf(arguments);
+  DOWSE_TRY(format.status());
   const bool to_stdout = arguments.output == "-";
-  const bool is_pprof = arguments.format == "pprof";
   if (std::error_code ignored;
       !to_stdout && std::filesystem::equivalent(arguments.file, arguments.output, ignored)) {
     return Error("-o {} would overwrite the capture itself", arguments.output);
   }
-  if (to_stdout && is_pprof && isatty(STDOUT_FILENO) != 0)
-    return Error("a pprof file is binary; give -o a file, or use a pipe");
+  if (to_stdout && *format != "folded" && isatty(STDOUT_FILENO) != 0)
+    return Error("a {} file is binary; give -o a file, or use a pipe", *format);
+  const bool has_timeline = *format == "perfetto" || *format == "sysprof";
   capture::Model model;
   const auto answer =
-      OpenAndAsk(arguments.file, arguments.selection, capture::Detail::kTotals, model);
+      OpenAndAsk(arguments.file, arguments.selection,
+                 has_timeline ? capture::Detail::kEveryTick : capture::Detail::kTotals, model);
   DOWSE_TRY(answer.status());
   for (const analysis::Warning& warning : answer->warnings) PrintWarning(warning.text);
+  if (*format != "perfetto") NoteOtherHeaps(*answer, arguments.selection);
 
-  const UniqueFd output(
-      to_stdout ? dup(STDOUT_FILENO)
-                : open(arguments.output.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  const auto write = is_pprof ? formats::WritePprof : formats::WriteFolded;
-  return output.valid() && write(*answer, output.get())
-             ? Status()
-             : SystemError("cannot write {}", arguments.output);
+  return WriteOutput(arguments.output, [&](int fd) {
+    if (*format == "perfetto")
+      return formats::perfetto::Export(*answer, /*every_heap=*/!arguments.selection.heap, fd);
+    if (*format == "sysprof") return formats::sysprof::Export(*answer, fd);
+    return *format == "pprof" ? formats::pprof::Export(*answer, fd)
+                              : formats::folded::Export(*answer, fd);
+  });
 }
 
 }  // namespace dowse::cli

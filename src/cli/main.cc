@@ -40,6 +40,7 @@ int Main(std::vector<std::string> words) {
   RecordArguments attach_arguments;
   ReportArguments report_arguments;
   ExportArguments export_arguments;
+  ImportArguments import_arguments;
   SymbolizeArguments symbolize_arguments;
   DaemonArguments daemon_arguments;
   CtlArguments ctl_arguments;
@@ -49,6 +50,7 @@ int Main(std::vector<std::string> words) {
       {DeclareAttach(app, attach_arguments), [&] { return ExitStatus(Attach(attach_arguments)); }},
       {DeclareReport(app, report_arguments), [&] { return ExitStatus(Report(report_arguments)); }},
       {DeclareExport(app, export_arguments), [&] { return ExitStatus(Export(export_arguments)); }},
+      {DeclareImport(app, import_arguments), [&] { return ExitStatus(Import(import_arguments)); }},
       {DeclareSymbolize(app, symbolize_arguments),
        [&] { return ExitStatus(Symbolize(symbolize_arguments)); }},
       {DeclareDaemon(app, daemon_arguments), [&] { return ExitStatus(Daemon(daemon_arguments)); }},

@@ -128,6 +128,8 @@ CLI::App* DeclareRun(CLI::App& app, RunArguments& arguments) {
       .add_flag("--wait-children", arguments.wait_children,
                 "Record until every descendant has ended")
       ->excludes("--no-children");
+  command.add_flag("--sysprof", arguments.sysprof,
+                   "Also take the events of programs that use libsysprof-capture");
   command.add_option("COMMAND", arguments.command, "The program and its arguments, after --")
       ->type_name("");
   return &command;
@@ -168,14 +170,27 @@ CLI::App* DeclareReport(CLI::App& app, ReportArguments& arguments) {
 CLI::App* DeclareExport(CLI::App& app, ExportArguments& arguments) {
   CLI::App& command = *app.add_subcommand("export", "Convert a capture for another tool");
   command.add_option("FILE", arguments.file, "A capture")->required()->type_name("");
-  command.add_option("--format", arguments.format, "The format")
-      ->required()
-      ->check(CLI::IsMember({"folded", "pprof"}))
+  command.add_option("--format", arguments.format, "The format (default: by the extension of OUT)")
+      ->check(CLI::IsMember({"folded", "pprof", "perfetto", "sysprof"}))
       ->type_name("");
   command.add_option("-o,--output", arguments.output, "The file to write; - is standard output")
       ->required()
       ->type_name("OUT");
   DeclareSelection(command, arguments.selection);
+  return &command;
+}
+
+CLI::App* DeclareImport(CLI::App& app, ImportArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("import", "Make a capture from another tool's file");
+  command
+      .add_option(
+          "FOREIGN", arguments.file,
+          "A Perfetto trace, Sysprof capture, pprof profile or folded stacks; - is standard input")
+      ->required()
+      ->type_name("");
+  command.add_option("-o,--output", arguments.output, "The capture to write")
+      ->required()
+      ->type_name("FILE");
   return &command;
 }
 
@@ -209,6 +224,8 @@ CLI::App* DeclareDaemon(CLI::App& app, DaemonArguments& arguments) {
       .add_option("--max-disk", arguments.max_disk,
                   "Delete the oldest captures past this (default: 2G)")
       ->type_name("SIZE");
+  command.add_flag("--perfetto", arguments.perfetto,
+                   "Serve Perfetto's traced as the data source android.heapprofd");
   command.option_defaults()->group("A recording to start at once");
   DeclareTargets(command, arguments.recording, /*takes_later=*/true);
   DeclareRecording(command, arguments.recording);

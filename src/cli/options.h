@@ -11,6 +11,7 @@ CLI::App* DeclareRun(CLI::App& app, RunArguments& arguments);
 CLI::App* DeclareAttach(CLI::App& app, RecordArguments& arguments);
 CLI::App* DeclareReport(CLI::App& app, ReportArguments& arguments);
 CLI::App* DeclareExport(CLI::App& app, ExportArguments& arguments);
+CLI::App* DeclareImport(CLI::App& app, ImportArguments& arguments);
 CLI::App* DeclareSymbolize(CLI::App& app, SymbolizeArguments& arguments);
 CLI::App* DeclareDaemon(CLI::App& app, DaemonArguments& arguments);
 CLI::App* DeclareCtl(CLI::App& app, CtlArguments& arguments);

@@ -1,16 +1,12 @@
 // dowse symbolize
-#include <absl/cleanup/cleanup.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/sendfile.h>
-#include <sys/stat.h>
 
-#include <csignal>
-#include <cstdlib>
 #include <filesystem>
 #include <map>
-#include <tuple>
 
+#include "base/output_file.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/reader.h"
@@ -78,32 +74,18 @@ NewNames LookUp(const Model& model, const std::vector<std::string>& directories)
   return result;
 }
 
-// At every moment the name leads to the whole of either the old capture or the new one.
 Status Replace(const std::string& name, int original, off_t kept_bytes, const std::string& added) {
-  const std::string path = std::filesystem::canonical(name);
-  std::string temporary = std::filesystem::path(path).replace_filename(".dowse-XXXXXX");
-  const UniqueFd copy(mkostemp(temporary.data(), O_CLOEXEC));
-  if (!copy.valid()) return SystemError("cannot create a file beside {}", name);
-  absl::Cleanup remove = [&] { unlink(temporary.c_str()); };
-  struct stat status {};
-  bool is_written = fstat(original, &status) == 0;
-  for (off_t offset = 0; is_written && offset < kept_bytes;) {
-    is_written = sendfile(copy.get(), original, &offset, kept_bytes - offset) > 0;
-  }
-  std::ignore = fchown(copy.get(), status.st_uid, status.st_gid);  // Only root may give files away.
-  if (!is_written || !WriteAll(copy.get(), added) ||
-      fchmod(copy.get(), status.st_mode & 0777) != 0 || fsync(copy.get()) != 0 ||
-      rename(temporary.c_str(), path.c_str()) != 0) {
-    return SystemError("cannot replace {}, which is unchanged", name);
-  }
-  std::move(remove).Cancel();
-  return {};
+  return WriteOutput(name, [&](int copy) {
+    for (off_t offset = 0; offset < kept_bytes;) {
+      if (sendfile(copy, original, &offset, kept_bytes - offset) <= 0) return false;
+    }
+    return WriteAll(copy, added);
+  });
 }
 
 }  // namespace
 
 Status Symbolize(const SymbolizeArguments& arguments) {
-  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
   for (const std::string& directory : arguments.debug_directories) {
     if (std::error_code ignored; !std::filesystem::is_directory(directory, ignored))
       return Error("--debug-dir {} is not a directory", directory);

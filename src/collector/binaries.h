@@ -41,7 +41,7 @@ class Binaries {
   // For a module that no agent has announced. `record` has its start, and gets the rest.
   FoundModule FindMapped(pid_t pid, const std::string& path, wire::ModuleRecord& record);
 
-  capture::ModuleId AddGeneratedCode() { return Add("[generated code]", "", false); }
+  capture::ModuleId AddGeneratedCode() { return Add(capture::kGeneratedCode, "", false); }
   elf::Runtime RuntimeOf(int executable);
 
   // Null if it is not open.

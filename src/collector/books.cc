@@ -8,7 +8,6 @@ namespace {
 
 using capture::Estimate;
 
-constexpr uint64_t kTemporaryNanoseconds = 1'000'000;
 constexpr uint64_t kShortestTick = 2'000'000;
 constexpr uint64_t kLongestTick = 200'000'000;
 constexpr size_t kMostUnflushedRows = 256 << 10;
@@ -19,7 +18,7 @@ Estimate Scaled(const Estimate& estimate, double factor) {
 
 }  // namespace
 
-Books::Books(capture::proto::Update& update, StackTree& tree, uint64_t seed)
+Books::Books(capture::proto::Update& update, capture::StackTree& tree, uint64_t seed)
     : update_(update), tree_(tree), random_(seed * 0x9e3779b97f4a7c15U >> 33U) {}
 
 capture::CellId Books::AddCell(Account& account, Owner owner, capture::StackId stack) {
@@ -33,7 +32,7 @@ capture::CellId Books::AddCell(Account& account, Owner owner, capture::StackId s
   return account.cells[{owner.thread, owner.labels, stack}] = cells_.Add({});
 }
 
-[[gnu::always_inline]] inline TickRow& Books::RowOf(capture::CellId cell) {
+[[gnu::always_inline]] inline capture::TickRow& Books::RowOf(capture::CellId cell) {
   uint32_t& row = cells_[cell].row;
   if (row == 0) [[unlikely]] {
     rows_.push_back({cell});
@@ -42,8 +41,10 @@ capture::CellId Books::AddCell(Account& account, Owner owner, capture::StackId s
   return rows_[row - 1];
 }
 
-[[gnu::always_inline]] inline TickRow& Books::ChangeLive(Account& account, const Block& block,
-                                                         const Weight& weight, double sign) {
+[[gnu::always_inline]] inline capture::TickRow& Books::ChangeLive(Account& account,
+                                                                  const Block& block,
+                                                                  const Weight& weight,
+                                                                  double sign) {
   const Estimate half = Scaled(weight.half, sign);
   if (block.values_peak != 0) {
     Cell& cell = cells_[block.cell];
@@ -58,7 +59,7 @@ capture::CellId Books::AddCell(Account& account, Owner owner, capture::StackId s
   account.live_bytes += sign * weight.bytes.value;
   account.joint->live_bytes += sign * weight.bytes.value;
 
-  TickRow& row = RowOf(block.cell);
+  capture::TickRow& row = RowOf(block.cell);
   row.counters.live += Scaled(weight.bytes, sign);
   row.counters.live_blocks += sign * weight.blocks.value;
   return row;
@@ -67,11 +68,12 @@ capture::CellId Books::AddCell(Account& account, Owner owner, capture::StackId s
 [[gnu::always_inline]] inline void Books::Admit(Account& account, uint64_t address, Block block,
                                                 const Weight& weight) {
   account.blocks.Put(address, block, [&](const Block& missed) { Replace(account, missed); });
-  TickRow& row = ChangeLive(account, block, weight, 1);
+  capture::TickRow& row = ChangeLive(account, block, weight, 1);
   row.counters.allocated += weight.bytes;
   row.counters.allocations += weight.blocks;
   row.histograms.Add(std::bit_width(block.size.bytes()), weight.blocks.value);
   account.allocated_bytes += weight.bytes.value;
+  ++account.samples;
   account.joint->most_live_bytes =
       std::max(account.joint->most_live_bytes, account.joint->live_bytes);
   account.peak.Consider(now_ns_);
@@ -98,9 +100,10 @@ capture::CellId Books::AddCell(Account& account, Owner owner, capture::StackId s
 [[gnu::always_inline]] inline void Books::Retire(Account& account, const Block& block,
                                                  const Weight& weight, uint64_t time_ns,
                                                  double sign) {
-  TickRow& row = ChangeLive(account, block, weight, -sign);
+  capture::TickRow& row = ChangeLive(account, block, weight, -sign);
   const uint64_t lifetime = time_ns - block.born_ns;
-  row.counters.temporary += Scaled(weight.blocks, lifetime <= kTemporaryNanoseconds ? sign : 0);
+  row.counters.temporary +=
+      Scaled(weight.blocks, lifetime <= capture::kTemporaryNanoseconds ? sign : 0);
   row.histograms.Add(capture::kFirstLifetimeBucket + std::bit_width(lifetime),
                      sign * weight.blocks.value);
 }
@@ -184,8 +187,8 @@ void Books::EndTick(uint64_t time_ns) {
   tick.set_time_ns(time_ns);
   tick.set_live_bytes(malloc_.live_bytes);
   tick.set_most_live_bytes(malloc_.most_live_bytes);
-  WriteRows(rows_, random_, tick);
-  for (const TickRow& row : rows_) cells_[row.cell].row = 0;
+  capture::WriteRows(rows_, random_, tick);
+  for (const capture::TickRow& row : rows_) cells_[row.cell].row = 0;
   unflushed_rows_ += rows_.size();
   rows_.clear();
   malloc_.most_live_bytes = written_live_bytes_ = malloc_.live_bytes;

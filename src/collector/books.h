@@ -13,10 +13,10 @@
 
 #include "base/ids.h"
 #include "capture/capture.pb.h"
+#include "capture/stack_tree.h"
+#include "capture/tick_rows.h"
 #include "collector/live_blocks.h"
 #include "collector/peak_watch.h"
-#include "collector/stack_tree.h"
-#include "collector/tick_rows.h"
 #include "collector/weight.h"
 
 namespace dowse::collector {
@@ -50,6 +50,7 @@ struct Account {
   double allocated_bytes = 0;
   double interval_sum = 0;  // Over all bytes allocated.
   uint64_t missed_frees = 0;
+  uint64_t samples = 0;
 };
 
 struct FreedBlock {
@@ -60,7 +61,7 @@ struct FreedBlock {
 class Books {
  public:
   // New cells, ticks and peaks are added to `update`.
-  Books(capture::proto::Update& update, StackTree& tree, uint64_t seed);
+  Books(capture::proto::Update& update, capture::StackTree& tree, uint64_t seed);
 
   // Time never runs backwards; a record that comes late counts as happening now.
   void AdvanceTo(uint64_t time_ns) {
@@ -110,8 +111,9 @@ class Books {
   };
 
   capture::CellId AddCell(Account& account, Owner owner, capture::StackId stack);
-  TickRow& RowOf(capture::CellId cell);
-  TickRow& ChangeLive(Account& account, const Block& block, const Weight& weight, double sign);
+  capture::TickRow& RowOf(capture::CellId cell);
+  capture::TickRow& ChangeLive(Account& account, const Block& block, const Weight& weight,
+                               double sign);
   void Admit(Account& account, uint64_t address, Block block, const Weight& weight);
   void Retire(Account& account, const Block& block, const Weight& weight, uint64_t time_ns,
               double sign);
@@ -120,13 +122,13 @@ class Books {
   void EndTick(uint64_t time_ns);
 
   capture::proto::Update& update_;
-  StackTree& tree_;
+  capture::StackTree& tree_;
   std::minstd_rand random_;
   Table<capture::CellId, Cell> cells_;
   int64_t last_cell_stack_ = 0;
   std::map<capture::HeapId, JointAccount> joint_;
   JointAccount& malloc_ = joint_[capture::HeapId::kMalloc];
-  std::vector<TickRow> rows_;
+  std::vector<capture::TickRow> rows_;
   size_t unflushed_rows_ = 0;
   uint64_t now_ns_ = 0;
   uint64_t tick_end_ns_ = 0;

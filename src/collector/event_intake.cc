@@ -35,10 +35,10 @@ void EventIntake::Take(const wire::EventRecord& record, Thread& thread) {
 }
 
 bool EventIntake::Enter(const wire::EventRecord& record, const EventParts& parts, Thread& thread) {
-  Journal& journal = ledger_.journal;
+  capture::Journal& journal = ledger_.journal;
   const Clock& clock = ledger_.clock;
   const auto now_ns = static_cast<int64_t>(clock.Nanoseconds(record.header.time));
-  EventRow row{{}, thread.owner.thread, record.cpu, now_ns, 0, parts.message};
+  capture::EventRow row{{}, thread.owner.thread, record.cpu, now_ns, 0, parts.message};
   switch (record.type) {
     case EventType::kSpan:
       row.topic = journal.SharedTopic(Topic::MARK, parts.group, parts.name);
@@ -82,7 +82,7 @@ bool EventIntake::Enter(const wire::EventRecord& record, const EventParts& parts
   }
 }
 
-bool EventIntake::Add(const EventRow& row) {
+bool EventIntake::Add(const capture::EventRow& row) {
   if (row.topic != capture::TopicId{}) ledger_.journal.AddEvent(row);
   return row.topic != capture::TopicId{};
 }
@@ -100,7 +100,7 @@ bool EventIntake::DefineCounter(const wire::EventRecord& record, const EventPart
   return true;
 }
 
-bool EventIntake::SetCounters(EventRow row, std::string_view pairs) {
+bool EventIntake::SetCounters(capture::EventRow row, std::string_view pairs) {
   for (std::array<int64_t, 2> pair{}; pairs.size() >= sizeof pair;
        pairs.remove_prefix(sizeof pair)) {
     std::memcpy(pair.data(), pairs.data(), sizeof pair);
@@ -112,7 +112,7 @@ bool EventIntake::SetCounters(EventRow row, std::string_view pairs) {
   return true;
 }
 
-bool EventIntake::AddFilePart(EventRow row, const wire::EventRecord& record,
+bool EventIntake::AddFilePart(capture::EventRow row, const wire::EventRecord& record,
                               const EventParts& parts) {
   if (!files_.contains(record.first)) {
     Topic topic;

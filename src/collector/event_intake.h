@@ -47,10 +47,10 @@ class EventIntake {
   // These return whether all was well.
   bool Enter(const wire::EventRecord& record, const EventParts& parts, Thread& thread);
   bool DefineCounter(const wire::EventRecord& record, const EventParts& parts);
-  bool SetCounters(EventRow row, std::string_view pairs);
-  bool AddFilePart(EventRow row, const wire::EventRecord& record, const EventParts& parts);
+  bool SetCounters(capture::EventRow row, std::string_view pairs);
+  bool AddFilePart(capture::EventRow row, const wire::EventRecord& record, const EventParts& parts);
   bool SetLabel(const wire::EventRecord& record, const EventParts& parts, Thread& thread);
-  bool Add(const EventRow& row);
+  bool Add(const capture::EventRow& row);
 
   Ledger& ledger_;
   capture::ProcessId process_;

@@ -145,6 +145,7 @@ void Feed::Describe(proto::Process& facts) const {
   facts.set_dropped_records(losses_.dropped_records);
   facts.set_unreached_children(losses_.unreached_children);
   facts.set_missed_frees(account_.missed_frees);
+  facts.set_heap_samples(account_.samples);
   facts.set_timer_error(static_cast<int32_t>(losses_.timer_error));
   facts.set_was_sandboxed(losses_.was_sandboxed);
   facts.set_bypasses_hooks(losses_.bypasses_hooks);

@@ -9,6 +9,8 @@ namespace {
 
 using wire::RecordKind;
 
+static_assert(IndexOf(wire::Marker::kLast) == capture::proto::CUT_UNSUPPORTED_RULE);
+
 // Lets the caller flush in the middle of a long run.
 constexpr int kMostRecordsAtOnce = 4096;
 constexpr ptrdiff_t kPrefetchBytes = 192;
@@ -77,7 +79,7 @@ bool Feed::FollowStack(Stream& stream, const wire::AllocationRecord& record) {
   std::vector<capture::StackId>& path = stream.path;
   if (record.kept_frames >= path.size()) return false;
   path.resize(record.kept_frames + 1);
-  StackTree& tree = ledger_.tree;
+  capture::StackTree& tree = ledger_.tree;
   const auto* word = reinterpret_cast<const uint32_t*>(&record + 1);
   for (const uint32_t* const end = word + record.word_count; word != end; ++word) {
     auto frame = static_cast<capture::FrameId>(*word);
@@ -98,8 +100,9 @@ bool Feed::ApplyWalked(Stream& stream, const wire::AllocationRecord& record) {
     const bool is_in_agent =
         record.memo_slot != 0 && stream.path.size() > 1 && stream.path.end()[-2] == stack;
     stream.sample_stack =
-        is_in_agent ? ledger_.tree.Extend(stack, StackTree::FrameOf(capture::proto::CUT_IN_AGENT))
-                    : stack;
+        is_in_agent
+            ? ledger_.tree.Extend(stack, capture::StackTree::FrameOf(capture::proto::CUT_IN_AGENT))
+            : stack;
     return true;
   }
   const Owner& owner = stream.thread->owner;

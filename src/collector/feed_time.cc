@@ -47,7 +47,7 @@ void Feed::CloseTime() {
   const uint64_t accounted_ns = header().first_cpu_ns + sampled_cpu_ns_;
   if (last_ns <= accounted_ns || header().magic != wire::kHeaderMagic) return;
   const capture::StackId stack =
-      ledger_.tree.Extend({}, StackTree::FrameOf(proto::CUT_NOT_SAMPLED));
+      ledger_.tree.Extend({}, capture::StackTree::FrameOf(proto::CUT_NOT_SAMPLED));
   const capture::CellId cell =
       ledger_.books.CellFor(account_, threads_.Find(0, "[any thread]")->owner, stack);
   ledger_.journal.AddSample(cell, proto::Samples::NOT_SAMPLED,

@@ -48,7 +48,7 @@ void Feed::Resolve(std::vector<SlowRecord>& records, UnwinderPool& pool) {
   const auto settle = [&](wire::StackCopyRecord& record, Stream& asker, proto::Cut cut) {
     if (record.ticket != 0) asker.reader.Answer(record.ticket);
     if (record.was_interrupted != 0 && !frames.empty() && frames[0] == FrameId{})
-      frames[0] = StackTree::FrameOf(proto::CUT_IN_AGENT);
+      frames[0] = capture::StackTree::FrameOf(proto::CUT_IN_AGENT);
     // The record is our own copy, and carries the result to its turn in this spent field.
     record.ticket = record.ticket == 0 ? IndexOf(StackOf(cut, frames)) : 0;
   };
@@ -157,7 +157,7 @@ capture::StackId Feed::StackOf(const wire::AddressesRecord& record) {
     frames.push_back(FrameOf({address, mapping, nullptr}));
   }
   if (record.was_interrupted != 0 && frames == std::vector{FrameId{}})
-    frames[0] = StackTree::FrameOf(proto::CUT_IN_AGENT);
+    frames[0] = capture::StackTree::FrameOf(proto::CUT_IN_AGENT);
   return StackOf(proto::CUT_NONE, frames);
 }
 
@@ -189,10 +189,10 @@ capture::StackId Feed::StackOf(proto::Cut cut, std::vector<FrameId>& frames) {
   constexpr size_t kHalf = wire::kMaxFrames / 2;
   std::erase(frames, FrameId{});
   if (frames.size() > wire::kMaxFrames) {
-    frames[kHalf] = StackTree::FrameOf(proto::CUT_FRAMES_OMITTED);
+    frames[kHalf] = capture::StackTree::FrameOf(proto::CUT_FRAMES_OMITTED);
     frames.erase(frames.begin() + kHalf + 1, frames.end() - kHalf);
   }
-  if (cut != proto::CUT_NONE) frames.push_back(StackTree::FrameOf(cut));
+  if (cut != proto::CUT_NONE) frames.push_back(capture::StackTree::FrameOf(cut));
 
   // Most of it is what the last copy had.
   capture::StackId stack{};

@@ -6,13 +6,13 @@
 #include <utility>
 
 #include "capture/capture.pb.h"
+#include "capture/journal.h"
+#include "capture/stack_tree.h"
 #include "capture/symbols_builder.h"
 #include "collector/binaries.h"
 #include "collector/books.h"
 #include "collector/clock.h"
-#include "collector/journal.h"
 #include "collector/options.h"
-#include "collector/stack_tree.h"
 
 namespace dowse::collector {
 
@@ -26,10 +26,10 @@ struct Ledger {
   const time_t start_unix_seconds = time(nullptr);
   Clock clock;
   capture::proto::Update update;  // All that is new since the last flush.
-  StackTree tree{update};
+  capture::StackTree tree{update};
   Binaries binaries{update};
   Books books{update, tree, options.seed != 0 ? options.seed : clock.Ticks()};
-  Journal journal{update};
+  capture::Journal journal{update};
   capture::SymbolsBuilder names;  // Of generated code; they follow the next update.
   uint32_t feed_count = 0;
   uint32_t thread_count = 0;

@@ -189,7 +189,7 @@ void WallSampler::Settle(Watched& watched) {
   if (watched.queued_ns != 0) {
     const capture::StackId caller =
         ledger_.options.leaf_only ? capture::StackId{} : watched.queued_at;
-    Charge(watched, ledger_.tree.Extend(caller, StackTree::FrameOf(proto::CUT_QUEUED)),
+    Charge(watched, ledger_.tree.Extend(caller, capture::StackTree::FrameOf(proto::CUT_QUEUED)),
            std::exchange(watched.queued_ns, 0));
   }
   if (watched.found_ns != 0) Charge(watched, watched.stack, std::exchange(watched.found_ns, 0));

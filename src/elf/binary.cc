@@ -38,6 +38,16 @@ ElfHandle Binary::OpenHandle() const {
   return {elf_begin(fd(), ELF_C_READ, nullptr), elf_end};
 }
 
+std::optional<uint64_t> Binary::AddressAt(uint64_t offset) const {
+  const ElfHandle elf = OpenHandle();
+  GElf_Phdr segment;
+  for (int i = 0; gelf_getphdr(elf.get(), i, &segment) != nullptr; ++i) {
+    if (segment.p_type == PT_LOAD && offset - segment.p_offset < segment.p_filesz)
+      return offset - segment.p_offset + segment.p_vaddr;
+  }
+  return std::nullopt;
+}
+
 bool Binary::Unchanged() const {
   struct stat now {};
   return fstat(fd(), &now) == 0 && now.st_size == status_.st_size &&

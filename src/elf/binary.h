@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "base/files.h"
@@ -22,6 +23,9 @@ class Binary {
 
   // Reads rather than maps, so a file that is cut short under us gives an error, not SIGBUS.
   ElfHandle OpenHandle() const;
+
+  // The address at which the file was linked to have this byte.
+  std::optional<uint64_t> AddressAt(uint64_t offset) const;
 
   // False if the file was overwritten in place, when its contents no longer describe the program.
   bool Unchanged() const;

@@ -1,4 +1,4 @@
 dowse_library(recording
-  SCHEMA recording/perfetto_config.proto
+  SCHEMAS recording/perfetto_config.proto
   SOURCES arguments.cc perfetto_config.cc recording.cc rule.cc
   USES dowse_attach dowse_collector)

@@ -12,6 +12,7 @@ namespace dowse::cli {
 namespace {
 
 using analysis::Answer;
+using analysis::Metric;
 using Json = nlohmann::ordered_json;
 
 Json Whole(double value, bool is_known = true) {
@@ -32,6 +33,9 @@ Json Processes(const Answer& answer) {
     const capture::proto::Process& facts = model.processes[id].facts;
     const capture::Counters& counters = totals[id].counters;
     const bool visible = answer.scope.IsVisible(id);
+    const auto figure = [&](const capture::Estimate& estimate, Metric metric) {
+      return Whole(estimate.value, answer.scope.Knows(metric, id));
+    };
     processes.push_back(
         {{"id", facts.id()},
          {"parent", OrNull(facts.parent())},
@@ -41,16 +45,15 @@ Json Processes(const Answer& answer) {
          {"start_ns", facts.start_ns()},
          {"end_ns", OrNull(facts.end_ns())},
          {"heap_visible", visible},
-         {"allocated_bytes", Whole(counters.allocated.value, visible)},
-         {"allocations", Whole(counters.allocations.value, visible)},
-         {"temporary_allocations", Whole(counters.temporary.value, visible)},
-         {"peak_bytes", Whole(totals[id].peak().value, visible)},
-         {"live_bytes", Whole(counters.live.value, visible)},
+         {"allocated_bytes", figure(counters.allocated, Metric::kAllocated)},
+         {"allocations", figure(counters.allocations, Metric::kAllocations)},
+         {"temporary_allocations", figure(counters.temporary, Metric::kTemporary)},
+         {"peak_bytes", figure(totals[id].peak(), Metric::kPeak)},
+         {"live_bytes", figure(counters.live, Metric::kLive)},
          {"mean_interval", visible ? Json(facts.mean_interval()) : Json()},
-         {"cpu_ns",
-          Whole(totals[id].time.cpu.value, model.has_cpu_time() && analysis::HasAgent(facts))},
+         {"cpu_ns", figure(totals[id].time.cpu, Metric::kCpu)},
          {"wall_ns",
-          Whole(totals[id].time.wall.value, model.has_wall_time() && analysis::HasAgent(facts))},
+          figure(analysis::TimeIn(model, totals[id].time, Metric::kWall), Metric::kWall)},
          {"held_before_attach_bytes",
           Whole(static_cast<double>(facts.held_bytes()), facts.was_running())},
          {"attach_error", OrNull(facts.attach_error())},
@@ -161,6 +164,7 @@ std::string JsonReport(const Answer& answer, const ReportLayout& layout) {
       {"sites",
        is_time ? Sites(analysis::ByFunction(answer.model(), measurement, answer.sites), layout.rows)
                : Sites(analysis::BySite(answer.model(), measurement, answer.sites), layout.rows)}};
+  report["imported_from"] = OrNull(answer.model().start.import().format());
   report["guardrail"] = OrNull(answer.model().end.guardrail());
   report["part"] = uint64_t{answer.model().start.earlier_parts()} + 1;
   report["dumps"] = Json::array();

@@ -1,6 +1,7 @@
 #include "cli/render/page.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -18,7 +19,7 @@ void Page::AddTable(const std::string& title, const Rows& rows, std::string_view
 }
 
 std::string Amount(double value, Metric metric) {
-  if (analysis::IsTime(metric))
+  if (analysis::IsTime(metric) && metric != Metric::kSamples)
     return FormatDuration(static_cast<uint64_t>(std::clamp(value, 0.0, 9e18)));
   return analysis::CountsBytes(metric) ? FormatBytes(value) : FormatCount(value);
 }
@@ -36,6 +37,13 @@ std::string FileAndLine(const analysis::Place& place) {
   if (place.file.empty()) return place.is_named ? Printable(BaseName(place.library)) : "";
   const std::string name = Printable(BaseName(place.file));
   return place.line != 0 ? fmt::format("{}:{}", name, place.line) : name;
+}
+
+const char* TitleOf(Metric metric) {
+  constexpr std::array kTitles = {
+      "Peak",     "Live bytes", "Allocated bytes", "Allocations", "Temporary allocations",
+      "CPU time", "Wall time",  "Live blocks",     "Samples"};
+  return kTitles.at(IndexOf(metric));
 }
 
 std::string TitleFor(std::string_view title, size_t shown, size_t all) {

@@ -26,6 +26,7 @@ std::string ErrorBar(const analysis::Figure& figure, analysis::Metric metric);
 std::string FileAndLine(const analysis::Place& place);
 
 // "Marks", or "Marks (10 of 25)".
+const char* TitleOf(analysis::Metric metric);
 std::string TitleFor(std::string_view title, size_t shown, size_t all);
 
 void AddFunctions(Page& page, const capture::Model& model, const analysis::Measurement& measurement,

@@ -13,13 +13,14 @@ using analysis::FunctionRow;
 void AddFunctions(Page& page, const capture::Model& model, const analysis::Measurement& measurement,
                   const analysis::Sites& sites, bool with_callers) {
   std::vector<FunctionRow> functions = analysis::ByFunction(model, measurement, sites);
-  const char* kind = measurement.metric == analysis::Metric::kCpu ? "CPU" : "Wall";
+  const char* kind = TitleOf(measurement.metric);
+  const bool has_unit = measurement.metric != analysis::Metric::kSamples;
   const auto share = [&](const analysis::Figure& figure) {
     return fmt::format("{:.1f}%", 100 * figure.value() / measurement.total.value());
   };
   const auto add = [&](const std::string& title, analysis::Figure FunctionRow::*shown) {
     const bool by_self = shown == &FunctionRow::figure;
-    Rows rows{{"time", "", "self", "total"}};
+    Rows rows{{has_unit ? "time" : "count", "", "self", "total"}};
     for (const FunctionRow& row :
          std::span(functions).first(std::min(functions.size(), page.layout.rows))) {
       if ((row.*shown).value() < 0.5) break;
@@ -32,14 +33,14 @@ void AddFunctions(Page& page, const capture::Model& model, const analysis::Measu
     }
     if (rows.size() > 1) page.AddTable(title, rows, "rlrrff");
   };
-  add(fmt::format("{} time by function", kind), &FunctionRow::figure);
+  add(fmt::format("{} by function", kind), &FunctionRow::figure);
   if (!with_callers) return;
   std::erase_if(functions, [](const FunctionRow& row) {
     return row.total.value() < 1.01 * row.figure.value() || analysis::IsStartUpCode(row.place);
   });
   std::ranges::stable_sort(functions, std::greater(),
                            [](const FunctionRow& row) { return row.total.value(); });
-  add(fmt::format("{} time by caller", kind), &FunctionRow::total);
+  add(fmt::format("{} by caller", kind), &FunctionRow::total);
 }
 
 }  // namespace dowse::cli

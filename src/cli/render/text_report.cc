@@ -59,6 +59,7 @@ class TextWriter {
 
  private:
   void AddHeading() {
+    if (model_.start.has_import()) return AddImportHeading();
     if (!model_.start.targets().empty() && answer_.scope.selection().pids.empty())
       return AddAttachHeading();
     // The command's ending is that of the last program that its process ran.
@@ -93,6 +94,19 @@ class TextWriter {
                     Method());
   }
 
+  void AddImportHeading() {
+    const proto::Process& first = model_.processes[ranked_[0]].facts;
+    std::string title = capture::CommandLineOf(first.command());
+    if (title.empty() && first.pid() > 0) title = fmt::format("pid {}", first.pid());
+    if (ranked_.size() > 1) title = Counted(ranked_.size(), "process", "processes");
+    if (!title.empty())
+      page_.text += terminal_.Bold(Shortened(Printable(title), terminal_.width())) + "\n";
+    page_.text +=
+        fmt::format("imported from {}{}{}\n", Printable(model_.start.import().format()),
+                    model_.duration_ns != 0 ? ", over " + FormatDuration(model_.duration_ns) : "",
+                    answer_.scope.IsExact() || model_.start.import().has_no_unit() ? "" : Method());
+  }
+
   void AddDumps() {
     constexpr size_t kMostShown = 4;
     std::string names;
@@ -124,13 +138,16 @@ class TextWriter {
     const bool shows_heap =
         answer_.scope.IsVisible() && !analysis::IsTime(answer_.measurement.metric);
     Rows rows = shows_heap ? HeapTotals() : Rows{};
-    for (const Metric metric : {Metric::kCpu, Metric::kWall}) {
+    for (const Metric metric : {Metric::kCpu, Metric::kWall, Metric::kSamples}) {
       if (answer_.scope.Knows(metric))
-        rows.push_back(TotalRow(analysis::Measure(answer_.scope, metric), "summed over threads"));
+        rows.push_back(TotalRow(analysis::Measure(answer_.scope, metric),
+                                model_.start.import().has_no_unit() ? "" : "summed over threads"));
     }
     page_.AddTable("", rows, "lrlf");
     const std::string line =
-        shows_heap ? Sparkline(answer_.scope, std::min<size_t>(terminal_.width() - 14, 48)) : "";
+        shows_heap && !model_.start.import().has_no_timeline()
+            ? Sparkline(answer_.scope, std::min<size_t>(terminal_.width() - 14, 48))
+            : "";
     if (!line.empty()) page_.text += fmt::format("  heap       {}\n", line);
     if (shows_heap && model_.heaps.size() > 1) {
       page_.text += fmt::format("  This is heap {}. For --heap there is also: {}\n",
@@ -153,24 +170,41 @@ class TextWriter {
   }
 
   Rows HeapTotals() const {
-    const auto measure = [this](Metric metric) { return analysis::Measure(answer_.scope, metric); };
-    const auto moment = [](const analysis::Measurement& measured) {
+    const analysis::Scope& scope = answer_.scope;
+    const auto moment = [this](const analysis::Measurement& measured) -> std::string {
+      if (model_.start.import().has_no_timeline()) return "";
       return measured.moment_ns ? "at " + FormatDuration(*measured.moment_ns) : "at the end";
     };
-    const auto peak = measure(Metric::kPeak);
-    const auto live = measure(Metric::kLive);
-    const double allocations = measure(Metric::kAllocations).total.value();
-    const double temporary =
-        allocations > 0 ? 100 * measure(Metric::kTemporary).total.value() / allocations : 0;
     const bool is_tree = ranked_.size() > 1;
-    return {TotalRow(peak, moment(peak) + (is_tree ? ", all processes together" : "")),
-            TotalRow(live,
-                     is_tree && !live.moment_ns ? "summed over each process's end" : moment(live)),
-            TotalRow(measure(Metric::kAllocated),
-                     fmt::format("in {}, {:.0f}% temporary",
-                                 Counted(std::llround(std::min(allocations, 9e18)), "allocation",
-                                         "allocations"),
-                                 temporary))};
+    Rows rows;
+    if (scope.Knows(Metric::kPeak)) {
+      const auto peak = analysis::Measure(scope, Metric::kPeak);
+      std::string when = moment(peak);
+      if (is_tree) when += when.empty() ? "all processes together" : ", all processes together";
+      rows.push_back(TotalRow(peak, when));
+    }
+    if (scope.Knows(Metric::kLive)) {
+      const auto live = analysis::Measure(scope, Metric::kLive);
+      rows.push_back(TotalRow(
+          live, is_tree && !live.moment_ns ? "summed over each process's end" : moment(live)));
+    }
+    if (scope.Knows(Metric::kAllocated)) {
+      rows.push_back(TotalRow(analysis::Measure(scope, Metric::kAllocated), AllocationCount()));
+    } else if (!analysis::CountsBytes(answer_.measurement.metric)) {
+      rows.push_back(TotalRow(answer_.measurement, ""));
+    }
+    return rows;
+  }
+
+  std::string AllocationCount() const {
+    const analysis::Scope& scope = answer_.scope;
+    if (!scope.Knows(Metric::kAllocations)) return "";
+    const double count = analysis::Measure(scope, Metric::kAllocations).total.value();
+    std::string text =
+        "in " + Counted(std::llround(std::min(count, 9e18)), "allocation", "allocations");
+    if (!scope.Knows(Metric::kTemporary)) return text;
+    const double temporary = analysis::Measure(scope, Metric::kTemporary).total.value();
+    return fmt::format("{}, {:.0f}% temporary", text, count > 0 ? 100 * temporary / count : 0);
   }
 
   void AddGlimpseOfTime() {
@@ -187,22 +221,26 @@ class TextWriter {
         std::min(ranked_.size(),
                  layout_.rows == SIZE_MAX ? SIZE_MAX : std::max<size_t>(layout_.rows / 2, 3));
     const bool by_time = analysis::IsTime(answer_.measurement.metric);
-    const Metric metric = by_time ? Metric::kCpu : Metric::kPeak;
+    Metric metric = model_.start.import().lacks_peak() ? Metric::kLive : Metric::kPeak;
+    if (by_time) metric = Metric::kCpu;
+    if (model_.start.has_import() && !answer_.scope.Knows(metric)) return;
+    const char* title =
+        metric == Metric::kLive ? "Processes by live bytes" : "Processes by their own peak";
     Rows rows;
     for (const capture::ProcessId id : std::span(ranked_).first(shown)) {
       const proto::Process& facts = model_.processes[id].facts;
       const Figure peak{totals_[id].peak(), totals_[id].peak().variance > 0
                                                 ? 2 * static_cast<double>(facts.mean_interval())
                                                 : 0};
-      const Figure figure = by_time ? Figure{{totals_[id].time.cpu.value}} : peak;
+      Figure figure = by_time ? Figure{{totals_[id].time.cpu.value}} : peak;
+      if (metric == Metric::kLive) figure = {totals_[id].counters.live};
       const bool is_seen = by_time ? analysis::HasAgent(facts) : answer_.scope.IsVisible(id);
       rows.push_back({is_seen ? Amount(figure.value(), metric) : "not seen",
                       ErrorBar(figure, metric), fmt::format("pid {}", facts.pid()), Ending(facts),
                       Printable(capture::CommandLineOf(facts.command()))});
     }
-    page_.AddTable(TitleFor(by_time ? "Processes by CPU time" : "Processes by their own peak",
-                            shown, ranked_.size()),
-                   rows, "rlllf");
+    page_.AddTable(TitleFor(by_time ? "Processes by CPU time" : title, shown, ranked_.size()), rows,
+                   "rlllf");
   }
 
   template <typename Row, typename Describe>
@@ -229,13 +267,9 @@ class TextWriter {
   }
 
   void AddBreakdown() {
-    constexpr std::array kMetrics = {
-        "Peak",     "Live bytes", "Allocated bytes", "Allocations", "Temporary allocations",
-        "CPU time", "Wall time"};
     constexpr std::array kGroupings = {"site", "process", "thread", "library", "label"};
-    const std::string title =
-        fmt::format("{} by {}", kMetrics.at(IndexOf(answer_.measurement.metric)),
-                    kGroupings.at(IndexOf(layout_.grouping)));
+    const std::string title = fmt::format("{} by {}", TitleOf(answer_.measurement.metric),
+                                          kGroupings.at(IndexOf(layout_.grouping)));
     const auto describe_site = [](const analysis::SiteRow& site, Rows& rows) {
       rows.back().insert(rows.back().end(),
                          {Printable(site.place.function), FileAndLine(site.place)});
@@ -298,14 +332,19 @@ class TextWriter {
       if (answer_.scope.Knows(Metric::kCpu))
         next = model_.has_wall_time() ? "--metric wall" : "--metric cpu";
     }
+    const bool goes_on =
+        selection.metric == Metric::kPeak &&
+        (answer_.scope.Knows(Metric::kAllocations) || next != "--metric allocations");
+    const std::string metric =
+        selection.metric == Metric::kSamples
+            ? ""
+            : fmt::format(" --metric {}", analysis::NameOf(selection.metric));
     const std::string file =
         Printable(ShellWord(layout_.file.starts_with('-') ? "./" + layout_.file : layout_.file));
-    page_.text +=
-        fmt::format("\n{} dowse {}\n", terminal_.Bold("Next:"),
-                    selection.metric == Metric::kPeak
-                        ? fmt::format("report {} {}", file, next)
-                        : fmt::format("export {} --metric {} --format pprof -o profile.pb.gz", file,
-                                      analysis::NameOf(selection.metric)));
+    page_.text += fmt::format(
+        "\n{} dowse {}\n", terminal_.Bold("Next:"),
+        goes_on ? fmt::format("report {} {}", file, next)
+                : fmt::format("export {}{} --format pprof -o profile.pb.gz", file, metric));
   }
 
   const analysis::Answer& answer_;

@@ -1,11 +1,19 @@
 // Folded stacks, as flame graph tools read them: `root;...;leaf VALUE`.
 #pragma once
 
+#include <string_view>
+
 #include "analysis/answer.h"
 
 namespace dowse::formats {
+class CaptureBuilder;
+}
+
+namespace dowse::formats::folded {
 
 // False, with errno set, if writing failed.
-bool WriteFolded(const analysis::Answer& answer, int fd);
+bool Export(const analysis::Answer& answer, int fd);
 
-}  // namespace dowse::formats
+Status Import(std::string_view text, CaptureBuilder& builder);
+
+}  // namespace dowse::formats::folded

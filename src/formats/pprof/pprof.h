@@ -1,12 +1,20 @@
-// A gzipped heap profile for `go tool pprof` and the services that read its format.
+// Profiles for `go tool pprof` and the services that read its format.
 #pragma once
+
+#include <string_view>
 
 #include "analysis/answer.h"
 
 namespace dowse::formats {
+class CaptureBuilder;
+}
 
-// It holds every metric; the answer's is shown by default. False, with errno set, if writing
-// failed.
-bool WritePprof(const analysis::Answer& answer, int fd);
+namespace dowse::formats::pprof {
 
-}  // namespace dowse::formats
+// For a metric that Go has, it holds Go's sample types and can be merged with Go's profiles. For
+// the others it holds all. False, with errno set, if writing failed.
+bool Export(const analysis::Answer& answer, int fd);
+
+Status Import(std::string_view bytes, CaptureBuilder& builder);
+
+}  // namespace dowse::formats::pprof

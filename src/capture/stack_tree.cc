@@ -1,42 +1,36 @@
-#include "collector/stack_tree.h"
+#include "capture/stack_tree.h"
 
 #include "base/ids.h"
-#include "wire/records.h"
 
-namespace dowse::collector {
-
-namespace proto = capture::proto;
-
-static_assert(IndexOf(wire::Marker::kLast) == proto::CUT_UNSUPPORTED_RULE);
+namespace dowse::capture {
 
 StackTree::StackTree(proto::Update& update) : update_(update) {
   for (int cut = 1; cut <= proto::Cut_MAX; ++cut) FrameAt({}, cut);
 }
 
-capture::FrameId StackTree::FrameAt(capture::ModuleId module, uint64_t address, uint32_t offset) {
+capture::FrameId StackTree::FrameAt(ModuleId module, uint64_t address, uint32_t offset) {
   if (const auto found = frames_.find({module, address}); found != frames_.end())
     return found->second;
-  const capture::FrameId frame = AddFrame(module, address, offset);
+  const FrameId frame = AddFrame(module, address, offset);
   if (frame_count_ < kMaxDistinctFrames) frames_[{module, address}] = frame;
   return frame;
 }
 
-capture::FrameId StackTree::AddFrame(capture::ModuleId module, uint64_t address, uint32_t offset) {
+capture::FrameId StackTree::AddFrame(ModuleId module, uint64_t address, uint32_t offset) {
   if (frame_count_ == kMaxDistinctFrames) return FrameOf(proto::CUT_TOO_MANY_STACKS);
   update_.add_frame_modules(IndexOf(module));
   update_.add_frame_addresses(address);
   update_.add_frame_offsets(offset);
-  return capture::FrameId{++frame_count_};
+  return FrameId{++frame_count_};
 }
 
-capture::StackId StackTree::Add(capture::StackId caller, capture::FrameId frame) {
-  const bool is_overflow =
-      caller == capture::StackId{} && frame == FrameOf(proto::CUT_TOO_MANY_STACKS);
+capture::StackId StackTree::Add(StackId caller, FrameId frame) {
+  const bool is_overflow = caller == StackId{} && frame == FrameOf(proto::CUT_TOO_MANY_STACKS);
   if (stacks_.size() >= kMaxDistinctStacks && !is_overflow) return Overflow();
-  const auto stack = static_cast<capture::StackId>(stacks_.size() + 1);
+  const auto stack = static_cast<StackId>(stacks_.size() + 1);
   update_.add_stack_steps(IndexOf(stack) - IndexOf(caller));
   update_.add_stack_frames(IndexOf(frame));
   return stacks_[KeyOf(caller, frame)] = stack;
 }
 
-}  // namespace dowse::collector
+}  // namespace dowse::capture

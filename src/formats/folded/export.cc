@@ -1,5 +1,3 @@
-#include "formats/folded/folded.h"
-
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
@@ -7,10 +5,11 @@
 #include <utility>
 #include <vector>
 
-#include "base/files.h"
 #include "base/text.h"
+#include "formats/folded/folded.h"
+#include "formats/output.h"
 
-namespace dowse::formats {
+namespace dowse::formats::folded {
 namespace {
 
 using capture::Model;
@@ -38,21 +37,20 @@ class NameTree {
   void Add(capture::StackId stack, double value) { nodes_[by_stack_[stack]].value += value; }
 
   bool Write(int fd) const {
-    constexpr size_t kBufferBytes = 1 << 16;
-    std::string text;
+    Output output(fd);
     std::vector<uint32_t> path;
     for (uint32_t index = 0; index < nodes_.size(); ++index) {
       const double value = nodes_[NodeId{index}].value;
       if (value < 0.5) continue;
       for (NodeId at{index}; at != NodeId{}; at = nodes_[at].parent)
         path.push_back(nodes_[at].name);
-      if (path.empty()) text += "[no stack]";
+      std::string& text = output.bytes();
+      if (path.empty()) text += capture::kNoStack;
       for (; !path.empty(); path.pop_back())
         text.append(names_[path.back()]).append(path.size() > 1 ? ";" : "");
       text += fmt::format(" {:.0f}\n", value);
-      if (text.size() >= kBufferBytes && !WriteAll(fd, std::exchange(text, {}))) return false;
     }
-    return WriteAll(fd, text);
+    return output.Flush();
   }
 
  private:
@@ -88,7 +86,7 @@ class NameTree {
 
 }  // namespace
 
-bool WriteFolded(const analysis::Answer& answer, int fd) {
+bool Export(const analysis::Answer& answer, int fd) {
   const Model& model = answer.model();
   NameTree tree(model);
   for (const capture::CellId id : model.cells.ids())
@@ -96,4 +94,4 @@ bool WriteFolded(const analysis::Answer& answer, int fd) {
   return tree.Write(fd);
 }
 
-}  // namespace dowse::formats
+}  // namespace dowse::formats::folded

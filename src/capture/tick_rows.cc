@@ -1,4 +1,4 @@
-#include "collector/tick_rows.h"
+#include "capture/tick_rows.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 
 #include "base/ids.h"
 
-namespace dowse::collector {
+namespace dowse::capture {
 namespace {
 
 template <typename Column>
@@ -22,12 +22,12 @@ void Histograms::AddToFew(uint32_t bucket, float blocks) {
     slot = {bucket, slot.blocks + blocks};
     return;
   }
-  all_ = std::make_unique<std::array<float, capture::kBucketCount>>();
+  all_ = std::make_unique<std::array<float, kBucketCount>>();
   for (const Bucket& slot : std::exchange(few_, {})) (*all_)[slot.index] += slot.blocks;
   (*all_)[bucket] += blocks;
 }
 
-void Histograms::Write(capture::proto::Tick& tick, std::minstd_rand& random) const {
+void Histograms::Write(proto::Tick& tick, std::minstd_rand& random) const {
   const int first = tick.buckets_size();
   const auto write = [&](uint32_t bucket, double blocks) {
     if (blocks == 0) return;
@@ -41,16 +41,15 @@ void Histograms::Write(capture::proto::Tick& tick, std::minstd_rand& random) con
   tick.add_bucket_counts(tick.buckets_size() - first);
 }
 
-void WriteRows(const std::vector<TickRow>& rows, std::minstd_rand& random,
-               capture::proto::Tick& tick) {
-  std::vector<std::pair<capture::CellId, const TickRow*>> ordered;
+void WriteRows(const std::vector<TickRow>& rows, std::minstd_rand& random, proto::Tick& tick) {
+  std::vector<std::pair<CellId, const TickRow*>> ordered;
   ordered.reserve(rows.size());
   for (const TickRow& row : rows) ordered.emplace_back(row.cell, &row);
   std::ranges::sort(ordered);
 
   int64_t previous = 0;
   for (const auto& [cell, row] : ordered) {
-    const capture::Counters& counters = row->counters;
+    const Counters& counters = row->counters;
     tick.add_cell_steps(IndexOf(cell) - std::exchange(previous, IndexOf(cell)));
     tick.add_allocated(counters.allocated.value);
     tick.add_allocations(counters.allocations.value);
@@ -69,4 +68,4 @@ void WriteRows(const std::vector<TickRow>& rows, std::minstd_rand& random,
   ClearIfAllZero(*tick.mutable_temporary_variance());
 }
 
-}  // namespace dowse::collector
+}  // namespace dowse::capture

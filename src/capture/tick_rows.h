@@ -10,7 +10,7 @@
 #include "capture/capture.pb.h"
 #include "capture/ids.h"
 
-namespace dowse::collector {
+namespace dowse::capture {
 
 // Most rows have one size and one lifetime, so the full array is made only for the others.
 class Histograms {
@@ -24,7 +24,7 @@ class Histograms {
   }
 
   // Fractions are rounded at random, which keeps sums unbiased.
-  void Write(capture::proto::Tick& tick, std::minstd_rand& random) const;
+  void Write(proto::Tick& tick, std::minstd_rand& random) const;
 
  private:
   void AddToFew(uint32_t bucket, float blocks);
@@ -34,16 +34,15 @@ class Histograms {
     float blocks;
   };
   std::array<Bucket, 4> few_{};
-  std::unique_ptr<std::array<float, capture::kBucketCount>> all_;
+  std::unique_ptr<std::array<float, kBucketCount>> all_;
 };
 
 struct TickRow {
-  capture::CellId cell;
-  capture::Counters counters;
+  CellId cell;
+  Counters counters;
   Histograms histograms;
 };
 
-void WriteRows(const std::vector<TickRow>& rows, std::minstd_rand& random,
-               capture::proto::Tick& tick);
+void WriteRows(const std::vector<TickRow>& rows, std::minstd_rand& random, proto::Tick& tick);
 
-}  // namespace dowse::collector
+}  // namespace dowse::capture

@@ -1,13 +1,11 @@
-#include "collector/journal.h"
+#include "capture/journal.h"
 
 #include <utility>
 
 #include "base/ids.h"
 
-namespace dowse::collector {
+namespace dowse::capture {
 namespace {
-
-namespace proto = capture::proto;
 
 // Times come from the program, and may be anything.
 int64_t StepTo(int64_t time, int64_t& last) {
@@ -16,7 +14,7 @@ int64_t StepTo(int64_t time, int64_t& last) {
 
 }  // namespace
 
-void Journal::AddSample(capture::CellId cell, proto::Samples::Kind kind, int64_t time_ns,
+void Journal::AddSample(CellId cell, proto::Samples::Kind kind, int64_t time_ns,
                         uint64_t nanoseconds) {
   proto::Samples& samples = *update_.mutable_samples();
   if (samples.cells().empty()) last_sample_ns_ = 0;
@@ -41,7 +39,7 @@ void Journal::AddEvent(const EventRow& row) {
 capture::TopicId Journal::AddTopic(proto::Topic topic) {
   if (topic_count_ == kMaxTopics) return {};
   *update_.add_topics() = std::move(topic);
-  return capture::TopicId{++topic_count_};
+  return TopicId{++topic_count_};
 }
 
 capture::TopicId Journal::SharedTopic(proto::Topic::Kind kind, std::string_view group,
@@ -62,11 +60,11 @@ capture::HeapId Journal::HeapNamed(std::string_view name) {
   if (const auto found = heaps_.find(text); found != heaps_.end()) return found->second;
   if (heaps_.size() == kMaxHeapNames || name == "malloc") return {};
   update_.add_heaps(text);
-  const auto heap = static_cast<capture::HeapId>(heaps_.size() + 1);
+  const auto heap = static_cast<HeapId>(heaps_.size() + 1);
   return heaps_[text] = heap;
 }
 
-capture::LabelSetId Journal::WithLabel(capture::LabelSetId parent, std::string_view key,
+capture::LabelSetId Journal::WithLabel(LabelSetId parent, std::string_view key,
                                        std::string_view value) {
   std::tuple identity(parent, std::string(key), std::string(value));
   if (const auto found = label_sets_.find(identity); found != label_sets_.end())
@@ -76,7 +74,7 @@ capture::LabelSetId Journal::WithLabel(capture::LabelSetId parent, std::string_v
   row.set_parent(IndexOf(parent));
   row.set_key(std::string(key));
   row.set_value(std::string(value));
-  const auto id = static_cast<capture::LabelSetId>(label_sets_.size() + 1);
+  const auto id = static_cast<LabelSetId>(label_sets_.size() + 1);
   return label_sets_[std::move(identity)] = id;
 }
 
@@ -87,4 +85,4 @@ bool Journal::HasMuchToFlush() const {
          kMostRows;
 }
 
-}  // namespace dowse::collector
+}  // namespace dowse::capture

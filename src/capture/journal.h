@@ -1,0 +1,57 @@
+// All that is kept one row at a time: time samples and events, with the names that they refer to.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+
+#include "capture/capture.pb.h"
+#include "capture/ids.h"
+
+namespace dowse::capture {
+
+inline constexpr size_t kMaxTopics = 1'000'000;
+inline constexpr size_t kMaxLabelSets = 65536;
+inline constexpr size_t kMaxHeapNames = 4096;
+
+struct EventRow {
+  TopicId topic;
+  ThreadId thread;
+  uint32_t cpu;
+  int64_t time_ns;
+  int64_t value;
+  std::string_view text;
+};
+
+class Journal {
+ public:
+  // New rows are added to `update`.
+  explicit Journal(proto::Update& update) : update_(update) {}
+
+  void AddSample(CellId cell, proto::Samples::Kind kind, int64_t time_ns, uint64_t nanoseconds);
+  void AddEvent(const EventRow& row);
+
+  // Past their limits, these give id zero.
+  TopicId AddTopic(proto::Topic topic);
+  TopicId SharedTopic(proto::Topic::Kind kind, std::string_view group, std::string_view name);
+  HeapId HeapNamed(std::string_view name);
+  LabelSetId WithLabel(LabelSetId parent, std::string_view key, std::string_view value);
+
+  bool HasMuchToFlush() const;
+
+ private:
+  proto::Update& update_;
+  int64_t last_sample_ns_ = 0;
+  int64_t last_event_ns_ = 0;
+  uint32_t topic_count_ = 0;
+  std::string key_;  // Kept for its memory.
+  absl::flat_hash_map<std::string, TopicId> shared_topics_;
+  absl::flat_hash_map<std::string, HeapId> heaps_;
+  absl::flat_hash_map<std::tuple<LabelSetId, std::string, std::string>, LabelSetId> label_sets_;
+};
+
+}  // namespace dowse::capture

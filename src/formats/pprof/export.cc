@@ -1,0 +1,239 @@
+#include <absl/container/flat_hash_map.h>
+#include <absl/strings/escaping.h>
+#include <fcntl.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/text.h"
+#include "formats/even_samples.h"
+#include "formats/heap_history.h"
+#include "formats/pprof/pprof.h"
+#include "formats/pprof/profile.pb.h"
+
+namespace dowse::formats::pprof {
+namespace {
+
+using analysis::Metric;
+using capture::Model;
+
+struct Column {
+  Metric metric;
+  const char* type;
+};
+
+// In Go's order, which is what other tools expect.
+constexpr auto kHeapColumns = std::to_array<Column>({{Metric::kAllocations, "alloc_objects"},
+                                                     {Metric::kAllocated, "alloc_space"},
+                                                     {Metric::kLiveBlocks, "inuse_objects"},
+                                                     {Metric::kLive, "inuse_space"}});
+constexpr auto kOwnColumns = std::to_array<Column>(
+    {{Metric::kPeak, "peak_space"}, {Metric::kTemporary, "temporary_objects"}});
+constexpr auto kTimeColumns = std::to_array<Column>(
+    {{Metric::kSamples, "samples"}, {Metric::kCpu, "cpu"}, {Metric::kWall, "wall"}});
+
+std::vector<Column> ColumnsFor(const analysis::Scope& scope, Metric metric) {
+  std::vector<Column> columns;
+  const auto add = [&](const auto& offered) {
+    std::ranges::copy_if(offered, std::back_inserter(columns), [&](const Column& column) {
+      const bool counts_cpu = column.metric == Metric::kSamples && scope.Knows(Metric::kCpu) &&
+                              !scope.model().start.import().has_no_unit();
+      return column.metric == metric || counts_cpu || scope.Knows(column.metric);
+    });
+  };
+  const bool is_own = metric == Metric::kPeak || metric == Metric::kTemporary;
+  if (!analysis::IsTime(metric)) add(kHeapColumns);
+  if (is_own) add(kOwnColumns);
+  if (is_own || analysis::IsTime(metric)) add(kTimeColumns);
+  return columns;
+}
+
+// Protobuf messages can be joined end to end, so the profile is written in pieces.
+class ProfileWriter {
+ public:
+  ProfileWriter(const analysis::Answer& answer, gzFile file)
+      : answer_(answer),
+        model_(answer.model()),
+        file_(file),
+        columns_(ColumnsFor(answer.scope, answer.measurement.metric)) {
+    Text("");
+  }
+
+  bool Write() {
+    for (const Column& column : columns_) values_.push_back(ValuesOf(column.metric));
+    AddHeader();
+    AddMappings();
+    for (const capture::CellId id : model_.cells.ids()) {
+      AddSample(id);
+      if (piece_.sample_size() == 1024 && !WritePiece()) return false;
+    }
+    return WritePiece();
+  }
+
+ private:
+  bool WritePiece() {
+    const std::string bytes = piece_.SerializeAsString();
+    piece_.Clear();
+    return gzfwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size();
+  }
+
+  Table<capture::CellId, capture::Estimate> ValuesOf(Metric metric) {
+    const bool counts_cpu = metric == Metric::kSamples && !model_.start.import().has_no_unit();
+    analysis::Measurement measured =
+        analysis::Measure(answer_.scope, counts_cpu ? Metric::kCpu : metric);
+    if (!counts_cpu) return std::move(measured.cells);
+    period_ns_ = EvenPeriodOf(model_, measured);
+    for (const capture::CellId id : model_.cells.ids())
+      measured.cells[id] = {static_cast<double>(EvenCountOf(measured.cells[id].value, period_ns_))};
+    return std::move(measured.cells);
+  }
+
+  uint64_t WidestInterval() const {
+    uint64_t widest = 0;
+    for (const capture::ProcessId id : model_.processes.ids()) {
+      if (answer_.scope.Has(id))
+        widest = std::max(widest, model_.processes[id].facts.mean_interval());
+    }
+    return widest;
+  }
+
+  int64_t Text(const std::string& text) {
+    const auto [entry, is_new] = strings_.try_emplace(text, strings_.size());
+    if (is_new) piece_.add_string_table(Printable(text));
+    return entry->second;
+  }
+
+  void AddHeader() {
+    for (const Column& column : columns_) {
+      ValueType& type = *piece_.add_sample_type();
+      type.set_type(Text(column.type));
+      type.set_unit(Text(analysis::UnitOf(column.metric)));
+      if (column.metric == answer_.measurement.metric) piece_.set_default_sample_type(type.type());
+    }
+    const bool is_time = analysis::IsTime(answer_.measurement.metric);
+    piece_.mutable_period_type()->set_type(Text(is_time ? "cpu" : "space"));
+    piece_.mutable_period_type()->set_unit(Text(is_time ? "nanoseconds" : "bytes"));
+    piece_.set_period(std::max<int64_t>(
+        static_cast<int64_t>(is_time ? Rounded(period_ns_) : WidestInterval()), 1));
+    piece_.set_time_nanos(static_cast<int64_t>(model_.start.unix_time_ns()));
+    piece_.set_duration_nanos(static_cast<int64_t>(model_.duration_ns));
+    for (const analysis::Warning& warning : answer_.warnings)
+      piece_.add_comment(
+          Text((warning.kind == analysis::Warning::Kind::kFigures ? "warning: " : "note: ") +
+               warning.text));
+  }
+
+  // pprof takes the first mapping for the program.
+  void AddMappings() {
+    std::vector<capture::ModuleId> order;
+    for (const capture::ModuleId id : model_.modules.ids()) order.push_back(id);
+    std::stable_partition(order.begin(), order.end(), [this](capture::ModuleId id) {
+      return model_.modules[id].is_executable();
+    });
+    Table<capture::ModuleId, uint64_t> limits(model_.modules.size());
+    for (const capture::FrameId id : model_.frames.ids()) {
+      const capture::Frame& frame = model_.frames[id];
+      limits[frame.module] = std::max(limits[frame.module], frame.address + 1);
+    }
+    for (const capture::ModuleId id : order) {
+      if (limits[id] == 0) continue;
+      Mapping& mapping = *piece_.add_mapping();
+      mapping.set_id(mapping_ids_[id] = piece_.mapping_size());
+      mapping.set_memory_limit(limits[id]);
+      mapping.set_filename(Text(model_.modules[id].path()));
+      mapping.set_build_id(Text(absl::BytesToHexString(model_.modules[id].build_id())));
+      mapping.set_has_functions(true);
+      mapping.set_has_filenames(true);
+      mapping.set_has_line_numbers(true);
+      mapping.set_has_inline_frames(true);
+    }
+  }
+
+  // Some servers insist that ids count up from one.
+  uint64_t LocationOf(capture::FrameId id) {
+    if (location_ids_[id] != 0) return location_ids_[id];
+    const capture::Frame& frame = model_.frames[id];
+    Location& location = *piece_.add_location();
+    location.set_id(location_ids_[id] = ++location_count_);
+    location.set_mapping_id(mapping_ids_[frame.module]);
+    location.set_address(frame.is_cut() ? 0 : frame.address);
+    for (const capture::Location& call : model_.LocationsOf(frame)) {
+      Line& line = *location.add_line();
+      line.set_function_id(FunctionId(model_.NameOf(frame, &call), model_.strings[call.file]));
+      line.set_line(call.line);
+    }
+    if (location.line().empty())
+      location.add_line()->set_function_id(FunctionId(model_.NameOf(frame, nullptr), ""));
+    return location.id();
+  }
+
+  uint64_t FunctionId(const std::string& name, const std::string& file) {
+    const auto [entry, is_new] =
+        functions_.try_emplace({Text(name), Text(file)}, functions_.size() + 1);
+    if (is_new) {
+      Function& function = *piece_.add_function();
+      function.set_id(entry->second);
+      function.set_name(entry->first.first);
+      function.set_filename(entry->first.second);
+    }
+    return entry->second;
+  }
+
+  void AddSample(capture::CellId id) {
+    if (std::ranges::all_of(values_, [id](const auto& column) { return column[id].value < 0.5; }))
+      return;
+    const capture::Cell& cell = model_.cells[id];
+    Sample& sample = *piece_.add_sample();
+    for (const auto& column : values_)
+      sample.add_value(static_cast<int64_t>(Rounded(column[id].value)));
+    for (capture::StackId at = cell.stack; at != capture::StackId{}; at = model_.stacks[at].caller)
+      sample.add_location_id(LocationOf(model_.stacks[at].frame));
+    const auto label = [&](const std::string& key, const std::string& value) {
+      Label& added = *sample.add_label();
+      added.set_key(Text(key));
+      added.set_str(Text(value));
+    };
+    if (const int32_t pid = model_.processes[cell.process].facts.pid(); pid != 0) {
+      label("pid", std::to_string(pid));
+      label("thread", model_.threads[cell.thread].name());
+    }
+    for (const auto& [key, value] : model_.LabelsOf(cell.labels)) label(key, value);
+    const capture::Counters& total = cell.total;
+    if (!analysis::IsTime(answer_.measurement.metric) && total.allocations.value >= 0.5 &&
+        !model_.start.import().has_no_unit()) {
+      Label& size = *sample.add_label();
+      size.set_key(Text("bytes"));
+      size.set_num_unit(size.key());
+      size.set_num(static_cast<int64_t>(Rounded(total.allocated.value / total.allocations.value)));
+    }
+  }
+
+  const analysis::Answer& answer_;
+  const Model& model_;
+  gzFile file_;
+  std::vector<Column> columns_;
+  std::vector<Table<capture::CellId, capture::Estimate>> values_;
+  double period_ns_ = 1;
+  Profile piece_;
+  Table<capture::FrameId, uint64_t> location_ids_{model_.frames.size()};
+  uint64_t location_count_ = 0;
+  absl::flat_hash_map<std::string, int64_t> strings_;
+  absl::flat_hash_map<std::pair<int64_t, int64_t>, uint64_t> functions_;
+  Table<capture::ModuleId, uint64_t> mapping_ids_{model_.modules.size()};
+};
+
+}  // namespace
+
+bool Export(const analysis::Answer& answer, int fd) {
+  gzFile file = gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "wb3");
+  if (file == nullptr) return false;
+  const bool is_written = ProfileWriter(answer, file).Write();
+  return gzclose(file) == Z_OK && is_written;
+}
+
+}  // namespace dowse::formats::pprof
