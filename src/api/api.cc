@@ -9,6 +9,7 @@
 #include <ctime>
 
 #include "api/connection.h"
+#include "api/sysprof_client.h"
 
 int dowse_recording_flag = 0;
 
@@ -21,16 +22,23 @@ namespace {
 using wire::EventType;
 
 constexpr uint64_t kLargestFile = 256 << 20;
-constexpr uintptr_t kSyntheticAddresses = uintptr_t{0xe} << 59U;
-constexpr wire::Client kClient{&dowse_recording_flag, SendDefinitions};
 
+constinit wire::Client client{&dowse_recording_flag, SendDefinitions};
+int flag_beside_sysprof = 0;
 std::atomic<uint64_t> files_embedded = 0;
 std::atomic<uintptr_t> addresses_made_up = 0;
 
-[[gnu::constructor(101)]] void Connect() {
+// This library is initialised before libc, so `environ` may still be null.
+[[gnu::constructor(101)]] void Connect(int /*argc*/, char** /*argv*/, char** environment) {
   // The loader chooses the first agent: a preloaded one, or else this library's own.
   backend = dowse_agent_backend();
-  backend->connect(&kClient);
+  backend->connect(&client);
+  if (dowse_is_recording()) return;
+  if (const auto* tee = ConnectToSysprof(environment, *backend, flag_beside_sysprof)) {
+    client.recording_flag = &flag_beside_sysprof;
+    backend = tee;
+    dowse_recording_flag = 1;
+  }
 }
 
 void NoteMisuse() { backend->event({EventType::kMisuse}); }

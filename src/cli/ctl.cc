@@ -34,6 +34,9 @@ std::string Listing(const Json& recordings) {
 std::string Receipt(const std::string& verb, const Json& recording) {
   const std::string which =
       fmt::format("Recording {} ({})", recording.at("id").dump(), TextAt(recording, "name"));
+  if (TextAt(recording, "file").empty() && TextAt(recording, "name").starts_with("trace-"))
+    return fmt::format("{} {} into its trace.\n", which,
+                       verb == "stop" ? "has stopped, with a last dump" : "is dumped");
   const std::string report = "dowse report " + Printable(ShellWord(recording.value("file", "")));
   if (verb == "start") return fmt::format("{} has started. Next: {}\n", which, report);
   if (verb == "stop") return fmt::format("{} has stopped. Next: {}\n", which, report);

@@ -26,9 +26,9 @@ Result<daemon::Settings> SettingsFor(const DaemonArguments& arguments) {
                                                            kSmallestPart, *disk_bytes / 2)
                               : std::clamp(*disk_bytes / 16, kSmallestPart, kUsualPart);
   DOWSE_TRY(part_bytes.status());
-  daemon::Settings settings{arguments.socket, arguments.directory, **part_ns,
-                            *part_bytes,      *disk_bytes,         {},
-                            PrintNote,        PrintWarning};
+  daemon::Settings settings{arguments.socket,   arguments.directory, **part_ns,
+                            *part_bytes,        *disk_bytes,         {},
+                            arguments.perfetto, PrintNote,           PrintWarning};
   DOWSE_TRY(recording::ParseGuardrails(arguments.recording.max_memory.value_or("1G"),
                                        arguments.recording.max_cpu, settings.guardrails));
   return settings;

@@ -64,13 +64,18 @@ Result<int> Record(const RunArguments& arguments) {
   DOWSE_TRY(created.status());
   collector::Collector& collector = **created;
 
+  auto sysprof_socket = arguments.sysprof ? collector.ServeSysprof() : UniqueFd();
+  DOWSE_TRY(sysprof_socket.status());
+
   const wire::Obstacle obstacle = wire::InspectCommand(command[0].c_str(), secure_getenv("PATH"));
   auto child = HeldChild::Fork(command, [&] {
     wire::Config config = collector.config();
     if (!follows_children) config.only_pid = getpid();
     SetAgentEnvironment(config, wire::RejectsPreload(obstacle) ? "" : *agent);
+    if (sysprof_socket->valid()) OfferSysprofSocket(sysprof_socket->get());
     inherited_signals.Restore();
   });
+  *sysprof_socket = {};
   DOWSE_TRY(child.status());
   auto file = CaptureFile::Open(arguments.output, command[0], child->pid());
   DOWSE_TRY(file.status());

@@ -144,9 +144,14 @@ capture::ModuleId Binaries::Add(const std::string& path, const std::string& buil
   return open_.Add(nullptr);
 }
 
-FoundModule Binaries::FindMapped(pid_t pid, const std::string& path, wire::ModuleRecord& record) {
-  const File file =
-      elf::Binary::Open(OpenRegularFile(fmt::format("/proc/{}/root{}", pid, path)), path);
+FoundModule Binaries::FindMapped(pid_t pid, const std::string& path, ino_t inode,
+                                 wire::ModuleRecord& record) {
+  UniqueFd fd = OpenRegularFile(fmt::format("/proc/{}/root{}", pid, path));
+  // The process may have gone.
+  if (struct stat status{};
+      !fd.valid() && stat(path.c_str(), &status) == 0 && status.st_ino == inode)
+    fd = OpenRegularFile(path);
+  const File file = elf::Binary::Open(std::move(fd), path);
   if (file == nullptr) return {};
   record.start += file->first_address() % wire::kPageBytes;
   record.end = record.start + file->loaded_bytes();
@@ -154,7 +159,12 @@ FoundModule Binaries::FindMapped(pid_t pid, const std::string& path, wire::Modul
   record.is_agent = path.ends_with(wire::kAgentFileName) || path.ends_with(wire::kLibraryFileName);
   record.build_id_bytes = file->build_id().copy(reinterpret_cast<char*>(record.build_id.data()),
                                                 record.build_id.size());
-  return Find(pid, -1, record);
+  struct {
+    wire::ModuleRecord record;
+    std::array<char, wire::kMaxPathBytes> path;
+  } named{record};
+  named.record.path_bytes = path.copy(named.path.data(), named.path.size());
+  return Find(pid, -1, named.record);
 }
 
 elf::Runtime Binaries::RuntimeOf(int executable) {

@@ -39,7 +39,8 @@ class Binaries {
   FoundModule Find(pid_t pid, int executable, const wire::ModuleRecord& record);
 
   // For a module that no agent has announced. `record` has its start, and gets the rest.
-  FoundModule FindMapped(pid_t pid, const std::string& path, wire::ModuleRecord& record);
+  FoundModule FindMapped(pid_t pid, const std::string& path, ino_t inode,
+                         wire::ModuleRecord& record);
 
   capture::ModuleId AddGeneratedCode() { return Add(capture::kGeneratedCode, "", false); }
   elf::Runtime RuntimeOf(int executable);

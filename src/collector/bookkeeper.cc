@@ -17,23 +17,27 @@ void SiftDown(std::span<Run*> heap) {
 
 }  // namespace
 
-bool Bookkeeper::RunRound(std::span<Feed* const> feeds, uint64_t horizon) {
+bool Bookkeeper::RunRound(std::span<Feed* const> feeds, SysprofHost* sysprof, uint64_t horizon) {
   std::pmr::monotonic_buffer_resource arena(arena_.get(), kArenaBytes);
   bool is_drained = true;
   runs_.clear();
   for (Feed* feed : feeds) is_drained = feed->Gather(horizon, arena, pool_, runs_) && is_drained;
-  Merge();
+  if (sysprof != nullptr) sysprof->Gather(horizon);
+  Merge(sysprof);
+  if (sysprof != nullptr) sysprof->BookUpTo(UINT64_MAX);
+  if (ledger_.HasMuchToFlush()) flush_();
   ledger_.books.AdvanceTo(ledger_.clock.Nanoseconds(horizon));
   return is_drained;
 }
 
-void Bookkeeper::Merge() {
+void Bookkeeper::Merge(SysprofHost* sysprof) {
   std::ranges::sort(runs_, {}, &Run::order);
   std::vector<Run*> heap;
   for (Run& run : runs_) heap.push_back(&run);
   while (!heap.empty()) {
     uint64_t limit = heap.size() > 1 ? heap[1]->order : UINT64_MAX;
     if (heap.size() > 2) limit = std::min(limit, heap[2]->order);
+    if (sysprof != nullptr) limit = std::min(limit, sysprof->BookUpTo(heap[0]->order));
     if (!heap[0]->feed->Replay(*heap[0], limit)) {
       heap[0] = heap.back();
       heap.pop_back();

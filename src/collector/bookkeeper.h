@@ -13,6 +13,7 @@
 
 #include "collector/feed.h"
 #include "collector/ledger.h"
+#include "collector/sysprof_host.h"
 #include "collector/unwinder_pool.h"
 
 namespace dowse::collector {
@@ -23,13 +24,13 @@ class Bookkeeper {
   Bookkeeper(Ledger& ledger, std::function<void()> flush)
       : ledger_(ledger), flush_(std::move(flush)) {}
 
-  // Returns false if there is more to do at once.
-  bool RunRound(std::span<Feed* const> feeds, uint64_t horizon);
+  // Returns false if there is more to do at once. `sysprof` may be null.
+  bool RunRound(std::span<Feed* const> feeds, SysprofHost* sysprof, uint64_t horizon);
 
  private:
   static constexpr size_t kArenaBytes = 16 << 20;  // Pages that are never used cost nothing.
 
-  void Merge();
+  void Merge(SysprofHost* sysprof);
 
   Ledger& ledger_;
   std::function<void()> flush_;

@@ -1,6 +1,7 @@
 // The clock that agents stamp their records with, and its conversion to nanoseconds.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "wire/session.h"
@@ -24,6 +25,12 @@ class Clock {
   uint64_t Nanoseconds(uint64_t ticks) const {
     const auto elapsed = static_cast<double>(static_cast<int64_t>(ticks - start_.ticks));
     return elapsed > 0 ? static_cast<int64_t>(elapsed * nanoseconds_per_tick_) : 0;
+  }
+
+  uint64_t TicksAt(int64_t nanoseconds) const {
+    const double elapsed =
+        std::clamp(static_cast<double>(nanoseconds) / nanoseconds_per_tick_, 0.0, 1e18);
+    return start_.ticks + static_cast<uint64_t>(elapsed);
   }
 
   uint64_t Now() const { return Nanoseconds(Ticks()); }

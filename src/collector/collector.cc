@@ -1,8 +1,10 @@
 #include "collector/collector.h"
 
 #include <sys/epoll.h>
+#include <sys/socket.h>
 
 #include <algorithm>
+#include <array>
 #include <ctime>
 #include <future>
 
@@ -62,12 +64,22 @@ void Collector::Expect(pid_t pid, const std::vector<std::string>& command,
   unacknowledged_pid_ = pid;
 }
 
+Result<UniqueFd> Collector::ServeSysprof() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    return SystemError("cannot make a socket for --sysprof");
+  sysprof_ = std::make_unique<SysprofHost>(ledger_, UniqueFd(ends[0]), epoll_.get());
+  return UniqueFd(ends[1]);
+}
+
 void Collector::Start(UniqueFd file, Notices notices) {
   notices_ = std::move(notices);
   const auto hang_up = [this] {
     survivors_ = roster_->TakeSurvivors();
     listener_.reset();
+    sysprof_.reset();
     roster_.reset();
+    wanted_names_.clear();
     wanted_dumps_.clear();
     wanted_flushes_.clear();
     const std::lock_guard lock(mutex_);
@@ -122,6 +134,10 @@ void Collector::Dump(std::string name, OnDump on_taken) {
   });
 }
 
+void Collector::WhenNamed(std::function<void(uint64_t)> then) {
+  Post([this, then = std::move(then)] { wanted_names_.push_back(then); });
+}
+
 bool Collector::AwaitWritten() {
   auto promise = std::make_shared<std::promise<void>>();
   std::future<void> written = promise->get_future();
@@ -157,7 +173,7 @@ void Collector::Finish(proto::Ending ending) {
 
 void Collector::Run() {
   const CaptureWriter& writer = scribe_->writer();
-  scribe_->Flush(*roster_);
+  Flush();
   while (!writer.has_failed() && guardrail_hit_.empty()) {
     waker_->Arm(roster_->feeds());
     if (is_finishing_) break;
@@ -171,9 +187,11 @@ void Collector::Run() {
     if (!is_drained || (ledger_.rules_published != rules_before && Waker::Linger(roster_->feeds())))
       continue;
     // What this round has booked is flushed soon, however long the silence that follows.
-    const uint64_t due_ns =
-        std::min({next_wall_ns_, next_dump_ns_,
-                  chores_ns_ != now_ns ? chores_ns_ + kFlushNanoseconds : UINT64_MAX});
+    const uint64_t due_ns = std::min(
+        {next_wall_ns_, next_dump_ns_,
+         sysprof_ != nullptr && sysprof_->has_rings() ? now_ns + SysprofHost::kPollNanoseconds
+                                                      : UINT64_MAX,
+         chores_ns_ != now_ns ? chores_ns_ + kFlushNanoseconds : UINT64_MAX});
     waker_->Sleep(roster_->feeds(), now_ns, due_ns - std::min(due_ns, ledger_.clock.Now()));
   }
   if (writer.has_failed()) return;
@@ -183,6 +201,7 @@ void Collector::Run() {
   RunRound();
   TakeDumps();
   roster_->Abandon(is_finishing_ ? final_ending_ : proto::ENDING_DETACHED);
+  if (sysprof_ != nullptr) sysprof_->Flush();
   scribe_->End(*roster_, MakeEnd());
   if (!guardrail_hit_.empty()) notices_.on_failure(absl::ResourceExhaustedError(guardrail_hit_));
 }
@@ -198,13 +217,16 @@ bool Collector::RunRound() {
   for (const auto& task : tasks) task();
   const uint64_t horizon = ledger_.clock.Ticks();
   const std::vector<capture::ProcessId> exited = ExitedProcesses(epoll_.get());
+  if (sysprof_ != nullptr) sysprof_->TakeRequests();
   for (Arrival& arrival : listener_->Receive()) roster_->Admit(std::move(arrival));
   roster_->ConfirmExecs(/*all=*/false);
+  if (sysprof_ != nullptr) sysprof_->AnswerRequests(*roster_);
   for (const capture::ProcessId process : exited) roster_->NoteExit(process);
   for (const auto& [pid, status] : reaped) roster_->NoteReaped(pid, status);
 
-  const bool is_drained = bookkeeper_.RunRound(roster_->feeds(), horizon);
+  const bool is_drained = bookkeeper_.RunRound(roster_->feeds(), sysprof_.get(), horizon);
   roster_->RetireEnded();
+  if (sysprof_ != nullptr) sysprof_->CloseEnded(*roster_);
   return is_drained;
 }
 
@@ -225,7 +247,7 @@ void Collector::DoChores(uint64_t now_ns) {
     if (const auto obstacle = roster_->WhyNoAgentIn(std::exchange(unacknowledged_pid_, 0)))
       notices_.on_silence(*obstacle);
   }
-  scribe_->Flush(*roster_);
+  Flush();
   PublishProgress();
   if (guardrail_hit_.empty()) guardrail_hit_ = guardrails_.Check();
   if (!scribe_->IsTimeToRotate()) return;
@@ -236,9 +258,14 @@ void Collector::DoChores(uint64_t now_ns) {
   }
 }
 
+void Collector::Flush() {
+  if (sysprof_ != nullptr) sysprof_->Flush();
+  scribe_->Flush(*roster_);
+}
+
 void Collector::TakeDumps() {
   for (auto& when_written : std::exchange(wanted_flushes_, {})) {
-    scribe_->Flush(*roster_);
+    Flush();
     PublishProgress();
     scribe_->writer().WhenWritten(std::move(when_written));
   }
@@ -251,6 +278,10 @@ void Collector::TakeDumps() {
   for (WantedDump& dump : std::exchange(wanted_dumps_, {})) {
     if (dump.name.empty()) dump.name = fmt::format("dump-{}", ++dump_count_);
     scribe_->Dump(*roster_, dump.name, dump.on_taken ? dump.on_taken(dump.name) : nullptr);
+  }
+  for (auto& then : std::exchange(wanted_names_, {})) {
+    Flush();
+    scribe_->WhenNamed([then = std::move(then), now_ns = ledger_.books.now_ns()] { then(now_ns); });
   }
 }
 
@@ -269,6 +300,7 @@ proto::End Collector::MakeEnd() const {
   proto::End end;
   if (wall_looks_ != 0) end.set_mean_wall_period_ns(ledger_.books.now_ns() / wall_looks_);
   end.set_refused_processes(listener_->refused() + roster_->refused());
+  if (sysprof_ != nullptr) sysprof_->Describe(end);
   end.set_guardrail(guardrail_hit_);
   return end;
 }

@@ -51,6 +51,9 @@ class Collector {
   void Expect(pid_t pid, const std::vector<std::string>& command, wire::Obstacle obstacle);
   void DescribeTargets(const std::string& words) { start_.set_targets(words); }
 
+  // Before `Start`. Returns the socket for the command to inherit as SYSPROF_CONTROL_FD.
+  Result<UniqueFd> ServeSysprof();
+
   // These are called from other threads.
   struct Notices {
     std::function<void(const Status&)> on_failure;             // The recording has stopped.
@@ -72,6 +75,9 @@ class Collector {
   void Dump(std::string name, OnDump on_taken);
   Progress progress();
 
+  // Calls this once all up to a moment, which it is told, is written with its names.
+  void WhenNamed(std::function<void(uint64_t time_ns)> then);
+
   // Waits until the processes so far are in the file. False if the recording stops first.
   bool AwaitWritten();
 
@@ -91,6 +97,7 @@ class Collector {
   void Run();
   bool RunRound();
   void DoChores(uint64_t now_ns);
+  void Flush();
   void TakeDumps();
   void SampleWall();
   void PublishProgress();
@@ -104,7 +111,8 @@ class Collector {
   wire::Config config_;
   capture::proto::Start start_;
   std::optional<Roster> roster_;
-  Bookkeeper bookkeeper_{ledger_, [this] { scribe_->Flush(*roster_); }};
+  std::unique_ptr<SysprofHost> sysprof_;
+  Bookkeeper bookkeeper_{ledger_, [this] { Flush(); }};
   std::optional<Scribe> scribe_;
   GuardrailWatch guardrails_{ledger_.options.guardrails};
   std::string guardrail_hit_;
@@ -115,6 +123,7 @@ class Collector {
   uint32_t dump_count_ = 0;
   std::vector<WantedDump> wanted_dumps_;
   std::vector<std::function<void()>> wanted_flushes_;
+  std::vector<std::function<void(uint64_t)>> wanted_names_;
   std::vector<Survivor> survivors_;
 
   std::mutex mutex_;

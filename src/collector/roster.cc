@@ -59,6 +59,13 @@ void Roster::Skip(pid_t pid, std::vector<std::string> command, const Status& why
   facts.set_attach_error(MessageOf(why));
 }
 
+ProcessId Roster::FindOrExpect(pid_t pid) {
+  ConfirmExec(pid);
+  if (!Has(Lookup(latest_by_pid_, pid)) && ledger_.options.follows_children)
+    Expect(pid, process::CommandOf(pid), wire::Obstacle::kNone);
+  return Has(Lookup(latest_by_pid_, pid)) ? Lookup(latest_by_pid_, pid) : ProcessId{};
+}
+
 void Roster::Admit(Arrival arrival) {
   const Greeting greeting = arrival.hello.greeting;
   if (greeting == Greeting::kAttached) ++attached_;

@@ -37,6 +37,10 @@ class Roster {
   // A process that was wanted, but could not be attached to.
   void Skip(pid_t pid, std::vector<std::string> command, const Status& why);
 
+  // What that pid runs now. Zero for a process that the recording does not follow.
+  capture::ProcessId FindOrExpect(pid_t pid);
+  bool Has(capture::ProcessId process) const { return members_.contains(process); }
+
   void Admit(Arrival arrival);
   void NoteExit(capture::ProcessId process);
   void NoteReaped(pid_t pid, int wait_status);

@@ -47,8 +47,11 @@ void Scribe::Dump(Roster& roster, const std::string& name, std::function<void()>
   Flush(roster);
   // A record that comes late must not count as before the dump.
   ledger_.books.AdvanceTo(ledger_.books.now_ns() + 1);
-  if (when_written)
-    namer_.WhenNamed([this, then = std::move(when_written)] { writer_.WhenWritten(then); });
+  if (when_written) WhenNamed(std::move(when_written));
+}
+
+void Scribe::WhenNamed(std::function<void()> then) {
+  namer_.WhenNamed([this, then = std::move(then)] { writer_.WhenWritten(then); });
 }
 
 bool Scribe::IsTimeToRotate() const {

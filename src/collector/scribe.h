@@ -25,6 +25,9 @@ class Scribe {
   // Names the present moment. `when_written` may be empty, and is called on another thread.
   void Dump(Roster& roster, const std::string& name, std::function<void()> when_written);
 
+  // Calls this, on another thread, once all that has been flushed is written with its names.
+  void WhenNamed(std::function<void()> then);
+
   bool IsTimeToRotate() const;
   void Rotate(Roster& roster, capture::proto::End end, UniqueFd next_file);
   void End(Roster& roster, capture::proto::End end);

@@ -57,7 +57,7 @@ void WallSampler::Look(const AddressSpace& announced) {
   if (announced.Snapshot() != announced_ || now_ns > learned_ns_ + kModuleMemoryNanoseconds) {
     modules_ = announced;
     announced_ = announced.Snapshot();
-    regions_.clear();
+    finder_.ForgetRegions();
     learned_ns_ = now_ns;
   }
   auto gone = std::exchange(watched_, {});
@@ -171,18 +171,8 @@ capture::StackId WallSampler::ReadStack(pid_t tid, const process::Whereabouts& w
 }
 
 bool WallSampler::LearnModuleAt(pid_t tid, uint64_t address) {
-  const auto covers = [address](const process::Region& region) {
-    return address >= region.start && address < region.end;
-  };
-  if (std::ranges::none_of(regions_, covers)) regions_ = process::RegionsOf(tid);
-  auto region = std::ranges::find_if(regions_, covers);
-  if (region == regions_.end() || !region->path.starts_with('/')) return false;
-  const std::string path = std::exchange(region->path, "");  // One try is enough.
-  while (region->offset != 0 && region != regions_.begin()) --region;
-  wire::ModuleRecord record{.start = region->start};
-  const FoundModule module = ledger_.binaries.FindMapped(tid, path, record);
-  return module.binary != nullptr && modules_.Load(record, module) &&
-         modules_.At(address) != nullptr;
+  if (!finder_.HasRegionAt(address)) finder_.ReadRegions(tid);
+  return finder_.Learn(tid, address, modules_);
 }
 
 void WallSampler::Settle(Watched& watched) {

@@ -15,8 +15,8 @@
 #include <vector>
 
 #include "collector/address_space.h"
+#include "collector/module_finder.h"
 #include "collector/thread_table.h"
-#include "process/mappings.h"
 #include "process/threads.h"
 
 namespace dowse::collector {
@@ -79,7 +79,7 @@ class WallSampler {
   // is unloaded, so they are soon forgotten.
   AddressSpace modules_;
   std::shared_ptr<const AddressSpace::Mappings> announced_;
-  std::vector<process::Region> regions_;
+  ModuleFinder finder_{ledger_.binaries};
   uint64_t learned_ns_ = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cctype>
 #include <cmath>
 #include <map>
@@ -13,6 +14,7 @@
 #include "base/text.h"
 #include "daemon/clients.h"
 #include "daemon/greeter.h"
+#include "daemon/perfetto/producer.h"
 #include "daemon/sockets.h"
 #include "daemon/store.h"
 #include "recording/recording.h"
@@ -64,6 +66,10 @@ class Daemon {
     if (!greeter.ok()) settings_.warn(MessageOf(greeter.status()));
     for (const Plan& plan : plans)
       DOWSE_TRY(Start(plan, "", geteuid(), NewReply(ClientId::kNobody)));
+    std::optional<perfetto::Producer> producer;
+    if (settings_.serves_perfetto)
+      producer.emplace(perfetto::Producer::Host{std::bind_front(&Daemon::Adopt, this),
+                                                settings_.note, settings_.warn});
     while (!is_ending_ || !entries_.empty()) {
       std::vector<pollfd> waits{{signals_.fd(), POLLIN, 0}, {mailbox_.fd(), POLLIN, 0}};
       clients_.AddWaits(waits);
@@ -80,6 +86,7 @@ class Daemon {
       }
       CheckGuardrails();
     }
+    producer.reset();
     mailbox_.RunAll();
     return {};
   }
@@ -184,6 +191,39 @@ class Daemon {
     return {};
   }
 
+  // A trace's recording is listed, dumped, stopped and guarded like any other. This is called on
+  // the producer's thread.
+  Recording::Notices Adopt(const std::shared_ptr<Recording>& recording,
+                           Recording::Notices notices) {
+    const uint32_t id = ++last_id_;
+    const std::string name = fmt::format("trace-{}", id);
+    const std::string label = fmt::format("recording {} ({})", id, name);
+    mailbox_.Post([=, this] {
+      const std::lock_guard lock(entries_mutex_);
+      entries_.emplace(id, Entry{id, name, geteuid(), recording});
+      if (is_ending_) recording->Stop();
+    });
+    return {.open_file = notices.open_file,
+            .on_started =
+                [=, this](const Status& status, const std::vector<std::string>& warnings) {
+                  notices.on_started(status, warnings);
+                  mailbox_.Post([=, this] {
+                    Reply unheard;
+                    NoteStart(entries_.at(id), label, status, warnings, unheard);
+                  });
+                },
+            .on_warning =
+                [=, this](const std::string& text) {
+                  notices.on_warning(text);
+                  settings_.warn(label + ": " + text);
+                },
+            .on_ended =
+                [=, this] {
+                  mailbox_.Post([=, this] { NoteEnd(id, label); });
+                  notices.on_ended();
+                }};
+  }
+
   void NoteStart(Entry& entry, const std::string& label, const Status& status,
                  const std::vector<std::string>& warnings, Reply& reply) {
     for (const std::string& warning : warnings) {
@@ -196,7 +236,9 @@ class Daemon {
     }
     if (entry.state == "starting") entry.state = "recording";
     reply.json["recordings"].push_back(Describe(entry));
-    settings_.note(fmt::format("{} is being written to {}", label, store_.PathOf(entry.id)));
+    const std::string path = store_.PathOf(entry.id);
+    settings_.note(
+        fmt::format("{} is being written to {}", label, path.empty() ? "a trace" : path));
   }
 
   void NoteEnd(uint32_t id, const std::string& label) {
@@ -280,7 +322,7 @@ class Daemon {
   collector::GuardrailWatch guardrails_{settings_.guardrails};
   std::mutex entries_mutex_;  // For changes to the map, and for other threads' reading of it.
   std::map<uint32_t, Entry> entries_;
-  uint32_t last_id_ = 0;
+  std::atomic<uint32_t> last_id_ = 0;
   uint32_t giving_way_ = 0;
   bool is_ending_ = false;
 };

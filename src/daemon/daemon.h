@@ -19,6 +19,7 @@ struct Settings {
   uint64_t part_bytes = 0;
   uint64_t most_disk_bytes = 0;
   collector::Guardrails guardrails;
+  bool serves_perfetto = false;
 
   // Called from any thread.
   std::function<void(const std::string&)> note;

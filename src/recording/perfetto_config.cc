@@ -79,11 +79,13 @@ class Converter {
       options.dump_period_ns =
           std::max(dumps.dump_interval_ms() * kMillisecond, kShortestDumpPeriod);
     }
+    plan_.dumps_at_peak = config_.dump_at_max();
     return plan_;
   }
 
  private:
   Status Complain(const char* name, const char* complaint) const {
+    if (path_.empty()) return Error("{} {}", name, complaint);
     const auto* field = HeapprofdConfig::descriptor()->FindFieldByName(name);
     const int line =
         places_ != nullptr ? places_->GetLocation(field, field->is_repeated() ? 0 : -1).line : -1;
@@ -171,6 +173,15 @@ const google::protobuf::FieldDescriptor* Field(const char* name) {
 }
 
 }  // namespace
+
+Result<Plan> ReadHeapprofdConfig(const std::string& bytes) {
+  HeapprofdConfig config;
+  if (!config.ParseFromString(bytes)) return Error("heapprofd_config is malformed");
+  auto plan = Converter("", config, nullptr, 0).Convert();
+  if (plan.ok() && plan->rule.empty())
+    return Error("heapprofd_config names no process; give pid, process_cmdline or all");
+  return plan;
+}
 
 Result<Plans> ReadPerfettoConfig(const std::string& path, std::string_view text) {
   if (text.size() > kMostConfigBytes)

@@ -1,4 +1,4 @@
-// Reads the text configs that heapprofd's users have.
+// Reads the configs that heapprofd's users have.
 #pragma once
 
 #include <cstddef>
@@ -16,5 +16,8 @@ inline constexpr uint64_t kShortestDumpPeriod = 10'000'000;
 
 // One plan for each heapprofd data source. Errors and warnings begin with `path` and the line.
 Result<Plans> ReadPerfettoConfig(const std::string& path, std::string_view text);
+
+// One HeapprofdConfig in binary, as traced sends it.
+Result<Plan> ReadHeapprofdConfig(const std::string& bytes);
 
 }  // namespace dowse::recording

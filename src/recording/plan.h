@@ -16,6 +16,10 @@ struct Plan {
   Rule rule;
   std::optional<uint64_t> duration_ns;
   bool may_ptrace = true;
+
+  // Both are for a trace of Perfetto's.
+  bool keeps_refusals = false;  // There is a capture even if no process could be attached to.
+  bool dumps_at_peak = false;
 };
 
 // A Perfetto config can ask for several recordings.

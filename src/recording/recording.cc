@@ -94,7 +94,7 @@ void Recording::Run() {
 }
 
 Status Recording::TakeRunning() {
-  if (plan_.rule.watches()) DOWSE_TRY(EnsureCollecting());
+  if (plan_.rule.watches() || plan_.keeps_refusals) DOWSE_TRY(EnsureCollecting());
   Scan(/*is_first=*/true);
   while (!candidates_.empty() && SleepUntil(Now())) TryCandidates();
   DOWSE_TRY(failure_);

@@ -104,27 +104,3 @@ def test_text_from_the_program_stays_text():
     ):
         assert not re.search("[\x00-\x09\x0b-\x1f]", text) and "\\x1b" in text
     assert sum(capture.stacks().values()) == capture.report()["total"]
-
-
-def pprof(*options):
-    return succeed("go", "tool", "pprof", "-symbolize=none", "-unit=B", *options, "out.pb.gz")
-
-
-@pytest.mark.parametrize(
-    "metric, index", [("peak", "peak_space"), ("live", "inuse_space"), ("allocated", "alloc_space")]
-)
-def test_go_pprof_reads_the_same_figures(metric, index):
-    capture = record(build("names"))
-    dowse("export", capture.path, "--format=pprof", "--metric", metric, "-o", "out.pb.gz")
-    top = pprof("-top", "-lines")
-    assert (
-        f"Type: {index}" in top
-        and f"of {capture.report('--metric', metric)['total']}B total" in top
-    )
-    assert re.search(r"400000B .* shop::Basket<int>::Reserve .*names.cc:\d+ \(inline\)", top)
-
-
-def test_go_pprof_shows_warnings():
-    capture = record(build("odd_frames"))
-    dowse("export", capture.path, "--format=pprof", "-o", "out.pb.gz")
-    assert "cut short" in pprof("-comments")

@@ -139,6 +139,25 @@ static void Labels() {
   LeakHere(4);
 }
 
+KEEP void Spin(long milliseconds) {
+  BurnCpu(milliseconds);
+  Barrier();
+}
+
+static void Everything() {
+  Values();
+  Samples();
+  Labels();
+  Heaps();
+  dowse_embed("note", "hello", 5);
+  for (int i = 0; i < 10; ++i) free(Use(malloc(1 << 20)));
+  std::thread([] {
+    pthread_setname_np(pthread_self(), "spinner");
+    LeakHere(77777);
+    Spin(100);
+  }).join();
+}
+
 // Each line but the last three is one flaw.
 static void Misuse() {
   const std::string endless(100'000, 'x');
@@ -167,8 +186,10 @@ static void Misuse() {
 
 int main(int /*count*/, char** words) {
   const std::map<std::string, void (*)()> scenes = {
-      {"values", Values},   {"files", Files},   {"threads", Threads},
-      {"fork", Fork},       {"heaps", Heaps},   {"code", Code},
-      {"samples", Samples}, {"labels", Labels}, {"misuse", Misuse}};
+      {"values", Values},   {"files", Files},
+      {"threads", Threads}, {"fork", Fork},
+      {"heaps", Heaps},     {"code", Code},
+      {"samples", Samples}, {"labels", Labels},
+      {"misuse", Misuse},   {"everything", Everything}};
   scenes.at(words[1])();
 }

@@ -59,6 +59,19 @@ KEEP void Sleeper() {
   Barrier();
 }
 
+// Each path has a stack of its own.
+KEEP void Descend(unsigned path, int depth) {
+  if (depth == 0) {
+    LeakHere(8);
+  } else if (path % 2 != 0) {
+    Descend(path / 2, depth - 1);
+    asm volatile("nop");
+  } else {
+    Descend(path / 2, depth - 1);
+  }
+  Barrier();
+}
+
 static void InChild(Text bytes) {
   const pid_t child = fork();
   if (child == 0) {
@@ -90,6 +103,10 @@ int main() {
        [](Text) {
          wake_up.set_value();
          sleeper.get();
+       }},
+      {"stacks",
+       [](Text count) {
+         for (unsigned path = std::stoul(count); path-- != 0;) Descend(path, 20);
        }},
       {"fork", InChild},
       {"burn", [](Text milliseconds) { BurnCpu(std::stol(milliseconds)); }},

@@ -75,7 +75,7 @@ void FakeProcess::WriteBytes(uint32_t ring, std::span<const uint8_t> bytes) {
 
 void FakeProcess::RunRound(uint64_t horizon) {
   collector::Feed* const feed = feed_.get();
-  bookkeeper_.RunRound({&feed, 1}, start_ + horizon);
+  bookkeeper_.RunRound({&feed, 1}, nullptr, start_ + horizon);
 }
 
 void FakeProcess::Flush() {

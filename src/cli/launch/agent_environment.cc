@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "wire/sysprof.h"
 
 namespace dowse::cli {
 namespace {
@@ -63,6 +65,15 @@ void SetAgentEnvironment(const wire::Config& config, const std::string& agent) {
   } else {
     setenv("LD_PRELOAD", absl::StrJoin(libraries, ":").c_str(), 1);
   }
+}
+
+void OfferSysprofSocket(int socket) {
+  // Scripts take the low numbers for their own.
+  constexpr int kOutOfTheWay = 100;
+  int inherited = fcntl(socket, F_DUPFD, kOutOfTheWay);
+  if (inherited < 0) inherited = dup(socket);
+  setenv(std::string(wire::sysprof::kControlVariable).c_str(), std::to_string(inherited).c_str(),
+         1);
 }
 // NOLINTEND(concurrency-mt-unsafe)
 

@@ -14,4 +14,7 @@ Result<std::string> FindAgent();
 // Changes our own environment, so it is for the child. An empty `agent` preloads nothing.
 void SetAgentEnvironment(const wire::Config& config, const std::string& agent);
 
+// In the child, like the above.
+void OfferSysprofSocket(int socket);
+
 }  // namespace dowse::cli

@@ -1,0 +1,84 @@
+// Serves SYSPROF_CONTROL_FD: hands out rings, and books the frames that arrive in them.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <sys/types.h>
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "collector/ledger.h"
+#include "collector/roster.h"
+#include "collector/sysprof_guest.h"
+#include "collector/sysprof_ring.h"
+#include "sysprof/event_reader.h"
+
+namespace dowse::collector {
+
+class SysprofHost {
+ public:
+  // The protocol has no doorbell.
+  static constexpr uint64_t kPollNanoseconds = 2'000'000;
+
+  // `socket` is our end of the pair that the command inherits. It is added to `epoll`.
+  SysprofHost(Ledger& ledger, UniqueFd socket, int epoll);
+
+  // The steps of a round, in order. A process greets us before it asks for a ring, so the roster
+  // must hear of new processes between the first two.
+  void TakeRequests();
+  void AnswerRequests(Roster& roster);
+  void Gather(uint64_t horizon);
+  uint64_t BookUpTo(uint64_t order);  // Returns the order of the next frame, as in a Run.
+  void CloseEnded(const Roster& roster);
+
+  void Flush();
+  void Describe(capture::proto::End& end) const { end.MergeFrom(losses_); }
+  bool has_rings() const { return !leases_.empty(); }
+
+ private:
+  using Guest = std::shared_ptr<SysprofGuest>;
+
+  struct Lease {
+    std::unique_ptr<SysprofRing> ring;
+    uint64_t number;
+    Guest guest;
+    bool is_over = false;
+    bool was_counted_as_filled = false;
+  };
+
+  // A frame whose meaning depends on those of other rings.
+  struct Waiting {
+    uint64_t order;
+    Guest guest;
+    uint64_t writer;
+    sysprof::layout::Header header;
+    std::string body;
+  };
+
+  int Lend(pid_t pid, Roster& roster);
+  void Read(Lease& lease);
+  bool Accept(Lease& lease, const sysprof::Frame& frame);
+  bool Book(const sysprof::Frame& frame, SysprofGuest& guest, uint64_t writer);
+
+  Ledger& ledger_;
+  UniqueFd socket_;
+  std::vector<pid_t> requests_;
+  std::vector<Lease> leases_;
+  uint64_t lease_count_ = 0;
+  std::map<capture::ProcessId, Guest> guests_;  // That have not ended.
+  sysprof::EventReader events_{ledger_.journal, sysprof::EventReader::Source::kRings};
+  std::deque<Waiting> waiting_;
+  uint64_t horizon_order_ = 0;
+  uint64_t swept_ns_ = 0;
+  capture::proto::End losses_;
+
+  // Kept for their memory.
+  std::string bytes_;
+  sysprof::StackFrame stack_frame_;
+};
+
+}  // namespace dowse::collector
