@@ -178,6 +178,24 @@ def reports(_: Bench) -> Iterator[Row]:
     yield Row("`report` on 1 million stacks: memory", memory_many / memory_few, 12, "{:.1f}×")
 
 
+def exports(_: Bench) -> Iterator[Row]:
+    def cost(output: str) -> float:
+        return _median_of(3, lambda: timing.seconds([DOWSE, "export", CAPTURE, "-o", output]))
+
+    outputs = {
+        "folded": "out.folded",
+        "pprof": "out.pb.gz",
+        "perfetto": "out.pftrace",
+        "sysprof": "out.syscap",
+    }
+    timing.run(dowse("--exact"), built("many_stacks", 100_000))
+    few = {name: cost(output) for name, output in outputs.items()}
+    timing.run(dowse("--exact"), built("many_stacks", 1_000_000))
+    for name, output in outputs.items():
+        yield Row(f"`export` of 100,000 stacks to {name}", few[name], 2, "{:.2f} s")
+        yield Row("Ten times as many, against that", cost(output) / few[name], 12, "{:.1f}×")
+
+
 def _printed(tool: Tool, command: Sequence[str]) -> float:
     with timing.started(tool, command) as process:
         return float(process.communicate()[0])
@@ -243,5 +261,5 @@ def peers(bench: Bench) -> Iterator[Row]:
 GROUPS = {
     group.__name__: group
     for group in (default, sampled, exact, collector, startup, memory, reports, cpu, events)
-    + (attach, daemon, peers)
+    + (exports, attach, daemon, peers)
 }

@@ -7,7 +7,9 @@
 #include "analysis/events.h"
 #include "cli/render/reports.h"
 #include "formats/folded/folded.h"
+#include "formats/perfetto/perfetto.h"
 #include "formats/pprof/pprof.h"
+#include "formats/sysprof/sysprof.h"
 #include "support/fake_process.h"
 
 namespace dowse {
@@ -46,8 +48,10 @@ void Fuzz(FuzzedDataProvider& input) {
   cli::TextReport(*answer, layout, cli::Terminal(nowhere.get()));
   cli::JsonReport(*answer, layout);
   analysis::ExtractFile(answer->scope, "").IgnoreError();
-  formats::WriteFolded(*answer, nowhere.get());
-  formats::WritePprof(*answer, nowhere.get());
+  formats::folded::Export(*answer, nowhere.get());
+  formats::pprof::Export(*answer, nowhere.get());
+  formats::perfetto::Export(*answer, /*every_heap=*/true, nowhere.get());
+  formats::sysprof::Export(*answer, nowhere.get());
 }
 
 }  // namespace

@@ -208,6 +208,12 @@ void CaptureBuilder::Flush() {
   if (!names_.empty()) chunks_ += encoder_.Encode(names_.Take());
 }
 
+void CaptureBuilder::NameMoment(const std::string& name, uint64_t time_ns) {
+  capture::proto::Dump& dump = *update_.add_dumps();
+  dump.set_name(name);
+  dump.set_time_ns(time_ns);
+}
+
 Result<Imported> CaptureBuilder::Finish() {
   if (processes_.size() == 1) return Error("holds no samples, allocations or events");
   LastUntil(books_.Write(processes_, update_, [this] { Flush(); }));

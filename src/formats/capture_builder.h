@@ -47,6 +47,7 @@ class CaptureBuilder {
   int64_t SinceStart(uint64_t monotonic_ns) const;
   uint64_t MomentOf(uint64_t monotonic_ns) const;
   void LastUntil(uint64_t time_ns);
+  void NameMoment(const std::string& name, uint64_t time_ns);
 
   capture::ProcessId AddProcess(int32_t pid);
   ImportBooks::Processes& processes() { return processes_; }

@@ -20,3 +20,10 @@ def no_process_is_left():
 
     yield
     running.kill_all()
+
+
+def pytest_terminal_summary(terminalreporter):
+    for report in terminalreporter.stats.get("skipped", []):
+        terminalreporter.line(
+            f"SKIPPED {report.nodeid}: {report.longrepr[2].removeprefix('Skipped: ')}"
+        )

@@ -132,7 +132,9 @@ def test_continuous_dumps():
     trace = tracing.finish()
     steps = "select sum(size) from heap_profile_allocation group by ts order by ts"
     assert trace.errors() == {} and trace.rows(steps) == [(1000,), (200,), (30,)]
-    assert len(imported(trace.path).report()["dumps"]) >= 3
+    capture = imported(trace.path)
+    leaked = [capture.leaked("--at", dump["name"]) for dump in capture.report()["dumps"]]
+    assert sorted(leaked) == leaked and set(leaked) - {0} == {1000, 1200, 1230}
 
 
 def test_a_snapshot_and_a_dump_on_demand():

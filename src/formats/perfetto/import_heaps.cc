@@ -103,6 +103,7 @@ void HeapImport::Add(uint32_t sequence, const ProcessDump& dump) {
   }
   has_malloc_ |= is_malloc;
   builder_.LastUntil(builder_.MomentOf(dump.timestamp()));
+  moments_.emplace(builder_.MomentOf(dump.timestamp()), process, heap);
   if (dump.samples().empty()) return;
   const capture::ThreadId thread = builder_.ThreadFor(process, 0);
   for (const HeapSample& sample : dump.samples()) AddSample(sequence, dump, sample, thread, heap);
@@ -150,7 +151,25 @@ void HeapImport::AddSample(uint32_t sequence, const ProcessDump& dump, const Hea
   before = now;
 }
 
+// heapprofd dumps one heap after another, so a round lasts until some heap has its next turn.
+void HeapImport::NameDumps() {
+  constexpr size_t kMostNamedDumps = 100'000;
+  std::vector<uint64_t> round_ends;
+  std::set<std::pair<capture::ProcessId, capture::HeapId>> in_round;
+  for (const auto& [time_ns, process, heap] : moments_) {
+    if (round_ends.empty() || in_round.contains({process, heap})) {
+      in_round.clear();
+      round_ends.emplace_back();
+    }
+    in_round.emplace(process, heap);
+    round_ends.back() = time_ns;
+  }
+  for (size_t i = 0; i < std::min(round_ends.size(), kMostNamedDumps); ++i)
+    builder_.NameMoment(fmt::format("dump-{}", i + 1), round_ends[i]);
+}
+
 void HeapImport::DescribeForeignTrace() {
+  NameDumps();
   proto::Import& about = builder_.about();
   about.set_lacks_temporary(true);
   about.set_lacks_live(has_peaks_);

@@ -36,6 +36,7 @@ class HeapImport {
                  capture::ThreadId thread, capture::HeapId heap);
   capture::ProcessId ProcessOf(const ProcessDump& dump);
   void TakeFlags(const ProcessDump& dump, capture::ProcessId process);
+  void NameDumps();
   void DescribeForeignTrace();
 
   CaptureBuilder& builder_;
@@ -45,6 +46,7 @@ class HeapImport {
   std::map<std::pair<uint64_t, uint32_t>, capture::ProcessId> processes_;
   std::map<int32_t, ProcessTree::Process> names_;
   std::set<capture::ProcessId> profiled_;
+  std::set<std::tuple<uint64_t, capture::ProcessId, capture::HeapId>> moments_;
 
   // A new iid for a known stack counts from zero.
   absl::flat_hash_map<std::tuple<uint32_t, uint64_t, capture::HeapId, uint64_t, capture::StackId>,
