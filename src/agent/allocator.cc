@@ -73,6 +73,8 @@ void FindAllocator() {
   Bind<&Allocator::valloc>(next.valloc, "valloc");
   Bind<&Allocator::pvalloc>(next.pvalloc, "pvalloc");
   lineage.has_own_allocator = HasOwnAllocator();
+  if (const link_map* object = FindNext("malloc").object; object != LibcMap())
+    lineage.other_allocator = object;
   FindNewAndDelete();
   const LoadedObject executable(ExecutableMap());
   for (const Elf64_Phdr& segment : executable.segments()) {

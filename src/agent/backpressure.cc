@@ -20,6 +20,7 @@ namespace {
 constexpr uint64_t kSpinMicroseconds = 30;
 constexpr uint64_t kLookMicroseconds = 10'000;
 constexpr uint64_t kLongestWaitMicroseconds = 3'000'000;
+constexpr uint64_t kLongestScanMicroseconds = 60'000'000;  // Of this process or another.
 constexpr uint64_t kLongestSpinMicroseconds = 1'000'000;
 
 enum class Health : uint8_t { kBusy, kStopped, kDead };
@@ -41,20 +42,24 @@ Health LookAtCollector() {
   return state == 'T' ? Health::kStopped : Health::kBusy;
 }
 
+uint64_t LongestWait() {
+  if (!MayCallKernel()) return kLongestSpinMicroseconds;
+  return lineage.config.finds_leaks != 0 ? kLongestScanMicroseconds : kLongestWaitMicroseconds;
+}
+
 template <typename Condition>
-bool AwaitCollector(Lane& lane, Condition done) {
-  wire::Header& header = lane.shared->header;
+bool AwaitCollector(wire::SharedMemory* shared, std::atomic<uint32_t>& waits, Condition done) {
+  wire::Header& header = shared->header;
   if (CollectorIsStalled(header)) return done();
   RingDoorbell(header);
-  auto& waits = lane.ring.control().writer_waits;
   const uint64_t start = Now();
-  uint64_t limit = MayCallKernel() ? kLongestWaitMicroseconds : kLongestSpinMicroseconds;
+  uint64_t limit = LongestWait();
   if (lineage.config.longest_wait_us != 0)
     limit = std::min<uint64_t>(limit, lineage.config.longest_wait_us);
   for (uint64_t waited = 0; waited < limit; waited = MicrosecondsSince(start)) {
     if (done()) return true;
     // A signal handler that forks brings its child back here, with the parent's lane.
-    if (header.closed != 0 || !IsRecording() || lane.shared != session.shared) return false;
+    if (header.closed != 0 || !IsRecording() || shared != session.shared) return false;
     if (waited < kSpinMicroseconds || !MayCallKernel()) {
       wire::SpinPause();
       continue;
@@ -98,7 +103,8 @@ std::byte* ReserveSlowly(Lane& lane, size_t bytes, Worth worth) {
   std::byte* room = lane.ring.Reserve(bytes);
   const wire::WhenFull policy = lineage.config.when_full;
   if (room == nullptr && (policy == wire::WhenFull::kWait || worth == Worth::kEssential)) {
-    AwaitCollector(lane, [&] { return (room = lane.ring.Reserve(bytes)) != nullptr; });
+    AwaitCollector(lane.shared, lane.ring.control().writer_waits,
+                   [&] { return (room = lane.ring.Reserve(bytes)) != nullptr; });
   } else if (lane.ring.Unread() >= lane.ring.capacity() / 4) {
     RingDoorbell(header);
   }
@@ -114,7 +120,15 @@ std::byte* ReserveSlowly(Lane& lane, size_t bytes, Worth worth) {
 }
 
 bool AwaitAnswer(Lane& lane) {
-  return AwaitCollector(lane, [&] { return lane.ring.control().answered == lane.last_ticket; });
+  return AwaitCollector(lane.shared, lane.ring.control().writer_waits,
+                        [&] { return lane.ring.control().answered == lane.last_ticket; });
+}
+
+void AwaitFarewell(uintptr_t exit_function) {
+  wire::Header& header = session.shared->header;
+  header.exit_function = exit_function;
+  header.exiting_thread = ThreadPointer();
+  AwaitCollector(session.shared, header.exit_waits, [&] { return header.farewell_is_over != 0; });
 }
 
 }  // namespace dowse::agent

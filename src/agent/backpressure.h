@@ -28,6 +28,9 @@ void RingDoorbell(wire::Header& header);
 // Waits until the collector has dealt with the stack copy that carried the lane's last ticket.
 bool AwaitAnswer(Lane& lane);
 
+// At exit, waits while the collector looks at the memory for the last time.
+void AwaitFarewell(uintptr_t exit_function);
+
 // True from a wait that failed until the collector next moves. No thread waits meanwhile.
 bool CollectorIsStalled(const wire::Header& header);
 

@@ -47,7 +47,8 @@ template <typename Call>
                             ? std::nullopt
                             : TakeSample(bytes, __builtin_return_address(0));
   // Another thread may be given the old address before the call returns, so its free goes first.
-  const bool was_sampled = RecordFree(old, wire::RecordKind::kFreeBeforeRealloc);
+  const bool was_sampled =
+      RecordFree(old, bytes != 0 ? wire::RecordKind::kFreeBeforeRealloc : wire::RecordKind::kFree);
   void* block = call(old, bytes);
   if (block == nullptr) {
     if (was_sampled && bytes != 0) RecordFailedRealloc(old);

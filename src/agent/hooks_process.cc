@@ -9,6 +9,7 @@
 #include <cstdarg>
 #include <cstdlib>
 
+#include "agent/hooks_mappings.h"
 #include "agent/lifecycle.h"
 #include "agent/next_function.h"
 #include "agent/scoped_lane.h"
@@ -91,11 +92,17 @@ DOWSE_EXPORT long syscall(long number, ...) noexcept {
   agent::Arguments words;
   for (long& word : words) word = va_arg(list, long);
   va_end(list);
+  const auto call = [&] {
+    return DOWSE_NEXT(syscall)(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+  };
   // A clone that is given a new stack, or a vfork, cannot return through a frame of ours, but it
   // could not have returned into its caller either.
-  return agent::Supervise(number, words, [&] {
-    return DOWSE_NEXT(syscall)(number, words[0], words[1], words[2], words[3], words[4], words[5]);
-  });
+  if (number != SYS_mmap && number != SYS_munmap && number != SYS_mremap)
+    return agent::Supervise(number, words, call);
+  const uint64_t since = agent::BeforeMappingCall();
+  const long result = call();
+  agent::AfterMappingCall(number, words, result, since, __builtin_frame_address(0));
+  return result;
 }
 
 DOWSE_EXPORT int prctl(int option, ...) noexcept {

@@ -80,6 +80,7 @@ void InstallLateHooks() {
   DOWSE_HOOK(posix_spawn), DOWSE_HOOK(posix_spawnp);
   DOWSE_HOOK(_exit), DOWSE_HOOK(_Exit), DOWSE_HOOK(_Fork);
   DOWSE_HOOK(prctl), DOWSE_HOOK(syscall), DOWSE_HOOK(pthread_setname_np);
+  DOWSE_HOOK(munmap), DOWSE_HOOK(mremap), DOWSE_HOOK(mmap), DOWSE_HOOK(mmap64);
   if (lineage.config.cpu_period_ns != 0) {
     DOWSE_HOOK(pthread_create), DOWSE_HOOK(thrd_create), DOWSE_HOOK(sigaction),
         DOWSE_HOOK(sigaltstack);

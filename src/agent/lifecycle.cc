@@ -10,10 +10,12 @@
 #include <utility>
 
 #include "agent/allocator.h"
+#include "agent/backpressure.h"
 #include "agent/environment.h"
 #include "agent/events.h"
 #include "agent/handshake.h"
 #include "agent/loaded_object.h"
+#include "agent/next_function.h"
 #include "agent/recorder.h"
 #include "agent/redirects.h"
 #include "agent/scoped_lane.h"
@@ -102,6 +104,7 @@ bool Connect(wire::Greeting greeting) {
     return socket.Send(hello, InitialArguments(), {pidfd.get()});
   }
   shared->header.magic = wire::kHeaderMagic;
+  shared->header.has_other_allocator = lineage.other_allocator != nullptr;
   if (config.cpu_period_ns != 0)
     shared->header.first_cpu_ns = ReadCpuClock(CLOCK_PROCESS_CPUTIME_ID);
   const ScopedDescriptor executable(
@@ -165,6 +168,13 @@ bool CameWithProgram() {
   if (!lineage.configured && !RenameIfInjected()) LieDormant();
   is_starting = false;
   if (lineage.config.cpu_period_ns != 0) JoinSession();
+}
+
+// A build starts thousands of small processes, which should not all wait for the collector.
+bool IsWorthALastLook() {
+  return lineage.config.when_full == wire::WhenFull::kWait && lineage.config.ignores_heap == 0 &&
+         (session.shared->header.wants_farewell != 0 ||
+          SystemCall(SYS_getppid) == session.collector_pid);
 }
 
 // Whatever came with the program precedes the loader in its list, or follows a preloaded agent.
@@ -287,6 +297,8 @@ void NoteExit(int code) {
   session.shared->header.exit_code = code & 0xff;
   session.shared->header.exit_time = Now();
   NoteCpuTime();
+  if (lineage.config.finds_leaks != 0 || IsWorthALastLook())
+    AwaitFarewell(reinterpret_cast<uintptr_t>(DOWSE_LIBC(exit)));
 }
 
 void NoteCpuTime() {

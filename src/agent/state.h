@@ -57,6 +57,7 @@ struct Lineage {
   uint64_t key = 0;                     // Of the latest session.
   std::atomic<uint64_t> forks = 0;
   const link_map* last_permanent_module = nullptr;
+  const link_map* other_allocator = nullptr;  // The library behind malloc, unless it is libc.
   StackBounds executable_code{};
   wire::SharedMemory* shared = nullptr;
   SampledSet::Levels sampled_levels;

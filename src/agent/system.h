@@ -3,8 +3,7 @@
 //
 //  - It never allocates, throws or takes a lock that it would wait for.
 //  - It uses src/wire, the header-only parts of the C++ library and its own string functions.
-//  System
-//    calls are made directly, which leaves errno alone.
+//  - System calls are made directly, which leaves errno alone.
 //  - Its globals are ready before any constructor runs, and have no destructors.
 //  - It uses no floating point, whose flags belong to the program, and little stack.
 #pragma once
@@ -38,12 +37,16 @@ T* MappingOrNull(long result) {
   return result < 0 ? nullptr : reinterpret_cast<T*>(result);
 }
 
-// Zeroed pages that cost nothing until they are touched.
+// Zeroed pages that cost nothing until they are touched. The collector knows them for dowse's own
+// by the two advices, which programs do not combine on anonymous memory.
 template <typename T>
 T* MapPrivate(size_t bytes = sizeof(T)) {
   const long address = SystemCall(SYS_mmap, nullptr, bytes, PROT_READ | PROT_WRITE,
                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (address >= 0 && bytes > (1U << 20U)) SystemCall(SYS_madvise, address, bytes, MADV_NOHUGEPAGE);
+  if (address < 0) return nullptr;
+  SystemCall(SYS_madvise, address, bytes, MADV_DONTDUMP);
+  SystemCall(SYS_madvise, address, bytes, MADV_RANDOM);
+  if (bytes > (1U << 20U)) SystemCall(SYS_madvise, address, bytes, MADV_NOHUGEPAGE);
   return MappingOrNull<T>(address);
 }
 

@@ -1,3 +1,4 @@
 dowse_library(analysis
-  SOURCES breakdown.cc events.cc functions.cc measure.cc process_totals.cc scope.cc sites.cc warnings.cc
+  SOURCES breakdown.cc budgets.cc call_tree.cc comparison.cc events.cc functions.cc growth.cc kills.cc
+    measure.cc process_totals.cc resident.cc scope.cc sites.cc suppressions.cc verdicts.cc warnings.cc
   USES dowse_capture PkgConfig::re2)

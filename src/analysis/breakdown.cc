@@ -50,30 +50,20 @@ std::vector<GroupRow> ByLabel(const Model& model, const std::map<uint32_t, Figur
 
 std::vector<SiteRow> BySite(const Model& model, const Measurement& measurement,
                             const Sites& sites) {
-  // Cells are many and frames are few, so names are compared only between frames.
-  Table<capture::FrameId, Sum> by_frame(model.frames.size());
+  SiteNumbers numbers(model, sites);
+  std::vector<Sum> sums;
   for (const CellId id : model.cells.ids()) {
     if (measurement.cells[id].value == 0) continue;
-    const Call site = sites.SiteOf(model.cells[id].stack);
-    by_frame[model.stacks[site.stack].frame].Add(measurement.FigureOf(model, id),
-                                                 measurement.cells[id].value, site);
-  }
-  std::map<std::tuple<std::string, std::string, uint32_t>, Sum> by_place;
-  for (uint32_t index = 0; index < by_frame.size(); ++index) {
-    const Sum& sum = by_frame[capture::FrameId{index}];
-    if (sum.heaviest < 0) continue;
-    Place place = PlaceOf(model, sum.heaviest_call);
-    by_place[{std::move(place.function), std::move(place.file), place.line}].Add(
-        sum.figure, sum.heaviest, sum.heaviest_call);
+    const uint32_t number = numbers.Of(model.cells[id].stack);
+    if (number == sums.size()) sums.emplace_back();
+    sums[number].Add(measurement.FigureOf(model, id), measurement.cells[id].value,
+                     sites.SiteOf(model.cells[id].stack));
   }
   std::vector<SiteRow> rows;
-  for (const auto& [key, sum] : by_place) {
-    SiteRow& row = rows.emplace_back(SiteRow{PlaceOf(model, sum.heaviest_call), sum.figure});
-    if (const Call caller = sites.OwnCallerOf(sum.heaviest_call);
-        caller.stack != capture::StackId{}) {
-      row.caller = PlaceOf(model, caller);
-    }
-  }
+  rows.reserve(sums.size());
+  for (const Sum& sum : sums)
+    rows.push_back(
+        {PlaceOf(model, sum.heaviest_call), sum.figure, sites.OwnCallerOf(sum.heaviest_call)});
   SortLargestFirst(rows);
   return rows;
 }

@@ -1,7 +1,5 @@
 #include "analysis/functions.h"
 
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
 #include <string>
 #include <utility>
@@ -15,7 +13,7 @@ using capture::StackId;
 
 class FunctionTable {
  public:
-  explicit FunctionTable(const Model& model) : model_(model), by_frame_(model.frames.size()) {}
+  explicit FunctionTable(const Model& model) : model_(model) {}
 
   void Add(CellId cell, const Figure& figure, Call site) {
     const Call leaf = site;
@@ -39,13 +37,13 @@ class FunctionTable {
     std::vector<FunctionRow> rows;
     for (Sum& sum : sums_) {
       if (sum.row.total.value() < 0.5) continue;
+      sum.row.place = numbers_[&sum - sums_.data()];
       // The whole is known, so a function that has nearly all of it is not in doubt.
       for (Figure* figure : {&sum.row.figure, &sum.row.total})
         figure->estimate.variance *= 1 - figure->value() / whole;
       if (sum.heaviest > 0) {
         sum.row.place.line = PlaceOf(model_, sum.heaviest_call).line;
-        if (const Call caller = sites.OwnCallerOf(sum.heaviest_call); caller.stack != StackId{})
-          sum.row.caller = PlaceOf(model_, caller);
+        sum.row.caller = sites.OwnCallerOf(sum.heaviest_call);
       }
       rows.push_back(std::move(sum.row));
     }
@@ -60,32 +58,37 @@ class FunctionTable {
     Call heaviest_call;
   };
 
-  // Innermost first.
   const std::vector<uint32_t>& FunctionsAt(StackId stack) {
-    const capture::FrameId id = model_.stacks[stack].frame;
-    std::vector<uint32_t>& functions = by_frame_[id];
-    capture::Frame frame = model_.frames[id];
-    while (functions.size() < std::max(frame.location_count, 1U)) {
-      Place place = PlaceOf(model_, {stack, static_cast<uint32_t>(functions.size())});
-      if (!place.is_named && !frame.is_cut()) {
-        frame.address -= std::exchange(frame.offset, 0);
-        place.function = model_.NameOf(frame, nullptr);
-      }
-      const auto [entry, is_new] =
-          indices_.try_emplace({place.function, place.library}, sums_.size());
-      if (is_new) sums_.push_back({{std::move(place)}});
-      functions.push_back(entry->second);
-    }
+    const std::vector<uint32_t>& functions = numbers_.At(stack);
+    sums_.resize(numbers_.size());
     return functions;
   }
 
   const Model& model_;
-  Table<capture::FrameId, std::vector<uint32_t>> by_frame_;
-  absl::flat_hash_map<std::pair<std::string, std::string>, uint32_t> indices_;
+  FunctionNumbers numbers_{model_};
   std::vector<Sum> sums_;
 };
 
 }  // namespace
+
+const std::vector<uint32_t>& FunctionNumbers::At(StackId stack) {
+  const capture::FrameId id = model_.stacks[stack].frame;
+  std::vector<uint32_t>& functions = by_frame_[id];
+  if (!functions.empty()) return functions;
+  capture::Frame frame = model_.frames[id];
+  while (functions.size() < std::max(frame.location_count, 1U)) {
+    Place place = PlaceOf(model_, {stack, static_cast<uint32_t>(functions.size())});
+    if (!place.is_named && !frame.is_cut()) {
+      frame.address -= std::exchange(frame.offset, 0);
+      place.function = model_.NameOf(frame, nullptr);
+    }
+    const auto [entry, is_new] =
+        numbers_.try_emplace({place.function, place.library}, places_.size());
+    if (is_new) places_.push_back(std::move(place));
+    functions.push_back(entry->second);
+  }
+  return functions;
+}
 
 std::vector<FunctionRow> ByFunction(const Model& model, const Measurement& measurement,
                                     const Sites& sites) {

@@ -141,7 +141,8 @@ void AddUp(const Scope& scope, Measurement& result) {
   const uint64_t until_ns = result.moment_ns.value_or(scope.selection().to_ns.value_or(UINT64_MAX));
   for (const ProcessId id : model.processes.ids()) {
     const capture::Process& process = model.processes[id];
-    if (!scope.Has(id) || until_ns < process.facts.sampled_since_ns() ||
+    if (!scope.Has(id) || result.metric == Metric::kMapped ||
+        until_ns < process.facts.sampled_since_ns() ||
         (result.moment_ns && process.EndedBefore(until_ns))) {
       continue;
     }
@@ -179,7 +180,10 @@ Figure Measurement::FigureOf(const Model& model, CellId cell) const {
   return {cells[cell], blocks.value > 0 ? blocks.variance / blocks.value : 0};
 }
 
-Measurement Measure(const Scope& scope, Metric metric) {
+Measurement Measure(const Scope& given, Metric metric) {
+  const std::optional<Scope> mappings =
+      metric == Metric::kMapped ? std::optional(given.ForMappings()) : std::nullopt;
+  const Scope& scope = mappings ? *mappings : given;
   const Selection& selection = scope.selection();
   Measurement result{.metric = metric,
                      .cells = Table<CellId, Estimate>(scope.model().cells.size()),
@@ -188,7 +192,7 @@ Measurement Measure(const Scope& scope, Metric metric) {
     MeasureTime(scope, result);
     return result;
   }
-  const bool is_level = metric == Metric::kLive || metric == Metric::kLiveBlocks;
+  const bool is_level = IsLevel(metric);
   const bool has_span = selection.to_ns || (selection.from_ns && !is_level);
   capture::Peak peak;
   if (metric == Metric::kPeak) {

@@ -20,7 +20,7 @@ struct Measurement {
   Figure FigureOf(const capture::Model& model, capture::CellId cell) const;
 };
 
-Measurement Measure(const Scope& scope, Metric metric);
+Measurement Measure(const Scope& given, Metric metric);
 
 // The part of a sample that lies in the selected span.
 capture::TimeSample Clipped(capture::TimeSample sample, const Selection& selection);

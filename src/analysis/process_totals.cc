@@ -17,6 +17,12 @@ Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const Scope& scope) {
   return totals;
 }
 
+uint64_t EndOf(const capture::Model& model, capture::ProcessId process) {
+  const capture::proto::Process& facts = model.processes[process].facts;
+  if (facts.exit_ns() != 0) return facts.exit_ns();
+  return facts.end_ns() != 0 ? facts.end_ns() : model.duration_ns;
+}
+
 std::vector<capture::ProcessId> RankByPeak(const Scope& scope,
                                            const Table<capture::ProcessId, ProcessTotals>& totals) {
   std::vector<capture::ProcessId> ranked;

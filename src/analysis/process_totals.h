@@ -20,6 +20,9 @@ struct ProcessTotals {
 
 Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const Scope& scope);
 
+// When its recording ended, or it began to exit.
+uint64_t EndOf(const capture::Model& model, capture::ProcessId process);
+
 // The scope's processes, highest peak first; or for a time metric, most CPU first.
 std::vector<capture::ProcessId> RankByPeak(const Scope& scope,
                                            const Table<capture::ProcessId, ProcessTotals>& totals);

@@ -161,7 +161,8 @@ bool Scope::Knows(Metric metric, ProcessId process) const {
   // Numbers without a unit are whatever the user says, but only one thing at a time.
   if (model_->start.import().has_no_unit()) return metric == selection_.metric;
   return Holds(*model_, metric) &&
-         (IsTime(metric) ? HasAgent(model_->processes[process].facts) : IsVisible(process));
+         (IsTime(metric) || metric == Metric::kMapped ? HasAgent(model_->processes[process].facts)
+                                                      : IsVisible(process));
 }
 
 bool Scope::IsExact() const {
@@ -177,7 +178,7 @@ bool Scope::IsExact() const {
 
 std::vector<TimePoint> Scope::Timeline() const {
   std::vector<TimePoint> points;
-  if (selection_.IsWhole()) {
+  if (selection_.IsWhole() && heap_ == capture::HeapId::kMalloc) {
     for (const capture::Tick& tick : model_->ticks)
       points.push_back({tick.time_ns, tick.live_bytes, tick.most_live_bytes});
     return points;

@@ -31,9 +31,11 @@ class Scope {
 
   bool Has(capture::ProcessId process) const { return processes_[IndexOf(process)]; }
   bool Has(capture::CellId cell) const {
-    return HasButForHeap(cell) && model_->cells[cell].heap == heap_;
+    return cells_[IndexOf(cell)] && model_->cells[cell].heap == heap_;
   }
-  bool HasButForHeap(capture::CellId cell) const { return cells_[IndexOf(cell)]; }
+  bool HasButForHeap(capture::CellId cell) const {
+    return cells_[IndexOf(cell)] && model_->cells[cell].heap != capture::HeapId::kMappings;
+  }
   bool Has(const capture::Tick& tick) const {
     return tick.time_ns >= selection_.from_ns.value_or(0) &&
            tick.time_ns <= selection_.to_ns.value_or(UINT64_MAX);
@@ -48,6 +50,13 @@ class Scope {
            time_ns <= selection_.to_ns.value_or(UINT64_MAX);
   }
   capture::HeapId heap() const { return heap_; }
+
+  // The same selection, with the program's own mappings in the place of the heap.
+  Scope ForMappings() const {
+    Scope scope = *this;
+    scope.heap_ = capture::HeapId::kMappings;
+    return scope;
+  }
 
   // Whether the figure was recorded at all.
   bool Knows(Metric metric) const;

@@ -21,18 +21,26 @@ enum class Metric : uint8_t {
   kTemporary,
   kCpu,
   kWall,
+  kMapped,
   kLiveBlocks,
   kSamples  // Imported numbers without a unit.
 };
 
 // The metrics that users can ask for.
-inline constexpr std::array<std::string_view, 7> kMetricNames = {
-    "peak", "live", "allocated", "allocations", "temporary", "cpu", "wall"};
+inline constexpr std::array<std::string_view, 8> kMetricNames = {
+    "peak", "live", "allocated", "allocations", "temporary", "cpu", "wall", "mapped"};
 
 constexpr std::string_view NameOf(Metric metric) {
   return metric == Metric::kSamples ? "samples" : kMetricNames.at(static_cast<size_t>(metric));
 }
-constexpr bool CountsBytes(Metric metric) { return metric <= Metric::kAllocated; }
+constexpr bool CountsBytes(Metric metric) {
+  return metric <= Metric::kAllocated || metric == Metric::kMapped;
+}
+
+// Whether it belongs to a moment, and not to a span.
+constexpr bool IsLevel(Metric metric) {
+  return metric == Metric::kLive || metric == Metric::kLiveBlocks || metric == Metric::kMapped;
+}
 
 constexpr bool IsTime(Metric metric) {
   return metric == Metric::kCpu || metric == Metric::kWall || metric == Metric::kSamples;
@@ -45,6 +53,9 @@ constexpr const char* UnitOf(Metric metric) {
 // Whether the capture was made to hold the metric. A process may still have hidden it.
 inline bool Holds(const capture::Model& model, Metric metric) {
   const capture::proto::Import& import = model.start.import();
+  if (metric == Metric::kMapped)
+    return !model.start.has_import() && !model.start.ignores_heap() &&
+           !model.start.ignores_malloc();
   if (import.has_no_unit() || metric == Metric::kSamples) return import.has_no_unit();
   if (IsTime(metric)) return metric == Metric::kCpu ? model.has_cpu_time() : model.has_wall_time();
   const std::array lacks{import.lacks_peak(), import.lacks_live(), import.lacks_allocated(),

@@ -25,6 +25,7 @@ constexpr const char* kWrappers =
     R"(_?Py(Mem|Object)_(Raw)?(Malloc|Calloc|Realloc)|)"
     R"(sqlite3(Mem|Db)?(Malloc|Realloc)(Zero|Raw|RawNN|OrFree)?|sqlite3_(malloc|realloc)(64)?|)"
     R"(dbMallocRawFinish|dbReallocFinish|mallocWithAlarm|)"
+    R"((__GI_)?_*mmap(64)?|_PyObject_ArenaMmap|)"
     R"(CRYPTO_(malloc|zalloc|realloc)|av_(mallocz?|calloc|realloc)|ngx_c?alloc|uv__(m|c|re)alloc|)"
     R"(Perl_safesys(m|c|re)alloc|ruby_x(m|c|re)alloc2?|objspace_x(m|c|re)alloc0?|moz_x(m|c|re)alloc|)"
     R"(os::(m|re)alloc|AllocateHeap|llvm::(safe_(m|c|re)alloc|allocate_buffer)|(__rustc::)?__(rust|rdl|rg)_(alloc|realloc|alloc_zeroed))";
@@ -91,6 +92,15 @@ Place PlaceOf(const Model& model, Call call) {
   return place;
 }
 
+std::vector<Call> CallsFrom(const Model& model, Call call) {
+  std::vector<Call> calls;
+  for (; call.stack != StackId{}; call = {model.stacks[call.stack].caller}) {
+    const uint32_t count = model.frames[model.stacks[call.stack].frame].location_count;
+    for (; call.inline_depth < std::max(count, 1U); ++call.inline_depth) calls.push_back(call);
+  }
+  return calls;
+}
+
 Result<Sites> Sites::Of(const Model& model, const std::vector<std::string>& skips,
                         bool is_for_time) {
   std::vector<std::unique_ptr<RE2>> patterns;
@@ -142,17 +152,31 @@ Call Sites::SiteOf(StackId stack) const {
   return {site, inline_depths_[model_->stacks[site].frame]};
 }
 
-Call Sites::OwnCallerOf(Call site) const {
+std::optional<Place> Sites::OwnCallerOf(Call site) const {
   const Place place = PlaceOf(*model_, site);
-  if (place.is_named && !IsSystemLibrary(place.library)) return {};
-  Call nearest_named;
+  std::optional<Place> nearest_named;
+  if (place.is_named && !IsSystemLibrary(place.library)) return nearest_named;
   for (StackId at = site.stack; (at = site_stacks_[model_->stacks[at].caller]) != StackId{};) {
-    const Place caller = PlaceOf(*model_, SiteOf(at));
+    Place caller = PlaceOf(*model_, SiteOf(at));
     if (!caller.is_named || IsStartUpCode(caller)) continue;
-    if (!IsSystemLibrary(caller.library)) return SiteOf(at);
-    if (nearest_named.stack == StackId{} && !place.is_named) nearest_named = SiteOf(at);
+    if (!IsSystemLibrary(caller.library)) return caller;
+    if (!nearest_named && !place.is_named) nearest_named = std::move(caller);
   }
   return nearest_named;
+}
+
+uint32_t SiteNumbers::Of(StackId stack) {
+  // Stacks are many and frames are few, so names are compared only between frames.
+  const Call site = sites_.SiteOf(stack);
+  uint32_t& number = by_frame_[model_.stacks[site.stack].frame];
+  if (number == 0) {
+    Place place = PlaceOf(model_, site);
+    number = by_place_
+                 .try_emplace({std::move(place.function), std::move(place.file), place.line},
+                              by_place_.size() + 1)
+                 .first->second;
+  }
+  return number - 1;
 }
 
 }  // namespace dowse::analysis

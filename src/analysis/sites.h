@@ -3,7 +3,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "base/status.h"
@@ -27,6 +30,9 @@ struct Place {
 
 Place PlaceOf(const capture::Model& model, Call call);
 
+// The call and its callers, inlined ones included.
+std::vector<Call> CallsFrom(const capture::Model& model, Call call);
+
 bool IsStartUpCode(const Place& place);
 
 class Sites {
@@ -38,8 +44,7 @@ class Sites {
   Call SiteOf(capture::StackId stack) const;
 
   // For a site without a name or inside a system library, the nearest caller that is more telling.
-  // Its stack is zero if there is none.
-  Call OwnCallerOf(Call site) const;
+  std::optional<Place> OwnCallerOf(Call site) const;
 
  private:
   static constexpr uint32_t kSkipped = UINT32_MAX;
@@ -47,6 +52,20 @@ class Sites {
   const capture::Model* model_ = nullptr;
   Table<capture::FrameId, uint32_t> inline_depths_;  // Of the first call that is not skipped.
   Table<capture::StackId, capture::StackId> site_stacks_;
+};
+
+// Numbers the sites from zero, as they are met. Those on the same line are one.
+class SiteNumbers {
+ public:
+  SiteNumbers(const capture::Model& model, const Sites& sites) : model_(model), sites_(sites) {}
+
+  uint32_t Of(capture::StackId stack);
+
+ private:
+  const capture::Model& model_;
+  const Sites& sites_;
+  Table<capture::FrameId, uint32_t> by_frame_{model_.frames.size()};  // One more than the number.
+  std::map<std::tuple<std::string, std::string, uint32_t>, uint32_t> by_place_;
 };
 
 }  // namespace dowse::analysis

@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "analysis/sufferers.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -12,29 +13,6 @@ namespace {
 namespace proto = capture::proto;
 using capture::Model;
 using Kind = Warning::Kind;
-
-// A build may have thousands of processes with the same trouble; they share one sentence.
-struct Sufferers {
-  const proto::Process* first = nullptr;
-  uint64_t processes = 0;
-  uint64_t amount = 0;
-
-  void Add(const proto::Process& process, uint64_t more) {
-    if (more == 0) return;
-    if (processes++ == 0) first = &process;
-    amount += more;
-  }
-
-  std::string Names() const {
-    const std::string name = fmt::format(
-        "{} (pid {})",
-        first->command().empty() ? "?" : Shortened(Printable(BaseName(first->command(0))), 40),
-        first->pid());
-    return processes == 1 ? name
-                          : fmt::format("{} and {}", name,
-                                        Counted(processes - 1, "other process", "other processes"));
-  }
-};
 
 const char* ExplanationOf(proto::Interruption interruption, bool is_imported) {
   switch (interruption) {

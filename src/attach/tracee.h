@@ -55,6 +55,7 @@ class Tracee {
 
   // These are about the moment when it was stopped.
   unwind::Registers registers() const;
+  std::vector<uint64_t> VectorRegisters() const;
   process::Whereabouts LastCall() const;  // kRunnable unless the stop has interrupted a wait.
   uint64_t thread_pointer() const { return saved_.fs_base; }
   bool is_in_stopped_process() const { return is_in_stopped_process_; }

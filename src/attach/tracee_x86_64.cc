@@ -45,6 +45,13 @@ long Ptrace(int request, pid_t tid, Address address, Data data) {
   return syscall(SYS_ptrace, request, tid, address, data);
 }
 
+// The signal and event of a stop; zero if none has come, and -1 if the thread has ended. Under
+// `dowse run` it may be our own child, whose exit status must not be taken here.
+int TakeStop(pid_t tid, int options) {
+  siginfo_t stop{};
+  return waitid(P_PID, tid, &stop, WSTOPPED | __WALL | options) == 0 ? stop.si_status : -1;
+}
+
 // Waking from sleep takes longer than most steps do.
 void Pause(Deadline since) {
   if (Now() < since + 200us) return std::this_thread::yield();
@@ -145,14 +152,14 @@ long Tracee::DropPendingSample() {
   while (WasWaiting(RegistersNow()) &&
          Ptrace(PTRACE_PEEKSIGINFO, tid_, &range, (pending = {}).data()) > 0 &&
          std::ranges::any_of(pending, is_sample)) {
-    int status = 0;
     siginfo_t signal{};
     Ptrace(PTRACE_SYSCALL, tid_, 0L, 0L);
-    if (waitpid(tid_, &status, __WALL) < 0 || !WIFSTOPPED(status) || status >> 16 != 0) return 0;
+    const int stop = TakeStop(tid_, 0);
+    if (stop < 0 || stop >> 8 != 0) return 0;
     // The signal was blocked, or its timer has gone. Detaching here would end the wait too.
-    if (WSTOPSIG(status) == (SIGTRAP | 0x80)) return Interrupt(Now() + kLongestStep), 0;
+    if (stop == (SIGTRAP | 0x80)) return Interrupt(Now() + kLongestStep), 0;
     Ptrace(PTRACE_GETSIGINFO, tid_, 0L, &signal);
-    if (!is_sample(signal)) return WSTOPSIG(status);
+    if (!is_sample(signal)) return stop;
   }
   return 0;
 }
@@ -188,14 +195,12 @@ void Tracee::RepeatCutRead() {
 
 // Passes signals on. A stop of the whole process is resumed too; detaching puts it back.
 Tracee::Stop Tracee::Poll(int resume_request) {
-  int status = 0;
-  const pid_t found = waitpid(tid_, &status, WNOHANG | __WALL);
-  if (found == 0) return Stop::kNone;
-  if (found < 0 || !WIFSTOPPED(status)) return Stop::kGone;
-  const long signal = WSTOPSIG(status);
+  const int stop = TakeStop(tid_, WNOHANG);
+  if (stop <= 0) return stop == 0 ? Stop::kNone : Stop::kGone;
+  const long signal = stop & 0xff;
   is_stopped_ = true;
   if (signal == (SIGTRAP | 0x80)) return Stop::kSystemCall;
-  if (status >> 16 == PTRACE_EVENT_STOP) {
+  if (stop >> 8 == PTRACE_EVENT_STOP) {
     is_in_stopped_process_ = signal != SIGTRAP;
     return Stop::kInterrupt;
   }
@@ -246,6 +251,14 @@ unwind::Registers Tracee::registers() const {
   return {{at.rax, at.rdx, at.rcx, at.rbx, at.rsi, at.rdi, at.rbp, at.rsp, at.r8, at.r9, at.r10,
            at.r11, at.r12, at.r13, at.r14, at.r15, at.rip},
           (1U << unwind::kRegisterCount) - 1};
+}
+
+std::vector<uint64_t> Tracee::VectorRegisters() const {
+  std::vector<uint64_t> words(kMostSavedBytes / 8);
+  iovec vectors{words.data(), kMostSavedBytes};
+  Ptrace(PTRACE_GETREGSET, tid_, NT_X86_XSTATE, &vectors);
+  words.resize(vectors.iov_len / 8);
+  return words;
 }
 
 process::Whereabouts Tracee::LastCall() const {

@@ -7,7 +7,7 @@ namespace dowse::capture {
 
 enum class ProcessId : uint32_t {};
 enum class ThreadId : uint32_t {};
-enum class HeapId : uint32_t { kMalloc };
+enum class HeapId : uint32_t { kMalloc, kMappings = 0xffff };
 enum class ModuleId : uint32_t {};
 enum class FrameId : uint32_t {};
 enum class StackId : uint32_t {};

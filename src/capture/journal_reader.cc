@@ -87,4 +87,32 @@ bool AddEvents(const proto::Events& events, Model& model) {
   return true;
 }
 
+bool AddInspections(const proto::Update& update, Model& model) {
+  const auto are_cells = [&](const auto& column) {
+    return std::ranges::all_of(column, [&](uint32_t cell) { return model.cells.Has(cell); });
+  };
+  const auto append = [&](const auto& rows, auto& kept, auto is_sound) {
+    for (const auto& row : rows) {
+      if (row.process() == 0 || !model.processes.Has(row.process()) || !is_sound(row)) return false;
+      kept.push_back(row);
+    }
+    return true;
+  };
+  const auto is_sound_survey = [&](const proto::Survey& survey) {
+    return survey.mapping_cells_size() == survey.mapping_bytes_size() &&
+           are_cells(survey.mapping_cells());
+  };
+  const auto is_sound_scan = [&](const proto::Scan& scan) {
+    const auto fits = [&](const auto& column) {
+      return column.size() == scan.cells_size() &&
+             std::ranges::all_of(column, [](double value) { return value >= 0 && value < 1e36; });
+    };
+    return are_cells(scan.cells()) && are_cells(scan.leaders()) && fits(scan.leaders()) &&
+           fits(scan.bytes()) && fits(scan.variances()) && fits(scan.blocks());
+  };
+  return append(update.residents(), model.residents, [](const auto&) { return true; }) &&
+         append(update.surveys(), model.surveys, is_sound_survey) &&
+         append(update.scans(), model.scans, is_sound_scan);
+}
+
 }  // namespace dowse::capture

@@ -13,4 +13,6 @@ bool AddJournalNames(const proto::Update& update, Model& model);
 bool AddSamples(const proto::Samples& samples, Detail detail, Model& model);
 bool AddEvents(const proto::Events& events, Model& model);
 
+bool AddInspections(const proto::Update& update, Model& model);
+
 }  // namespace dowse::capture

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <csignal>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -28,6 +29,9 @@ struct Peak {
 struct Process {
   proto::Process facts;
 
+  bool WasKilled() const {
+    return facts.ending() == proto::ENDING_SIGNAL && facts.ending_code() == SIGKILL;
+  }
   bool EndedBefore(uint64_t time_ns) const {
     return facts.end_ns() != 0 && facts.end_ns() < time_ns;
   }
@@ -142,12 +146,16 @@ struct Model {
   std::vector<proto::Thread> thread_history;  // Every start and renaming.
   std::vector<proto::Mapping> mappings;
   std::vector<proto::Dump> dumps;
+  std::vector<proto::Resident> residents;
+  std::vector<proto::Survey> surveys;
+  std::vector<proto::Scan> scans;
   uint64_t cpu_samples = 0;
   double sampled_cpu_ns = 0;
   uint64_t supplied_samples = 0;
   double supplied_cpu_ns = 0;
 
   // Only with Detail::kEveryTick.
+  bool has_every_tick = false;
   std::vector<Change> changes;
   std::vector<BucketChange> bucket_changes;
   std::vector<TimeSample> samples;

@@ -37,6 +37,13 @@ uint64_t SumOf(const Column& column) {
   return std::accumulate(column.begin(), column.end(), uint64_t{0});
 }
 
+bool DeservesEveryTick(const Model& model) {
+  for (const ProcessId id : model.processes.ids()) {
+    if (model.processes[id].WasKilled()) return true;
+  }
+  return model.start.finds_leaks();
+}
+
 // Applies chunks to the model. Each method returns false if its input makes no sense, having added
 // nothing that refers to what is not there.
 class ModelBuilder {
@@ -74,7 +81,7 @@ class ModelBuilder {
                                [this](const auto& tick) { return AddTick(tick); }) &&
            std::ranges::all_of(update_.peaks(),
                                [this](const auto& peak) { return AddPeak(peak); }) &&
-           ReachTime(update_.time_ns());
+           AddInspections(update_, model_) && ReachTime(update_.time_ns());
   }
 
   bool ReachTime(uint64_t time_ns) {
@@ -141,7 +148,9 @@ class ModelBuilder {
       stack += update_.cell_stack_steps(i);
       const uint32_t labels = ValueOrZero(update_.cell_label_sets(), i);
       if (thread == 0 || !model_.threads.Has(thread) || !model_.stacks.Has(stack) ||
-          !model_.label_sets.Has(labels) || !model_.heaps.Has(update_.cell_heaps(i)))
+          !model_.label_sets.Has(labels) ||
+          (!model_.heaps.Has(update_.cell_heaps(i)) &&
+           HeapId{update_.cell_heaps(i)} != HeapId::kMappings))
         return false;
       model_.cells.Add({.process = ProcessId{model_.threads[ThreadId{thread}].process()},
                         .thread = ThreadId{thread},
@@ -294,6 +303,9 @@ Result<Model> ReadCapture(int fd, const std::string& name, Detail detail) {
     return Error("{} is {} before its first record", name,
                  model.integrity == Integrity::kDamaged ? "damaged" : "cut off");
   }
+  if (detail == Detail::kSummary && DeservesEveryTick(model) && lseek(fd, 0, SEEK_SET) == 0)
+    return ReadCapture(fd, name, Detail::kEveryTick);
+  model.has_every_tick = detail == Detail::kEveryTick;
   return model;
 }
 
@@ -319,6 +331,8 @@ bool CaptureFollower::ReadChunk() {
   model_.events.clear();
   model_.event_texts.clear();
   model_.dumps.clear();
+  model_.residents.clear();
+  model_.surveys.clear();
   ChunkReader& chunks = parts_->chunks;
   lseek(file_.get(), static_cast<off_t>(chunks.bytes_read()), SEEK_SET);
   Chunk chunk;

@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
+#include <fcntl.h>
 
 #include <algorithm>
 
@@ -44,8 +45,8 @@ Result<analysis::Selection> ParseSelection(const SelectionArguments& arguments,
   const std::string name = arguments.metric.value_or(arguments.at ? "live" : "peak");
   const auto metric = static_cast<Metric>(std::ranges::find(analysis::kMetricNames, name) -
                                           analysis::kMetricNames.begin());
-  if (metric == Metric::kLive && *from)
-    return Error("live bytes belong to one moment; give it with --at, without --from");
+  if (analysis::IsLevel(metric) && *from)
+    return Error("{} bytes belong to one moment; give it with --at, without --from", name);
   return analysis::Selection{metric,
                              *from,
                              *to,
@@ -70,6 +71,9 @@ Status CheckImported(const capture::Model& model, Metric metric) {
 
 Status CheckRecorded(const capture::Model& model, const analysis::Selection& selection) {
   if (model.start.has_import()) return CheckImported(model, selection.metric);
+  if (selection.metric == Metric::kMapped &&
+      (selection.heap != "malloc" || model.start.ignores_malloc()))
+    return Error("mappings are recorded along with malloc's heap, and belong to no other");
   if (!analysis::IsTime(selection.metric))
     return model.start.ignores_heap() ? Error("the capture was recorded with --no-heap") : Status();
   if (selection.heap != "malloc") return Error("--heap does not apply to time");
@@ -82,12 +86,17 @@ Status CheckRecorded(const capture::Model& model, const analysis::Selection& sel
 
 Result<analysis::Answer> OpenAndAsk(const std::string& file, const SelectionArguments& arguments,
                                     capture::Detail least_detail, capture::Model& model) {
-  auto selection = ParseSelection(arguments, nullptr);
+  const auto selection = ParseSelection(arguments, nullptr);
   DOWSE_TRY(selection.status());
   auto read = capture::ReadCapture(file, std::max(least_detail, selection->DetailNeeded()));
   DOWSE_TRY(read.status());
   model = *std::move(read);
-  selection = ParseSelection(arguments, &model);
+  return AskAsTyped(model, arguments);
+}
+
+Result<analysis::Answer> AskAsTyped(const capture::Model& model,
+                                    const SelectionArguments& arguments) {
+  auto selection = ParseSelection(arguments, &model);
   DOWSE_TRY(selection.status());
   if (!arguments.metric && !arguments.at) selection->metric = analysis::DefaultMetric(model);
   if (arguments.metric || arguments.at) DOWSE_TRY(CheckRecorded(model, *selection));
@@ -96,12 +105,24 @@ Result<analysis::Answer> OpenAndAsk(const std::string& file, const SelectionArgu
   if (!arguments.heap && model.start.has_import() && model.start.ignores_malloc() &&
       model.heaps.size() > 1 && !analysis::IsTime(selection->metric))
     selection->heap = model.heaps[capture::HeapId{1}];
-  const bool asks_for_moment = arguments.at || selection->metric == Metric::kLive;
+  const bool asks_for_moment = arguments.at || analysis::IsLevel(selection->metric);
   if ((asks_for_moment ? selection->to_ns : selection->from_ns).value_or(0) > model.duration_ns) {
     return Error("that time is past the end of the recording, which lasts {}",
                  FormatDuration(model.duration_ns));
   }
   return analysis::Ask(model, *selection);
+}
+
+Result<analysis::Suppressions> ReadSuppressions(const std::vector<std::string>& paths) {
+  analysis::Suppressions suppressions;
+  for (const std::string& path : paths) {
+    const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    std::string text;
+    if (!file.valid() || !ReadUpTo(file.get(), analysis::kMostSuppressionBytes + 1, text))
+      return SystemError("cannot read {}", path);
+    DOWSE_TRY(suppressions.Add(path, text));
+  }
+  return suppressions;
 }
 
 }  // namespace dowse::cli

@@ -74,11 +74,53 @@ struct ReportArguments {
   std::string by = "site";
   std::optional<size_t> top;
   std::optional<std::string> extract;
+  std::optional<std::string> tree;
+  double least_percent = 1;
   bool events = false;
   bool histograms = false;
   bool json = false;
 };
 Status Report(const ReportArguments& arguments);
+
+struct LeaksArguments {
+  std::string file;
+  SelectionArguments selection;
+  std::vector<std::string> suppressions;
+  std::optional<size_t> top;
+  bool stacks = false;
+  bool json = false;
+};
+Status Leaks(const LeaksArguments& arguments);
+
+struct DiffArguments {
+  std::string before;
+  std::string after;
+  SelectionArguments selection;
+  std::optional<size_t> top;
+  bool json = false;
+};
+Status Diff(const DiffArguments& arguments);
+
+struct CheckArguments {
+  std::string file;
+  SelectionArguments selection;
+  std::optional<std::string> max_peak;
+  std::optional<std::string> max_lost;
+  std::optional<std::string> max_allocations;
+  std::optional<std::string> baseline;
+  std::string max_increase = "5%";
+  std::vector<std::string> suppressions;
+  bool json = false;
+};
+// Returns whether the capture has passed.
+Result<bool> Check(const CheckArguments& arguments);
+
+struct SqlArguments {
+  std::string file;
+  std::string query;
+  bool json = false;
+};
+Status Sql(const SqlArguments& arguments);
 
 struct ExportArguments {
   std::string file;

@@ -65,6 +65,8 @@ Status Export(const ExportArguments& arguments) {
   if (to_stdout && *format != "folded" && isatty(STDOUT_FILENO) != 0)
     return Error("a {} file is binary; give -o a file, or use a pipe", *format);
   const bool has_timeline = *format == "perfetto" || *format == "sysprof";
+  if (has_timeline && arguments.selection.metric == "mapped")
+    return Error("{} files have no place for mappings; use folded or pprof", *format);
   capture::Model model;
   const auto answer =
       OpenAndAsk(arguments.file, arguments.selection,

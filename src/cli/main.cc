@@ -31,31 +31,32 @@ int ExitStatus(const Result<bool>& has_passed) {
   return has_passed.value_or(true) ? ExitStatus(has_passed.status()) : kExitCheckFailed;
 }
 
+template <typename Arguments, typename Execute>
+std::pair<const CLI::App*, std::function<int()>> Command(
+    CLI::App& app, CLI::App* (*declare)(CLI::App&, Arguments&), Execute execute) {
+  const auto arguments = std::make_shared<Arguments>();
+  return {declare(app, *arguments), [=] { return ExitStatus(execute(*arguments)); }};
+}
+
 int Main(std::vector<std::string> words) {
   CLI::App app("dowse finds where a Linux program's memory and time go.", "dowse");
   app.set_version_flag("--version", "dowse " DOWSE_VERSION);
   app.require_subcommand(1);
   app.footer("Start with: dowse run -- COMMAND [ARG...]");
   RunArguments run_arguments;
-  RecordArguments attach_arguments;
-  ReportArguments report_arguments;
-  ExportArguments export_arguments;
-  ImportArguments import_arguments;
-  SymbolizeArguments symbolize_arguments;
-  DaemonArguments daemon_arguments;
-  CtlArguments ctl_arguments;
-  std::optional<int32_t> patient;
   const CLI::App* run = DeclareRun(app, run_arguments);
-  const std::vector<std::pair<const CLI::App*, std::function<int()>>> others{
-      {DeclareAttach(app, attach_arguments), [&] { return ExitStatus(Attach(attach_arguments)); }},
-      {DeclareReport(app, report_arguments), [&] { return ExitStatus(Report(report_arguments)); }},
-      {DeclareExport(app, export_arguments), [&] { return ExitStatus(Export(export_arguments)); }},
-      {DeclareImport(app, import_arguments), [&] { return ExitStatus(Import(import_arguments)); }},
-      {DeclareSymbolize(app, symbolize_arguments),
-       [&] { return ExitStatus(Symbolize(symbolize_arguments)); }},
-      {DeclareDaemon(app, daemon_arguments), [&] { return ExitStatus(Daemon(daemon_arguments)); }},
-      {DeclareCtl(app, ctl_arguments), [&] { return ExitStatus(Ctl(ctl_arguments)); }},
-      {DeclareDoctor(app, patient), [&] { return ExitStatus(Doctor(patient)); }}};
+  const std::vector others{Command(app, DeclareAttach, Attach),
+                           Command(app, DeclareReport, Report),
+                           Command(app, DeclareLeaks, Leaks),
+                           Command(app, DeclareDiff, Diff),
+                           Command(app, DeclareCheck, Check),
+                           Command(app, DeclareSql, Sql),
+                           Command(app, DeclareExport, Export),
+                           Command(app, DeclareImport, Import),
+                           Command(app, DeclareSymbolize, Symbolize),
+                           Command(app, DeclareDaemon, Daemon),
+                           Command(app, DeclareCtl, Ctl),
+                           Command(app, DeclareDoctor, Doctor)};
 
   const std::string name = words.empty() ? "" : words[0];
   const bool is_known =

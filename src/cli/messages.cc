@@ -11,4 +11,8 @@ void PrintNote(std::string_view text) {
 void PrintWarning(std::string_view text) { PrintNote(fmt::format("warning: {}", text)); }
 void PrintError(const Status& status) { PrintNote(MessageOf(status)); }
 
+Status Print(std::string_view text) {
+  return WriteAll(STDOUT_FILENO, text) ? Status() : SystemError("cannot write the report");
+}
+
 }  // namespace dowse::cli

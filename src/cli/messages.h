@@ -11,4 +11,7 @@ void PrintNote(std::string_view text);
 void PrintWarning(std::string_view text);
 void PrintError(const Status& status);
 
+// An answer, on the other hand, goes to standard output.
+Status Print(std::string_view text);
+
 }  // namespace dowse::cli

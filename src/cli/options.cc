@@ -1,45 +1,7 @@
 #include "cli/options.h"
 
-#include "analysis/selection.h"
-
 namespace dowse::cli {
 namespace {
-
-template <typename T>
-CLI::Option* AddRepeatable(CLI::App& command, const char* name, std::vector<T>& values,
-                           const char* help) {
-  return command.add_option(name, values, help)->allow_extra_args(false);
-}
-
-void DeclareSelection(CLI::App& command, SelectionArguments& arguments) {
-  const std::vector<std::string> metrics(analysis::kMetricNames.begin(),
-                                         analysis::kMetricNames.end());
-  command.option_defaults()->group("Selection");
-  command
-      .add_option("--metric", arguments.metric, "What to measure (default: peak; with --at, live)")
-      ->check(CLI::IsMember(metrics))
-      ->type_name("");
-  auto* at = command
-                 .add_option("--at", arguments.at,
-                             "The moment, counted from the recording's start, or a dump's name")
-                 ->type_name("TIME");
-  command.add_option("--from", arguments.from, "Leave out what came before")->type_name("TIME");
-  command.add_option("--to", arguments.to, "Leave out what came after")
-      ->type_name("TIME")
-      ->excludes(at);
-  AddRepeatable(command, "--pid", arguments.pids, "Only this process; may be repeated")
-      ->type_name("PID");
-  AddRepeatable(command, "--thread", arguments.threads, "Only this thread; may be repeated")
-      ->type_name("NAME|TID");
-  command.add_option("--heap", arguments.heap, "The heap (default: malloc)")->type_name("NAME");
-  AddRepeatable(command, "--label", arguments.labels,
-                "Only samples with this label; may be repeated")
-      ->type_name("KEY=VALUE");
-  command.add_option("--focus", arguments.focus, "Only stacks with a matching function")
-      ->type_name("REGEX");
-  AddRepeatable(command, "--skip", arguments.skips, "Charge matching functions to their callers")
-      ->type_name("REGEX");
-}
 
 void DeclareRecording(CLI::App& command, recording::Arguments& arguments) {
   auto* interval = command
@@ -48,7 +10,11 @@ void DeclareRecording(CLI::App& command, recording::Arguments& arguments) {
                        ->type_name("auto|SIZE");
   auto* exact =
       command.add_flag("--exact", arguments.exact, "Record every allocation")->excludes(interval);
-  command.add_flag("--no-heap", arguments.no_heap, "Leave the heap out")->excludes(interval, exact);
+  auto* leaks =
+      command.add_flag("--leaks", arguments.leaks,
+                       "At the end, pause the program and find blocks that nothing points to");
+  command.add_flag("--no-heap", arguments.no_heap, "Leave the heap out")
+      ->excludes(interval, exact, leaks);
   // Flags, so that a value needs its "=" and cannot be mistaken for the command.
   const auto add_rate = [&](const char* name, std::optional<std::string>& rate,
                             const std::string& help) {
@@ -144,62 +110,6 @@ CLI::App* DeclareAttach(CLI::App& app, RecordArguments& arguments) {
   command.add_flag("--wait-children")
       ->description("Record until every descendant has ended, as attach always does")
       ->excludes("--no-children");
-  return &command;
-}
-
-CLI::App* DeclareReport(CLI::App& app, ReportArguments& arguments) {
-  CLI::App& command = *app.add_subcommand("report", "Show where a capture's memory or time went");
-  command.add_option("FILE", arguments.file, "A capture")->required()->type_name("");
-  command.add_option("--by", arguments.by, "How to split the total (default: site)")
-      ->check(CLI::IsMember({"site", "process", "thread", "library", "label"}))
-      ->type_name("");
-  command
-      .add_option("--top", arguments.top, "Rows to show; 0 shows all (default: 10; in JSON, all)")
-      ->type_name("N");
-  command.add_flag("--histograms", arguments.histograms, "Add the blocks' sizes and lifetimes");
-  command.add_flag("--events", arguments.events, "List the program's own events one by one");
-  command
-      .add_option("--extract", arguments.extract,
-                  "Write this embedded file to standard output instead")
-      ->type_name("NAME");
-  command.add_flag("--json", arguments.json, "Print JSON");
-  DeclareSelection(command, arguments.selection);
-  return &command;
-}
-
-CLI::App* DeclareExport(CLI::App& app, ExportArguments& arguments) {
-  CLI::App& command = *app.add_subcommand("export", "Convert a capture for another tool");
-  command.add_option("FILE", arguments.file, "A capture")->required()->type_name("");
-  command.add_option("--format", arguments.format, "The format (default: by the extension of OUT)")
-      ->check(CLI::IsMember({"folded", "pprof", "perfetto", "sysprof"}))
-      ->type_name("");
-  command.add_option("-o,--output", arguments.output, "The file to write; - is standard output")
-      ->required()
-      ->type_name("OUT");
-  DeclareSelection(command, arguments.selection);
-  return &command;
-}
-
-CLI::App* DeclareImport(CLI::App& app, ImportArguments& arguments) {
-  CLI::App& command = *app.add_subcommand("import", "Make a capture from another tool's file");
-  command
-      .add_option(
-          "FOREIGN", arguments.file,
-          "A Perfetto trace, Sysprof capture, pprof profile or folded stacks; - is standard input")
-      ->required()
-      ->type_name("");
-  command.add_option("-o,--output", arguments.output, "The capture to write")
-      ->required()
-      ->type_name("FILE");
-  return &command;
-}
-
-CLI::App* DeclareSymbolize(CLI::App& app, SymbolizeArguments& arguments) {
-  CLI::App& command = *app.add_subcommand("symbolize", "Add missing names to a capture");
-  command.add_option("FILE", arguments.file, "A capture")->required()->type_name("");
-  AddRepeatable(command, "--debug-dir", arguments.debug_directories,
-                "Also search here for binaries and debug files")
-      ->type_name("DIR");
   return &command;
 }
 

@@ -17,13 +17,14 @@ Result<std::vector<recording::Plan>> PlansFor(recording::Arguments arguments, re
 void PrintSummary(const CaptureFile& file, bool is_quiet) {
   const UniqueFd written = file.OpenForReading();
   if (!written.valid()) return;
-  const auto model = capture::ReadCapture(written.get(), file.path(), capture::Detail::kTotals);
+  const auto model = capture::ReadCapture(written.get(), file.path(), capture::Detail::kSummary);
   const auto answer =
       model.ok() ? analysis::Ask(*model, {analysis::DefaultMetric(*model)}) : model.status();
   if (!answer.ok()) return PrintError(answer.status());
   if (!is_quiet) {
     WriteAll(STDERR_FILENO,
-             "\n" + TextReport(*answer, {.file = file.path(), .rows = 6}, Terminal(STDERR_FILENO)));
+             "\n" + TextReport(*answer, {.file = file.path(), .rows = 6, .is_brief = true},
+                               Terminal(STDERR_FILENO)));
     return;
   }
   for (const analysis::Warning& warning : answer->warnings) {

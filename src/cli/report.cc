@@ -3,6 +3,8 @@
 #include "base/files.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
+#include "cli/messages.h"
+#include "cli/render/json.h"
 #include "cli/render/reports.h"
 
 namespace dowse::cli {
@@ -12,7 +14,7 @@ Status Report(const ReportArguments& arguments) {
   capture::Model model;
   const auto answer = OpenAndAsk(
       arguments.file, arguments.selection,
-      arguments.histograms ? capture::Detail::kEveryTick : capture::Detail::kTotals, model);
+      arguments.histograms ? capture::Detail::kEveryTick : capture::Detail::kSummary, model);
   DOWSE_TRY(answer.status());
   if (arguments.extract) {
     const auto bytes = analysis::ExtractFile(answer->scope, *arguments.extract);
@@ -28,11 +30,13 @@ Status Report(const ReportArguments& arguments) {
   if (arguments.by == "process") layout.grouping = Grouping::kProcess;
   if (arguments.by == "thread") layout.grouping = Grouping::kThread;
   if (arguments.by == "library") layout.grouping = Grouping::kLibrary;
-  layout.rows = arguments.top.value_or(arguments.json ? 0 : layout.rows);
-  if (layout.rows == 0) layout.rows = SIZE_MAX;
-  const std::string text = arguments.json ? JsonReport(*answer, layout)
-                                          : TextReport(*answer, layout, Terminal(STDOUT_FILENO));
-  return WriteAll(STDOUT_FILENO, text) ? Status() : SystemError("cannot write the report");
+  layout.rows = RowsFor(arguments.top, arguments.json);
+  if (arguments.tree)
+    layout.tree = arguments.tree == "bottom-up" ? analysis::Direction::kBottomUp
+                                                : analysis::Direction::kTopDown;
+  layout.least_share = arguments.least_percent / 100;
+  return Print(arguments.json ? Dump(JsonReport(*answer, layout))
+                              : TextReport(*answer, layout, Terminal(STDOUT_FILENO)));
 }
 
 }  // namespace dowse::cli

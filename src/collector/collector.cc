@@ -179,6 +179,7 @@ void Collector::Run() {
     if (is_finishing_) break;
     const uint64_t rules_before = ledger_.rules_published;
     const bool is_drained = RunRound();
+    WatchMemory(/*is_last=*/false);
     const uint64_t now_ns = ledger_.books.now_ns();
     if (now_ns >= next_wall_ns_) SampleWall();
     TakeDumps();
@@ -199,6 +200,7 @@ void Collector::Run() {
   RunRound();
   roster_->ConfirmExecs(/*all=*/true);
   RunRound();
+  if (is_finishing_) WatchMemory(/*is_last=*/true);
   TakeDumps();
   roster_->Abandon(is_finishing_ ? final_ending_ : proto::ENDING_DETACHED);
   if (sysprof_ != nullptr) sysprof_->Flush();
@@ -228,6 +230,12 @@ bool Collector::RunRound() {
   roster_->RetireEnded();
   if (sysprof_ != nullptr) sysprof_->CloseEnded(*roster_);
   return is_drained;
+}
+
+void Collector::WatchMemory(bool is_last) {
+  roster_->WatchMemory(is_last, [this](Feed& feed) {
+    bookkeeper_.RunRound(std::array{&feed}, nullptr, ledger_.clock.Ticks());
+  });
 }
 
 void Collector::SampleWall() {

@@ -99,6 +99,7 @@ class Collector {
   void DoChores(uint64_t now_ns);
   void Flush();
   void TakeDumps();
+  void WatchMemory(bool is_last);
   void SampleWall();
   void PublishProgress();
   capture::proto::End MakeEnd() const;

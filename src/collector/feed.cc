@@ -27,6 +27,7 @@ Feed::Feed(Ledger& ledger, capture::ProcessId process, pid_t pid, std::unique_pt
       account_(ledger.books.Open(process, capture::HeapId::kMalloc)),
       rules_(view_->memory()) {
   ++ledger_.feed_count;
+  ledger_.oom.Follow(pid_, oom_);
 }
 
 Feed::~Feed() {
@@ -56,6 +57,7 @@ bool Feed::Gather(uint64_t horizon, std::pmr::memory_resource& arena, UnwinderPo
       runs.push_back({this, &stream, batch.records.data(),
                       batch.records.data() + batch.records.size(), OrderOf(first)});
     }
+    stream.last_time = std::max(stream.last_time, batch.last_time);
     last_time_ = std::max(last_time_, batch.last_time);
     is_drained = is_drained && batch.next_time == 0;
     const Clock& clock = ledger_.clock;
@@ -114,6 +116,7 @@ void Feed::Flush() {
   if (wall_) wall_->Flush();
   generated_code_.ReadMapFile();
   ledger_.books.FlushPeak(account_);
+  ledger_.books.FlushPeak(mappings_.account());
   for (auto& [heap, account] : events_.accounts()) ledger_.books.FlushPeak(account);
 }
 
@@ -125,6 +128,8 @@ void Feed::CarryOver() {
     if (stream.reallocated) cells.push_back(&stream.reallocated->block.cell);
   }
   ledger_.books.CarryOver(account_, cells);
+  ledger_.books.CarryOver(mappings_.account(), {});
+  residents_.StartOver();
   for (auto& [heap, account] : events_.accounts()) ledger_.books.CarryOver(account, {});
 }
 
@@ -132,6 +137,7 @@ void Feed::Close() {
   CloseTime();
   generated_code_.ReadMapFile();
   for (auto& [heap, account] : events_.accounts()) ledger_.books.Close(account);
+  ledger_.books.Close(mappings_.account());
   end_ns_ = ledger_.books.Close(account_);
 }
 
@@ -142,6 +148,7 @@ void Feed::NoteCorruption() {
 
 void Feed::Describe(proto::Process& facts) const {
   facts.set_end_ns(end_ns_);
+  facts.set_exit_ns(exit_ns_);
   facts.set_dropped_records(losses_.dropped_records);
   facts.set_unreached_children(losses_.unreached_children);
   facts.set_missed_frees(account_.missed_frees);

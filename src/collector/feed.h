@@ -16,6 +16,8 @@
 #include "collector/event_intake.h"
 #include "collector/generated_code.h"
 #include "collector/ledger.h"
+#include "collector/mapping_book.h"
+#include "collector/resident_watch.h"
 #include "collector/ring_reader.h"
 #include "collector/rule_publisher.h"
 #include "collector/shared_view.h"
@@ -40,6 +42,8 @@ struct Stream {
   std::vector<capture::StackId> path{1};  // The last walked stack, at each depth from zero.
   std::vector<Memorized> memo;            // By slot.
   capture::StackId sample_stack{};
+  uint64_t last_time = 0;
+  uint64_t reallocated_time = 0;
   uint64_t reallocated_address = 0;
   std::optional<FreedBlock> reallocated;
 };
@@ -83,6 +87,12 @@ class Feed {
 
   void SampleWall();
 
+  // Returns whether the process is waiting at its exit for `TakeLeave`.
+  bool WatchMemory();
+
+  // The last look at its memory, with the search for leaks. `catch_up` books its records.
+  void TakeLeave(const capture::proto::Process& facts, const std::function<void()>& catch_up);
+
   // For want of a hook's word on it, call this as late as the process is still this image.
   void ReadCpuClock();
 
@@ -100,6 +110,7 @@ class Feed {
 
   wire::Header& header() const { return view_->memory().header; }
   pid_t pid() const { return pid_; }
+  const process::OomWatch::Watched& oom() const { return oom_; }
   uint64_t heard_ns() const { return heard_ns_; }
   double allocated_bytes() const { return account_.allocated_bytes; }
   bool has_ended() const { return end_ns_ != 0; }
@@ -128,12 +139,16 @@ class Feed {
   void BookCpuSample(Stream& stream, uint64_t nanoseconds);
   void Close();
   void NoteCorruption();
+  Holdings holdings() const { return {pid_, view_->inode(), account_, mappings_}; }
 
   Ledger& ledger_;
   pid_t pid_;
   std::unique_ptr<SharedView> view_;
   UniqueFd executable_;
   Account account_;
+  MappingBook mappings_{ledger_.books, account_.process};
+  ResidentWatch residents_{ledger_, holdings()};
+  process::OomWatch::Watched oom_;
   AddressSpace modules_;
   RulePublisher rules_;
   std::vector<std::pair<capture::FrameId, capture::StackId>> last_copied_;  // By depth.
@@ -149,6 +164,8 @@ class Feed {
   uint64_t heard_ns_ = ledger_.books.now_ns();  // When its rings last had news.
   std::optional<uint64_t> end_time_;
   uint64_t end_ns_ = 0;
+  uint64_t exit_ns_ = 0;
+  bool has_taken_leave_ = false;
   bool is_corrupt_ = false;
 
   // As last read from memory that still looked sound.

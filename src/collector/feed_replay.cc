@@ -148,10 +148,14 @@ bool Feed::ApplyRare(Stream& stream, const wire::RecordHeader& record) {
       return ApplyWalked(stream, reinterpret_cast<const wire::AllocationRecord&>(record));
     case RecordKind::kSample:
       return ApplySample(stream, reinterpret_cast<const wire::SampleRecord&>(record));
+    case RecordKind::kMapping:
+      return mappings_.Apply(reinterpret_cast<const wire::MappingRecord&>(record),
+                             stream.thread->owner, stream.sample_stack);
     case RecordKind::kEvent:
       events_.Take(reinterpret_cast<const wire::EventRecord&>(record), *stream.thread);
       return true;
     case RecordKind::kFreeBeforeRealloc:
+      stream.reallocated_time = record.time;
       stream.reallocated_address = record.operand();
       stream.reallocated = books.FreeForNow(account_, record.operand());
       return true;

@@ -13,6 +13,7 @@
 #include "collector/books.h"
 #include "collector/clock.h"
 #include "collector/options.h"
+#include "process/oom_watch.h"
 
 namespace dowse::collector {
 
@@ -31,6 +32,8 @@ struct Ledger {
   Books books{update, tree, options.seed != 0 ? options.seed : clock.Ticks()};
   capture::Journal journal{update};
   capture::SymbolsBuilder names;  // Of generated code; they follow the next update.
+  process::OomWatch oom;
+  uint64_t next_survey_ns = 0;  // Of any process.
   uint32_t feed_count = 0;
   uint32_t thread_count = 0;
   uint64_t rules_published = 0;

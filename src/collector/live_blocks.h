@@ -11,8 +11,8 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-
 #include <utility>
+#include <vector>
 
 #include "capture/ids.h"
 #include "wire/records.h"
@@ -61,6 +61,17 @@ class LiveBlocks {
     for (const auto& [number, region] : regions_) {
       for (const Block& block : region) visit(const_cast<Block&>(block));
     }
+  }
+
+  // Visits each region's first address and blocks, in the order of addresses.
+  template <typename Visit>
+  void ForEachRegion(Visit visit) const {
+    std::vector<std::pair<uint64_t, const Region*>> sorted;
+    for (const auto& [number, region] : regions_) {
+      if (!region.empty()) sorted.emplace_back(number * kRegionBytes, &region);
+    }
+    std::ranges::sort(sorted);
+    for (const auto& [start, region] : sorted) visit(start, *region);
   }
 
   // GCC deletes a call that only prefetches, unless it is inlined early.

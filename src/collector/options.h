@@ -29,6 +29,7 @@ struct Options {
   wire::WhenFull when_full = wire::WhenFull::kWait;
   uint64_t seed = 0;  // Zero picks one at random.
   bool ignores_heap = false;
+  bool finds_leaks = false;
   uint32_t cpu_period_ns = 0;  // Zero takes no such samples. Wall time needs both kinds.
   uint32_t wall_period_ns = 0;
   bool leaf_only = false;

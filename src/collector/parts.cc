@@ -65,6 +65,9 @@ void Parts::Renumber(proto::Update& update) {
   renumber_process(*update.mutable_peaks());
   renumber_process(*update.mutable_topics());
   renumber_process(*update.mutable_mappings());
+  renumber_process(*update.mutable_residents());
+  renumber_process(*update.mutable_surveys());
+  renumber_process(*update.mutable_scans());
   for (proto::Thread& thread : *update.mutable_threads())
     thread.set_id(Assign(threads_, thread.id()));
   for (uint32_t& thread : *update.mutable_cell_threads()) thread = NumberOrZero(threads_, thread);
@@ -83,6 +86,7 @@ void Parts::ShiftTimes(proto::Update& update) const {
   update.set_time_ns(shifted(update.time_ns()));
   for (proto::Process& process : *update.mutable_processes()) {
     process.set_start_ns(shifted(process.start_ns()));
+    process.set_exit_ns(shifted(process.exit_ns()));
     process.set_sampled_since_ns(shifted(process.sampled_since_ns()));
     if (process.end_ns() != 0) process.set_end_ns(std::max<uint64_t>(shifted(process.end_ns()), 1));
   }
@@ -91,6 +95,9 @@ void Parts::ShiftTimes(proto::Update& update) const {
   shift_rows(*update.mutable_peaks());
   shift_rows(*update.mutable_mappings());
   shift_rows(*update.mutable_dumps());
+  shift_rows(*update.mutable_residents());
+  shift_rows(*update.mutable_surveys());
+  shift_rows(*update.mutable_scans());
   shift_steps(*update.mutable_samples()->mutable_time_steps());
   shift_steps(*update.mutable_events()->mutable_time_steps());
 }

@@ -51,6 +51,8 @@ bool IsWellFormedModule(const wire::RecordHeader& header) {
                  : 0;
     case RecordKind::kSample:
       return length == sizeof(wire::SampleRecord) ? length : 0;
+    case RecordKind::kMapping:
+      return length == sizeof(wire::MappingRecord) ? length : 0;
     case RecordKind::kEvent:
       return length % 8 == 0 && length >= sizeof(wire::EventRecord) && length <= kLongestEvent
                  ? length

@@ -136,6 +136,7 @@ void Roster::Fill(ProcessId process, Arrival arrival) {
   facts.set_python_pools(hello.python_pools != 0);
   facts.set_obstacle(static_cast<proto::Obstacle>(hello.obstacle));
   facts.clear_attach_error();
+  facts.set_was_forked(hello.greeting == Greeting::kForked);
   facts.set_was_running(hello.was_running != 0);
   if (facts.was_running())
     facts.set_held_bytes(process::StatusFile(process::LiveThreadOf(arrival.pid)).anonymous_bytes());
@@ -185,6 +186,7 @@ void Roster::NoteExit(ProcessId process) {
   const uint64_t exit_time = feed != nullptr && feed->header().magic == wire::kHeaderMagic
                                  ? feed->header().exit_time.load()
                                  : 0;
+  if (member.feed != nullptr && exit_time == 0) unjudged_[process] = member.feed->oom();
   if (const auto status = process::WaitStatusOf(member.pidfd.get(), facts_[process].pid())) {
     SetEnding(process, *status);
   } else if (exit_time != 0) {
@@ -211,7 +213,28 @@ void Roster::SetEnding(ProcessId process, int wait_status) {
   const bool was_killed = WIFSIGNALED(wait_status);
   facts_[process].set_ending(was_killed ? proto::ENDING_SIGNAL : proto::ENDING_EXIT);
   facts_[process].set_ending_code(was_killed ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
+  if (was_killed && WTERMSIG(wait_status) == SIGKILL) JudgeKill(process);
+  unjudged_.erase(process);
   changed_.push_back(process);
+}
+
+void Roster::JudgeKill(ProcessId process) {
+  proto::Process& facts = facts_[process];
+  process::OomWatch::Watched watched = unjudged_[process];
+  if (Has(process) && members_[process].feed != nullptr) watched = members_[process].feed->oom();
+  if (watched.counter == nullptr || facts.oom() != proto::OOM_UNKNOWN) return;
+  const std::optional<bool> is_counted = watched.counter->ClaimKill(watched.since);
+  if (is_counted) facts.set_oom(*is_counted ? proto::OOM_COUNTED : proto::OOM_NOT_COUNTED);
+  if (is_counted.value_or(false)) facts.set_memory_limit(watched.counter->MemoryLimit());
+}
+
+void Roster::WatchMemory(bool all, const std::function<void(Feed&)>& catch_up) {
+  ledger_.oom.Poll();
+  for (const auto& [process, member] : members_) {
+    Feed* feed = member.feed.get();
+    if (feed != nullptr && (all || feed->WatchMemory()))
+      feed->TakeLeave(facts_[process], [&] { catch_up(*feed); });
+  }
 }
 
 void Roster::End(ProcessId process, uint64_t time) {
@@ -280,6 +303,7 @@ void Roster::Forget(ProcessId process) {
   const pid_t pid = facts_[process].pid();
   if (Lookup(latest_by_pid_, pid) == process) latest_by_pid_.erase(pid);
   facts_.erase(process);
+  unjudged_.erase(process);
   if (by_key_.size() > 2 * facts_.size())
     absl::erase_if(by_key_, [this](const auto& entry) { return !facts_.contains(entry.second); });
 }

@@ -48,6 +48,9 @@ class Roster {
   // Enters the programs that were announced before an exec, once it is clear that it succeeded.
   void ConfirmExecs(bool all);
 
+  // Follows everybody's RSS. Those that are exiting, or `all`, get their last look.
+  void WatchMemory(bool all, const std::function<void(Feed&)>& catch_up);
+
   // Lets go of the processes whose last record has been booked.
   void RetireEnded();
 
@@ -87,6 +90,7 @@ class Roster {
   void Forget(capture::ProcessId process);
   void End(capture::ProcessId process, uint64_t time);
   void SetEnding(capture::ProcessId process, int wait_status);
+  void JudgeKill(capture::ProcessId process);
 
   Ledger& ledger_;
   uint32_t ring_bytes_;
@@ -97,6 +101,7 @@ class Roster {
   absl::flat_hash_map<pid_t, capture::ProcessId> latest_by_pid_;
   absl::flat_hash_map<uint64_t, capture::ProcessId> by_key_;
   std::map<pid_t, Arrival> announced_execs_;
+  absl::flat_hash_map<capture::ProcessId, process::OomWatch::Watched> unjudged_;  // Not yet reaped.
   std::vector<capture::ProcessId> changed_;
   uint64_t refused_ = 0;
   uint64_t attached_ = 0;

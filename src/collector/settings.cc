@@ -40,7 +40,8 @@ wire::Config ConfigFor(const Options& options, const Clock& clock) {
                       .widens_below_bytes = options.widens_below_bytes,
                       .widest_interval = wire::IntervalOf(options.widest_interval),
                       .is_always_exact = options.interval == uint64_t{0} && !options.ignores_heap &&
-                                         options.widens_below_bytes == 0};
+                                         options.widens_below_bytes == 0,
+                      .finds_leaks = options.finds_leaks};
   if (!options.heaps) return config;
   config.chooses_heaps = 1;
   config.other_heaps = IntervalOrLeftOut(options.heaps->others);
@@ -65,6 +66,7 @@ capture::proto::Start StartFor(const Options& options, const Clock& clock) {
   start.mutable_chosen_threads()->Assign(options.threads.begin(), options.threads.end());
   start.set_monotonic_ns(clock.monotonic_start());
   start.set_waits_when_full(options.when_full == wire::WhenFull::kWait);
+  start.set_finds_leaks(options.finds_leaks);
   return start;
 }
 

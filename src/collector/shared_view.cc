@@ -21,7 +21,8 @@ std::unique_ptr<SharedView> SharedView::Map(int fd, uint32_t ring_bytes) {
   if (start == MAP_FAILED) return nullptr;
   auto* memory = static_cast<wire::SharedMemory*>(start);
   return std::make_unique<SharedView>(memory, reinterpret_cast<std::byte*>(memory + 1),
-                                      wire::RingsIn(status.st_size, ring_bytes), ring_bytes);
+                                      wire::RingsIn(status.st_size, ring_bytes), ring_bytes,
+                                      status.st_ino);
 }
 
 SharedView::~SharedView() {

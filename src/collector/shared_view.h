@@ -15,13 +15,20 @@ class SharedView {
   // Null unless the file is long enough and sealed, so that no access can raise SIGBUS.
   static std::unique_ptr<SharedView> Map(int fd, uint32_t ring_bytes);
 
-  SharedView(wire::SharedMemory* memory, std::byte* rings, uint32_t most_rings, uint32_t ring_bytes)
-      : memory_(memory), rings_(rings), most_rings_(most_rings), ring_bytes_(ring_bytes) {}
+  SharedView(wire::SharedMemory* memory, std::byte* rings, uint32_t most_rings, uint32_t ring_bytes,
+             uint64_t inode)
+      : memory_(memory),
+        rings_(rings),
+        most_rings_(most_rings),
+        ring_bytes_(ring_bytes),
+        inode_(inode) {}
   SharedView(const SharedView&) = delete;
   SharedView& operator=(const SharedView&) = delete;
   ~SharedView();
 
   wire::SharedMemory& memory() const { return *memory_; }
+
+  uint64_t inode() const { return inode_; }
 
   // Makes the first `count` rings reachable, which may move them all.
   bool Cover(uint32_t count);
@@ -35,6 +42,7 @@ class SharedView {
   std::byte* rings_;
   uint32_t most_rings_;
   size_t ring_bytes_;
+  uint64_t inode_;
   uint32_t ring_count_ = 1;
 };
 

@@ -26,7 +26,8 @@ void ForEachField(AnyRequest& request, Visit visit) {
   visit("names", given.names), visit("executables", given.executables), visit("all", given.all);
   visit("no_running", given.no_running), visit("no_ptrace", given.no_ptrace),
       visit("later", given.later);
-  visit("config_path", given.config_path), visit("config", given.config);
+  visit("config_path", given.config_path), visit("config", given.config),
+      visit("leaks", given.leaks);
 }
 
 template <typename T>

@@ -69,7 +69,7 @@ extras::Recording DescribeRecording(const analysis::Answer& answer,
   }
   for (const auto& [account, peak] : model.peaks) {
     const bool is_joint = account.first == capture::ProcessId{};
-    if (!KeepsPeaks(scope) || about.has_no_unit() ||
+    if (!KeepsPeaks(scope) || about.has_no_unit() || account.second == capture::HeapId::kMappings ||
         (is_joint ? !scope.selection().pids.empty() : numbers[account.first] == 0))
       continue;
     capture::proto::Peak& row = *recording.add_peaks();

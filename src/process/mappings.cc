@@ -1,6 +1,9 @@
 #include "process/mappings.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 #include <elf.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
@@ -30,6 +33,37 @@ bool ReadMemory(pid_t pid, uint64_t address, void* into, size_t bytes) {
   return process_vm_readv(pid, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(bytes);
 }
 
+std::optional<Region> ParseRegion(const std::string& line) {
+  Region region{.path = line.substr(std::min(line.find('/'), line.size()))};
+  char readable = 0;
+  char executable = 0;
+  char sharing = 0;
+  if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %c%*c%c%c %" SCNx64 " %*s %" SCNu64,
+                  &region.start, &region.end, &readable, &executable, &sharing, &region.offset,
+                  &region.inode) != 7)
+    return std::nullopt;
+  region.is_code = executable == 'x';
+  region.is_readable = readable == 'r';
+  region.is_shared = sharing == 's';
+  region.is_main_stack = line.ends_with(" [stack]");
+  region.is_vdso = line.ends_with(" [vdso]");
+  region.is_break = line.ends_with(" [heap]");
+  return region;
+}
+
+void ParseDetail(absl::string_view line, MeasuredRegion& region) {
+  const auto add = [&](absl::string_view key, uint64_t& bytes) {
+    if (uint64_t kilobytes = 0; absl::ConsumePrefix(&line, key) &&
+                                absl::SimpleAtoi(absl::StripSuffix(line, "kB"), &kilobytes))
+      bytes += kilobytes << 10U;
+  };
+  add("Rss:", region.resident);
+  add("Anonymous:", region.anonymous);
+  for (const char* key : {"Swap:", "Private_Hugetlb:", "Shared_Hugetlb:"})
+    add(key, region.elsewhere);
+  if (absl::ConsumePrefix(&line, "VmFlags:")) region.flags = std::string(line) + " ";
+}
+
 }  // namespace
 
 std::vector<Region> RegionsOf(pid_t pid) {
@@ -37,20 +71,29 @@ std::vector<Region> RegionsOf(pid_t pid) {
   const std::vector<std::string> lines =
       absl::StrSplit(ReadFile(fmt::format("/proc/{}/maps", pid)), '\n');
   for (const std::string& line : lines) {
-    Region region{.path = line.substr(std::min(line.find('/'), line.size()))};
-    char readable = 0;
-    char executable = 0;
-    if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %c%*c%c%*c %" SCNx64 " %*s %" SCNu64,
-                    &region.start, &region.end, &readable, &executable, &region.offset,
-                    &region.inode) != 6)
-      continue;
-    region.is_code = executable == 'x';
-    region.is_readable = readable == 'r';
-    region.is_main_stack = line.ends_with(" [stack]");
-    region.is_vdso = line.ends_with(" [vdso]");
-    regions.push_back(std::move(region));
+    if (auto region = ParseRegion(line)) regions.push_back(*std::move(region));
   }
   return regions;
+}
+
+std::vector<MeasuredRegion> MeasureRegions(pid_t pid) {
+  std::vector<MeasuredRegion> regions;
+  const std::string text = ReadFile(fmt::format("/proc/{}/smaps", pid));
+  for (const absl::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
+    if (absl::ascii_isupper(line[0])) {
+      if (!regions.empty()) ParseDetail(line, regions.back());
+    } else if (auto region = ParseRegion(std::string(line));
+               region && (regions.empty() || regions.back().end <= region->start)) {
+      regions.push_back({*std::move(region)});
+    }
+  }
+  return regions;
+}
+
+uint64_t ResidentBytesOf(pid_t pid) {
+  uint64_t pages = 0;
+  const std::string text = ReadFile(fmt::format("/proc/{}/statm", pid));
+  return std::sscanf(text.c_str(), "%*u %" SCNu64, &pages) == 1 ? pages * getpagesize() : 0;
 }
 
 std::optional<MappedFile> FileMappedAt(pid_t pid, uint64_t address) {

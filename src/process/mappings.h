@@ -22,9 +22,28 @@ struct Region {
   bool is_readable = false;
   bool is_vdso = false;
   bool is_main_stack = false;
+  bool is_break = false;  // What brk moves the end of.
+  bool is_shared = false;
 };
 
 std::vector<Region> RegionsOf(pid_t pid);
+
+struct MeasuredRegion : Region {
+  uint64_t resident = 0;
+  uint64_t anonymous = 0;  // Of those.
+  uint64_t elsewhere = 0;  // Swapped out, or in hugetlb pages. RSS counts neither.
+  std::string flags;       // The kernel's two-letter names, each between spaces.
+
+  bool HasFlag(std::string_view name) const {
+    return flags.find(fmt::format(" {} ", name)) != std::string::npos;
+  }
+};
+
+// The kernel walks all page tables for this, which takes some milliseconds per gigabyte.
+std::vector<MeasuredRegion> MeasureRegions(pid_t pid);
+
+// Zero once the process has let go of its memory.
+uint64_t ResidentBytesOf(pid_t pid);
 
 struct MappedFile {
   std::string path;  // As the process sees it.

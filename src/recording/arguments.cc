@@ -83,6 +83,15 @@ Status ApplyHeapSampling(const Arguments& arguments, Options& options) {
   return {};
 }
 
+Status ApplyLeaks(const Arguments& arguments, Use use, Options& options) {
+  options.finds_leaks = arguments.leaks;
+  if (!arguments.leaks) return {};
+  if (options.ignores_heap) return Error("--leaks needs malloc's heap to be recorded");
+  if (arguments.no_ptrace) return Error("--leaks stops the program by ptrace; drop --no-ptrace");
+  if (use == Use::kRun && !arguments.interval && !arguments.config_path) options.interval = 0;
+  return {};
+}
+
 Status ApplyTimes(const Arguments& arguments, Plan& plan) {
   const auto duration_ns = ParseTimeOption("--duration", arguments.duration);
   const auto period_ns = ParseTimeOption("--dump-every", arguments.dump_every);
@@ -188,6 +197,7 @@ Result<Plans> MakePlans(const Arguments& arguments, Use use) {
   for (Plan& plan : made->plans) {
     DOWSE_TRY(ApplyTimeSampling(arguments, plan.options));
     DOWSE_TRY(ApplyHeapSampling(arguments, plan.options));
+    DOWSE_TRY(ApplyLeaks(arguments, use, plan.options));
     DOWSE_TRY(ApplyTimes(arguments, plan));
     DOWSE_TRY(ParseGuardrails(arguments.max_memory, arguments.max_cpu, plan.options.guardrails));
     if (use != Use::kRun) DOWSE_TRY(ApplyTargets(arguments, plan.rule));

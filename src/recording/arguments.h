@@ -31,6 +31,7 @@ struct Arguments {
   bool no_heap = false;
   bool no_callchain = false;
   bool exact = false;
+  bool leaks = false;
   bool no_children = false;
 
   std::vector<int32_t> pids;

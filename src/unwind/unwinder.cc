@@ -21,7 +21,8 @@ bool StepByFramePointer(Registers& registers, const StackCopy& stack) {
   return true;
 }
 
-// Returns why the step failed, if it did.
+}  // namespace
+
 std::optional<Ending> StepByRule(const FrameRule& rule, Registers& registers,
                                  const StackCopy& stack) {
   std::optional<uint64_t> cfa;
@@ -46,8 +47,6 @@ std::optional<Ending> StepByRule(const FrameRule& rule, Registers& registers,
   if (!registers.Get(kPc)) return Ending::kLeftTheCopy;
   return std::nullopt;
 }
-
-}  // namespace
 
 const Mapping* MappingAt(std::span<const Mapping> mappings, uint64_t address) {
   const auto after = std::ranges::upper_bound(mappings, address, {}, &Mapping::start);

@@ -39,6 +39,10 @@ enum class Ending : uint8_t {
 // Here and below, `mappings` are sorted and do not overlap.
 const Mapping* MappingAt(std::span<const Mapping> mappings, uint64_t address);
 
+// Moves the registers to the caller's frame. Returns why that failed, if it did.
+std::optional<Ending> StepByRule(const FrameRule& rule, Registers& registers,
+                                 const StackCopy& stack);
+
 // Appends frames, innermost first, and leaves the registers as they are in the last.
 Ending Unwind(Registers& registers, const StackCopy& stack, std::span<const Mapping> mappings,
               std::vector<Frame>& frames);

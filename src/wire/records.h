@@ -30,6 +30,7 @@ enum class RecordKind : uint8_t {
   kStackCopy,
   kSample,
   kEvent,
+  kMapping,
   kThreadStart,
   kThreadName,
   kModuleLoad,
@@ -148,6 +149,24 @@ struct SampleRecord {
   uint64_t amount;   // A SampledSize, or nanoseconds.
 };
 static_assert(sizeof(SampleRecord) == 40);
+
+enum class MappingKind : uint32_t {
+  kGone,
+  kOwn,  // Belongs to the stack that the ring gave last.
+  kAllocators,
+  kBreak  // The program's own sbrk.
+};
+
+// Written after the call. By then another thread may have mapped what this one gave up, so kGone
+// spares whatever was recorded after `since`.
+struct MappingRecord {
+  RecordHeader header;
+  uint64_t start;
+  uint64_t bytes;
+  uint64_t since;
+  MappingKind kind;
+};
+static_assert(sizeof(MappingRecord) == 48);
 
 inline constexpr size_t kMaxGroupBytes = 64;
 inline constexpr size_t kMaxNameBytes = 128;

@@ -74,7 +74,8 @@ struct Config {
   uint32_t widens_below_bytes = 0;  // The interval doubles while a ring has less room than this,
   Interval widest_interval = Interval::kExact;  // up to here.
   uint8_t is_always_exact = 0;                  // Sums up the fields above, for the hooks.
-  uint8_t chooses_heaps = 0;                    // The rest is for the program's own heaps.
+  uint8_t finds_leaks = 0;
+  uint8_t chooses_heaps = 0;  // The rest is for the program's own heaps.
   uint8_t heap_count = 0;
   Interval other_heaps = Interval::kExact;
   std::array<HeapChoice, kMaxHeapChoices> heaps{};

@@ -32,7 +32,7 @@ def header(source, key):
 
 
 def source_of(name):
-    folders = (TESTS / "targets", TESTS / "programs", ROOT / "bench/workloads")
+    folders = (TESTS / "targets", TESTS / "programs", TESTS / "verdicts", ROOT / "bench/workloads")
     return next(path for folder in folders if (path := folder / f"{name}.cc").exists())
 
 
@@ -41,7 +41,7 @@ def build(name, *flags, compiler="g++"):
     source = source_of(name)
     command = [compiler, "-std=c++17", "-O2", "-g", "-pthread", f"-I{TESTS}", str(source)]
     command += [*header(source, "flags").split(), *flags]
-    inputs = [source, TESTS / "program.h", *sorted(ROOT.glob("include/dowse/*"))]
+    inputs = [source, *sorted(TESTS.glob("**/*.h")), *sorted(ROOT.glob("include/dowse/*"))]
     recipe = repr(command).encode() + b"".join(path.read_bytes() for path in inputs)
     program = PROGRAMS / f"{name}-{hashlib.sha256(recipe).hexdigest()[:8]}"
     PROGRAMS.mkdir(exist_ok=True)
@@ -121,6 +121,11 @@ class Capture:
 
     def leaked(self, *selection):
         return sum(self.leaks(*selection).values())
+
+    def verdicts(self, *options):
+        """The worst finding of each function."""
+        sites = json.loads(succeed(DOWSE, "leaks", self.path, "--json", *options))["sites"]
+        return {site["function"]: site for site in reversed(sites)}
 
     def is_readable(self):
         return dowse("report", self.path).returncode == 0

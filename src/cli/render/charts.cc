@@ -22,7 +22,6 @@ uint64_t LastEnding(const analysis::Scope& scope) {
 }  // namespace
 
 std::string Sparkline(const analysis::Scope& scope, size_t width) {
-  constexpr std::array kLevels = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   const std::vector<analysis::TimePoint> points = scope.Timeline();
   const auto from = static_cast<double>(scope.selection().from_ns.value_or(0));
   const auto to = static_cast<double>(
@@ -43,10 +42,15 @@ std::string Sparkline(const analysis::Scope& scope, size_t width) {
     }
     columns.push_back(std::max(most, 0.0));
   }
+  return Sparkline(columns);
+}
+
+std::string Sparkline(std::span<const double> columns) {
+  constexpr std::array kLevels = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   const double highest = std::ranges::max(columns);
   std::string line;
-  for (size_t i = 0; highest > 0 && i < width; ++i)
-    line += kLevels[std::lround(columns[i] / highest * (kLevels.size() - 1))];
+  for (size_t i = 0; highest > 0 && i < columns.size(); ++i)
+    line += kLevels[std::lround(std::max(columns[i], 0.0) / highest * (kLevels.size() - 1))];
   return line;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string>
 
 #include "analysis/scope.h"
@@ -10,6 +11,8 @@ namespace dowse::cli {
 
 // The heap over the scope's time. Empty if it never held anything.
 std::string Sparkline(const analysis::Scope& scope, size_t width);
+
+std::string Sparkline(std::span<const double> columns);
 
 std::string Bar(double share, size_t width);
 

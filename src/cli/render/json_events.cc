@@ -1,4 +1,4 @@
-#include "cli/render/json_events.h"
+#include "cli/render/json.h"
 
 #include <algorithm>
 #include <bit>
@@ -12,7 +12,6 @@ namespace {
 using capture::Event;
 using capture::Model;
 using capture::proto::Topic;
-using Json = nlohmann::ordered_json;
 
 Json CounterValue(const Topic& topic, const Event* event) {
   if (event == nullptr) return {};

@@ -1,32 +1,22 @@
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <span>
 
 #include "analysis/functions.h"
 #include "analysis/process_totals.h"
-#include "cli/render/json_events.h"
-#include "cli/render/reports.h"
+#include "cli/render/json.h"
 
 namespace dowse::cli {
 namespace {
 
 using analysis::Answer;
 using analysis::Metric;
-using Json = nlohmann::ordered_json;
-
-Json Whole(double value, bool is_known = true) {
-  return is_known ? Json(std::llround(std::clamp(value, 0.0, 9e18))) : Json();
-}
-
-template <typename T>
-Json OrNull(const T& value) {
-  return value == T{} ? Json() : Json(value);
-}
-
 Json Processes(const Answer& answer) {
   const capture::Model& model = answer.model();
   const auto totals = analysis::TotalsByProcess(answer.scope);
+  std::map<capture::ProcessId, Json> residents;
+  for (const auto& summary : analysis::SummariseResident(answer.scope, answer.sites))
+    residents[summary.process] = ResidentAsJson(summary);
   Json processes = Json::array();
   for (const capture::ProcessId id : model.processes.ids()) {
     if (!answer.scope.Has(id)) continue;
@@ -54,6 +44,11 @@ Json Processes(const Answer& answer) {
          {"cpu_ns", figure(totals[id].time.cpu, Metric::kCpu)},
          {"wall_ns",
           figure(analysis::TimeIn(model, totals[id].time, Metric::kWall), Metric::kWall)},
+         {"rss", residents[id]},
+         {"oom_killed",
+          facts.oom() == capture::proto::OOM_UNKNOWN && model.processes[id].WasKilled()
+              ? Json()
+              : Json(facts.oom() == capture::proto::OOM_COUNTED)},
          {"held_before_attach_bytes",
           Whole(static_cast<double>(facts.held_bytes()), facts.was_running())},
          {"attach_error", OrNull(facts.attach_error())},
@@ -67,26 +62,6 @@ Json Processes(const Answer& answer) {
          {"ended_early", facts.interruption() != capture::proto::INTERRUPTION_NONE}});
   }
   return processes;
-}
-
-Json PlaceAsJson(const analysis::Place& place) {
-  return {{"function", place.function},
-          {"file", OrNull(place.file)},
-          {"line", OrNull(place.line)},
-          {"library", OrNull(place.library)}};
-}
-
-template <typename Row>
-Json Sites(const std::vector<Row>& rows, size_t limit) {
-  Json sites = Json::array();
-  for (const Row& row : std::span(rows).first(std::min(rows.size(), limit))) {
-    Json& site = sites.emplace_back(PlaceAsJson(row.place));
-    site["value"] = Whole(row.figure.value());
-    site["error"] = Whole(row.figure.Error());
-    if constexpr (requires { row.total; }) site["total"] = Whole(row.total.value());
-    if (row.caller) site["caller"] = PlaceAsJson(*row.caller);
-  }
-  return sites;
 }
 
 Json ThreadHistory(const Answer& answer) {
@@ -128,6 +103,18 @@ Json Groups(const Answer& answer, const ReportLayout& layout) {
   return groups;
 }
 
+Json Tree(const Answer& answer, const ReportLayout& layout) {
+  Json rows = Json::array();
+  for (const analysis::TreeRow& row :
+       analysis::CallTreeOf(answer, *layout.tree, layout.least_share)) {
+    rows.emplace_back(PlaceAsJson(row.place))
+        .update({{"depth", row.depth},
+                 {"value", Whole(row.figure.value())},
+                 {"error", Whole(row.figure.Error())}});
+  }
+  return rows;
+}
+
 Json Histogram(std::span<const int64_t> buckets) {
   Json rows = Json::array();
   for (size_t bits = 0; bits < buckets.size(); ++bits) {
@@ -140,16 +127,14 @@ Json Histogram(std::span<const int64_t> buckets) {
 
 }  // namespace
 
-std::string JsonReport(const Answer& answer, const ReportLayout& layout) {
+Json JsonReport(const Answer& answer, const ReportLayout& layout) {
   const analysis::Measurement& measurement = answer.measurement;
   const bool is_known = answer.scope.Knows(measurement.metric);
   const bool is_time = analysis::IsTime(measurement.metric);
-  Json warnings = Json::array();
-  for (const analysis::Warning& warning : answer.warnings) warnings.push_back(warning.text);
   Json report{
       {"complete", answer.model().integrity == capture::Integrity::kComplete},
-      {"exact", answer.scope.IsExact() && !is_time},
-      {"warnings", warnings},
+      {"exact", !is_time && answer.scope.IsExact()},
+      {"warnings", WarningsAsJson(answer.warnings)},
       {"metric", analysis::NameOf(measurement.metric)},
       {"unit", analysis::UnitOf(measurement.metric)},
       {"total", Whole(measurement.total.value(), is_known)},
@@ -161,9 +146,11 @@ std::string JsonReport(const Answer& answer, const ReportLayout& layout) {
       {"duration_ns", answer.model().duration_ns},
       {"monotonic_start_ns", answer.model().start.monotonic_ns()},
       {"processes", Processes(answer)},
-      {"sites",
-       is_time ? Sites(analysis::ByFunction(answer.model(), measurement, answer.sites), layout.rows)
-               : Sites(analysis::BySite(answer.model(), measurement, answer.sites), layout.rows)}};
+      {"sites", is_time
+                    ? SitesAsJson(analysis::ByFunction(answer.model(), measurement, answer.sites),
+                                  layout.rows)
+                    : SitesAsJson(analysis::BySite(answer.model(), measurement, answer.sites),
+                                  layout.rows)}};
   report["imported_from"] = OrNull(answer.model().start.import().format());
   report["guardrail"] = OrNull(answer.model().end.guardrail());
   report["part"] = uint64_t{answer.model().start.earlier_parts()} + 1;
@@ -185,7 +172,9 @@ std::string JsonReport(const Answer& answer, const ReportLayout& layout) {
     report["sizes"] = Histogram(std::span(buckets).first(capture::kFirstLifetimeBucket));
     report["lifetimes_ns"] = Histogram(std::span(buckets).subspan(capture::kFirstLifetimeBucket));
   }
-  return report.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+  if (layout.tree) report["tree"] = Tree(answer, layout);
+  report["kills"] = KillsAsJson(answer.scope, layout.rows);
+  return report;
 }
 
 }  // namespace dowse::cli

@@ -18,6 +18,27 @@ void Page::AddTable(const std::string& title, const Rows& rows, std::string_view
     text.append(line).append("\n");
 }
 
+void Page::AddWarnings(const std::vector<analysis::Warning>& warnings) {
+  if (!warnings.empty()) text += "\n";
+  for (const analysis::Warning& warning : warnings) {
+    const bool is_grave = warning.kind == analysis::Warning::Kind::kFigures;
+    text += fmt::format("{} {}\n", is_grave ? terminal.Yellow("warning:") : terminal.Dim("note:"),
+                        Printable(warning.text));
+  }
+}
+
+void Page::AddNextStep(std::string_view command, std::string_view options) {
+  const std::string file =
+      Printable(ShellWord(layout.file.starts_with('-') ? "./" + layout.file : layout.file));
+  text += fmt::format("\n{} dowse {} {}{}{}\n", terminal.Bold("Next:"), command, file,
+                      options.empty() ? "" : " ", options);
+}
+
+std::string SignedAmount(double value, Metric metric) {
+  if (std::abs(value) < 0.5) return "0";
+  return (value < 0 ? "-" : "+") + Amount(std::abs(value), metric);
+}
+
 std::string Amount(double value, Metric metric) {
   if (analysis::IsTime(metric) && metric != Metric::kSamples)
     return FormatDuration(static_cast<uint64_t>(std::clamp(value, 0.0, 9e18)));
@@ -42,7 +63,7 @@ std::string FileAndLine(const analysis::Place& place) {
 const char* TitleOf(Metric metric) {
   constexpr std::array kTitles = {
       "Peak",     "Live bytes", "Allocated bytes", "Allocations", "Temporary allocations",
-      "CPU time", "Wall time",  "Live blocks",     "Samples"};
+      "CPU time", "Wall time",  "Mapped bytes",    "Live blocks", "Samples"};
   return kTitles.at(IndexOf(metric));
 }
 

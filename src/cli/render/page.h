@@ -6,6 +6,9 @@
 #include <vector>
 
 #include "analysis/answer.h"
+#include "analysis/resident.h"
+#include "analysis/verdicts.h"
+#include "base/text.h"
 #include "cli/render/reports.h"
 
 namespace dowse::cli {
@@ -16,6 +19,9 @@ struct Page {
   // See LayOut for `alignment`. A table without rows is left out.
   void AddTable(const std::string& title, const Rows& rows, std::string_view alignment);
 
+  void AddWarnings(const std::vector<analysis::Warning>& warnings);
+  void AddNextStep(std::string_view command, std::string_view options);
+
   const ReportLayout& layout;
   const Terminal& terminal;
   std::string text;
@@ -25,12 +31,37 @@ std::string Amount(double value, analysis::Metric metric);
 std::string ErrorBar(const analysis::Figure& figure, analysis::Metric metric);
 std::string FileAndLine(const analysis::Place& place);
 
-// "Marks", or "Marks (10 of 25)".
+std::string SignedAmount(double value, analysis::Metric metric);
+
+// Ends the last row with the site, and adds another for its caller.
+template <typename Row>
+void DescribeSite(const Row& site, Rows& rows) {
+  std::vector<std::string> blanks(rows.back().size());
+  rows.back().insert(rows.back().end(), {Printable(site.place.function), FileAndLine(site.place)});
+  if (!site.caller) return;
+  blanks.insert(blanks.end(),
+                {"  via " + Printable(site.caller->function), FileAndLine(*site.caller)});
+  rows.push_back(std::move(blanks));
+}
+
 const char* TitleOf(analysis::Metric metric);
+
+// "Marks", or "Marks (10 of 25)".
 std::string TitleFor(std::string_view title, size_t shown, size_t all);
 
 void AddFunctions(Page& page, const capture::Model& model, const analysis::Measurement& measurement,
                   const analysis::Sites& sites, bool with_callers);
+void AddTree(Page& page, const analysis::Answer& answer);
+void AddKills(Page& page, const analysis::Scope& scope);
+void AddResident(Page& page, const capture::Model& model, const analysis::ResidentSummary& summary,
+                 bool names_process);
+void AddVerdicts(Page& page, const analysis::Verdicts& verdicts);
+
+// Empty unless the heap explains less than half of a notable RSS.
+std::string RemarkOn(const analysis::ResidentSummary& summary);
+std::string EvidenceFor(const analysis::Finding& finding);
+std::string CauseOfKill(const capture::proto::Process& facts);
+
 void AddEventSummary(Page& page, const analysis::Scope& scope);
 void AddEventList(Page& page, const analysis::Scope& scope);
 

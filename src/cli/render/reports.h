@@ -1,11 +1,15 @@
-// An answer, as one screen of text or as JSON.
+// An answer, as one screen of text. json.h has the other form.
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "analysis/answer.h"
 #include "analysis/breakdown.h"
+#include "analysis/call_tree.h"
 #include "cli/render/terminal.h"
 
 namespace dowse::cli {
@@ -16,10 +20,22 @@ struct ReportLayout {
   size_t rows = 10;
   bool has_histograms = false;
   bool lists_events = false;
+  bool is_brief = false;  // For the summary after a recording.
+  std::optional<analysis::Direction> tree;
+  double least_share = 0;  // Of a branch of that tree.
 };
+
+template <typename Row>
+std::span<const Row> First(const std::vector<Row>& rows, size_t limit) {
+  return std::span(rows).first(std::min(rows.size(), limit));
+}
+
+inline size_t RowsFor(std::optional<size_t> top, bool is_json) {
+  const size_t rows = top.value_or(is_json ? 0 : ReportLayout().rows);
+  return rows != 0 ? rows : SIZE_MAX;
+}
 
 std::string TextReport(const analysis::Answer& answer, const ReportLayout& layout,
                        const Terminal& terminal);
-std::string JsonReport(const analysis::Answer& answer, const ReportLayout& layout);
 
 }  // namespace dowse::cli

@@ -1,4 +1,4 @@
-// The tables of time by function.
+// The tables by function: of time, and the call tree.
 #include <algorithm>
 #include <span>
 
@@ -41,6 +41,29 @@ void AddFunctions(Page& page, const capture::Model& model, const analysis::Measu
   std::ranges::stable_sort(functions, std::greater(),
                            [](const FunctionRow& row) { return row.total.value(); });
   add(fmt::format("{} by caller", kind), &FunctionRow::total);
+}
+
+void AddTree(Page& page, const analysis::Answer& answer) {
+  constexpr size_t kDeepestIndent = 24;
+  const analysis::Measurement& measurement = answer.measurement;
+  Rows rows;
+  std::vector<size_t> indents;  // By depth. A chain without branches keeps its indent.
+  for (const analysis::TreeRow& row :
+       analysis::CallTreeOf(answer, *page.layout.tree, page.layout.least_share)) {
+    indents.resize(row.depth);
+    indents.push_back((row.depth != 0 ? indents.back() : 0) + (row.is_only_child ? 0 : 1));
+    std::string lead(2 * std::min(indents.back(), kDeepestIndent), ' ');
+    if (!row.is_only_child) lead.replace(lead.size() - 2, 1, "+");
+    rows.push_back({Amount(row.figure.value(), measurement.metric),
+                    ErrorBar(row.figure, measurement.metric),
+                    fmt::format("{:.1f}%", 100 * row.figure.value() / measurement.total.value()),
+                    lead + Printable(row.place.function), FileAndLine(row.place)});
+  }
+  page.AddTable(
+      fmt::format("{}, {}", TitleOf(measurement.metric),
+                  page.layout.tree == analysis::Direction::kTopDown ? "from callers down to sites"
+                                                                    : "from sites up to callers"),
+      rows, "rlrff");
 }
 
 }  // namespace dowse::cli

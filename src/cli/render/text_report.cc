@@ -38,21 +38,27 @@ class TextWriter {
 
   std::string Write() {
     AddHeading();
+    const Metric metric = answer_.measurement.metric;
+    if (!analysis::IsTime(metric)) AddKills(page_, answer_.scope);
     AddTotals();
     AddDumps();
-    const Metric metric = answer_.measurement.metric;
+    if (metric == Metric::kPeak) AddLosses();
     const bool by_site = layout_.grouping == Grouping::kSite;
     if (ranked_.size() > 1 && by_site) AddProcesses();
-    if (analysis::IsTime(metric) && by_site) {
+    if (layout_.tree) {
+      AddTree(page_, answer_);
+    } else if (analysis::IsTime(metric) && by_site) {
       AddFunctions(page_, model_, answer_.measurement, answer_.sites, /*with_callers=*/true);
     } else if (answer_.measurement.total.value() >= 0.5) {
       AddBreakdown();
     }
+    if (by_site && !layout_.tree && (metric == Metric::kPeak || analysis::IsLevel(metric)))
+      AddLargestResident();
     if (metric == Metric::kPeak && by_site) AddGlimpseOfTime();
     if (layout_.has_histograms) AddHistograms();
     AddEventSummary(page_, answer_.scope);
     if (layout_.lists_events) AddEventList(page_, answer_.scope);
-    AddWarnings();
+    page_.AddWarnings(warnings_);
     if (answer_.scope.Knows(metric)) AddNextSteps();
     return std::move(page_.text);
   }
@@ -138,6 +144,8 @@ class TextWriter {
     const bool shows_heap =
         answer_.scope.IsVisible() && !analysis::IsTime(answer_.measurement.metric);
     Rows rows = shows_heap ? HeapTotals() : Rows{};
+    if (answer_.measurement.metric == Metric::kMapped)
+      rows.push_back(TotalRow(answer_.measurement, "by the program itself; not part of the heap"));
     for (const Metric metric : {Metric::kCpu, Metric::kWall, Metric::kSamples}) {
       if (answer_.scope.Knows(metric))
         rows.push_back(TotalRow(analysis::Measure(answer_.scope, metric),
@@ -207,6 +215,28 @@ class TextWriter {
     return fmt::format("{}, {:.0f}% temporary", text, count > 0 ? 100 * temporary / count : 0);
   }
 
+  void AddLosses() {
+    if (!model_.start.finds_leaks() || !model_.has_every_tick || model_.start.has_import()) return;
+    const analysis::Verdicts verdicts = analysis::Judge(answer_.scope, answer_.sites, {});
+    ReportLayout brief = layout_;
+    brief.is_brief = true;
+    Page page{brief, terminal_};
+    AddVerdicts(page, verdicts);
+    page_.text += page.text;
+    warnings_.insert(warnings_.end(), verdicts.warnings.begin(), verdicts.warnings.end());
+  }
+
+  void AddLargestResident() {
+    const auto residents = analysis::SummariseResident(answer_.scope, answer_.sites);
+    if (residents.empty() || answer_.scope.selection().SplitsProcesses() ||
+        answer_.scope.heap() != capture::HeapId::kMalloc)
+      return;
+    const std::string remark = RemarkOn(residents[0]);
+    if (!remark.empty()) warnings_.push_back({analysis::Warning::Kind::kDetail, remark});
+    if (!remark.empty() || !layout_.is_brief)
+      AddResident(page_, model_, residents[0], ranked_.size() > 1);
+  }
+
   void AddGlimpseOfTime() {
     const Metric metric = model_.has_wall_time() ? Metric::kWall : Metric::kCpu;
     if (!answer_.scope.Knows(metric)) return;
@@ -270,26 +300,19 @@ class TextWriter {
     constexpr std::array kGroupings = {"site", "process", "thread", "library", "label"};
     const std::string title = fmt::format("{} by {}", TitleOf(answer_.measurement.metric),
                                           kGroupings.at(IndexOf(layout_.grouping)));
-    const auto describe_site = [](const analysis::SiteRow& site, Rows& rows) {
-      rows.back().insert(rows.back().end(),
-                         {Printable(site.place.function), FileAndLine(site.place)});
-      if (site.caller)
-        rows.push_back(
-            {"", "", "", "  via " + Printable(site.caller->function), FileAndLine(*site.caller)});
-    };
     const auto describe_group = [](const analysis::GroupRow& group, Rows& rows) {
       std::string ids = group.pid != 0 ? fmt::format("pid {}", group.pid) : "";
       if (group.tid != 0) ids += fmt::format(", tid {}", group.tid);
       rows.back().insert(rows.back().end(), {Printable(group.name), ids});
     };
-    page_.AddTable(
-        title,
-        layout_.grouping == Grouping::kSite
-            ? TopRows(analysis::BySite(model_, answer_.measurement, answer_.sites), describe_site)
-            : TopRows(
-                  analysis::ByGroup(model_, answer_.measurement, answer_.sites, layout_.grouping),
-                  describe_group),
-        "rlrff");
+    page_.AddTable(title,
+                   layout_.grouping == Grouping::kSite
+                       ? TopRows(analysis::BySite(model_, answer_.measurement, answer_.sites),
+                                 DescribeSite<analysis::SiteRow>)
+                       : TopRows(analysis::ByGroup(model_, answer_.measurement, answer_.sites,
+                                                   layout_.grouping),
+                                 describe_group),
+                   "rlrff");
   }
 
   void AddHistograms() {
@@ -311,40 +334,29 @@ class TextWriter {
         FormatDuration);
   }
 
-  void AddWarnings() {
-    if (!answer_.warnings.empty()) page_.text += "\n";
-    for (const analysis::Warning& warning : answer_.warnings) {
-      const bool is_grave = warning.kind == analysis::Warning::Kind::kFigures;
-      page_.text +=
-          fmt::format("{} {}\n", is_grave ? terminal_.Yellow("warning:") : terminal_.Dim("note:"),
-                      Printable(warning.text));
-    }
-  }
-
   void AddNextSteps() {
     const analysis::Selection& selection = answer_.scope.selection();
-    std::string next = "--metric allocations";
     if (selection.metric == Metric::kPeak) {
       const double live = analysis::Measure(answer_.scope, Metric::kLive).total.value();
-      if (live >= answer_.measurement.total.value() / 10) next = "--metric live";
-      if (ranked_.size() > 1 && selection.pids.empty())
-        next = fmt::format("--pid {}", model_.processes[ranked_[0]].facts.pid());
+      const bool has_timeline = !model_.start.import().has_no_timeline();
+      if (model_.start.finds_leaks() && !model_.start.has_import())
+        return page_.AddNextStep("leaks", "--stacks");
       if (answer_.scope.Knows(Metric::kCpu))
-        next = model_.has_wall_time() ? "--metric wall" : "--metric cpu";
+        return page_.AddNextStep("report",
+                                 model_.has_wall_time() ? "--metric wall" : "--metric cpu");
+      if (ranked_.size() > 1 && selection.pids.empty())
+        return page_.AddNextStep("report",
+                                 fmt::format("--pid {}", model_.processes[ranked_[0]].facts.pid()));
+      if (live >= answer_.measurement.total.value() / 10 && has_timeline)
+        return page_.AddNextStep("leaks", "");
+      if (answer_.scope.Knows(Metric::kAllocations))
+        return page_.AddNextStep("report", "--metric allocations");
     }
-    const bool goes_on =
-        selection.metric == Metric::kPeak &&
-        (answer_.scope.Knows(Metric::kAllocations) || next != "--metric allocations");
     const std::string metric =
         selection.metric == Metric::kSamples
             ? ""
-            : fmt::format(" --metric {}", analysis::NameOf(selection.metric));
-    const std::string file =
-        Printable(ShellWord(layout_.file.starts_with('-') ? "./" + layout_.file : layout_.file));
-    page_.text += fmt::format(
-        "\n{} dowse {}\n", terminal_.Bold("Next:"),
-        goes_on ? fmt::format("report {} {}", file, next)
-                : fmt::format("export {}{} --format pprof -o profile.pb.gz", file, metric));
+            : fmt::format("--metric {} ", analysis::NameOf(selection.metric));
+    page_.AddNextStep("export", metric + "--format pprof -o profile.pb.gz");
   }
 
   const analysis::Answer& answer_;
@@ -353,6 +365,7 @@ class TextWriter {
   const Terminal& terminal_;
   Table<capture::ProcessId, analysis::ProcessTotals> totals_;
   std::vector<capture::ProcessId> ranked_;
+  std::vector<analysis::Warning> warnings_ = answer_.warnings;
   Page page_{layout_, terminal_};
 };
 

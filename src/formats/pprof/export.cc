@@ -38,6 +38,7 @@ constexpr auto kTimeColumns = std::to_array<Column>(
     {{Metric::kSamples, "samples"}, {Metric::kCpu, "cpu"}, {Metric::kWall, "wall"}});
 
 std::vector<Column> ColumnsFor(const analysis::Scope& scope, Metric metric) {
+  if (metric == Metric::kMapped) return {{metric, "mapped_space"}};
   std::vector<Column> columns;
   const auto add = [&](const auto& offered) {
     std::ranges::copy_if(offered, std::back_inserter(columns), [&](const Column& column) {

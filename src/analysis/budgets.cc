@@ -1,0 +1,148 @@
+#include "analysis/budgets.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/comparison.h"
+#include "analysis/verdicts.h"
+
+namespace dowse::analysis {
+namespace {
+
+std::vector<SiteRow> LostRows(const Verdicts& verdicts) {
+  std::vector<SiteRow> rows;
+  for (const Finding& finding : verdicts.findings) {
+    if (finding.lost_blocks > 0) rows.push_back({finding.place, finding.lost, finding.caller});
+  }
+  std::ranges::stable_sort(rows, std::greater(),
+                           [](const SiteRow& row) { return row.figure.value(); });
+  return rows;
+}
+
+class Auditor {
+ public:
+  Auditor(const capture::Model& model, const Selection& selection, const Budgets& budgets)
+      : model_(model), selection_(selection), budgets_(budgets) {}
+
+  Result<Audit> Run() {
+    DOWSE_TRY(CheckMetric(Metric::kPeak, budgets_.peak));
+    DOWSE_TRY(CheckMetric(Metric::kAllocations, budgets_.allocations));
+    DOWSE_TRY(CheckLost());
+    for (BudgetResult& result : audit_.results) {
+      if (result.has_passed()) result.guilty.clear();
+    }
+    return std::move(audit_);
+  }
+
+ private:
+  void Object(const capture::Model& about, const std::string& text) {
+    const std::string objection = (&about == budgets_.baseline ? "In the baseline: " : "") + text;
+    if (std::ranges::count(audit_.objections, objection) == 0)
+      audit_.objections.push_back(objection);
+  }
+
+  Result<Answer> AskFor(const capture::Model& model, Metric metric) {
+    Selection selection = selection_;
+    selection.metric = metric;
+    if (&model == budgets_.baseline) selection.pids.clear();
+    auto answer = Ask(model, selection);
+    DOWSE_TRY(answer.status());
+    for (const Warning& warning : answer->warnings) {
+      if (warning.kind == Warning::Kind::kFigures) Object(model, warning.text);
+    }
+    if (!answer->scope.Knows(metric) || model.start.import().has_no_unit())
+      Object(model, fmt::format("The capture has no figure for {}.", NameOf(metric)));
+    return answer;
+  }
+
+  double LimitOver(const Figure& baseline) const {
+    return std::floor(baseline.value() * (1 + budgets_.increase) + 0.5);
+  }
+
+  Status CheckMetric(Metric metric, std::optional<uint64_t> limit) {
+    if (!limit && budgets_.baseline == nullptr) return {};
+    const auto answer = AskFor(model_, metric);
+    DOWSE_TRY(answer.status());
+    if (!answer->scope.Knows(metric)) return {};
+    const std::string name(NameOf(metric));
+    const Figure& total = answer->measurement.total;
+    if (limit)
+      audit_.results.push_back({name, metric, total, static_cast<double>(*limit), std::nullopt,
+                                BySite(model_, answer->measurement, answer->sites)});
+    if (budgets_.baseline == nullptr) return {};
+    const auto before = AskFor(*budgets_.baseline, metric);
+    DOWSE_TRY(before.status());
+    if (!before->scope.Knows(metric)) return {};
+    const Figure& old = before->measurement.total;
+    BudgetResult result{name, metric, total, LimitOver(old), old.value()};
+    for (SiteDifference& site : Compare(*before, *answer).sites) {
+      if (site.change() > 0)
+        result.guilty.push_back(
+            {std::move(site.place), {{site.change()}, 0, site.Error()}, std::move(site.caller)});
+    }
+    audit_.results.push_back(std::move(result));
+    return {};
+  }
+
+  Result<Verdicts> JudgeLosses(const capture::Model& model) {
+    const auto answer = AskFor(model, Metric::kLive);
+    DOWSE_TRY(answer.status());
+    Verdicts verdicts = Judge(answer->scope, answer->sites, budgets_.suppressions);
+    for (const std::string& text : verdicts.blind_spots) Object(model, text);
+    if (!verdicts.lost && verdicts.blind_spots.empty()) Object(model, "No process was scanned.");
+    return verdicts;
+  }
+
+  Status CheckLost() {
+    const bool has_baseline =
+        budgets_.baseline != nullptr && budgets_.baseline->start.finds_leaks();
+    if (!budgets_.lost && !has_baseline) return {};
+    const auto verdicts = JudgeLosses(model_);
+    if (!verdicts.ok() || !verdicts->lost) return verdicts.status();
+    BudgetResult result{"lost",          Metric::kLive,
+                        *verdicts->lost, static_cast<double>(budgets_.lost.value_or(0)),
+                        std::nullopt,    LostRows(*verdicts)};
+    if (budgets_.lost) audit_.results.push_back(result);
+    if (!has_baseline) return {};
+    const auto before = JudgeLosses(*budgets_.baseline);
+    if (!before.ok() || !before->lost) return before.status();
+    result.limit = LimitOver(*before->lost);
+    result.baseline = before->lost->value();
+    result.guilty = Increases(LostRows(*before), result.guilty);
+    audit_.results.push_back(std::move(result));
+    return {};
+  }
+
+  static std::vector<SiteRow> Increases(const std::vector<SiteRow>& before,
+                                        std::vector<SiteRow> after) {
+    std::map<std::string, double> allowed;
+    for (const SiteRow& row : before)
+      allowed[LastingNameOf(row.place.function)] += row.figure.value();
+    for (SiteRow& row : after) {
+      double& left = allowed[LastingNameOf(row.place.function)];
+      const double covered = std::min(left, row.figure.value());
+      left -= covered;
+      row.figure.estimate.value -= covered;
+    }
+    std::erase_if(after, [](const SiteRow& row) { return row.figure.value() < 0.5; });
+    return after;
+  }
+
+  const capture::Model& model_;
+  const Selection& selection_;
+  const Budgets& budgets_;
+  Audit audit_;
+};
+
+}  // namespace
+
+bool Audit::HasPassed() const {
+  return objections.empty() && std::ranges::all_of(results, &BudgetResult::has_passed);
+}
+
+Result<Audit> AuditCapture(const capture::Model& model, const Selection& selection,
+                           const Budgets& budgets) {
+  return Auditor(model, selection, budgets).Run();
+}
+
+}  // namespace dowse::analysis

@@ -1,0 +1,104 @@
+// RSS, kills, verdicts and differences as JSON.
+#include "analysis/kills.h"
+#include "cli/render/json.h"
+#include "cli/render/page.h"
+
+namespace dowse::cli {
+namespace {
+
+Json SplitAsJson(const analysis::ResidentSplit& split) {
+  Json json{{"time_ns", split.time_ns}, {"total", Whole(split.total)}};
+  for (const analysis::ResidentPart& part : split.parts) json[part.key] = Whole(part.bytes);
+  json["live_heap_error"] = Whole(split.heap_error);
+  json["mapping_sites"] = SitesAsJson(split.mappings, SIZE_MAX);
+  return json;
+}
+
+Json FindingAsJson(const analysis::Finding& finding, const capture::Model& model,
+                   bool was_scanned) {
+  Json site = SiteAsJson(finding);
+  const bool knows_losses = was_scanned && !finding.is_mapping;
+  site.update({{"verdict", analysis::kVerdictNames.at(IndexOf(finding.verdict))},
+               {"bytes", Whole(finding.bytes().value())},
+               {"error", Whole(finding.bytes().Error())},
+               {"is_mapping", finding.is_mapping},
+               {"held_bytes", Whole(finding.held.value())},
+               {"lost_bytes", Whole(finding.lost.value(), knows_losses)},
+               {"indirectly_lost_bytes", Whole(finding.indirectly_lost, knows_losses)},
+               {"lost_blocks", Whole(finding.lost_blocks, knows_losses)},
+               {"free_may_have_escaped", finding.free_may_have_escaped},
+               {"bytes_per_second", finding.growth ? Json(finding.bytes_per_second) : Json()},
+               {"evidence", EvidenceFor(finding)},
+               {"history", finding.shape}});
+  if (finding.verdict == analysis::Verdict::kStable) return site;
+  site["stack"] = Json::array();
+  for (const analysis::Call call : analysis::CallsFrom(model, finding.call))
+    site["stack"].push_back(PlaceAsJson(analysis::PlaceOf(model, call)));
+  return site;
+}
+
+}  // namespace
+
+Json ResidentAsJson(const analysis::ResidentSummary& summary) {
+  return {{"highest", Whole(summary.highest)},
+          {"heap_share", summary.peak.HeapShare()},
+          {"peak", SplitAsJson(summary.peak)},
+          {"end", SplitAsJson(summary.end)},
+          {"end_is_earlier", !summary.end.is_last}};
+}
+
+Json KillsAsJson(const analysis::Scope& scope, size_t limit) {
+  Json kills = Json::array();
+  for (const analysis::Kill& kill : analysis::NotableKills(scope)) {
+    const capture::proto::Process& facts = scope.model().processes[kill.process].facts;
+    Json& json = kills.emplace_back(Json{{"process", facts.id()},
+                                         {"cause", CauseOfKill(facts)},
+                                         {"memory_limit", OrNull(facts.memory_limit())},
+                                         {"rss", OrNull(kill.resident_bytes.value_or(0))},
+                                         {"window_ns", kill.window_ns}});
+    for (const analysis::LastMoments& memory : kill.memories)
+      json[std::string(analysis::NameOf(memory.metric))] = {
+          {"total", Whole(memory.held.value())},
+          {"sites", SitesAsJson(memory.holders, limit)},
+          {"growing", DifferencesAsJson(memory.risers, limit)}};
+  }
+  return kills;
+}
+
+Json VerdictsAsJson(const analysis::Verdicts& verdicts, const capture::Model& model, size_t limit) {
+  Json json{{"complete", model.integrity == capture::Integrity::kComplete},
+            {"warnings", WarningsAsJson(verdicts.warnings)},
+            {"lost_bytes", verdicts.lost ? Whole(verdicts.lost->value()) : Json()},
+            {"suppressed_bytes", Whole(verdicts.suppressed_bytes)},
+            {"scans", Json::array()},
+            {"sites", Json::array()}};
+  uint32_t last_process = 0;
+  for (const capture::proto::Scan& scan : model.scans) {
+    if (std::exchange(last_process, scan.process()) == scan.process()) continue;
+    json["scans"].push_back({{"process", scan.process()},
+                             {"failure", OrNull(scan.failure())},
+                             {"whole", scan.is_whole()},
+                             {"scanned_bytes", scan.scanned_bytes()},
+                             {"duration_ns", scan.duration_ns()}});
+  }
+  for (const analysis::Finding& finding : First(verdicts.findings, limit))
+    json["sites"].push_back(FindingAsJson(finding, model, verdicts.lost.has_value()));
+  return json;
+}
+
+Json DifferenceAsJson(const analysis::Difference& difference) {
+  return {{"old", Whole(difference.before.value())},
+          {"new", Whole(difference.after.value())},
+          {"change", std::llround(std::clamp(difference.change(), -9e18, 9e18))},
+          {"error", Whole(difference.Error())},
+          {"within_error", difference.IsWithinError()}};
+}
+
+Json DifferencesAsJson(const std::vector<analysis::SiteDifference>& sites, size_t limit) {
+  Json rows = Json::array();
+  for (const analysis::SiteDifference& site : First(sites, limit))
+    rows.emplace_back(SiteAsJson(site)).update(DifferenceAsJson(site));
+  return rows;
+}
+
+}  // namespace dowse::cli

@@ -1,0 +1,51 @@
+// The part of a Feed that looks at the process's memory from outside.
+#include <linux/futex.h>
+
+#include <algorithm>
+
+#include "collector/feed.h"
+#include "collector/leak_scan.h"
+#include "wire/cpu_x86_64.h"
+
+namespace dowse::collector {
+
+bool Feed::WatchMemory() {
+  constexpr uint64_t kWorthAFarewell = 8 << 20;
+  if (end_time_ || is_corrupt_ || has_taken_leave_) return false;
+  if (header().exiting_thread != 0) return true;
+  const bool is_large = residents_.bytes() >= kWorthAFarewell;
+  if (residents_.Look()) ledger_.oom.Follow(pid_, oom_);
+  if (!is_large && residents_.bytes() >= kWorthAFarewell) header().wants_farewell = 1;
+  return false;
+}
+
+void Feed::TakeLeave(const capture::proto::Process& facts, const std::function<void()>& catch_up) {
+  if (end_time_ || is_corrupt_ || std::exchange(has_taken_leave_, true)) return;
+  catch_up();
+  if (header().exiting_thread != 0) exit_ns_ = ledger_.books.now_ns();
+  residents_.Survey(/*is_last=*/true);
+  if (ledger_.options.finds_leaks) {
+    ScanForLeaks(ledger_, holdings(), modules_, [&]() -> Result<ScanConditions> {
+      catch_up();
+      if (is_corrupt_ || losses_.dropped_records != 0 || losses_.gave_up != wire::GaveUp::kNo)
+        return Error("some of its records are missing, so freed blocks would look lost");
+      return ScanConditions{
+          .knows_every_block = losses_.widest_interval == 0 && !losses_.bypasses_hooks &&
+                               !facts.was_running() && !facts.was_forked() &&
+                               facts.obstacle() == capture::proto::OBSTACLE_NONE,
+          .is_reallocating = std::ranges::any_of(
+              streams_,
+              [](const Stream& stream) {
+                return stream.reallocated && stream.reallocated_time == stream.last_time;
+              }),
+          .uses_glibc_malloc = header().has_other_allocator == 0,
+          .exiting_thread = header().exiting_thread,
+          .exit_function = header().exit_function};
+    });
+  }
+  header().farewell_is_over = 1;
+  header().exit_waits = 0;
+  wire::SystemCall(SYS_futex, &header().exit_waits, FUTEX_WAKE, INT32_MAX);
+}
+
+}  // namespace dowse::collector

@@ -1,0 +1,149 @@
+#include "collector/leak_scan.h"
+
+#include <algorithm>
+#include <optional>
+#include <thread>
+
+#include "inspect/pointer_scan.h"
+
+namespace dowse::collector {
+namespace {
+
+constexpr int kMostFreezes = 20;
+constexpr int kMostScanRows = 64 << 10;
+
+// The frames of exit and of our hook are full of stale words from earlier, deeper calls. So the
+// thread is taken to be where it called them.
+void LeaveExit(inspect::FrozenThread& thread, const inspect::Subject& subject,
+               const AddressSpace& modules, uint64_t exit_function) {
+  constexpr size_t kStackBytes = 16 << 10;
+  unwind::Registers registers = thread.registers;
+  const uint64_t sp = registers.values[unwind::kSp];
+  const std::string bytes = subject.memory.ReadUpTo(sp, kStackBytes);
+  const unwind::StackCopy stack{sp, std::as_bytes(std::span(bytes))};
+  bool has_left_agent = false;
+  for (uint64_t step_back = 0;; step_back = 1) {
+    const uint64_t pc = registers.values[unwind::kPc] - step_back;
+    const unwind::Mapping* module = modules.At(pc);
+    if (module == nullptr || module->call_frames == nullptr) return;
+    const unwind::FrameRule& rule = module->call_frames->RuleAt(pc - module->bias);
+    if ((!module->is_agent && module != modules.At(exit_function)) ||
+        rule.kind == unwind::FrameRule::Kind::kSignal || unwind::StepByRule(rule, registers, stack))
+      return;
+    has_left_agent |= !module->is_agent;
+    const bool is_exit =
+        module->call_frames->FunctionStart(pc - module->bias) + module->bias == exit_function;
+    if (!has_left_agent || is_exit) thread = {thread.tid, registers, thread.thread_pointer, true};
+    if (is_exit) return;
+  }
+}
+
+class LeakScan {
+ public:
+  LeakScan(const Holdings& holdings, const AddressSpace& modules)
+      : holdings_(holdings), modules_(modules) {}
+
+  Status Read(std::span<inspect::FrozenThread> threads, const ScanConditions& conditions) {
+    const inspect::Subject subject(threads[0].tid);
+    if (!subject.memory.is_open()) return SystemError("its memory could not be read");
+    for (inspect::FrozenThread& thread : threads) {
+      if (thread.thread_pointer == conditions.exiting_thread)
+        LeaveExit(thread, subject, modules_, conditions.exit_function);
+    }
+    const inspect::Layout layout = inspect::ReadLayout(subject, holdings_.Summarise());
+    if (!layout.has_ring) return Error("it had ended, or begun another program");
+    is_whole_ = conditions.knows_every_block && !conditions.is_reallocating;
+    const std::vector<inspect::Range> ranges = ListBlocks();
+    auto result = inspect::ScanForPointers(
+        subject, layout, {ranges, threads, is_whole_, conditions.uses_glibc_malloc});
+    DOWSE_TRY(result.status());
+    result_ = *std::move(result);
+    if (process::ResidentBytesOf(subject.tid) == 0) return Error("it was killed meanwhile");
+    return {};
+  }
+
+  // The process need not wait for this.
+  void Write(capture::proto::Scan facts, Ledger& ledger) const {
+    struct Loss {
+      capture::Estimate bytes;
+      double blocks = 0;
+    };
+    absl::flat_hash_map<std::pair<capture::CellId, capture::CellId>, Loss> losses;
+    const std::vector<uint32_t> leaders = result_->graph.Leaders();
+    for (uint32_t index = 0; index < leaders.size(); ++index) {
+      const uint32_t leader = leaders[index];
+      if (leader == inspect::kReachable) continue;
+      const Weight weight = WeightOf(blocks_[index]->size);
+      Loss& loss = losses[{blocks_[index]->cell,
+                           leader != index ? blocks_[leader]->cell : capture::CellId{}}];
+      loss.bytes += weight.bytes;
+      loss.blocks += weight.blocks.value;
+    }
+    facts.set_is_whole(is_whole_);
+    facts.set_scanned_bytes(result_->scanned_bytes);
+    facts.set_duration_ns(ledger.clock.Now() - std::min(ledger.clock.Now(), facts.time_ns()));
+    capture::proto::Scan* scan = &(*ledger.update.add_scans() = facts);
+    for (const auto& [cells, loss] : losses) {
+      if (scan->cells_size() == kMostScanRows) scan = &(*ledger.update.add_scans() = facts);
+      scan->add_cells(IndexOf(cells.first));
+      scan->add_leaders(IndexOf(cells.second));
+      scan->add_bytes(loss.bytes.value);
+      scan->add_variances(loss.bytes.variance);
+      scan->add_blocks(loss.blocks);
+    }
+  }
+
+ private:
+  std::vector<inspect::Range> ListBlocks() {
+    size_t count = 0;
+    holdings_.heap.blocks.ForEachRegion(
+        [&](uint64_t, const auto& blocks) { count += blocks.size(); });
+    std::vector<inspect::Range> ranges;
+    ranges.reserve(count);
+    blocks_.reserve(count);
+    std::vector<std::pair<uint32_t, const Block*>> sorted;
+    holdings_.heap.blocks.ForEachRegion([&](uint64_t region, const auto& blocks) {
+      sorted.clear();
+      for (const Block& block : blocks) sorted.emplace_back(uint32_t{block.offset}, &block);
+      std::ranges::sort(sorted, {}, [](const auto& entry) { return entry.first; });
+      for (const auto& [offset, block] : sorted) {
+        ranges.push_back({region + offset, region + offset + block->size.bytes()});
+        blocks_.push_back(block);
+      }
+    });
+    return ranges;
+  }
+
+  const Holdings& holdings_;
+  const AddressSpace& modules_;
+  std::vector<const Block*> blocks_;
+  std::optional<inspect::ScanResult> result_;
+  bool is_whole_ = false;
+};
+
+}  // namespace
+
+void ScanForLeaks(Ledger& ledger, const Holdings& holdings, const AddressSpace& modules,
+                  const std::function<Result<ScanConditions>()>& catch_up) {
+  LeakScan scan(holdings, modules);
+  Status status;
+  bool is_over = false;
+  for (int freezes = 1; !is_over && status.ok(); ++freezes) {
+    if (freezes > 1) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    status = inspect::WhileFrozen(holdings.pid, [&](std::span<inspect::FrozenThread> threads) {
+      const auto conditions = catch_up();
+      if (!conditions.ok() || (conditions->is_reallocating && freezes < kMostFreezes))
+        return conditions.status();
+      is_over = true;
+      return scan.Read(threads, *conditions);
+    });
+  }
+  capture::proto::Scan facts;
+  facts.set_process(IndexOf(holdings.heap.process));
+  facts.set_time_ns(ledger.books.now_ns());
+  if (status.ok()) return scan.Write(facts, ledger);
+  facts.set_failure(MessageOf(status));
+  *ledger.update.add_scans() = facts;
+}
+
+}  // namespace dowse::collector

@@ -1,0 +1,137 @@
+#include "inspect/layout.h"
+
+#include <elf.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "inspect/glibc.h"
+
+namespace dowse::inspect {
+namespace {
+
+using process::MeasuredRegion;
+
+constexpr uint64_t kUsualStackBytes = 8 << 20;
+
+bool BelongsToDowse(const MeasuredRegion& region) {
+  if (region.path.empty()) return region.HasFlag("dd") && region.HasFlag("rr");
+  const std::string_view name = BaseName(region.path);
+  return name.starts_with("libdowse") || name.starts_with("memfd:libdowse") ||
+         name.starts_with("memfd:dowse");
+}
+
+class LayoutReader {
+ public:
+  LayoutReader(const Subject& subject, const Knowledge& known) : subject_(subject), known_(known) {}
+
+  Layout Read() {
+    std::vector<MeasuredRegion> regions = process::MeasureRegions(subject_.tid);
+    for (size_t i = 0; i < regions.size(); ++i) {
+      MeasuredRegion& region = regions[i];
+      if (region.offset == 0 && region.inode != 0 && HasCode(std::span(regions).subspan(i)))
+        EnterImage(region);
+      layout_.has_ring |= region.is_shared && region.inode == known_.ring_inode;
+      if (region.resident + region.elsewhere == 0) continue;
+      layout_.areas.push_back({std::move(region)});
+      Cut(layout_.areas.back());
+    }
+    return std::move(layout_);
+  }
+
+ private:
+  static bool HasCode(std::span<const MeasuredRegion> from) {
+    return std::ranges::any_of(from.first(std::min<size_t>(from.size(), 4)), [&](const auto& next) {
+      return next.is_code && next.inode == from[0].inode;
+    });
+  }
+
+  // A binary's zeroed variables are anonymous memory, and only its headers say where they end.
+  void EnterImage(const MeasuredRegion& first) {
+    const auto header = subject_.memory.Read<Elf64_Ehdr>(first.start);
+    if (!header || std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0) return;
+    const std::string bytes = subject_.memory.ReadUpTo(first.start + header->e_phoff,
+                                                       header->e_phnum * sizeof(Elf64_Phdr));
+    Range loaded{UINT64_MAX, 0};
+    for (size_t at = 0; at + sizeof(Elf64_Phdr) <= bytes.size(); at += sizeof(Elf64_Phdr)) {
+      Elf64_Phdr segment;
+      std::memcpy(&segment, &bytes[at], sizeof segment);
+      if (segment.p_type == PT_TLS) layout_.thread_local_bytes += segment.p_memsz + segment.p_align;
+      if (segment.p_type == PT_LOAD)
+        loaded = {std::min(loaded.start, segment.p_vaddr & ~(kPageBytes - 1)),
+                  std::max(loaded.end, segment.p_vaddr + segment.p_memsz)};
+    }
+    image_ = {{first.start, (first.start + loaded.size() + kPageBytes - 1) & ~(kPageBytes - 1)},
+              BelongsToDowse(first) ? Purpose::kDowse : Purpose::kStaticData};
+  }
+
+  void Cut(Area& area) {
+    const MeasuredRegion& region = area.region;
+    if (BelongsToDowse(region))
+      return area.pieces.push_back({{region.start, region.end}, Purpose::kDowse});
+    uint64_t at = region.start;
+    for (auto known = std::ranges::upper_bound(known_.pieces, at, {}, &Piece::end);
+         known != known_.pieces.end() && known->start < region.end; ++known) {
+      Recognise(area, {at, std::max(at, known->start)});
+      at = std::min(known->end, region.end);
+      area.pieces.push_back(
+          {{std::max(known->start, region.start), at}, known->purpose, known->tag});
+    }
+    Recognise(area, {at, region.end});
+    std::ranges::sort(area.pieces, {}, &Piece::start);
+  }
+
+  void Recognise(Area& area, Range rest) {
+    if (!area.region.path.empty() || area.region.is_vdso) return Add(area, {rest, Purpose::kFile});
+    if (area.region.is_main_stack) return Add(area, {rest, Purpose::kStack});
+    if (image_.Contains(rest.start)) {
+      Add(area, {{rest.start, std::min(image_.end, rest.end)}, image_.purpose});
+      rest.start = std::min(image_.end, rest.end);
+    }
+    if (area.region.is_break) return Add(area, {rest, Purpose::kMainHeap});
+    while (rest.size() != 0) {
+      const auto stack = ThreadStackBelow(subject_, rest.end);
+      if (!stack) break;
+      Add(area,
+          {{std::max(stack->start, rest.start), rest.end}, Purpose::kStack, stack->descriptor});
+      rest.end = area.pieces.back().start;
+    }
+    for (; rest.size() != 0; rest.start = area.pieces.back().end) Add(area, FirstPieceOf(rest));
+  }
+
+  Piece FirstPieceOf(Range rest) const {
+    const auto first = [&](uint64_t bytes, Purpose purpose, uint64_t tag = 0) {
+      return Piece{{rest.start, rest.start + std::min(bytes, rest.size())}, purpose, tag};
+    };
+    if (ArenaAt(subject_, rest.start) != 0) return first(kArenaBytes, Purpose::kArena);
+    if (const uint64_t bytes = MappedChunkAt(subject_, rest.start); bytes != 0)
+      return first(bytes, Purpose::kAllocator);
+    if (rest.size() > kUsualStackBytes) {
+      if (const auto stack = ThreadStackBelow(subject_, rest.start + kUsualStackBytes);
+          stack && stack->start <= rest.start)
+        return first(kUsualStackBytes, Purpose::kStack, stack->descriptor);
+    }
+    const auto block = std::ranges::lower_bound(known_.landmarks, rest.start);
+    if (block == known_.landmarks.end() || *block >= rest.end) return {rest};
+    const uint64_t page = *block & ~(kPageBytes - 1);
+    if (page > rest.start && MappedChunkAt(subject_, page) != 0) return {{rest.start, page}};
+    return {rest, Purpose::kAroundBlocks};
+  }
+
+  static void Add(Area& area, Piece piece) {
+    if (piece.size() != 0) area.pieces.push_back(piece);
+  }
+
+  const Subject& subject_;
+  const Knowledge& known_;
+  Layout layout_;
+  Piece image_;
+};
+
+}  // namespace
+
+Layout ReadLayout(const Subject& subject, const Knowledge& known) {
+  return LayoutReader(subject, known).Read();
+}
+
+}  // namespace dowse::inspect

@@ -1,0 +1,198 @@
+#include "sql/tables.h"
+
+#include <absl/strings/str_join.h>
+
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "analysis/events.h"
+#include "analysis/process_totals.h"
+
+namespace dowse::sql {
+namespace {
+
+namespace proto = capture::proto;
+using analysis::Answer;
+using analysis::Metric;
+using capture::Model;
+
+template <typename T>
+Value Number(T number) {
+  return static_cast<int64_t>(number);
+}
+Value Number(double number) { return int64_t{std::llround(std::clamp(number, -9e18, 9e18))}; }
+
+template <typename T>
+Value OrNull(T number) {
+  return number != T{} ? Number(number) : nullptr;
+}
+Value Text(std::string_view text) { return text.empty() ? Value() : text; }
+
+// Estimates for single rows are fractions, and must not be rounded before they are summed.
+Value Amount(double number) { return number == std::nearbyint(number) ? Number(number) : number; }
+
+std::string_view HeapOf(const Model& model, const capture::Cell& cell) {
+  return cell.heap == capture::HeapId::kMalloc ? "malloc"
+                                               : std::string_view(model.heaps[cell.heap]);
+}
+
+std::string LabelsOf(const Model& model, const capture::Cell& cell) {
+  return absl::StrJoin(model.LabelsOf(cell.labels), ",", absl::PairFormatter("="));
+}
+
+void FillProcesses(const Answer& answer, const AddRow& add) {
+  const auto totals = analysis::TotalsByProcess(answer.scope);
+  for (const capture::ProcessId id : totals.ids()) {
+    const proto::Process& facts = answer.model().processes[id].facts;
+    const auto figure = [&](const capture::Estimate& estimate, Metric metric) {
+      return answer.scope.Knows(metric, id) ? Number(estimate.value) : nullptr;
+    };
+    const capture::Counters& counters = totals[id].counters;
+    add({Number(id), OrNull(facts.parent()), Number(facts.pid()),
+         Text(capture::CommandLineOf(facts.command())), Text(capture::EndingOf(facts)),
+         Number(facts.start_ns()), OrNull(facts.end_ns()), figure(totals[id].peak(), Metric::kPeak),
+         figure(counters.live, Metric::kLive), figure(counters.allocated, Metric::kAllocated),
+         figure(counters.allocations, Metric::kAllocations),
+         figure(totals[id].time.cpu, Metric::kCpu), Number(facts.mean_interval()),
+         Number(facts.dropped_records())});
+  }
+}
+
+void FillThreads(const Answer& answer, const AddRow& add) {
+  for (const capture::ThreadId id : answer.model().threads.ids()) {
+    const proto::Thread& thread = answer.model().threads[id];
+    add({Number(id), Number(thread.process()), OrNull(thread.tid()), Text(thread.name())});
+  }
+}
+
+void FillFrames(const Answer& answer, const AddRow& add) {
+  const Model& model = answer.model();
+  for (const capture::FrameId id : model.frames.ids()) {
+    const capture::Frame& frame = model.frames[id];
+    const auto locations = model.LocationsOf(frame);
+    for (size_t depth = 0; depth < std::max<size_t>(locations.size(), 1); ++depth) {
+      const capture::Location at = locations.empty() ? capture::Location{} : locations[depth];
+      add({Number(id), Number(depth), Text(model.NameOf(frame, &at)), Text(model.strings[at.file]),
+           OrNull(at.line), Text(model.modules[frame.module].path()),
+           frame.is_cut() ? nullptr : Number(frame.address)});
+    }
+  }
+}
+
+void FillStacks(const Answer& answer, const AddRow& add) {
+  const Model& model = answer.model();
+  for (const capture::StackId id : model.stacks.ids()) {
+    const analysis::Place site = analysis::PlaceOf(model, answer.sites.SiteOf(id));
+    add({Number(id), OrNull(model.stacks[id].caller), Number(model.stacks[id].frame),
+         Text(analysis::PlaceOf(model, {id}).function), Text(site.function), Text(site.file),
+         OrNull(site.line)});
+  }
+}
+
+template <bool kMappings>
+void FillChanges(const Answer& answer, const AddRow& add) {
+  const Model& model = answer.model();
+  for (const capture::Tick& tick : model.ticks) {
+    for (const capture::Change& change : model.ChangesOf(tick)) {
+      const capture::Cell& cell = model.cells[change.cell];
+      const capture::Counters& counters = change.counters;
+      if ((cell.heap == capture::HeapId::kMappings) != kMappings) continue;
+      if (kMappings) {
+        add({Number(tick.time_ns), Number(cell.process), Number(cell.thread), OrNull(cell.stack),
+             Amount(counters.live.value)});
+      } else {
+        add({Number(tick.time_ns), Number(cell.process), Number(cell.thread), OrNull(cell.stack),
+             HeapOf(model, cell), Text(LabelsOf(model, cell)), Amount(counters.live.value),
+             Amount(counters.live_blocks), Amount(counters.allocated.value),
+             Amount(counters.allocations.value), Amount(counters.temporary.value)});
+      }
+    }
+  }
+}
+
+void FillHeap(const Answer& answer, const AddRow& add) {
+  for (const capture::Tick& tick : answer.model().ticks)
+    add({Number(tick.time_ns), Number(tick.live_bytes), Number(tick.most_live_bytes)});
+}
+
+void FillResidents(const Answer& answer, const AddRow& add) {
+  for (const proto::Resident& row : answer.model().residents)
+    add({Number(row.time_ns()), Number(row.process()), Number(row.bytes())});
+}
+
+void FillLost(const Answer& answer, const AddRow& add) {
+  for (const proto::Scan& scan : answer.model().scans) {
+    for (int row = 0; row < scan.cells_size(); ++row) {
+      const capture::Cell& cell = answer.model().cells[capture::CellId{scan.cells(row)}];
+      add({Number(scan.process()), Number(cell.thread), OrNull(cell.stack), Amount(scan.bytes(row)),
+           Amount(scan.blocks(row)), Number(scan.leaders(row) == 0)});
+    }
+  }
+}
+
+void FillSamples(const Answer& answer, const AddRow& add) {
+  const Model& model = answer.model();
+  for (const capture::TimeSample& sample : model.samples) {
+    const capture::Cell& cell = model.cells[sample.cell];
+    const capture::Times times = model.TimesOf(sample);
+    add({Number(sample.end_ns), Number(cell.process), Number(cell.thread), OrNull(cell.stack),
+         Text(LabelsOf(model, cell)), Number(times.cpu.value),
+         model.has_wall_time() ? Number(times.wall.value) : nullptr});
+  }
+}
+
+template <proto::Topic::Kind kKind>
+void FillEvents(const Answer& answer, const AddRow& add) {
+  const Model& model = answer.model();
+  for (const capture::Event& event : model.events) {
+    const proto::Topic& topic = model.topics[event.topic];
+    const bool is_double = topic.kind() == proto::Topic::DOUBLE_COUNTER;
+    if ((is_double ? proto::Topic::INTEGER_COUNTER : topic.kind()) != kKind) continue;
+    const Value time = Number(event.time_ns);
+    const Value process = Number(model.threads[event.thread].process());
+    const Value thread = Number(event.thread);
+    const Value message = Text(model.TextOf(event));
+    if (kKind == proto::Topic::MARK) {
+      add({time, process, thread, Text(topic.group()), Text(topic.name()), Number(event.value),
+           message});
+    } else if (kKind == proto::Topic::LOG) {
+      add({time, process, thread, Text(topic.group()),
+           analysis::kSeverityNames.at(analysis::SeverityOf(event)), message});
+    } else {
+      add({time, process, thread, Text(topic.group()), Text(topic.name()),
+           is_double ? std::bit_cast<double>(event.value) : Number(event.value)});
+    }
+  }
+}
+
+constexpr auto kTables = std::to_array<TableKind>({
+    {"processes",
+     "id INTEGER PRIMARY KEY, parent, pid, command, ending, start_ns, end_ns, peak_bytes, "
+     "live_bytes, allocated_bytes, allocations, cpu_ns, mean_interval, dropped_records",
+     FillProcesses},
+    {"threads", "id INTEGER PRIMARY KEY, process, tid, name", FillThreads},
+    {"frames", "id, inline_depth, function, file, line, library, address", FillFrames},
+    {"stacks", "id INTEGER PRIMARY KEY, caller, frame, function, site, site_file, site_line",
+     FillStacks},
+    {"heap", "time_ns, live_bytes, most_live_bytes", FillHeap},
+    {"heap_changes",
+     "time_ns, process, thread, stack, heap, labels, live_bytes, live_blocks, allocated_bytes, "
+     "allocations, temporary",
+     FillChanges<false>},
+    {"mapping_changes", "time_ns, process, thread, stack, bytes", FillChanges<true>},
+    {"rss", "time_ns, process, bytes", FillResidents},
+    {"lost", "process, thread, stack, bytes, blocks, is_direct", FillLost},
+    {"samples", "time_ns, process, thread, stack, labels, cpu_ns, wall_ns", FillSamples},
+    {"marks", "time_ns, process, thread, category, name, duration_ns, message",
+     FillEvents<proto::Topic::MARK>},
+    {"counters", "time_ns, process, thread, category, name, value",
+     FillEvents<proto::Topic::INTEGER_COUNTER>},
+    {"logs", "time_ns, process, thread, domain, severity, message", FillEvents<proto::Topic::LOG>},
+});
+
+}  // namespace
+
+std::span<const TableKind> Tables() { return kTables; }
+
+}  // namespace dowse::sql

@@ -1,0 +1,11 @@
+// It bypasses malloc.
+// expect: Map growing
+#include <sys/mman.h>
+
+#include "verdicts/verdict.h"
+
+KEEP void Map(int /*step*/) {
+  Use(mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+}
+
+int main() { Paced(Map); }
