@@ -1,4 +1,5 @@
-set(workloads churn copied_stacks idle_threads interruptions live_blocks many_stacks paced_spans spans sysprof_marks)
+set(workloads churn copied_stacks idle_threads interruptions linked_heap live_blocks
+  many_stacks paced_spans spans sysprof_marks)
 foreach(name ${workloads})
   add_executable(${name} workloads/${name}.cc)
   target_compile_options(${name} PRIVATE -O2 -g -Wno-unknown-attributes)

@@ -238,6 +238,26 @@ def events(_: Bench) -> Iterator[Row]:
     )
 
 
+def _scan_speed(block_bytes: int) -> float:
+    timing.seconds([*dowse("--leaks").prefix, *built("linked_heap", 1024, block_bytes)])
+    scan = json.loads(subprocess.check_output([DOWSE, "leaks", CAPTURE, "--json"]))["scans"][0]
+    return float(scan["scanned_bytes"] / (1 << 30) / (scan["duration_ns"] / 1e9))
+
+
+def leaks(_: Bench) -> Iterator[Row]:
+    for block_bytes in (4096, 512, 64):
+        speed = _median_of(3, lambda: _scan_speed(block_bytes))
+        name = f"Leak scan of 1 GiB in linked blocks of {block_bytes:,} B"
+        yield Row(name, speed, 1, "{:.2f} GiB/s", True)
+    command = WORKLOADS["orders.sql"]
+    ratio = _median_of(
+        3,
+        lambda: timing.seconds(["valgrind", "--leak-check=full", *command])
+        / timing.seconds([*dowse("--leaks").prefix, *command]),
+    )
+    yield Row("`--leaks` on orders.sql: times as fast as memcheck", ratio, 10, "{:.1f}×", True)
+
+
 def attach(bench: Bench) -> Iterator[Row]:
     yield from live_targets.delays()
     yield from live_targets.redis(bench.pair_count)
@@ -261,5 +281,5 @@ def peers(bench: Bench) -> Iterator[Row]:
 GROUPS = {
     group.__name__: group
     for group in (default, sampled, exact, collector, startup, memory, reports, cpu, events)
-    + (exports, attach, daemon, peers)
+    + (exports, leaks, attach, daemon, peers)
 }

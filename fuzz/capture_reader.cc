@@ -5,7 +5,7 @@
 #include <string>
 
 #include "analysis/events.h"
-#include "cli/render/reports.h"
+#include "cli/render/json.h"
 #include "formats/folded/folded.h"
 #include "formats/perfetto/perfetto.h"
 #include "formats/pprof/pprof.h"
@@ -27,12 +27,13 @@ void Fuzz(FuzzedDataProvider& input) {
   static const std::string sound_start = SoundStart();
   static const UniqueFd nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
   static capture::ChunkEncoder encoder;
-  analysis::Selection selection{static_cast<analysis::Metric>(input.ConsumeIntegralInRange(0, 6))};
+  analysis::Selection selection{static_cast<analysis::Metric>(input.ConsumeIntegralInRange(0, 7))};
   if (input.ConsumeBool()) selection.to_ns = input.ConsumeIntegral<uint32_t>();
   const cli::ReportLayout layout{
       .grouping = static_cast<analysis::Grouping>(input.ConsumeIntegralInRange(0, 4)),
       .has_histograms = true,
-      .lists_events = true};
+      .lists_events = true,
+      .tree = input.ConsumeBool() ? std::optional(analysis::Direction::kTopDown) : std::nullopt};
 
   // Checksums would stop nearly every mutation, so most input is framed for it.
   std::string file = input.ConsumeBool() ? sound_start : capture::FileHeader();
@@ -47,6 +48,8 @@ void Fuzz(FuzzedDataProvider& input) {
   if (!answer.ok()) return;
   cli::TextReport(*answer, layout, cli::Terminal(nowhere.get()));
   cli::JsonReport(*answer, layout);
+  cli::VerdictsAsJson(analysis::Judge(answer->scope, answer->sites, {}), *model, SIZE_MAX);
+  analysis::Compare(*answer, *answer);
   analysis::ExtractFile(answer->scope, "").IgnoreError();
   formats::folded::Export(*answer, nowhere.get());
   formats::pprof::Export(*answer, nowhere.get());

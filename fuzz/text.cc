@@ -1,10 +1,11 @@
-// Sizes and times as typed, the agent's settings, and text on its way to a terminal.
+// Sizes and times as typed, the agent's settings, suppressions, and text on its way to a terminal.
 #include "base/text.h"
 
 #include <cstdlib>
 #include <string>
 #include <tuple>
 
+#include "analysis/suppressions.h"
 #include "base/units.h"
 #include "wire/session.h"
 
@@ -12,6 +13,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string text(data, data + size);
   std::ignore = dowse::ParseSize(text);
   std::ignore = dowse::ParseDuration(text);
+  dowse::capture::Model model;
+  model.strings.Add(text.substr(size / 2));
+  if (dowse::analysis::Suppressions known; known.Add("", text).ok()) known.Matches(model);
   dowse::wire::Config config;
   dowse::wire::ReadConfig(text, config);
   const std::string printable = dowse::Printable(dowse::ShellWord(text));

@@ -7,12 +7,11 @@
 namespace dowse::analysis {
 namespace {
 
-constexpr uint64_t kShortestLife = 150'000'000;
 constexpr double kLeastRiseBytes = 1024;
 constexpr ptrdiff_t kFewestRises = 5;
 
 // Thousands of sites are tested, so the usual 95% would accuse some by chance.
-constexpr double kErrorBars = 1.6;
+constexpr double kErrorBars = 1.8;
 
 auto After(std::span<const Level> series, uint64_t time_ns) {
   return std::ranges::upper_bound(series, time_ns, {}, &Level::time_ns);
@@ -109,7 +108,7 @@ uint64_t EndOfWork(std::span<const Level> series, Span life) {
 }
 
 std::optional<Growth> GrowthIn(std::span<const Level> series, Span life) {
-  if (life.to_ns < life.from_ns + kShortestLife || std::ssize(series) < kFewestRises)
+  if (life.to_ns < life.from_ns + kShortestGrowth || std::ssize(series) < kFewestRises)
     return std::nullopt;
   const Floor floor(series, life);
   const auto last = [&](uint64_t eighths) {

@@ -14,6 +14,8 @@
 
 namespace dowse::analysis {
 
+inline constexpr uint64_t kShortestGrowth = 150'000'000;
+
 // The level holds until the next point.
 struct Level {
   uint64_t time_ns = 0;

@@ -53,7 +53,7 @@ ResidentSplit SplitOf(const Survey& survey, const Scope& scope, const Sites& sit
           survey.is_last(),
           TotalOf(survey),
           live,
-          Figure{{live, live * interval}, interval}.Error(),
+          std::min(Figure{{live, live * interval}, interval}.Error(), std::max(live, other)),
           Bytes(survey.dowse()),
           {{"live_heap", "live heap", live},
            {"allocator_slack", "allocator slack", sees_all ? other : 0},

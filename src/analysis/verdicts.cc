@@ -249,6 +249,9 @@ Verdicts Judge(const Scope& scope, const Sites& sites, const Suppressions& suppr
   } else {
     DescribeScans(scope, verdicts);
   }
+  if (scope.model().duration_ns < kShortestGrowth)
+    verdicts.warnings.push_back(
+        {Warning::Kind::kDetail, "The recording is too short to show growth."});
   for (const Finding& finding : verdicts.findings) {
     if (verdicts.lost) *verdicts.lost += finding.lost;
   }

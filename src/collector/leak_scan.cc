@@ -1,6 +1,7 @@
 #include "collector/leak_scan.h"
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 #include <thread>
 
@@ -37,6 +38,29 @@ void LeaveExit(inspect::FrozenThread& thread, const inspect::Subject& subject,
     if (is_exit) return;
   }
 }
+
+// Sorts one region's blocks without comparing them, by a place and a bit for each word.
+class RegionSorter {
+ public:
+  void Add(const Block& block) {
+    const size_t word = block.offset / 8;
+    places_[word] = &block;
+    bits_[word / 64] |= uint64_t{1} << word % 64;
+  }
+
+  template <typename Visit>
+  void Drain(Visit visit) {
+    for (size_t i = 0; i < bits_.size(); ++i) {
+      for (uint64_t& bits = bits_[i]; bits != 0; bits &= bits - 1)
+        visit(*places_[64 * i + std::countr_zero(bits)]);
+    }
+  }
+
+ private:
+  static constexpr size_t kWords = LiveBlocks::kRegionBytes / 8;
+  std::vector<const Block*> places_ = std::vector<const Block*>(kWords);
+  std::array<uint64_t, kWords / 64> bits_{};
+};
 
 class LeakScan {
  public:
@@ -101,15 +125,13 @@ class LeakScan {
     std::vector<inspect::Range> ranges;
     ranges.reserve(count);
     blocks_.reserve(count);
-    std::vector<std::pair<uint32_t, const Block*>> sorted;
+    RegionSorter sorter;
     holdings_.heap.blocks.ForEachRegion([&](uint64_t region, const auto& blocks) {
-      sorted.clear();
-      for (const Block& block : blocks) sorted.emplace_back(uint32_t{block.offset}, &block);
-      std::ranges::sort(sorted, {}, [](const auto& entry) { return entry.first; });
-      for (const auto& [offset, block] : sorted) {
-        ranges.push_back({region + offset, region + offset + block->size.bytes()});
-        blocks_.push_back(block);
-      }
+      for (const Block& block : blocks) sorter.Add(block);
+      sorter.Drain([&](const Block& block) {
+        ranges.push_back({region + block.offset, region + block.offset + block.size.bytes()});
+        blocks_.push_back(&block);
+      });
     });
     return ranges;
   }

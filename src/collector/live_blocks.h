@@ -31,6 +31,8 @@ static_assert(sizeof(Block) == 24);
 
 class LiveBlocks {
  public:
+  static constexpr uint64_t kRegionBytes = 256 << 10;
+
   // These take functions, since returning an optional block costs more than finding it.
 
   // Calls `on_displaced` with the block that was at this address, if its free was never seen.
@@ -80,8 +82,6 @@ class LiveBlocks {
   }
 
  private:
-  static constexpr uint64_t kRegionBytes = 256 << 10;
-
   static uint32_t OffsetOf(uint64_t address) { return address % kRegionBytes; }
 
   struct ByOffset {

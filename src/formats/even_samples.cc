@@ -20,7 +20,18 @@ double EvenPeriodOf(const capture::Model& model, const analysis::Measurement& ti
   auto period_ns = static_cast<double>(model.start.cpu_period_ns());
   if (samples != 0) period_ns = (model.sampled_cpu_ns + model.supplied_cpu_ns) / samples;
   if (time.metric == Metric::kWall) period_ns = static_cast<double>(model.start.wall_period_ns());
-  return std::max({period_ns, time.total.value() / (2 * samples + kMostAddedSamples), 1.0});
+  const double shortest_ns =
+      std::max({period_ns / 4, time.total.value() / (2 * samples + kMostAddedSamples), 1.0});
+  // Every stack gets a whole sample, which would make many rare ones look larger than they are.
+  const auto excess_ns = [&] {
+    double excess = 0;
+    for (const capture::CellId id : model.cells.ids())
+      excess += static_cast<double>(EvenCountOf(time.cells[id].value, period_ns)) * period_ns -
+                time.cells[id].value;
+    return excess;
+  };
+  while (period_ns > shortest_ns && excess_ns() > time.total.value() / 25) period_ns /= 2;
+  return std::max(period_ns, shortest_ns);
 }
 
 uint64_t EvenCountOf(double nanoseconds, double period_ns) {

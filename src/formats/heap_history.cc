@@ -182,7 +182,13 @@ HeapHistory HistoryOf(const analysis::Scope& scope, bool every_heap,
                       std::span<const uint64_t> moments) {
   if (scope.model().start.import().has_no_unit() && analysis::IsTime(scope.selection().metric))
     return {};
-  return Historian(scope, every_heap, moments).Tell();
+  std::vector all(moments.begin(), moments.end());
+  // A selection has no stored peak, so its highest tick stands in.
+  if (!KeepsPeaks(scope) && scope.Knows(Metric::kPeak)) {
+    const uint64_t peak_ns = analysis::Measure(scope, Metric::kPeak).moment_ns.value_or(0);
+    all.insert(std::ranges::upper_bound(all, peak_ns), peak_ns);
+  }
+  return Historian(scope, every_heap, all).Tell();
 }
 
 }  // namespace dowse::formats

@@ -1,7 +1,7 @@
 // Finds the block that an address points into. Every word of a scanned process comes here.
 #pragma once
 
-#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -17,17 +17,14 @@ class BlockIndex {
   // The blocks are sorted, and must outlive this.
   explicit BlockIndex(std::span<const Range> blocks);
 
-  bool MayHold(uint64_t address) const { return all_.Contains(address); }
-
-  uint32_t Find(uint64_t address) {
-    if (!recent_.Contains(address) && !FindCluster(address)) return kNoBlock;
-    const uint32_t* slot =
-        &slots_[recent_.first_slot + ((address - recent_.start) >> recent_.shift)];
-    const auto after = std::ranges::upper_bound(
-        blocks_.begin() + slot[0], blocks_.begin() + slot[1], address, {}, &Range::start);
-    const auto block = static_cast<uint32_t>(after - blocks_.begin() - 1);
-    return address < ReachOf(blocks_[block]) ? block : kNoBlock;
+  // Turns nearly all words that are no pointers away, in a way that the CPU can predict.
+  bool MayHold(uint64_t address) const {
+    return has_blocks_[static_cast<uint16_t>(address >> kZoneBits)];
   }
+
+  // Replaces each address with its block, or kNoBlock. In a large heap each takes two cache
+  // misses, and a batch lets those overlap.
+  void FindAll(std::span<uint64_t> addresses);
 
  private:
   // Blocks that lie close together, cut into about as many equal slots as there are blocks.
@@ -41,11 +38,13 @@ class BlockIndex {
     return block.end + (block.size() == 0 || block.size() == 8 ? 1 : 0);
   }
 
+  static constexpr unsigned kZoneBits = 26;
+
   void AddCluster(size_t first, size_t last, uint64_t end);
-  bool FindCluster(uint64_t address);
+  const uint32_t* SlotOf(uint64_t address);
 
   std::span<const Range> blocks_;
-  Range all_;
+  std::array<bool, 1 << 16> has_blocks_{};
   std::vector<Cluster> clusters_;
   Cluster recent_;
   std::vector<uint32_t> slots_;  // The first block that starts in each, or later.

@@ -58,6 +58,7 @@ class PointerScanner {
       AddRoots(thread.vectors);
     }
     AddRoots(EpollDataOf(subject_.tid));
+    ResolvePending();
     for (const Area& area : layout_.areas) {
       const process::MeasuredRegion& region = area.region;
       const bool is_device = region.HasFlag("io") || region.HasFlag("pf");
@@ -147,14 +148,13 @@ class PointerScanner {
       const uint64_t end =
           std::min({part.end, StartOf(next_block_), is_in_block ? block_end_ : part.end});
       if (is_in_block) {
-        ForEachTarget(words(at, end), [this](uint32_t block, uint64_t /*address*/) {
-          result_.graph.AddEdge(next_block_ - 1, block);
-        });
+        AddWords(words(at, end), next_block_ - 1);
       } else {
         ForEachLivePart({at, end}, [&](uint64_t from, uint64_t to) { AddRoots(words(from, to)); });
       }
       at = end;
     }
+    ResolvePending();
   }
 
   uint64_t StartOf(size_t block) const {
@@ -184,24 +184,41 @@ class PointerScanner {
     visit(gap.start, gap.end);
   }
 
-  template <typename Visit>
-  void ForEachTarget(std::span<const uint64_t> words, Visit visit) {
+  void AddWords(std::span<const uint64_t> words, uint32_t from) {
     for (const uint64_t word : words) {
-      const uint64_t address = word & kAddressMask;
-      if (!index_.MayHold(address)) continue;
-      if (const uint32_t block = index_.Find(address); block != kNoBlock) visit(block, address);
+      if (index_.MayHold(word & kAddressMask)) [[unlikely]] {
+        pending_.push_back({from, word & kAddressMask});
+      }
     }
   }
+  void AddRoots(std::span<const uint64_t> words) { AddWords(words, kNoBlock); }
 
-  void AddRoots(std::span<const uint64_t> words) {
-    ForEachTarget(words, [this](uint32_t block, uint64_t address) {
-      // malloc's own lists point to chunks, whose first word is also the last of the block before.
-      const bool is_next_chunk = is_in_libc_ && address % 16 == 0 &&
-                                 address != blocks_[block].start &&
-                                 address + 8 >= blocks_[block].end;
-      if (!is_next_chunk) result_.graph.AddRoot(block);
-    });
+  void ResolvePending() {
+    targets_.clear();
+    for (const Pointer& pointer : pending_) targets_.push_back(pointer.address);
+    index_.FindAll(targets_);
+    for (size_t i = 0; i < pending_.size(); ++i) {
+      const auto [from, address] = pending_[i];
+      const auto block = static_cast<uint32_t>(targets_[i]);
+      if (block == kNoBlock) continue;
+      if (from != kNoBlock) {
+        result_.graph.AddEdge(from, block);
+      } else if (!is_in_libc_ || !IsNextChunk(blocks_[block], address)) {
+        result_.graph.AddRoot(block);
+      }
+    }
+    pending_.clear();
   }
+
+  // malloc's own lists point to chunks, whose first word is also the last of the block before.
+  static bool IsNextChunk(const Range& block, uint64_t address) {
+    return address % 16 == 0 && address != block.start && address + 8 >= block.end;
+  }
+
+  struct Pointer {
+    uint32_t from;  // kNoBlock for a root.
+    uint64_t address;
+  };
 
   const Subject& subject_;
   const Layout& layout_;
@@ -210,6 +227,8 @@ class PointerScanner {
   BlockIndex index_{blocks_};
   ScanResult result_{PointerGraph(blocks_.size())};
   std::vector<uint64_t> buffer_ = std::vector<uint64_t>(kBufferBytes / 8);
+  std::vector<Pointer> pending_;
+  std::vector<uint64_t> targets_;
   uint32_t next_block_ = 0;
   uint64_t block_end_ = 0;  // Of the one before it.
   std::vector<Range> dead_;

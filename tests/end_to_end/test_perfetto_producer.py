@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import shutil
 import signal
 import socket
 import subprocess
@@ -126,7 +127,7 @@ def test_continuous_dumps():
         target.do(step)
         wait_for(
             lambda: Path(tracing.name).stat().st_size
-            and Trace(tracing.name).leaked(target.pid) == total
+            and Trace(shutil.copy(tracing.name, "so-far.pftrace")).leaked(target.pid) == total
         )
     target.do("leak 30")
     trace = tracing.finish()

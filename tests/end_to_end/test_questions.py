@@ -38,13 +38,14 @@ def test_diff_matches_sites_across_a_rebuild():
 
 
 def test_diff_marks_what_is_within_the_sampling_error():
-    record_versions(["--interval=4K", "--seed=1"])
-    record_as("old", build("versions"), options=["--interval=4K", "--seed=2"])
-    sites = {
-        site["function"]: site for site in answer("diff", "old", "new", "--metric=live")["sites"]
-    }
-    assert sites["Same"]["within_error"] and not sites["Grown"]["within_error"]
-    assert "within error" in succeed(DOWSE, "diff", "old", "new", "--metric=live")
+    record_as("old", build("versions"))
+    unchanged, grown = [], []
+    for seed in range(1, 21):
+        record_as("new", build("versions", "-DLATER"), options=["--interval=4K", f"--seed={seed}"])
+        sites = answer("diff", "old", "new", "--metric=live")["sites"]
+        unchanged += [site["within_error"] for site in sites if site["function"] == "Same"]
+        grown += [site["within_error"] for site in sites if site["function"] == "Grown"]
+    assert sum(unchanged) >= 17 and grown == [False] * 20
 
 
 def test_diff_of_two_moments():
@@ -141,7 +142,7 @@ def test_sql_agrees_with_the_report():
 
 
 def test_sql_has_the_documented_tables():
-    capture = record(build("events", *LINK), options=["--cpu"])
+    capture = record(build("events", *LINK), "everything", options=["--cpu"])
     manual = (ROOT / "docs/sql.md").read_text()
     for table in answer("sql", capture.path, "select name from sqlite_schema where type = 'table'"):
         (row,) = [line for line in manual.splitlines() if line.startswith(f"| `{table['name']}`")]

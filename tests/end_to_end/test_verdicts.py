@@ -75,9 +75,9 @@ def test_samples_accuse_no_innocent(name):
 )
 def test_other_allocators(allocator):
     def lost(name):
-        return summary(record(build(name), options=["--leaks"], env={"LD_PRELOAD": allocator}))[
-            "lost_bytes"
-        ]
+        # tcmalloc really loses a block as it starts.
+        capture = record(build(name), options=["--leaks"], env={"LD_PRELOAD": allocator})
+        return summary(capture, "--focus=^main$")["lost_bytes"]
 
     assert 0.95 * 30000 <= lost("lost_with_freed_owner") <= 30000
     assert (

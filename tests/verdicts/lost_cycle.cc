@@ -11,9 +11,10 @@ struct Partner {
 };
 
 KEEP void Tie() {
-  auto first = std::make_shared<Partner>();
-  first->other = std::make_shared<Partner>();
-  first->other->other = first;
+  std::array<std::shared_ptr<Partner>, 2> pair;
+  for (auto& partner : pair) partner = std::make_shared<Partner>();
+  pair[0]->other = pair[1];
+  pair[1]->other = pair[0];
 }
 
 int main() {

@@ -95,7 +95,9 @@ void AddEventList(Page& page, const analysis::Scope& scope) {
   for (const Event* event : analysis::ListEvents(scope)) {
     const Topic& topic = model.topics[event->topic];
     rows.push_back({fmt::format("{:.6f} s", static_cast<double>(event->time_ns) / 1e9),
-                    fmt::format("tid {}", model.threads[event->thread].tid()),
+                    model.threads[event->thread].tid() != 0
+                        ? fmt::format("tid {}", model.threads[event->thread].tid())
+                        : "",
                     fmt::format("cpu {}", event->cpu), NameOf(topic), ValueOf(topic, *event),
                     Printable(model.TextOf(*event))});
   }

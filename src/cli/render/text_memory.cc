@@ -104,7 +104,8 @@ void AddResident(Page& page, const capture::Model& model, const analysis::Reside
              summary.end.is_last ? "at the end" : "at " + FormatDuration(summary.end.time_ns)}};
   for (size_t i = 0; i < summary.peak.parts.size(); ++i) {
     const analysis::ResidentPart& part = summary.peak.parts[i];
-    if (part.bytes + summary.end.parts[i].bytes == 0) continue;
+    const double least = page.layout.is_brief && i != 0 ? summary.peak.total / 20 : 1;
+    if (std::max(part.bytes, summary.end.parts[i].bytes) < least) continue;
     const double error = std::max(summary.peak.heap_error, summary.end.heap_error);
     rows.push_back({FormatBytes(part.bytes), FormatBytes(summary.end.parts[i].bytes), part.title,
                     i == 0 && error > 0 ? "± " + FormatBytes(error) : ""});

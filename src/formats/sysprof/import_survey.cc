@@ -96,7 +96,8 @@ class Surveyor {
     for (const std::string_view warning : warnings_) builder_.Warn(std::string(warning));
     if (export_count_ != 0 && allocation_count_ != 0)
       builder_.Warn(
-          "The capture was changed after dowse exported it. Its bytes are kept, but not its peak, "
+          "The capture was cut off or changed after dowse exported it. Its bytes are kept, but not "
+          "its peak, "
           "its counts of allocations or its error bars.");
     if (unread_count_ != 0)
       builder_.Note(Counted(unread_count_, "frame was", "frames were") +
