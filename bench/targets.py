@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 import live_targets
+import page_targets
 import timing
 from rows import Row
 from subjects import CAPTURE, DOWSE, HEAPTRACK, HEAPTRACK_FILE, NATIVE, PROFILERS, WORKLOADS
@@ -258,6 +259,10 @@ def leaks(_: Bench) -> Iterator[Row]:
     yield Row("`--leaks` on orders.sql: times as fast as memcheck", ratio, 10, "{:.1f}×", True)
 
 
+def page(_: Bench) -> Iterator[Row]:
+    yield from page_targets.page()
+
+
 def attach(bench: Bench) -> Iterator[Row]:
     yield from live_targets.delays()
     yield from live_targets.redis(bench.pair_count)
@@ -281,5 +286,5 @@ def peers(bench: Bench) -> Iterator[Row]:
 GROUPS = {
     group.__name__: group
     for group in (default, sampled, exact, collector, startup, memory, reports, cpu, events)
-    + (exports, leaks, attach, daemon, peers)
+    + (exports, leaks, page, attach, daemon, peers)
 }

@@ -9,22 +9,26 @@
 
 namespace dowse::agent {
 
-template <typename Call>
+enum class Contents : uint8_t { kDefined, kUndefined };
+
+template <Contents kContents, typename Call>
 [[gnu::noinline]] void* AllocateSlowly(size_t bytes, Call call) {
   const auto interval = TakeSample(bytes, __builtin_return_address(0));
   void* block = call(bytes);
   if (interval && block != nullptr) {
+    if (kContents == Contents::kUndefined && lineage.config.finds_leaks != 0)
+      ClearStalePointers(block, bytes);
     RecordAllocation(block, bytes, *interval, __builtin_frame_address(0));
   }
   return block;
 }
 
-template <typename Call>
+template <Contents kContents = Contents::kDefined, typename Call>
 [[gnu::always_inline]] inline void* Allocate(size_t bytes, Call call) {
   if (this_thread.sampler.Skips(bytes)) [[likely]] {
     return call(bytes);
   }
-  return AllocateSlowly(bytes, call);
+  return AllocateSlowly<kContents>(bytes, call);
 }
 
 template <typename Call>

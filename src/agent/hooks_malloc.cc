@@ -12,7 +12,8 @@ using agent::next;
 extern "C" {
 
 DOWSE_EXPORT void* malloc(size_t size) noexcept {
-  return agent::Allocate(size, [](size_t bytes) { return next.malloc(bytes); });
+  return agent::Allocate<agent::Contents::kUndefined>(
+      size, [](size_t bytes) { return next.malloc(bytes); });
 }
 
 DOWSE_EXPORT void free(void* block) noexcept {

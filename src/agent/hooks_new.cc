@@ -81,12 +81,13 @@ void* CallMalloc(size_t bytes) { return next.malloc(std::max<size_t>(bytes, 1));
                                                   unsigned form) {
   void* block = nullptr;
   if ((form & kAligned) == 0) {
-    block = Allocate(bytes, [](size_t size) { return CallMalloc(size); });
+    block = Allocate<Contents::kUndefined>(bytes, [](size_t size) { return CallMalloc(size); });
   } else {
-    block = Allocate(bytes, [alignment = std::max(second, sizeof(void*))](size_t size) {
-      const size_t rounded = (std::max<size_t>(size, 1) + alignment - 1) & ~(alignment - 1);
-      return rounded < size ? nullptr : next.aligned_alloc(alignment, rounded);
-    });
+    block = Allocate<Contents::kUndefined>(
+        bytes, [alignment = std::max(second, sizeof(void*))](size_t size) {
+          const size_t rounded = (std::max<size_t>(size, 1) + alignment - 1) & ~(alignment - 1);
+          return rounded < size ? nullptr : next.aligned_alloc(alignment, rounded);
+        });
   }
   // The runtime tries again, calls the new-handler and throws.
   return block != nullptr ? block : CallProvider(bytes, second, third, form);

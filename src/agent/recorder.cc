@@ -155,6 +155,16 @@ void RecordAllocation(const void* block, size_t bytes, Interval interval, const 
   }
 }
 
+void ClearStalePointers(void* block, size_t bytes) {
+  // Larger blocks are mostly fresh from the kernel, and even reading them costs page faults.
+  constexpr size_t kLargestCleared = 128 << 10;
+  constexpr uintptr_t kLowestAddress = 64 << 10;
+  if (bytes > kLargestCleared) return;
+  for (uintptr_t& word : std::span(static_cast<uintptr_t*>(block), bytes / sizeof(uintptr_t))) {
+    if (word >= kLowestAddress && word >> 47U == 0) word = 0;
+  }
+}
+
 bool RecordFree(const void* block, RecordKind kind) {
   const auto address = reinterpret_cast<uintptr_t>(block);
   if (address == 0 || !session.sampled.Remove(address)) return false;

@@ -36,6 +36,9 @@ inline std::optional<wire::Interval> TakeSample(size_t bytes, const void* caller
 void RecordAllocation(const void* block, size_t bytes, wire::Interval interval,
                       const void* hook_frame);
 
+// What a fresh block's last owner left in it would hide leaks from the scan.
+void ClearStalePointers(void* block, size_t bytes);
+
 // Call before the real free. Returns whether the block may have been sampled.
 bool RecordFree(const void* block, wire::RecordKind kind = wire::RecordKind::kFree);
 void RecordFailedRealloc(const void* block);

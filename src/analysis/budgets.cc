@@ -89,6 +89,7 @@ class Auditor {
     DOWSE_TRY(answer.status());
     Verdicts verdicts = Judge(answer->scope, answer->sites, budgets_.suppressions);
     for (const std::string& text : verdicts.blind_spots) Object(model, text);
+    if (&model == &model_ && verdicts.blind_spots.empty()) audit_.caveats = verdicts.warnings;
     if (!verdicts.lost && verdicts.blind_spots.empty()) Object(model, "No process was scanned.");
     return verdicts;
   }

@@ -8,6 +8,7 @@
 
 #include "analysis/breakdown.h"
 #include "analysis/suppressions.h"
+#include "analysis/warnings.h"
 
 namespace dowse::analysis {
 
@@ -34,6 +35,8 @@ struct BudgetResult {
 struct Audit {
   std::vector<BudgetResult> results;
   std::vector<std::string> objections;  // Why it cannot pass, whatever the figures are.
+
+  std::vector<Warning> caveats;
 
   bool HasPassed() const;
 };

@@ -10,9 +10,6 @@ namespace {
 constexpr double kLeastRiseBytes = 1024;
 constexpr ptrdiff_t kFewestRises = 5;
 
-// Thousands of sites are tested, so the usual 95% would accuse some by chance.
-constexpr double kErrorBars = 1.8;
-
 auto After(std::span<const Level> series, uint64_t time_ns) {
   return std::ranges::upper_bound(series, time_ns, {}, &Level::time_ns);
 }
@@ -25,7 +22,9 @@ struct Floor {
     levels.insert(levels.end(), After(series, life.from_ns), After(series, life.to_ns));
     double highest = 0;
     for (const Level& level : levels) {
-      highest = std::max(highest, level.live.value);
+      // What start-up uses and gives back says nothing of the rest.
+      const bool is_starting = level.time_ns < life.from_ns + life.length() / 8;
+      highest = is_starting ? level.live.value : std::max(highest, level.live.value);
       deepest_fall = std::max(deepest_fall, highest - level.live.value);
       Level step = level;
       for (; !steps.empty() && steps.back().live.value >= level.live.value; steps.pop_back())
@@ -105,6 +104,27 @@ uint64_t EndOfWork(std::span<const Level> series, Span life) {
     end_ns = point[-1].time_ns - 1;
   }
   return end_ns;
+}
+
+uint64_t StartOfIdleness(std::span<const Level> series, Span life) {
+  const double last = LevelAt(series, life.to_ns).allocated;
+  const double work = last - LevelAt(series, life.from_ns + life.length() / 8).allocated;
+  const auto idle = std::ranges::lower_bound(series, last - work / 200, {}, &Level::allocated);
+  return idle != series.end() && idle->time_ns >= life.to_ns - life.length() / 3
+             ? std::min(idle->time_ns, life.to_ns)
+             : life.to_ns;
+}
+
+std::optional<Growth> RiseIn(std::span<const Level> series, Span life) {
+  if (life.length() < kShortestGrowth) return std::nullopt;
+  const Floor floor(series, life);
+  const Level first = LevelAt(floor.steps, life.from_ns + life.length() / 8);
+  const Level& last = floor.steps.back();
+  const Figure rise{{last.live.value - first.live.value, last.live.variance + first.live.variance}};
+  if (floor.steps.size() < 4 ||
+      rise.value() < std::max({first.live.value, floor.deepest_fall, kLeastRiseBytes}))
+    return std::nullopt;
+  return Growth{{life.from_ns, last.time_ns}, rise};
 }
 
 std::optional<Growth> GrowthIn(std::span<const Level> series, Span life) {

@@ -16,6 +16,9 @@ namespace dowse::analysis {
 
 inline constexpr uint64_t kShortestGrowth = 150'000'000;
 
+// Thousands of sites are tested, so the usual 95% would accuse some by chance.
+inline constexpr double kErrorBars = 1.8;
+
 // The level holds until the next point.
 struct Level {
   uint64_t time_ns = 0;
@@ -42,6 +45,12 @@ Level LevelAt(std::span<const Level> series, uint64_t time_ns);
 
 // For a process that exited: the last moment before it only gave memory back.
 uint64_t EndOfWork(std::span<const Level> series, Span life);
+
+// A service whose load has stopped has not levelled off. Up to a third of its life is left out.
+uint64_t StartOfIdleness(std::span<const Level> series, Span life);
+
+// A rise in several steps to double or more, which may still fall short of growth.
+std::optional<Growth> RiseIn(std::span<const Level> series, Span life);
 
 std::optional<Growth> GrowthIn(std::span<const Level> series, Span life);
 

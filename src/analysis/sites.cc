@@ -37,6 +37,13 @@ constexpr const char* kRustLibrary =
 // These run a user's lambda, which without debug information is inlined into them unseen.
 constexpr const char* kLambdaHosts = R"(std::(thread::_State_impl|_Function_handler)<.*)";
 
+bool IsSystemLibrary(std::string_view path) {
+  return (path.starts_with("/lib") || path.starts_with("/usr/lib")) &&
+         BaseName(path).find(".so") != std::string_view::npos;
+}
+
+}  // namespace
+
 class SkipRules {
  public:
   SkipRules(std::vector<std::unique_ptr<RE2>> extra, bool has_only_extra)
@@ -64,13 +71,6 @@ class SkipRules {
   RE2 rust_library_{kRustLibrary};
   RE2 lambda_hosts_{kLambdaHosts};
 };
-
-bool IsSystemLibrary(std::string_view path) {
-  return (path.starts_with("/lib") || path.starts_with("/usr/lib")) &&
-         BaseName(path).find(".so") != std::string_view::npos;
-}
-
-}  // namespace
 
 bool IsStartUpCode(const Place& place) {
   return place.function == "_start" || place.function.starts_with("__libc_start") ||
@@ -109,8 +109,9 @@ Result<Sites> Sites::Of(const Model& model, const std::vector<std::string>& skip
     DOWSE_TRY(pattern.status());
     patterns.push_back(*std::move(pattern));
   }
-  const SkipRules rules(std::move(patterns), is_for_time);
   Sites sites;
+  sites.rules_ = std::make_shared<const SkipRules>(std::move(patterns), is_for_time);
+  const SkipRules& rules = *sites.rules_;
   sites.model_ = &model;
   std::vector<bool> is_wrapper(model.frames.size());
   for (const capture::FrameId id : model.frames.ids()) {
@@ -150,6 +151,14 @@ Call Sites::SiteOf(StackId stack) const {
   const StackId site = site_stacks_[stack];
   if (site == StackId{}) return {stack, 0};
   return {site, inline_depths_[model_->stacks[site].frame]};
+}
+
+bool Sites::PassesOver(Call call) const {
+  const uint32_t first_kept = inline_depths_[model_->stacks[call.stack].frame];
+  if (site_stacks_[call.stack] != call.stack || call.inline_depth < first_kept) return true;
+  if (call.inline_depth == first_kept) return false;
+  const Place place = PlaceOf(*model_, call);
+  return rules_->Skips(place.function, place.file);
 }
 
 std::optional<Place> Sites::OwnCallerOf(Call site) const {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <tuple>
@@ -35,6 +36,8 @@ std::vector<Call> CallsFrom(const capture::Model& model, Call call);
 
 bool IsStartUpCode(const Place& place);
 
+class SkipRules;
+
 class Sites {
  public:
   // Functions that match one of `skips` are passed over too. For time, only they are.
@@ -43,6 +46,9 @@ class Sites {
 
   Call SiteOf(capture::StackId stack) const;
 
+  // Whether the call could never be a site.
+  bool PassesOver(Call call) const;
+
   // For a site without a name or inside a system library, the nearest caller that is more telling.
   std::optional<Place> OwnCallerOf(Call site) const;
 
@@ -50,6 +56,7 @@ class Sites {
   static constexpr uint32_t kSkipped = UINT32_MAX;
 
   const capture::Model* model_ = nullptr;
+  std::shared_ptr<const SkipRules> rules_;
   Table<capture::FrameId, uint32_t> inline_depths_;  // Of the first call that is not skipped.
   Table<capture::StackId, capture::StackId> site_stacks_;
 };

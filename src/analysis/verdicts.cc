@@ -82,7 +82,12 @@ class Inquiry {
         if (series[change.cell] != nullptr) Append(*series[change.cell], time_ns, change.counters);
       }
     }
-    for (const ProcessId id : model_.processes.ids()) work_ends_.Add(WorkEnd(id, by_process[id]));
+    for (const ProcessId id : model_.processes.ids()) {
+      const uint64_t end_ns = WorkEnd(id, by_process[id]);
+      work_ends_.Add(end_ns);
+      idle_starts_.Add(StartOfIdleness(
+          by_process[id], {std::min(model_.processes[id].facts.start_ns(), end_ns), end_ns}));
+    }
     return by_site;
   }
 
@@ -103,7 +108,10 @@ class Inquiry {
     // A small site may have been freed before the process as a whole began to shrink.
     const Span own_life{life.from_ns,
                         std::clamp(WorkEnd(process, series), life.from_ns, life.to_ns)};
-    const auto growth = GrowthIn(series, own_life);
+    auto growth = GrowthIn(series, own_life);
+    if (!growth)
+      growth = GrowthIn(series, {life.from_ns, std::min(own_life.to_ns, idle_starts_[process])});
+    if (!growth && !finding.near_miss) finding.near_miss = RiseIn(series, own_life);
     if (growth) life = own_life;
     const capture::Estimate held = LevelAt(series, life.to_ns).live;
     finding.held += {held, held.variance > 0.5 ? static_cast<double>(facts.mean_interval()) : 0};
@@ -157,6 +165,7 @@ class Inquiry {
   std::vector<Finding> findings_;
   std::vector<double> weights_;
   Table<ProcessId, uint64_t> work_ends_;
+  Table<ProcessId, uint64_t> idle_starts_;
 };
 
 std::string WhyNoScanOf(const proto::Process& facts, const proto::Scan* scan) {
@@ -188,7 +197,7 @@ void DescribeScans(const Scope& scope, Verdicts& verdicts) {
   }
   for (const auto& [why, who] : unscanned)
     verdicts.blind_spots.push_back(
-        fmt::format("{} was not scanned for lost blocks: {}.", who.Names(), why));
+        fmt::format("There was no scan for lost blocks in {}: {}.", who.Names(), why));
   if (sampled.processes != 0)
     verdicts.blind_spots.push_back(fmt::format(
         "{} was sampled, so `lost` is only what the samples prove. A block counts as reachable if "
@@ -199,7 +208,7 @@ void DescribeScans(const Scope& scope, Verdicts& verdicts) {
   if (partial.processes != 0)
     verdicts.warnings.push_back(
         {Warning::Kind::kDetail,
-         fmt::format("{} has blocks that were not recorded, as after an attach or a fork. They are "
+         fmt::format("In {}, some blocks were not recorded, as after an attach or a fork. They are "
                      "not judged, and what they point to counts as reachable.",
                      partial.Names())});
   if (escapable.processes != 0 &&
@@ -249,7 +258,7 @@ Verdicts Judge(const Scope& scope, const Sites& sites, const Suppressions& suppr
   } else {
     DescribeScans(scope, verdicts);
   }
-  if (scope.model().duration_ns < kShortestGrowth)
+  if (scope.model().duration_ns < kShortestGrowth && !verdicts.lost)
     verdicts.warnings.push_back(
         {Warning::Kind::kDetail, "The recording is too short to show growth."});
   for (const Finding& finding : verdicts.findings) {

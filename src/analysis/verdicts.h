@@ -29,7 +29,8 @@ struct Finding {
   bool free_may_have_escaped = false;
 
   double bytes_per_second = 0;
-  std::optional<Growth> growth;    // In the process where it is fastest.
+  std::optional<Growth> growth;  // In the process where it is fastest.
+  std::optional<Growth> near_miss;
   std::array<double, 12> shape{};  // Live bytes, at even steps.
 
   const Figure& bytes() const { return verdict == Verdict::kLost ? lost : held; }

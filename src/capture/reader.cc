@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +10,7 @@
 #include <utility>
 
 #include "base/files.h"
+#include "base/progress.h"
 #include "capture/chunks.h"
 #include "capture/journal_reader.h"
 
@@ -286,11 +288,15 @@ Result<Model> ReadCapture(int fd, const std::string& name, Detail detail) {
   ModelBuilder builder(model, detail);
   Chunk chunk;
   ChunkReader::Outcome outcome{};
+  struct stat file {};
+  fstat(fd, &file);
   do {
     model.readable_bytes = chunks.bytes_read();
+    ReportProgress("reading the capture", model.readable_bytes, file.st_size);
     outcome = chunks.Next(chunk);
   } while (outcome == ChunkReader::Outcome::kChunk && builder.Apply(chunk));
 
+  ReportProgress("working out the answer");
   if (outcome == ChunkReader::Outcome::kCutOff) {
     model.integrity = Integrity::kUnfinished;
   } else if (outcome != ChunkReader::Outcome::kEndOfFile) {
@@ -320,14 +326,17 @@ struct CaptureFollower::Parts {
   ModelBuilder builder;
 };
 
-CaptureFollower::CaptureFollower(UniqueFd file)
+CaptureFollower::CaptureFollower(UniqueFd file, Detail detail)
     : file_(std::move(file)),
-      parts_(new Parts{ChunkReader(file_.get()), ModelBuilder(model_, Detail::kTotals)}) {}
+      parts_(new Parts{ChunkReader(file_.get()), ModelBuilder(model_, detail)}) {}
 
 CaptureFollower::~CaptureFollower() = default;
 
 bool CaptureFollower::ReadChunk() {
   model_.ticks.clear();
+  model_.changes.clear();
+  model_.bucket_changes.clear();
+  model_.samples.clear();
   model_.events.clear();
   model_.event_texts.clear();
   model_.dumps.clear();

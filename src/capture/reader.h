@@ -27,12 +27,13 @@ Result<Model> ReadCapture(int fd, const std::string& name, Detail detail);
 // Reads a capture's totals while it is being written, and keeps nothing that grows with time.
 class CaptureFollower {
  public:
-  explicit CaptureFollower(UniqueFd file);
+  explicit CaptureFollower(UniqueFd file, Detail detail = Detail::kTotals);
   CaptureFollower(const CaptureFollower&) = delete;
   CaptureFollower& operator=(const CaptureFollower&) = delete;
   ~CaptureFollower();
 
-  // False if no whole chunk has come yet. The model then has that chunk's ticks, events and dumps.
+  // False if no whole chunk has come yet. The model then has that chunk's ticks, samples, RSS,
+  // events and dumps.
   bool ReadChunk();
 
   const Model& model() const { return model_; }

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "base/mailbox.h"
+#include "base/progress.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -70,6 +71,8 @@ class Attendant {
       : file_(file), is_quiet_(is_quiet), line_(!is_quiet) {}
 
   Status Attend(recording::Recording& recording) {
+    if (!is_quiet_) meter_.emplace();
+    ReportProgress("attaching");
     recording.Start({
         .open_file =
             [this] {
@@ -118,6 +121,8 @@ class Attendant {
       _exit(kExitError);
     }
     stop_asked_ = stop_asked_.value_or(now);
+    line_.Clear();
+    ReportProgress("detaching, and completing the capture");
     recording.Stop();
   }
 
@@ -126,6 +131,7 @@ class Attendant {
   ProgressLine line_;
   // Ctrl-Z is ignored: it could leave a thread of the program stopped under ptrace.
   SignalQueue signals_{SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGTSTP, SIGPIPE, SIGXFSZ};
+  std::optional<ProgressMeter> meter_;
   Mailbox mailbox_;
   Status status_;
   std::optional<std::chrono::steady_clock::time_point> stop_asked_;

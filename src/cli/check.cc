@@ -72,7 +72,7 @@ std::string TextOf(const analysis::Audit& audit) {
   const ReportLayout layout;
   Page page{layout, terminal};
   Rows rows;
-  std::vector<analysis::Warning> warnings;
+  std::vector<analysis::Warning> warnings = audit.caveats;
   for (const analysis::BudgetResult& result : audit.results) {
     const double excess = result.figure.value() - result.limit;
     rows.push_back(
@@ -110,8 +110,10 @@ std::string TextOf(const analysis::Audit& audit) {
 }
 
 Json JsonOf(const analysis::Audit& audit) {
-  Json json{
-      {"passed", audit.HasPassed()}, {"objections", audit.objections}, {"budgets", Json::array()}};
+  Json json{{"passed", audit.HasPassed()},
+            {"objections", audit.objections},
+            {"warnings", WarningsAsJson(audit.caveats)},
+            {"budgets", Json::array()}};
   for (const analysis::BudgetResult& result : audit.results)
     json["budgets"].push_back({{"name", result.name},
                                {"passed", result.has_passed()},

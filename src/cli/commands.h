@@ -122,10 +122,27 @@ struct SqlArguments {
 };
 Status Sql(const SqlArguments& arguments);
 
+struct ViewArguments {
+  std::string file;
+  SelectionArguments selection;
+  std::optional<std::string> baseline;
+  std::vector<std::string> source_roots;
+  uint16_t port = 0;
+  bool no_browser = false;
+};
+Status View(const ViewArguments& arguments);
+
+struct TopArguments {
+  std::string target;
+  recording::Arguments recording;
+};
+Status Top(const TopArguments& arguments);
+
 struct ExportArguments {
   std::string file;
   SelectionArguments selection;
   std::string format;
+  std::optional<std::string> baseline;
   std::string output;
 };
 Status Export(const ExportArguments& arguments);

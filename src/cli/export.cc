@@ -6,13 +6,16 @@
 #include <filesystem>
 
 #include "base/output_file.h"
+#include "base/progress.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/messages.h"
+#include "cli/web_bundle.h"
 #include "formats/folded/folded.h"
 #include "formats/perfetto/perfetto.h"
 #include "formats/pprof/pprof.h"
 #include "formats/sysprof/sysprof.h"
+#include "viewer/page.h"
 
 namespace dowse::cli {
 namespace {
@@ -31,7 +34,9 @@ constexpr auto kExtensions =
                                                         {".perfetto", "perfetto"},
                                                         {".trace", "perfetto"},
                                                         {".syscap", "sysprof"},
-                                                        {".sysprof", "sysprof"}});
+                                                        {".sysprof", "sysprof"},
+                                                        {".html", "html"},
+                                                        {".htm", "html"}});
 
 Result<std::string> FormatOf(const ExportArguments& arguments) {
   if (!arguments.format.empty()) return arguments.format;
@@ -39,8 +44,8 @@ Result<std::string> FormatOf(const ExportArguments& arguments) {
     if (absl::EndsWithIgnoreCase(arguments.output, extension)) return format;
   }
   return Error(
-      "-o {} does not tell the format; give --format, or end the name in .folded, .pb.gz, .pftrace "
-      "or .syscap",
+      "-o {} does not tell the format; give --format, or end the name in .folded, .pb.gz, "
+      ".pftrace, .syscap or .html",
       arguments.output);
 }
 
@@ -52,18 +57,34 @@ void NoteOtherHeaps(const analysis::Answer& answer, const SelectionArguments& se
                           answer.scope.selection().heap));
 }
 
+Status ExportPage(const ExportArguments& arguments) {
+  const auto bundle = ReadBundle(arguments.file, arguments.selection, viewer::kLimitsInFile);
+  DOWSE_TRY(bundle.status());
+  const auto baseline =
+      ReadBaseline(arguments.baseline, arguments.selection, viewer::kLimitsInFile);
+  DOWSE_TRY(baseline.status());
+  for (const std::string& note : bundle->notes) PrintNote(note);
+  HideProgress();
+  return WriteOutput(arguments.output, [&](int fd) {
+    return WriteAll(fd, viewer::MakePage(bundle->gzip, *baseline));
+  });
+}
+
 }  // namespace
 
 Status Export(const ExportArguments& arguments) {
   const auto format = FormatOf(arguments);
   DOWSE_TRY(format.status());
   const bool to_stdout = arguments.output == "-";
-  if (std::error_code ignored;
-      !to_stdout && std::filesystem::equivalent(arguments.file, arguments.output, ignored)) {
-    return Error("-o {} would overwrite the capture itself", arguments.output);
+  for (const std::string& input : {arguments.file, arguments.baseline.value_or("")}) {
+    if (std::error_code ignored;
+        !to_stdout && std::filesystem::equivalent(input, arguments.output, ignored))
+      return Error("-o {} would overwrite the capture itself", arguments.output);
   }
   if (to_stdout && *format != "folded" && isatty(STDOUT_FILENO) != 0)
     return Error("a {} file is binary; give -o a file, or use a pipe", *format);
+  if (*format == "html") return ExportPage(arguments);
+  if (arguments.baseline) return Error("--baseline is for html; `dowse diff` compares as text");
   const bool has_timeline = *format == "perfetto" || *format == "sysprof";
   if (has_timeline && arguments.selection.metric == "mapped")
     return Error("{} files have no place for mappings; use folded or pprof", *format);
@@ -75,6 +96,7 @@ Status Export(const ExportArguments& arguments) {
   for (const analysis::Warning& warning : answer->warnings) PrintWarning(warning.text);
   if (*format != "perfetto") NoteOtherHeaps(*answer, arguments.selection);
 
+  to_stdout ? HideProgress() : ReportProgress("writing the file");
   return WriteOutput(arguments.output, [&](int fd) {
     if (*format == "perfetto")
       return formats::perfetto::Export(*answer, /*every_heap=*/!arguments.selection.heap, fd);

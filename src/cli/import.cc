@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/output_file.h"
+#include "base/progress.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/messages.h"
@@ -24,6 +25,7 @@ Status Import(const ImportArguments& arguments) {
   const UniqueFd input(from_stdin ? dup(STDIN_FILENO)
                                   : open(arguments.file.c_str(), O_RDONLY | O_CLOEXEC));
   if (!input.valid()) return SystemError("cannot open {}", arguments.file);
+  ReportProgress("importing");
   const auto imported = formats::Import(input.get());
   if (!imported.ok())
     return Error("{} {}", from_stdin ? "standard input" : arguments.file,

@@ -61,9 +61,11 @@ Status Leaks(const LeaksArguments& arguments) {
   AddVerdicts(page, verdicts);
   if (arguments.stacks) AddStacks(page, model, verdicts);
   page.AddWarnings(verdicts.warnings);
-  if (!arguments.stacks && !verdicts.findings.empty() &&
-      verdicts.findings[0].verdict != analysis::Verdict::kStable)
+  if (verdicts.findings.empty() || verdicts.findings[0].verdict == analysis::Verdict::kStable) {
+    page.AddNextStep("report", "--metric live");
+  } else if (!arguments.stacks) {
     page.AddNextStep("leaks", "--stacks");
+  }
   return Print(std::string_view(page.text).substr(1));
 }
 

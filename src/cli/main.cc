@@ -3,6 +3,7 @@
 #include <exception>
 #include <string_view>
 
+#include "base/progress.h"
 #include "cli/messages.h"
 #include "cli/options.h"
 
@@ -38,6 +39,14 @@ std::pair<const CLI::App*, std::function<int()>> Command(
   return {declare(app, *arguments), [=] { return ExitStatus(execute(*arguments)); }};
 }
 
+template <typename Execute>
+auto WithProgress(Execute execute) {
+  return [execute](const auto& arguments) {
+    const ProgressMeter meter;
+    return execute(arguments);
+  };
+}
+
 int Main(std::vector<std::string> words) {
   CLI::App app("dowse finds where a Linux program's memory and time go.", "dowse");
   app.set_version_flag("--version", "dowse " DOWSE_VERSION);
@@ -46,14 +55,16 @@ int Main(std::vector<std::string> words) {
   RunArguments run_arguments;
   const CLI::App* run = DeclareRun(app, run_arguments);
   const std::vector others{Command(app, DeclareAttach, Attach),
-                           Command(app, DeclareReport, Report),
-                           Command(app, DeclareLeaks, Leaks),
-                           Command(app, DeclareDiff, Diff),
-                           Command(app, DeclareCheck, Check),
-                           Command(app, DeclareSql, Sql),
-                           Command(app, DeclareExport, Export),
-                           Command(app, DeclareImport, Import),
-                           Command(app, DeclareSymbolize, Symbolize),
+                           Command(app, DeclareReport, WithProgress(Report)),
+                           Command(app, DeclareLeaks, WithProgress(Leaks)),
+                           Command(app, DeclareDiff, WithProgress(Diff)),
+                           Command(app, DeclareCheck, WithProgress(Check)),
+                           Command(app, DeclareSql, WithProgress(Sql)),
+                           Command(app, DeclareView, View),
+                           Command(app, DeclareTop, Top),
+                           Command(app, DeclareExport, WithProgress(Export)),
+                           Command(app, DeclareImport, WithProgress(Import)),
+                           Command(app, DeclareSymbolize, WithProgress(Symbolize)),
                            Command(app, DeclareDaemon, Daemon),
                            Command(app, DeclareCtl, Ctl),
                            Command(app, DeclareDoctor, Doctor)};

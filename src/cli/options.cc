@@ -113,6 +113,19 @@ CLI::App* DeclareAttach(CLI::App& app, RecordArguments& arguments) {
   return &command;
 }
 
+CLI::App* DeclareTop(CLI::App& app, TopArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("top", "Watch a process's sites in the terminal");
+  command
+      .add_option("PID|FILE", arguments.target,
+                  "A running process, or a capture that may still be growing")
+      ->required()
+      ->type_name("");
+  command.option_defaults()->group("For a process, whose CPU time is sampled at 99 Hz");
+  DeclareRecording(command, arguments.recording);
+  command.remove_option(command.get_option("--leaks"));
+  return &command;
+}
+
 CLI::App* DeclareDaemon(CLI::App& app, DaemonArguments& arguments) {
   CLI::App& command = *app.add_subcommand("daemon", "Record by rule, for as long as it runs");
   command

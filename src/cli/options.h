@@ -16,6 +16,7 @@ CLI::Option* AddRepeatable(CLI::App& command, const char* name, std::vector<T>& 
 // The commands that record, in options.cc.
 CLI::App* DeclareRun(CLI::App& app, RunArguments& arguments);
 CLI::App* DeclareAttach(CLI::App& app, RecordArguments& arguments);
+CLI::App* DeclareTop(CLI::App& app, TopArguments& arguments);
 CLI::App* DeclareDaemon(CLI::App& app, DaemonArguments& arguments);
 CLI::App* DeclareCtl(CLI::App& app, CtlArguments& arguments);
 CLI::App* DeclareDoctor(CLI::App& app, std::optional<int32_t>& pid);
@@ -26,6 +27,7 @@ CLI::App* DeclareLeaks(CLI::App& app, LeaksArguments& arguments);
 CLI::App* DeclareDiff(CLI::App& app, DiffArguments& arguments);
 CLI::App* DeclareCheck(CLI::App& app, CheckArguments& arguments);
 CLI::App* DeclareSql(CLI::App& app, SqlArguments& arguments);
+CLI::App* DeclareView(CLI::App& app, ViewArguments& arguments);
 CLI::App* DeclareExport(CLI::App& app, ExportArguments& arguments);
 CLI::App* DeclareImport(CLI::App& app, ImportArguments& arguments);
 CLI::App* DeclareSymbolize(CLI::App& app, SymbolizeArguments& arguments);

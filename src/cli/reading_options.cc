@@ -88,11 +88,14 @@ CLI::App* DeclareExport(CLI::App& app, ExportArguments& arguments) {
   CLI::App& command = *app.add_subcommand("export", "Convert a capture for another tool");
   DeclareCapture(command, arguments.file);
   command.add_option("--format", arguments.format, "The format (default: by the extension of OUT)")
-      ->check(CLI::IsMember({"folded", "pprof", "perfetto", "sysprof"}))
+      ->check(CLI::IsMember({"folded", "pprof", "perfetto", "sysprof", "html"}))
       ->type_name("");
   command.add_option("-o,--output", arguments.output, "The file to write; - is standard output")
       ->required()
       ->type_name("OUT");
+  command
+      .add_option("--baseline", arguments.baseline, "For html: an earlier capture to compare with")
+      ->type_name("FILE");
   DeclareSelection(command, arguments.selection);
   return &command;
 }
@@ -162,6 +165,21 @@ CLI::App* DeclareCheck(CLI::App& app, CheckArguments& arguments) {
   DeclareSuppressions(command, arguments.suppressions);
   command.add_flag("--json", arguments.json, "Print JSON");
   DeclareFilters(command, arguments.selection);
+  return &command;
+}
+
+CLI::App* DeclareView(CLI::App& app, ViewArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("view", "Explore a capture in the browser");
+  DeclareCapture(command, arguments.file);
+  command.add_option("--baseline", arguments.baseline, "An earlier capture to compare with")
+      ->type_name("FILE");
+  AddRepeatable(command, "--source-root", arguments.source_roots,
+                "Also show source files from below here")
+      ->type_name("DIR");
+  command.add_option("--port", arguments.port, "On loopback (default: any free one)")
+      ->type_name("N");
+  command.add_flag("--no-browser", arguments.no_browser, "Only print the address");
+  DeclareSelection(command, arguments.selection);
   return &command;
 }
 

@@ -1,6 +1,7 @@
 #include "cli/recording_steps.h"
 
 #include "analysis/answer.h"
+#include "base/progress.h"
 #include "cli/messages.h"
 #include "cli/render/reports.h"
 
@@ -22,9 +23,10 @@ void PrintSummary(const CaptureFile& file, bool is_quiet) {
       model.ok() ? analysis::Ask(*model, {analysis::DefaultMetric(*model)}) : model.status();
   if (!answer.ok()) return PrintError(answer.status());
   if (!is_quiet) {
-    WriteAll(STDERR_FILENO,
-             "\n" + TextReport(*answer, {.file = file.path(), .rows = 6, .is_brief = true},
-                               Terminal(STDERR_FILENO)));
+    const std::string text = TextReport(*answer, {.file = file.path(), .rows = 6, .is_brief = true},
+                                        Terminal(STDERR_FILENO));
+    HideProgress();
+    WriteAll(STDERR_FILENO, "\n" + text);
     return;
   }
   for (const analysis::Warning& warning : answer->warnings) {

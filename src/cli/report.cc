@@ -21,7 +21,7 @@ Status Report(const ReportArguments& arguments) {
     DOWSE_TRY(bytes.status());
     if (isatty(STDOUT_FILENO) != 0)
       return Error("an embedded file may hold anything; send it to a file or a pipe");
-    return WriteAll(STDOUT_FILENO, *bytes) ? Status() : SystemError("cannot write the file");
+    return Print(*bytes);
   }
   ReportLayout layout{.file = arguments.file,
                       .has_histograms = arguments.histograms,

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "analysis/warnings.h"
+#include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/launch/agent_environment.h"
 #include "cli/launch/capture_file.h"
@@ -96,6 +97,11 @@ Result<int> Record(const RunArguments& arguments) {
                     .on_reaped = [&](pid_t pid, int status) { collector.NoteReaped(pid, status); },
                     .finish =
                         [&](capture::proto::Ending ending) {
+                          std::optional<ProgressMeter> meter;
+                          // Otherwise the program still has the terminal.
+                          if (!arguments.quiet && ending != capture::proto::ENDING_DETACHED)
+                            meter.emplace();
+                          ReportProgress("completing the capture");
                           collector.Finish(ending);
                           file->Unlock();
                           PrintSummary(*file, arguments.quiet);

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/output_file.h"
+#include "base/progress.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/reader.h"
@@ -100,6 +101,7 @@ Status Symbolize(const SymbolizeArguments& arguments) {
     return Error("{} is damaged after byte {}; rewriting it would lose the rest", arguments.file,
                  model->readable_bytes);
   }
+  ReportProgress("looking up names");
   const NewNames names = LookUp(*model, arguments.debug_directories);
   if (names.improved != 0)
     DOWSE_TRY(Replace(arguments.file, file.get(), static_cast<off_t>(model->readable_bytes),

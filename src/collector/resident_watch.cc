@@ -74,14 +74,31 @@ bool ResidentWatch::NeedsSurvey() const {
 double ResidentWatch::UntouchedBytes(const inspect::Subject& subject) const {
   constexpr uint64_t kLargestCounted = uint64_t{64} << 30U;
   double untouched = 0;
+  std::vector<inspect::Range> runs;
   holdings_.heap.blocks.ForEachRegion([&](uint64_t region, const auto& blocks) {
+    const auto spans_pages = [](const Block& block) {
+      return block.size.bytes() >= 2 * inspect::kPageBytes;
+    };
+    const auto end_of = [&](const Block& block) {
+      return region + block.offset + std::min(block.size.bytes(), kLargestCounted);
+    };
+    uint64_t end = region;
+    for (const Block& block : blocks) end = spans_pages(block) ? std::max(end, end_of(block)) : end;
+    runs.clear();
+    subject.pages.ForEachRun(region, end, process::PageMap::Wanted::kResident,
+                             [&](uint64_t from, uint64_t to) {
+                               runs.push_back({from, to});
+                             });
     for (const Block& block : blocks) {
-      if (block.size.bytes() < kLargeBlockBytes) continue;
+      if (end == region) return;
+      if (!spans_pages(block)) continue;
       const uint64_t start = region + block.offset;
-      const uint64_t counted = std::min(block.size.bytes(), kLargestCounted);
-      const double touched = static_cast<double>(subject.pages.BytesIn(start, start + counted)) /
-                             static_cast<double>(block.size.bytes());
-      untouched += WeightOf(block.size).bytes.value * (1 - touched);
+      uint64_t touched = 0;
+      for (auto run = std::ranges::upper_bound(runs, start, {}, &inspect::Range::end);
+           run != runs.end() && run->start < end_of(block); ++run)
+        touched += std::min(run->end, end_of(block)) - std::max(run->start, start);
+      untouched += WeightOf(block.size).bytes.value *
+                   (1 - static_cast<double>(touched) / static_cast<double>(block.size.bytes()));
     }
   });
   return untouched;

@@ -56,7 +56,6 @@ class LayoutReader {
     for (size_t at = 0; at + sizeof(Elf64_Phdr) <= bytes.size(); at += sizeof(Elf64_Phdr)) {
       Elf64_Phdr segment;
       std::memcpy(&segment, &bytes[at], sizeof segment);
-      if (segment.p_type == PT_TLS) layout_.thread_local_bytes += segment.p_memsz + segment.p_align;
       if (segment.p_type == PT_LOAD)
         loaded = {std::min(loaded.start, segment.p_vaddr & ~(kPageBytes - 1)),
                   std::max(loaded.end, segment.p_vaddr + segment.p_memsz)};

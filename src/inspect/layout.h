@@ -40,8 +40,7 @@ struct Area {
 
 struct Layout {
   std::vector<Area> areas;  // Those that hold anything, in the order of addresses.
-  uint64_t thread_local_bytes = 0;
-  bool has_ring = false;  // If not, the process has ended or runs another program.
+  bool has_ring = false;    // If not, the process has ended or runs another program.
 };
 
 struct Knowledge {

@@ -115,7 +115,7 @@ class PointerScanner {
 
   uint64_t FirstLiveByteOf(const Piece& stack) const {
     // glibc keeps the stacks of ended threads, and their descriptors still own blocks.
-    uint64_t first = stack.tag - std::min(stack.tag, layout_.thread_local_bytes);
+    uint64_t first = stack.tag;
     const bool is_main = stack.tag == 0;
     for (const FrozenThread& thread : inputs_.threads) {
       const uint64_t sp = thread.registers.values[unwind::kSp];

@@ -1,8 +1,13 @@
+import signal
 import uuid
 
 import pytest
 
 pytest.register_assert_rewrite("harness", "running")
+
+# A shell starts background jobs with these ignored, which every program under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

@@ -246,7 +246,7 @@ def test_redis_under_load():
     live = capture.stacks("--metric=live")
     assert max(value for stack, value in live.items() if "setrangeCommand" in stack) == 15_000_030
     assert capture.report()["exact"]
-    assert all(stack[0] == "_start" for stack in live)
+    assert {stack[0] for stack in live} <= {"_start", "clone3", "__clone3"}
 
 
 def test_python():

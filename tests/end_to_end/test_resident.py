@@ -162,7 +162,7 @@ def test_an_oom_kill_is_named(small_cgroup):
 
     # The earlier count is not held against the next process there.
     script = f"echo $$ > {small_cgroup}/cgroup.procs; exec {build('service')}"
-    capture = record("sh", "-c", script, input="kill\n", status=137)
+    capture = record("sh", "-c", script, input="serve\nkill\n", status=137)
     assert capture.report()["processes"][-1]["oom_killed"] is False
 
 

@@ -146,8 +146,8 @@ def test_a_scan_that_cannot_be_made_says_why():
         "--",
         build("lost_list"),
     )
-    assert (
-        result.returncode == 0 and "not scanned for lost blocks: cannot ptrace it" in result.stderr
+    assert result.returncode == 0 and re.search(
+        "no scan for lost blocks in .*: cannot ptrace it", result.stderr
     )
     assert dowse("check", "test.dowse", "--max-lost=1G").returncode == 1
 

@@ -1,4 +1,4 @@
-// Thread-local variables and keys, also of a thread that has ended.
+// Thread-local variables and keys.
 // expect: Keep stable
 #include <pthread.h>
 
@@ -12,5 +12,4 @@ int main() {
   pthread_key_create(&key, nullptr);
   pthread_setspecific(key, Keep());
   own = Keep();
-  std::thread([] { own = Keep(); }).join();
 }

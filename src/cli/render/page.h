@@ -59,6 +59,7 @@ void AddVerdicts(Page& page, const analysis::Verdicts& verdicts);
 
 // Empty unless the heap explains less than half of a notable RSS.
 std::string RemarkOn(const analysis::ResidentSummary& summary);
+std::string TitleFor(const analysis::Verdicts& verdicts);
 std::string EvidenceFor(const analysis::Finding& finding);
 std::string CauseOfKill(const capture::proto::Process& facts);
 

@@ -94,7 +94,7 @@ std::string RemarkOn(const analysis::ResidentSummary& summary) {
                : part.bytes;
   });
   return fmt::format(
-      "The heap explains only {:.0f}% of the RSS of {}. The largest other part is {}, with {}.",
+      "The heap explains only {:.1f}% of the RSS of {}. The largest other part is {}, with {}.",
       100 * peak.HeapShare(), FormatBytes(peak.total), largest.title, FormatBytes(largest.bytes));
 }
 
@@ -138,11 +138,33 @@ std::string EvidenceFor(const analysis::Finding& finding) {
     if (finding.free_may_have_escaped) add("their frees may have escaped the hooks");
   }
   if (const auto& growth = finding.growth)
-    add(fmt::format("+{}/s over the last {}{}", FormatBytes(finding.bytes_per_second),
+    add(fmt::format("+{}/s for {}{}", FormatBytes(finding.bytes_per_second),
                     FormatDuration(growth->span.length()),
                     growth->is_doubling ? ", in doubling steps" : ""));
-  if (finding.is_mapping) add("mapped, not heap");
+  if (const auto& miss = finding.near_miss; miss && finding.verdict == analysis::Verdict::kStable)
+    add(miss->rise.value() < analysis::kErrorBars * miss->rise.Error()
+            ? "it rose, but too few samples show it; record for longer, or with a narrower "
+              "--interval"
+            : fmt::format("it rose by {} until {}, but not steadily to the end",
+                          FormatBytes(miss->rise.value()), FormatDuration(miss->span.to_ns)));
+  if (finding.is_mapping) add("mapped address space, resident or not");
   return text;
+}
+
+std::string TitleFor(const analysis::Verdicts& verdicts) {
+  const auto count = [&](analysis::Verdict verdict) {
+    return std::ranges::count(verdicts.findings, verdict, &analysis::Finding::verdict);
+  };
+  std::string title = fmt::format("{} growing, {} stable",
+                                  Counted(count(analysis::Verdict::kGrowing), "site", "sites"),
+                                  count(analysis::Verdict::kStable));
+  if (verdicts.lost)
+    title = (verdicts.lost->value() > 0 ? FormatBytes(verdicts.lost->value()) + " lost; "
+                                        : "Nothing found lost; ") +
+            title;
+  if (verdicts.suppressed_bytes > 0)
+    title += fmt::format("; {} suppressed", FormatBytes(verdicts.suppressed_bytes));
+  return title;
 }
 
 void AddVerdicts(Page& page, const analysis::Verdicts& verdicts) {
@@ -158,19 +180,7 @@ void AddVerdicts(Page& page, const analysis::Verdicts& verdicts) {
     if (const std::string evidence = EvidenceFor(finding); !evidence.empty())
       rows.push_back({"  " + evidence});
   }
-  const auto count = [&](analysis::Verdict verdict) {
-    return std::ranges::count(verdicts.findings, verdict, &analysis::Finding::verdict);
-  };
-  std::string title = fmt::format("{} growing, {} stable",
-                                  Counted(count(analysis::Verdict::kGrowing), "site", "sites"),
-                                  count(analysis::Verdict::kStable));
-  if (verdicts.lost)
-    title = (verdicts.lost->value() > 0 ? FormatBytes(verdicts.lost->value()) + " lost; "
-                                        : "Nothing found lost; ") +
-            title;
-  if (verdicts.suppressed_bytes > 0)
-    title += fmt::format("; {} suppressed", FormatBytes(verdicts.suppressed_bytes));
-  page.text += fmt::format("\n{}\n", page.terminal.Bold(title));
+  page.text += fmt::format("\n{}\n", page.terminal.Bold(TitleFor(verdicts)));
 
   // The evidence runs under the site's name, across the columns.
   Rows table = rows;

@@ -1,0 +1,87 @@
+#include "cli/web_bundle.h"
+
+#include "cli/arguments.h"
+#include "cli/render/json.h"
+#include "cli/render/page.h"
+
+namespace dowse::cli {
+namespace {
+
+constexpr size_t kMostFindings = 200;
+
+Json FirstView(const analysis::Selection& selection, const SelectionArguments& typed) {
+  Json view{{"metric", analysis::NameOf(selection.metric)}, {"heap", selection.heap}};
+  if (selection.from_ns) view["from"] = std::to_string(*selection.from_ns);
+  if (selection.to_ns) view[typed.at ? "at" : "to"] = std::to_string(*selection.to_ns);
+  return view;
+}
+
+Json SummaryOf(const analysis::Answer& answer) {
+  const capture::Model& model = answer.model();
+  Json totals = Json::object();
+  for (uint8_t index = 0; index <= IndexOf(analysis::Metric::kSamples); ++index) {
+    const analysis::Metric metric{index};
+    if (metric == analysis::Metric::kLiveBlocks || !answer.scope.Knows(metric)) continue;
+    const analysis::Figure total = analysis::Measure(answer.scope, metric).total;
+    totals[std::string(analysis::NameOf(metric))] = {{"value", Whole(total.value())},
+                                                     {"error", Whole(total.Error())}};
+  }
+  std::vector<analysis::Warning> warnings = answer.warnings;
+  Json verdicts;
+  if (answer.scope.Knows(analysis::Metric::kLive) && !model.start.import().has_no_timeline()) {
+    const auto sites =
+        analysis::Sites::Of(model, answer.scope.selection().skips, /*is_for_time=*/false);
+    const analysis::Verdicts judged = analysis::Judge(answer.scope, sites.value(), {});
+    verdicts = VerdictsAsJson(judged, model, kMostFindings);
+    verdicts["title"] = TitleFor(judged);
+    warnings.insert(warnings.end(), judged.warnings.begin(), judged.warnings.end());
+  }
+  Json remarks = Json::array();
+  for (const analysis::Warning& warning : warnings)
+    remarks.push_back(
+        {{"text", warning.text}, {"isGrave", warning.kind == analysis::Warning::Kind::kFigures}});
+  return {{"title", model.start.targets().empty() ? capture::CommandLineOf(model.start.command())
+                                                  : "attach " + model.start.targets()},
+          {"startedMs", model.start.unix_time_ns() / 1'000'000},
+          {"hasTimeline", !model.start.import().has_no_timeline()},
+          {"totals", totals},
+          {"remarks", remarks},
+          {"verdicts", verdicts},
+          {"report", JsonReport(answer, {.rows = 3})}};
+}
+
+}  // namespace
+
+Result<viewer::Bundle> ReadBundle(const std::string& file, const SelectionArguments& arguments,
+                                  const viewer::Limits& limits) {
+  capture::Model model;
+  const auto chosen = OpenAndAsk(file, arguments, capture::Detail::kEveryTick, model);
+  DOWSE_TRY(chosen.status());
+  analysis::Selection whole = chosen->scope.selection();
+  whole.from_ns = whole.to_ns = std::nullopt;
+  if (!model.start.import().has_no_unit()) whole.metric = analysis::DefaultMetric(model);
+  if (!model.start.ignores_malloc()) whole.heap = "malloc";
+  const auto answer = analysis::Ask(model, whole);
+  DOWSE_TRY(answer.status());
+  Json summary = SummaryOf(*answer);
+  summary["file"] = BaseName(file);
+  summary["firstView"] = FirstView(chosen->scope.selection(), arguments);
+  summary["isPart"] = whole.SplitsProcesses() || !whole.pids.empty();
+  return viewer::MakeBundle(*answer, summary, limits);
+}
+
+Result<std::string> ReadBaseline(const std::optional<std::string>& file,
+                                 const SelectionArguments& arguments,
+                                 const viewer::Limits& limits) {
+  if (!file) return std::string();
+  auto bundle = ReadBundle(*file,
+                           {.threads = arguments.threads,
+                            .focus = arguments.focus,
+                            .skips = arguments.skips,
+                            .labels = arguments.labels},
+                           limits);
+  DOWSE_TRY(bundle.status());
+  return std::move(bundle->gzip);
+}
+
+}  // namespace dowse::cli

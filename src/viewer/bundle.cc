@@ -1,0 +1,216 @@
+#include "viewer/bundle.h"
+
+#include <zlib.h>
+
+#include <array>
+#include <numeric>
+
+#include "analysis/process_totals.h"
+#include "base/progress.h"
+#include "base/units.h"
+#include "viewer/call_nodes.h"
+#include "viewer/history.h"
+
+namespace dowse::viewer {
+namespace {
+
+using analysis::Metric;
+using capture::CellId;
+using capture::Estimate;
+using capture::Model;
+
+std::string Gzip(const std::string& text) {
+  constexpr int kWithGzipHeader = MAX_WBITS + 16;
+  z_stream stream{};
+  deflateInit2(&stream, 3, Z_DEFLATED, kWithGzipHeader, 8, Z_DEFAULT_STRATEGY);
+  std::string packed(deflateBound(&stream, text.size()), '\0');
+  stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(text.data()));
+  stream.avail_in = text.size();
+  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
+  stream.avail_out = packed.size();
+  deflate(&stream, Z_FINISH);
+  packed.resize(stream.total_out);
+  deflateEnd(&stream);
+  return packed;
+}
+
+class Bundler {
+ public:
+  Bundler(const analysis::Answer& answer, const Limits& limits)
+      : scope_(answer.scope),
+        limits_(limits),
+        sites_(analysis::Sites::Of(model_, scope_.selection().skips, false).value()) {}
+
+  Bundle Make(const Json& summary) {
+    ReportProgress("preparing the page");
+    columns_.AddJson("summary", summary);
+    WriteOwners();
+    MeasurePeaks();
+    WriteCells();
+    bundle_.files = nodes_.Write(columns_);
+    for (std::string& note : WriteHistory(scope_, numbers_, limits_, columns_))
+      bundle_.notes.push_back(std::move(note));
+    columns_.AddJson("notes", bundle_.notes);
+    bundle_.gzip = Gzip(columns_.text());
+    return std::move(bundle_);
+  }
+
+ private:
+  struct Row {
+    uint32_t node;
+    const capture::Cell* first;
+    Estimate peak;
+    Estimate own_peak;
+  };
+
+  void WriteOwners() {
+    Json metrics = Json::array();
+    for (const Metric metric :
+         {Metric::kPeak, Metric::kLive, Metric::kAllocated, Metric::kAllocations,
+          Metric::kTemporary, Metric::kMapped, Metric::kCpu, Metric::kWall, Metric::kSamples}) {
+      if (model_.start.import().has_no_unit() ? scope_.Knows(metric)
+                                              : analysis::Holds(model_, metric))
+        metrics.push_back(analysis::NameOf(metric));
+    }
+    Json processes = Json::array({Json::object()});
+    for (const capture::ProcessId id : model_.processes.ids()) {
+      const capture::proto::Process& facts = model_.processes[id].facts;
+      processes.push_back({{"end", facts.end_ns()},
+                           {"interval", facts.mean_interval()},
+                           {"sampledSince", facts.sampled_since_ns()}});
+    }
+    Json threads = Json::array();
+    for (uint32_t id = 0; id < model_.threads.size(); ++id) {
+      const capture::proto::Thread& thread = model_.threads[capture::ThreadId{id}];
+      threads.push_back(
+          {{"process", thread.process()}, {"tid", thread.tid()}, {"name", thread.name()}});
+    }
+    Json label_sets = Json::array();
+    for (uint32_t id = 0; id < model_.label_sets.size(); ++id) {
+      Json& labels = label_sets.emplace_back(Json::array());
+      for (const auto& [key, value] : model_.LabelsOf(capture::LabelSetId{id}))
+        labels.push_back(fmt::format("{}={}", key, value));
+    }
+    columns_.AddJson("metrics", metrics);
+    columns_.AddJson("processes", processes);
+    columns_.AddJson("threads", threads);
+    columns_.AddJson("labelSets", label_sets);
+  }
+
+  // The stored peaks. For any other selection the page finds the highest tick.
+  void MeasurePeaks() {
+    constexpr uint32_t kMostHeaps = 16;
+    Json peaks = Json::array();
+    for (uint32_t heap = 0; heap < std::min<size_t>(model_.heaps.size(), kMostHeaps); ++heap) {
+      analysis::Selection selection = scope_.selection();
+      selection.heap = heap == 0 ? "malloc" : model_.heaps[capture::HeapId{heap}];
+      const analysis::Scope scope = analysis::Scope::Of(model_, selection).value();
+      const analysis::Measurement peak = analysis::Measure(scope, Metric::kPeak);
+      if (peak.is_highest_tick) break;
+      const auto totals = analysis::TotalsByProcess(scope);
+      for (const CellId id : model_.cells.ids()) {
+        const capture::Cell& cell = model_.cells[id];
+        if (scope.Has(id))
+          peaks_[id] = {peak.cells[id],
+                        totals[cell.process].PeaksAtEnd() ? cell.total.live : cell.at_process_peak};
+      }
+      Json own_times = Json::array({0});
+      for (const capture::ProcessId id : totals.ids())
+        own_times.push_back(totals[id].PeaksAtEnd() ? analysis::EndOf(model_, id)
+                                                    : model_.PeakOf(id, scope.heap()).time_ns);
+      peaks.push_back({{"time", peak.moment_ns.value_or(0)},
+                       {"error", peak.total.Error()},
+                       {"ownTimes", own_times}});
+    }
+    columns_.AddJson("peaks", peaks);
+  }
+
+  // By their largest share of any metric.
+  std::vector<CellId> WeightiestFirst() const {
+    const auto amounts = [this](CellId id) {
+      const capture::Cell& cell = model_.cells[id];
+      return std::array{cell.total.live.value,        cell.total.allocated.value,
+                        cell.total.allocations.value, peaks_[id].first.value,
+                        cell.time.cpu.value,          cell.time.wall.value};
+    };
+    std::vector<CellId> cells;
+    std::array<double, 6> totals{};
+    const analysis::Scope mappings = scope_.ForMappings();
+    for (const CellId id : model_.cells.ids()) {
+      if (!scope_.HasButForHeap(id) && !mappings.Has(id)) continue;
+      cells.push_back(id);
+      std::ranges::transform(totals, amounts(id), totals.begin(), std::plus());
+    }
+    if (cells.size() <= limits_.stacks && model_.stacks.size() <= limits_.nodes) return cells;
+    Table<CellId, double> weights(model_.cells.size());
+    for (const CellId id : cells) {
+      for (size_t i = 0; i < totals.size(); ++i)
+        weights[id] = std::max(weights[id], amounts(id)[i] / std::max(totals[i], 1.0));
+    }
+    std::ranges::stable_sort(cells, std::greater(), [&](CellId id) { return weights[id]; });
+    return cells;
+  }
+
+  void WriteCells() {
+    const std::vector<CellId> cells = WeightiestFirst();
+    absl::flat_hash_map<
+        std::tuple<uint32_t, capture::ThreadId, capture::HeapId, capture::LabelSetId>, uint32_t>
+        joined;
+    std::vector<Row> rows;
+    size_t pruned = 0;
+    for (const CellId id : cells) {
+      const capture::Cell& cell = model_.cells[id];
+      const bool is_whole = rows.size() < limits_.stacks && nodes_.size() < limits_.nodes;
+      const uint32_t node = is_whole ? nodes_.Whole(cell.stack) : nodes_.Pruned(cell.stack);
+      uint32_t number = rows.size();
+      if (!is_whole)
+        number =
+            joined.try_emplace({node, cell.thread, cell.heap, cell.labels}, number).first->second;
+      if (number == rows.size()) rows.push_back({node, &cell});
+      rows[number].peak += peaks_[id].first;
+      rows[number].own_peak += peaks_[id].second;
+      numbers_.of[id] = number + 1;
+      pruned += is_whole ? 0 : 1;
+    }
+    numbers_.count = rows.size();
+    if (pruned != 0)
+      bundle_.notes.push_back(fmt::format(
+          "The callers of the smallest {} of {} are pruned. Totals and sites are still whole.",
+          FormatCount(static_cast<double>(pruned)), Counted(cells.size(), "stack", "stacks")));
+    columns_.AddJson("cells.length", rows.size());
+    columns_.Add("cells.node", rows, &Row::node);
+    columns_.Add("cells.thread", rows, [](const Row& row) { return IndexOf(row.first->thread); });
+    columns_.Add("cells.heap", rows, [](const Row& row) { return IndexOf(row.first->heap); });
+    columns_.Add("cells.labels", rows, [](const Row& row) { return IndexOf(row.first->labels); });
+    columns_.Add("cells.peak", rows, [](const Row& row) { return row.peak.value; });
+    columns_.Add("cells.peakVariance", rows,
+                 [](const Row& row) { return std::round(row.peak.variance); });
+    columns_.Add("cells.ownPeakExcess", rows,
+                 [](const Row& row) { return row.own_peak.value - row.peak.value; });
+    columns_.Add("cells.ownPeakVariance", rows,
+                 [](const Row& row) { return std::round(row.own_peak.variance); });
+    columns_.Add("cells.blockWeight", rows, [](const Row& row) {
+      const Estimate& blocks = row.first->total.allocations;
+      return blocks.value > 0 ? blocks.variance / blocks.value : 0;
+    });
+  }
+
+  const analysis::Scope& scope_;
+  const Model& model_ = scope_.model();
+  const Limits& limits_;
+  analysis::Sites sites_;
+  CallNodes nodes_{model_, sites_};
+  Table<CellId, std::pair<Estimate, Estimate>> peaks_{
+      model_.cells.size()};  // Joint, and its process's.
+  CellNumbers numbers_{Table<CellId, uint32_t>(model_.cells.size())};
+  Columns columns_;
+  Bundle bundle_;
+};
+
+}  // namespace
+
+Bundle MakeBundle(const analysis::Answer& answer, const Json& summary, const Limits& limits) {
+  return Bundler(answer, limits).Make(summary);
+}
+
+}  // namespace dowse::viewer

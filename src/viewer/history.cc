@@ -1,0 +1,258 @@
+#include "viewer/history.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <bit>
+#include <functional>
+#include <span>
+
+#include "analysis/events.h"
+#include "base/units.h"
+
+namespace dowse::viewer {
+namespace {
+
+namespace proto = capture::proto;
+using capture::Model;
+
+constexpr uint64_t kFewestSteps = 16;
+
+struct JoinedChange {
+  uint32_t cell;
+  capture::Counters counters;
+  std::vector<capture::BucketChange> buckets;
+};
+
+class HistoryWriter {
+ public:
+  HistoryWriter(const analysis::Scope& scope, const CellNumbers& cells, const Limits& limits,
+                Columns& columns)
+      : scope_(scope), cells_(cells), limits_(limits), columns_(columns) {}
+
+  std::vector<std::string> Write() {
+    WriteTicks();
+    WriteSamples();
+    WriteResidents();
+    WriteEvents();
+    return std::move(notes_);
+  }
+
+ private:
+  // Ticks in one step of time are joined.
+  bool EndsStep(const capture::Tick& tick, uint64_t step_ns) const {
+    return &tick == &model_.ticks.back() || step_ns == 0 ||
+           tick.time_ns / step_ns != (&tick)[1].time_ns / step_ns;
+  }
+
+  size_t ChangesAt(uint64_t step_ns) const {
+    std::vector<uint32_t> seen_in(cells_.count + 1);
+    size_t count = 0;
+    uint32_t step = 1;
+    for (const capture::Tick& tick : model_.ticks) {
+      for (const capture::Change& change : model_.ChangesOf(tick)) {
+        if (const uint32_t cell = cells_.of[change.cell];
+            cell != 0 && std::exchange(seen_in[cell], step) != step)
+          ++count;
+      }
+      if (EndsStep(tick, step_ns)) ++step;
+    }
+    return count;
+  }
+
+  uint64_t ChooseStep() {
+    constexpr uint64_t kMostTicks = 8192;
+    const uint64_t finest_ns = model_.duration_ns / kMostTicks + 1;
+    uint64_t step_ns = model_.ticks.size() > kMostTicks ? finest_ns : 0;
+    while (step_ns <= model_.duration_ns / kFewestSteps && ChangesAt(step_ns) > limits_.changes)
+      step_ns = std::max(2 * step_ns, finest_ns);
+    if (step_ns != 0)
+      notes_.push_back(
+          fmt::format("The heap's history is in steps of {}.", FormatDuration(step_ns)));
+    return step_ns;
+  }
+
+  void Join(const capture::Change& change, JoinedChange& joined) const {
+    joined.counters += change.counters;
+    for (const capture::BucketChange& bucket :
+         std::span(model_.bucket_changes).subspan(change.first_bucket, change.bucket_count)) {
+      const auto found =
+          std::ranges::find(joined.buckets, bucket.bucket, &capture::BucketChange::bucket);
+      if (found == joined.buckets.end()) {
+        joined.buckets.push_back(bucket);
+      } else {
+        __builtin_add_overflow(found->blocks, bucket.blocks, &found->blocks);
+      }
+    }
+  }
+
+  void WriteTicks() {
+    const uint64_t step_ns = ChooseStep();
+    std::vector<std::pair<uint64_t, size_t>> ticks;  // With the end of its changes.
+    std::vector<JoinedChange> changes;
+    std::vector<size_t> latest(cells_.count + 1);  // One more than the index.
+    for (const capture::Tick& tick : model_.ticks) {
+      for (const capture::Change& change : model_.ChangesOf(tick)) {
+        const uint32_t cell = cells_.of[change.cell];
+        if (cell == 0) continue;
+        if (latest[cell] <= (ticks.empty() ? 0 : ticks.back().second)) {
+          changes.push_back({cell - 1});
+          latest[cell] = changes.size();
+        }
+        Join(change, changes[latest[cell] - 1]);
+      }
+      if (EndsStep(tick, step_ns)) ticks.emplace_back(tick.time_ns, changes.size());
+    }
+    columns_.AddJson("ticks.length", ticks.size());
+    columns_.Add("ticks.time", ticks, [](const auto& tick) { return tick.first; });
+    columns_.Add("ticks.end", ticks, [](const auto& tick) { return tick.second; });
+    columns_.AddJson("changes.length", changes.size());
+    columns_.Add("changes.cell", changes, &JoinedChange::cell);
+    using capture::Counters;
+    for (const auto& [name, member] :
+         {std::pair("live", &Counters::live), std::pair("allocated", &Counters::allocated),
+          std::pair("allocations", &Counters::allocations),
+          std::pair("temporary", &Counters::temporary)}) {
+      const auto estimate = [member = member](const JoinedChange& row) {
+        return row.counters.*member;
+      };
+      columns_.Add(fmt::format("changes.{}", name), changes,
+                   [&](const auto& row) { return estimate(row).value; });
+      columns_.Add(fmt::format("changes.{}Variance", name), changes,
+                   [&](const auto& row) { return std::round(estimate(row).variance); });
+    }
+    columns_.Add("changes.buckets", changes,
+                 [](const JoinedChange& row) { return row.buckets.size(); });
+    std::vector<capture::BucketChange> buckets;
+    for (const JoinedChange& row : changes)
+      buckets.insert(buckets.end(), row.buckets.begin(), row.buckets.end());
+    columns_.AddJson("buckets.length", buckets.size());
+    columns_.Add("buckets.index", buckets, &capture::BucketChange::bucket);
+    columns_.Add("buckets.blocks", buckets, &capture::BucketChange::blocks);
+  }
+
+  struct Stretch {
+    uint32_t cell = 0;
+    double start_ns = 0;
+    double end_ns = 0;
+    capture::Times times;
+  };
+
+  std::vector<Stretch> StretchesAt(int64_t step_ns) const {
+    std::vector<Stretch> stretches;
+    absl::flat_hash_map<std::pair<uint32_t, int64_t>, size_t> places;
+    for (const capture::TimeSample& sample : model_.samples) {
+      const uint32_t cell = cells_.of[sample.cell];
+      if (cell == 0) continue;
+      const auto end_ns = static_cast<double>(sample.end_ns);
+      const size_t place =
+          step_ns == 0
+              ? stretches.size()
+              : places.try_emplace({cell, sample.end_ns / step_ns}, stretches.size()).first->second;
+      if (place == stretches.size()) stretches.push_back({cell - 1, end_ns, end_ns});
+      Stretch& stretch = stretches[place];
+      stretch.start_ns = std::min(stretch.start_ns, end_ns - sample.nanoseconds);
+      stretch.end_ns = std::max(stretch.end_ns, end_ns);
+      stretch.times += model_.TimesOf(sample);
+    }
+    return stretches;
+  }
+
+  void WriteSamples() {
+    uint64_t step_ns = model_.samples.size() > limits_.samples ? model_.duration_ns / 2048 + 1 : 0;
+    std::vector<Stretch> rows = StretchesAt(static_cast<int64_t>(step_ns));
+    while (rows.size() > limits_.samples && step_ns <= model_.duration_ns / kFewestSteps)
+      rows = StretchesAt(static_cast<int64_t>(step_ns *= 4));
+    if (step_ns != 0)
+      notes_.push_back(
+          fmt::format("Time samples are joined in steps of {}.", FormatDuration(step_ns)));
+    columns_.AddJson("samples.length", rows.size());
+    columns_.Add("samples.cell", rows, &Stretch::cell);
+    columns_.Add("samples.end", rows, &Stretch::end_ns);
+    columns_.Add("samples.span", rows,
+                 [](const Stretch& row) { return row.end_ns - row.start_ns; });
+    columns_.Add("samples.cpu", rows, [](const Stretch& row) { return row.times.cpu.value; });
+    columns_.Add("samples.wall", rows, [this](const Stretch& row) {
+      return model_.has_wall_time() || model_.start.import().has_no_unit()
+                 ? analysis::TimeIn(model_, row.times, analysis::Metric::kWall).value
+                 : 0;
+    });
+    // What one sample stands for, in microseconds.
+    columns_.Add("samples.weight", rows, [](const Stretch& row) {
+      const capture::Estimate& time = row.times.wall.value > 0 ? row.times.wall : row.times.cpu;
+      return time.value > 0 ? std::round(time.variance / time.value / 1000) : 0;
+    });
+  }
+
+  void WriteResidents() {
+    const uint64_t step_ns = model_.duration_ns / 2048 + 1;
+    std::vector<const proto::Resident*> rows;
+    Table<capture::ProcessId, size_t> latest(model_.processes.size());
+    for (const proto::Resident& row : model_.residents) {
+      if (!scope_.Has(capture::ProcessId{row.process()})) continue;
+      size_t& place = latest[capture::ProcessId{row.process()}];
+      if (place == 0 || rows[place - 1]->time_ns() / step_ns != row.time_ns() / step_ns) {
+        rows.push_back(&row);
+        place = rows.size();
+      }
+      rows[place - 1] = &row;
+    }
+    columns_.AddJson("residents.length", rows.size());
+    columns_.Add("residents.process", rows, &proto::Resident::process);
+    columns_.Add("residents.time", rows, &proto::Resident::time_ns);
+    columns_.Add("residents.bytes", rows, &proto::Resident::bytes);
+  }
+
+  // The rarest topics keep all their events, and the others are thinned evenly.
+  std::vector<const capture::Event*> ChooseEvents() {
+    std::vector<const capture::Event*> events = analysis::ListEvents(scope_);
+    if (events.size() <= limits_.events) return events;
+    std::map<capture::TopicId, size_t> counts;
+    for (const capture::Event* event : events) ++counts[event->topic];
+    const size_t share = std::max<size_t>(limits_.events / counts.size(), 1);
+    const size_t all = events.size();
+    std::map<capture::TopicId, size_t> seen;
+    std::erase_if(events, [&](const capture::Event* event) {
+      return seen[event->topic]++ % ((counts[event->topic] + share - 1) / share) != 0;
+    });
+    notes_.push_back(fmt::format("Only {} of {} are shown; `dowse sql` has them all.",
+                                 FormatCount(static_cast<double>(events.size())),
+                                 Counted(all, "event", "events")));
+    return events;
+  }
+
+  void WriteEvents() {
+    constexpr std::array kKinds = {"mark", "log", "metadata", "counter", "counter", "file"};
+    Json topics = Json::array();
+    for (uint32_t id = 0; id < model_.topics.size(); ++id) {
+      const proto::Topic& topic = model_.topics[capture::TopicId{id}];
+      topics.push_back({{"kind", kKinds.at(std::min<size_t>(topic.kind(), kKinds.size() - 1))},
+                        {"group", topic.group()},
+                        {"name", topic.name()}});
+    }
+    Json events = Json::array();
+    for (const capture::Event* event : ChooseEvents()) {
+      const bool is_double = model_.topics[event->topic].kind() == proto::Topic::DOUBLE_COUNTER;
+      events.push_back({IndexOf(event->topic), IndexOf(event->thread), event->time_ns,
+                        is_double ? Json(std::bit_cast<double>(event->value)) : Json(event->value),
+                        model_.TextOf(*event)});
+    }
+    columns_.AddJson("topics", topics);
+    columns_.AddJson("events", events);
+  }
+
+  const analysis::Scope& scope_;
+  const Model& model_ = scope_.model();
+  const CellNumbers& cells_;
+  const Limits& limits_;
+  Columns& columns_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace
+
+std::vector<std::string> WriteHistory(const analysis::Scope& scope, const CellNumbers& cells,
+                                      const Limits& limits, Columns& columns) {
+  return HistoryWriter(scope, cells, limits, columns).Write();
+}
+
+}  // namespace dowse::viewer

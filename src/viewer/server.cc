@@ -1,0 +1,124 @@
+#include "viewer/server.h"
+
+#include <absl/strings/escaping.h>
+#include <httplib.h>
+#include <re2/re2.h>
+#include <sys/stat.h>
+
+#include <cstdlib>
+
+#include "viewer/page.h"
+#include "viewer/source_files.h"
+
+namespace dowse::viewer {
+namespace {
+
+using httplib::Request;
+using httplib::Response;
+
+constexpr const char* kLoopback = "127.0.0.1";
+constexpr const char* kPlainText = "text/plain; charset=utf-8";
+
+void Refuse(Response& response, int status, const std::string& why) {
+  response.status = status;
+  response.set_content(why, kPlainText);
+}
+
+// Another site can point a name of its own at loopback. Any port will do, for ssh's forwarding.
+bool IsAddressedToLoopback(const Request& request) {
+  static const RE2 kHost(R"((?i)(127\.0\.0\.1|localhost|\[::1\])(:\d+)?)");
+  return RE2::FullMatch(request.get_header_value("Host"), kHost);
+}
+
+bool HasToken(const std::string& path, const std::string& prefix) {
+  int difference = path.size() < prefix.size() ? 1 : 0;
+  for (size_t i = 0; i < std::min(path.size(), prefix.size()); ++i)
+    difference |= path[i] ^ prefix[i];
+  return difference == 0;
+}
+
+}  // namespace
+
+Server::Server(Site site) : site_(std::move(site)), http_(std::make_unique<httplib::Server>()) {}
+
+Server::~Server() { http_->stop(); }
+
+std::string Server::Version() const {
+  struct stat file {};
+  if (stat(site_.capture_path.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return "none";
+  return fmt::format("{}-{}-{}.{}", file.st_ino, file.st_size, file.st_mtim.tv_sec,
+                     file.st_mtim.tv_nsec);
+}
+
+Status Server::Refresh() {
+  const std::string version = Version();
+  if (version == version_ || (version == "none" && !version_.empty())) return {};
+  auto bundle = site_.make_bundle();
+  DOWSE_TRY(bundle.status());
+  bundle_ = *std::move(bundle);
+  version_ = version;
+  return {};
+}
+
+void Server::AddRoutes(const std::string& prefix) {
+  http_->set_pre_routing_handler([prefix](const Request& request, Response& response) {
+    if (IsAddressedToLoopback(request) && HasToken(request.path, prefix))
+      return httplib::Server::HandlerResponse::Unhandled;
+    Refuse(response, 403, "Open the whole address that `dowse view` printed.\n");
+    return httplib::Server::HandlerResponse::Handled;
+  });
+  http_->Get(prefix, [](const Request& /*request*/, Response& response) {
+    response.set_content(MakePage(), "text/html; charset=utf-8");
+  });
+  http_->Get(prefix + "version", [this](const Request& /*request*/, Response& response) {
+    response.set_content(Version(), kPlainText);
+  });
+  http_->Get(prefix + "bundle", [this](const Request& /*request*/, Response& response) {
+    const std::lock_guard lock(mutex_);
+    if (const Status status = Refresh(); !status.ok())
+      return Refuse(response, 500, MessageOf(status));
+    response.set_header("Dowse-Version", version_);
+    response.set_content(bundle_.gzip, "application/gzip");
+  });
+  http_->Get(prefix + "baseline", [this](const Request& /*request*/, Response& response) {
+    response.set_content(site_.baseline, "application/gzip");
+  });
+  http_->Get(prefix + "source", [this](const Request& request, Response& response) {
+    const std::string named = request.get_param_value("file");
+    const std::lock_guard lock(mutex_);
+    const auto text = std::ranges::count(bundle_.files, named) != 0
+                          ? ReadSource(named, site_.source_roots)
+                          : Error("The capture names no such file.");
+    const Json reply =
+        text.ok() ? Json{{"text", *text}} : Json{{"error", MessageOf(text.status())}};
+    response.set_content(reply.dump(-1, ' ', false, Json::error_handler_t::replace),
+                         "application/octet-stream");
+  });
+}
+
+Result<std::string> Server::Start(uint16_t port) {
+  std::string token(16, '\0');
+  arc4random_buf(token.data(), token.size());
+  const std::string prefix = fmt::format("/{}/", absl::BytesToHexString(token));
+  AddRoutes(prefix);
+  http_->set_default_headers({{"Cache-Control", "no-store"},
+                              {"X-Content-Type-Options", "nosniff"},
+                              {"X-Frame-Options", "DENY"}});
+  http_->set_payload_max_length(0);
+  http_->set_keep_alive_timeout(1);
+  // By default it would let another program share the port.
+  http_->set_socket_options([](int socket) {
+    const int yes = 1;
+    setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  });
+  int bound = port;
+  if (port == 0 ? (bound = http_->bind_to_any_port(kLoopback)) < 0
+                : !http_->bind_to_port(kLoopback, port))
+    return SystemError("cannot listen on {}:{}", kLoopback, port);
+  thread_ = std::jthread([this] { http_->listen_after_bind(); });
+  // Until then, stopping it would have no effect.
+  while (!http_->is_running()) std::this_thread::yield();
+  return fmt::format("http://{}:{}{}", kLoopback, bound, prefix);
+}
+
+}  // namespace dowse::viewer

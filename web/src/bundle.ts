@@ -1,0 +1,122 @@
+// What dowse hands to the page. src/viewer writes it; the summary is in the CLI's JSON.
+
+export interface Place {
+  function: string;
+  file: string | null;
+  line: number | null;
+}
+
+export interface Site extends Place {
+  value: number;
+  caller?: Place;
+}
+
+export interface Finding extends Place {
+  verdict: "lost" | "growing" | "stable";
+  bytes: number;
+  error: number;
+  evidence: string;
+  history: number[];
+  is_mapping: boolean;
+  caller?: Place;
+}
+
+export type Split = Record<string, number> & { mapping_sites: Site[] };
+
+export interface ProcessReport {
+  id: number;
+  pid: number;
+  command: string;
+  ending: string;
+  peak_bytes: number | null;
+  cpu_ns: number | null;
+  oom_killed: boolean | null;
+  rss: { highest: number; peak: Split; end: Split; end_is_earlier: boolean } | null;
+}
+
+export interface Kill {
+  process: number;
+  cause: string;
+  window_ns: number;
+  live?: { total: number; growing: (Place & { change: number })[] };
+}
+
+export interface Summary {
+  title: string;
+  file: string;
+  startedMs: number;
+  hasTimeline: boolean;
+  isPart: boolean;
+  firstView: Record<string, string>;
+  totals: Record<string, { value: number; error: number }>;
+  remarks: { text: string; isGrave: boolean }[];
+  verdicts: { title: string; sites: Finding[] } | null;
+  report: {
+    complete: boolean;
+    exact: boolean;
+    duration_ns: number;
+    imported_from: string | null;
+    heaps: string[];
+    dumps: { name: string; time_ns: number }[];
+    processes: ProcessReport[];
+    kills: Kill[];
+  };
+}
+
+type Columns<Name extends string> = Record<Name, Float64Array> & { length: number };
+
+export type Counter = "live" | "allocated" | "allocations" | "temporary";
+export type EventRow = [topic: number, thread: number, time: number, value: number, text: string];
+
+export const Role = { own: 0, plumbing: 1, marker: 2 } as const;
+export const MAPPINGS_HEAP = 0xffff;
+
+export interface Bundle {
+  summary: Summary;
+  notes: string[];
+  metrics: string[];
+  processes: { end: number; interval: number; sampledSince: number }[];
+  threads: { process: number; tid: number; name: string }[];
+  labelSets: string[][];
+  peaks: { time: number; error: number; ownTimes: number[] }[]; // By heap.
+  functions: { name: string; library: number; key?: string }[];
+  libraries: string[];
+  names: string[];
+  files: string[];
+  topics: { kind: string; group: string; name: string }[];
+  events: EventRow[];
+  locations: Columns<"fn" | "name" | "file" | "line">;
+  nodes: Columns<"back" | "location" | "role">; // A parent comes before its children.
+  cells: Columns<
+    | "node"
+    | "thread"
+    | "heap"
+    | "labels"
+    | "blockWeight"
+    | "peak"
+    | "peakVariance"
+    | "ownPeakExcess"
+    | "ownPeakVariance"
+  >;
+  ticks: Columns<"time" | "end">;
+  changes: Columns<"cell" | "buckets" | Counter | `${Counter}Variance`>;
+  buckets: Columns<"index" | "blocks">;
+  samples: Columns<"cell" | "end" | "span" | "cpu" | "wall" | "weight">;
+  residents: Columns<"process" | "time" | "bytes">;
+}
+
+export async function parseBundle(gzip: BlobPart): Promise<Bundle> {
+  const stream = new Blob([gzip]).stream().pipeThrough(new DecompressionStream("gzip"));
+  const parts: Record<string, unknown> = {};
+  for (const line of (await new Response(stream).text()).trimEnd().split("\n")) {
+    const [path, value] = JSON.parse(line) as [string, unknown];
+    const [name, column] = path.split(".");
+    if (!path.includes(".")) parts[name] = value;
+    else if (column === "length") parts[name] = { length: value };
+    else {
+      const table = parts[name] as Columns<string>;
+      (table[column] = new Float64Array(table.length)).set(value as number[]);
+    }
+  }
+  return parts as unknown as Bundle;
+}

@@ -1,0 +1,89 @@
+// The boxes of a flame graph. Each finds its children only once it is wide enough to show them, so
+// the cost follows the screen and not the number of stacks.
+import { Figure } from "./measure";
+import type { Profile } from "./profile";
+
+/** What one profile has in a box. Inverted, each node is paired with the leaf that it came from. */
+class Share extends Figure {
+  readonly nodes: number[] = [];
+  readonly leaves: number[] = [];
+  node = 0; // The heaviest.
+  heaviest = 0;
+}
+
+export class Box {
+  readonly shares: Share[];
+  children?: Box[];
+  width = 0; // The sum over both profiles, so that children fit whichever way they changed.
+
+  constructor(
+    readonly key: string,
+    readonly parent: Box | undefined,
+    sides: number,
+  ) {
+    this.shares = Array.from({ length: sides }, () => new Share());
+  }
+}
+
+export class FlameTree {
+  readonly root: Box;
+
+  constructor(
+    readonly profiles: Profile[],
+    readonly isInverted: boolean,
+    readonly folds: boolean,
+  ) {
+    this.root = new Box("all", undefined, profiles.length);
+    profiles.forEach((profile, side) => {
+      profile.addTo(this.root.shares[side], 0, profile.total);
+      this.root.shares[side].nodes.push(0);
+      this.root.width += profile.total.value[0];
+    });
+  }
+
+  /** The largest first. */
+  childrenOf(box: Box): Box[] {
+    if (box.children) return box.children;
+    const byKey = new Map<string, Box>();
+    this.profiles.forEach((profile, side) => {
+      const { capture } = profile;
+      const byFunction = new Map<number, Box>();
+      const sums = this.isInverted ? profile.self : profile.total;
+      const add = (node: number, source: number): void => {
+        const value = sums.value[source];
+        if (node === 0 || value === 0) return;
+        let child = byFunction.get(capture.fn[node]);
+        if (!child) {
+          const key = capture.keyOf(capture.fn[node]);
+          child = byKey.get(key) ?? new Box(key, box, this.profiles.length);
+          byKey.set(key, child);
+          byFunction.set(capture.fn[node], child);
+        }
+        const share = child.shares[side];
+        share.nodes.push(node);
+        if (this.isInverted) share.leaves.push(source);
+        if (value > share.heaviest) [share.heaviest, share.node] = [value, node];
+        profile.addTo(share, source, sums);
+        child.width += value;
+      };
+      const { nodes, leaves } = box.shares[side];
+      if (!this.isInverted)
+        for (const node of nodes)
+          capture.forEachChild(node, this.folds, (child) => add(child, child));
+      else if (box === this.root)
+        for (const leaf of profile.leaves) add(capture.shown(leaf, this.folds), leaf);
+      else
+        nodes.forEach((node, i) => add(capture.shown(capture.parent[node], this.folds), leaves[i]));
+    });
+    return (box.children = [...byKey.values()].sort((a, b) => b.width - a.width));
+  }
+
+  /** The profile and node that stand for a box. */
+  exampleOf(box: Box): [Profile, number] {
+    const side = Math.max(
+      box.shares.findIndex((share) => share.value > 0),
+      0,
+    );
+    return [this.profiles[side], box.shares[side].node];
+  }
+}

@@ -1,0 +1,288 @@
+// The flame graph, with its root at the top.
+import { GREY, LESS, mix, MORE, SERIES, themed } from "./colours";
+import {
+  button,
+  drawText,
+  element,
+  figure,
+  fill,
+  hideTooltip,
+  prepare,
+  showTooltip,
+  swatch,
+} from "./dom";
+import { type Box, FlameTree } from "./flame_tree";
+import { baseName, errorBar, METRICS, percent, signed } from "./format";
+import type { Subject } from "./profile";
+import { type Change, hashOf, type State } from "./state";
+
+const ROW = 20;
+const NARROWEST = 1.5;
+const UNCHANGED = "#e3e5e8";
+
+interface Placed {
+  box: Box;
+  x: number;
+  width: number;
+  depth: number;
+}
+
+function matcherFor(search: string): (name: string) => boolean {
+  let pattern: RegExp | undefined;
+  try {
+    pattern = new RegExp(search, "i");
+  } catch {
+    // Half-typed, or meant literally, as "operator[" is.
+  }
+  return (name) => name.includes(search) || pattern?.test(name) === true;
+}
+
+export class FlameView {
+  private readonly canvas = element("canvas", {
+    id: "flame",
+    tabIndex: 0,
+    ariaLabel: "Flame graph. Arrows move, Enter zooms.",
+  });
+  private readonly search = element("input", {
+    id: "search",
+    type: "search",
+    placeholder: "Search functions  ( / )",
+    ariaLabel: "Search",
+  });
+  private readonly matched = element("span", { id: "matched" });
+  private readonly buttons = element("span", "group");
+  private readonly legend = element("div", "legend");
+  readonly root = element(
+    "div",
+    {},
+    element("div", "tools", this.search, this.matched, this.buttons),
+    this.legend,
+    this.canvas,
+  );
+  private subject!: Subject;
+  private state!: State;
+  private tree?: FlameTree;
+  private placed: Placed[] = [];
+  private focus?: Box;
+  private searched = "";
+  private readonly libraries = new Map<string, string>();
+
+  constructor(private readonly change: Change) {
+    const boxAt = ({ offsetX, offsetY }: MouseEvent): Box | undefined =>
+      this.placed.find(
+        ({ x, width, depth }) =>
+          depth === Math.floor(offsetY / ROW) && offsetX >= x && offsetX < x + width,
+      )?.box;
+    this.search.oninput = (): void => change({ search: this.search.value }, { replace: true });
+    this.canvas.onclick = (event): void => this.zoomTo(boxAt(event));
+    this.canvas.onmousemove = (event): void =>
+      this.describe(boxAt(event), event.clientX, event.clientY);
+    this.canvas.onmouseleave = this.canvas.onblur = hideTooltip;
+    this.canvas.onkeydown = (event): void => this.obey(event);
+  }
+
+  show(subject: Subject, state: State): void {
+    const [isInverted, folds] = [state.invert !== "", state.unfold === ""];
+    const isNew =
+      subject !== this.subject || this.tree?.isInverted !== isInverted || this.tree.folds !== folds;
+    [this.subject, this.state] = [subject, state];
+    if (isNew) {
+      this.tree = new FlameTree(
+        subject.before ? [subject.after, subject.before] : [subject.after],
+        isInverted,
+        folds,
+      );
+      this.focus = undefined;
+      this.chooseColours();
+    }
+    if (isNew || this.searched !== state.search) this.sumMatches();
+    if (this.search.value !== state.search) this.search.value = state.search;
+    fill(
+      this.buttons,
+      state.zoom !== "" && button("unzoom", "Reset zoom", () => this.change({ zoom: "" })),
+      button(
+        "invert",
+        "Invert",
+        () => this.change({ invert: isInverted ? "" : "1", zoom: "" }),
+        isInverted,
+      ),
+      button(
+        "unfold",
+        "Allocator and std frames",
+        () => this.change({ unfold: folds ? "1" : "", zoom: "" }),
+        !folds,
+      ),
+    );
+    this.draw();
+  }
+
+  private chooseColours(): void {
+    const { capture, total } = this.subject.after;
+    const { functions, libraries } = capture.bundle;
+    const weights = new Float64Array(libraries.length);
+    for (let node = 1; node < capture.fn.length; node++)
+      weights[functions[capture.fn[node]].library] += total.value[node];
+    const ranked = [...libraries.keys()]
+      .filter((id) => id > 0 && weights[id] > 0)
+      .sort((a, b) => weights[b] - weights[a]);
+    // A library keeps its colour from one selection to the next.
+    for (const id of ranked) {
+      if (!this.libraries.has(libraries[id]))
+        this.libraries.set(libraries[id], SERIES[this.libraries.size] ?? GREY);
+    }
+    const entries = this.subject.before
+      ? [
+          [MORE, "more"],
+          [LESS, "less"],
+          [UNCHANGED, "the same, within sampling error; widths are the sum of both"],
+        ]
+      : ranked
+          .slice(0, SERIES.length)
+          .map((id) => [
+            mix(this.libraries.get(libraries[id])!, "#ffffff", 0.35),
+            baseName(libraries[id]),
+          ]);
+    fill(
+      this.legend,
+      ...entries.map(([colour, name]) => element("span", {}, swatch(colour), name)),
+    );
+  }
+
+  private sumMatches(): void {
+    const { after, metric } = this.subject;
+    const { capture } = after;
+    this.searched = this.state.search;
+    if (!this.searched) return fill(this.matched);
+    const matches = matcherFor(this.searched);
+    const byFunction = capture.bundle.functions.map(({ name }) => matches(name));
+    const sum = after.sumOf(after.outermost((node) => byFunction[capture.fn[node]]));
+    fill(
+      this.matched,
+      "Matched ",
+      figure(sum.value, METRICS[metric].format(sum.value)),
+      ` ${errorBar(sum.value, after.errorOf(sum), metric)} · ${percent(sum.value, after.total.value[0])}`,
+    );
+  }
+
+  private changeOf(box: Box): { change: number; error: number } {
+    const errors = this.tree!.profiles.map((profile, side) => profile.errorOf(box.shares[side]));
+    return {
+      change: box.shares[0].value - (box.shares[1]?.value ?? 0),
+      error: Math.hypot(...errors),
+    };
+  }
+
+  private colourOf(box: Box): string {
+    if (this.subject.before) {
+      const { change, error } = this.changeOf(box);
+      if (Math.abs(change) <= Math.max(error, 0.5)) return UNCHANGED;
+      return mix(
+        UNCHANGED,
+        change > 0 ? MORE : LESS,
+        0.2 + 0.7 * Math.sqrt(Math.abs(change) / box.width),
+      );
+    }
+    const [{ capture }, node] = this.tree!.exampleOf(box);
+    const shade = (parseInt(hashOf(box.key), 36) % 16) / 100;
+    return mix(this.libraries.get(capture.placeOf(node).library) ?? GREY, "#ffffff", 0.3 + shade);
+  }
+
+  private layOut(width: number): void {
+    const tree = this.tree!;
+    const path = [tree.root];
+    for (const step of this.state.zoom.split(".")) {
+      const next = tree.childrenOf(path.at(-1)!).find(({ key }) => hashOf(key) === step);
+      if (!next) break;
+      path.push(next);
+    }
+    this.placed = path.map((box, depth) => ({ box, x: 0, width, depth }));
+    const scale = width / path.at(-1)!.width;
+    for (let i = path.length - 1; i < this.placed.length; i++) {
+      const parent = this.placed[i];
+      let { x } = parent;
+      for (const box of tree.childrenOf(parent.box)) {
+        if (!(box.width * scale >= NARROWEST)) break;
+        this.placed.push({ box, x, width: box.width * scale, depth: parent.depth + 1 });
+        x += box.width * scale;
+      }
+    }
+  }
+
+  private draw(): void {
+    const width = this.root.clientWidth;
+    this.layOut(width);
+    const context = prepare(this.canvas, width, (this.placed.at(-1)!.depth + 1) * ROW);
+    const matches = matcherFor(this.state.search);
+    const zoomDepth = this.state.zoom ? this.state.zoom.split(".").length : 0;
+    const colours = new Map<string, string>();
+    context.strokeStyle = themed("text");
+    for (const { box, x, width, depth } of this.placed) {
+      const colour = (!this.subject.before && colours.get(box.key)) || this.colourOf(box);
+      colours.set(box.key, colour);
+      const isDim = this.state.search ? !matches(box.key) : depth < zoomDepth;
+      context.globalAlpha = isDim ? 0.3 : 1;
+      context.fillStyle = colour;
+      context.fillRect(x, depth * ROW, width - (width > 4 ? 1 : 0.5), ROW - 1);
+      context.globalAlpha = 1;
+      context.fillStyle = isDim ? context.strokeStyle : "#15181d";
+      if (width > 24) drawText(context, box.key, x + 4, depth * ROW + ROW / 2, width - 8);
+      if (box === this.focus) context.strokeRect(x + 0.5, depth * ROW + 0.5, width - 2, ROW - 2);
+    }
+  }
+
+  private describe(box: Box | undefined, x: number, y: number): void {
+    this.canvas.style.cursor = box ? "pointer" : "";
+    if (!box) return hideTooltip();
+    const { metric, after, before } = this.subject;
+    const { format } = METRICS[metric];
+    const [{ capture }, node] = this.tree!.exampleOf(box);
+    const { file, line, library } = capture.placeOf(node);
+    const { change, error } = this.changeOf(box);
+    const [{ value }, old] = box.shares;
+    const amount = before
+      ? `${signed(change, metric)} ${errorBar(change, error, metric)}, from ${format(old.value)} to ${format(value)}`
+      : `${format(value)} ${errorBar(value, box.parent ? error : after.measurement.error, metric)} · ${percent(value, after.total.value[0])}`;
+    showTooltip(
+      x,
+      y,
+      element("b", {}, box.key),
+      amount,
+      file && element("span", "dim", line ? `${file}:${line}` : file),
+      library && element("span", "dim", baseName(library)),
+    );
+  }
+
+  private zoomTo(box: Box | undefined): void {
+    if (!box) return;
+    const steps: string[] = [];
+    for (; box.parent; box = box.parent) steps.unshift(hashOf(box.key));
+    hideTooltip();
+    this.change({ zoom: steps.join(".") });
+  }
+
+  private obey(event: KeyboardEvent): void {
+    const at = Math.max(
+      this.placed.findIndex(({ box }) => box === this.focus),
+      0,
+    );
+    const { box, depth } = this.placed[at];
+    const beside = (step: number): Placed | undefined =>
+      [this.placed[at + step]].find((other) => other?.depth === depth);
+    const moves: Record<string, Placed | undefined> = {
+      ArrowLeft: beside(-1),
+      ArrowRight: beside(1),
+      ArrowUp: this.placed.find((other) => other.box === box.parent),
+      ArrowDown: this.placed.find((other) => other.box.parent === box),
+    };
+    if (event.key === "Enter") return this.zoomTo(box);
+    if (!(event.key in moves)) return;
+    event.preventDefault();
+    const next = moves[event.key] ?? this.placed[at];
+    this.focus = next.box;
+    this.draw();
+    const below = this.canvas.getBoundingClientRect().top + (next.depth + 5) * ROW - innerHeight;
+    if (below > 0) scrollBy(0, below);
+    const { left, top } = this.canvas.getBoundingClientRect();
+    this.describe(next.box, left + next.x, top + next.depth * ROW + 4);
+  }
+}

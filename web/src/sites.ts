@@ -1,0 +1,161 @@
+// A profile summed by site, and what surrounds one site.
+import { changesIn, Figure, isLevel } from "./measure";
+import type { Profile, Subject } from "./profile";
+
+export interface SiteRow {
+  key: string;
+  name: string;
+  profile: Profile;
+  node: number; // In its heaviest stack.
+  figure: Figure;
+  error: number;
+  before: number;
+}
+
+/** Time, and any comparison, goes by function; the heap otherwise by line. */
+function keysOf(profile: Profile, byFunction: boolean): (node: number) => string {
+  const { capture } = profile;
+  const keys: string[] = [];
+  return (node) => {
+    const location = capture.bundle.nodes.location[node];
+    if (keys[location] !== undefined) return keys[location];
+    const { name, file, line, library } = capture.placeOf(node);
+    const ofLine = profile.isTime
+      ? `${capture.nameOf(node)}\n${library}`
+      : `${name}\n${file}\n${line}`;
+    return (keys[location] = byFunction && node !== 0 ? capture.keyOf(capture.fn[node]) : ofLine);
+  };
+}
+
+function rowsOf(profile: Profile, byFunction: boolean): Map<string, SiteRow> {
+  const { capture } = profile;
+  const keyOf = keysOf(profile, byFunction);
+  const rows = new Map<string, SiteRow & { heaviest: number }>();
+  for (const leaf of profile.leaves) {
+    const node = profile.chargedFor(leaf);
+    const key = keyOf(node);
+    let row = rows.get(key);
+    if (!row) {
+      const name = profile.isTime || byFunction ? capture.nameOf(node) : capture.placeOf(node).name;
+      rows.set(
+        key,
+        (row = {
+          key,
+          name,
+          profile,
+          node,
+          figure: new Figure(),
+          error: 0,
+          before: 0,
+          heaviest: 0,
+        }),
+      );
+    }
+    profile.addTo(row.figure, leaf);
+    if (profile.self.value[leaf] > row.heaviest)
+      [row.heaviest, row.node] = [profile.self.value[leaf], node];
+  }
+  for (const row of rows.values()) row.error = profile.errorOf(row.figure);
+  return rows;
+}
+
+export function siteRows({ after, before }: Subject): SiteRow[] {
+  const rows = rowsOf(after, before !== undefined);
+  if (!before) return [...rows.values()].filter((row) => row.figure.value >= 0.5);
+  const earlier = rowsOf(before, true);
+  // A site that is missing from a sampled profile may still have been there.
+  const nothingIn = (profile: Profile): number =>
+    1.96 * Math.SQRT2 * profile.measurement.total.unseen;
+  for (const [key, old] of earlier) {
+    if (!rows.has(key)) rows.set(key, { ...old, figure: new Figure(), error: nothingIn(after) });
+  }
+  for (const [key, row] of rows) {
+    row.before = earlier.get(key)?.figure.value ?? 0;
+    row.error = Math.hypot(row.error, earlier.get(key)?.error ?? nothingIn(before));
+  }
+  return [...rows.values()].filter((row) => Math.abs(row.figure.value - row.before) >= 0.5);
+}
+
+export interface Neighbour {
+  node: number;
+  value: number;
+}
+
+/** The functions right above and below this one. A stack counts once for each. */
+export function neighboursOf(
+  profile: Profile,
+  fn: number,
+  folds: boolean,
+): [Neighbour[], Neighbour[]] {
+  const { capture } = profile;
+  const sides = [0, 1].map(() => new Map<number, Neighbour & { leaf: number }>());
+  const add = (side: number, node: number, leaf: number): void => {
+    const entry = sides[side].get(capture.fn[node]) ?? { node, value: 0, leaf: -1 };
+    if (entry.leaf !== leaf) entry.value += profile.self.value[leaf];
+    entry.leaf = leaf;
+    if (node !== 0) sides[side].set(capture.fn[node], entry);
+  };
+  for (const leaf of profile.leaves) {
+    for (let node = leaf, callee = 0; node !== 0; node = capture.parent[node]) {
+      if (capture.fn[node] === fn) {
+        add(0, capture.shown(capture.parent[node], folds), leaf);
+        add(1, callee, leaf);
+      }
+      if (!folds || !capture.isFolded(node)) callee = node;
+    }
+  }
+  const [callers, callees] = sides.map((side) =>
+    [...side.values()].sort((a, b) => b.value - a.value),
+  );
+  return [callers, callees];
+}
+
+/** For each line of a file: what is charged to it, and all that passes through it. */
+export function linesOf(
+  profile: Profile,
+  file: number,
+): Map<number, { self: number; total: number }> {
+  const { nodes, locations } = profile.capture.bundle;
+  const lines = new Map<number, { self: number; total: number; leaf: number }>();
+  for (const leaf of profile.leaves) {
+    for (let node = leaf; node !== 0; node = profile.capture.parent[node]) {
+      const at = nodes.location[node];
+      if (locations.file[at] !== file) continue;
+      const line = lines.get(locations.line[at]) ?? { self: 0, total: 0, leaf: -1 };
+      if (line.leaf !== leaf) line.total += profile.self.value[leaf];
+      if (node === profile.chargedFor(leaf)) line.self += profile.self.value[leaf];
+      line.leaf = leaf;
+      lines.set(locations.line[at], line);
+    }
+  }
+  return lines;
+}
+
+/** Blocks by bits of size, and of lifetime, in the selected span. */
+export function histogramsOf(
+  profile: Profile,
+  site: SiteRow | undefined,
+  byFunction: boolean,
+): Float64Array[] {
+  const { chosen, selection } = profile.measurement;
+  const { changes, buckets, cells } = profile.capture.bundle;
+  const keyOf = keysOf(profile, byFunction);
+  const blocks = new Float64Array(128);
+  const [first, end] = changesIn(
+    profile.capture,
+    isLevel(selection.metric) ? 0 : selection.from,
+    selection.to,
+  );
+  for (let row = 0, bucket = 0; row < end; bucket += changes.buckets[row++]) {
+    const cell = changes.cell[row];
+    if (
+      row < first ||
+      !chosen[cell] ||
+      (site && keyOf(profile.chargedFor(cells.node[cell])) !== site.key)
+    )
+      continue;
+    for (let i = bucket; i < bucket + changes.buckets[row]; i++)
+      blocks[buckets.index[i]] += buckets.blocks[i];
+  }
+  return [blocks.subarray(0, 64), blocks.subarray(64)];
+}

@@ -1,0 +1,56 @@
+// All that the user has chosen. It lives in the URL's fragment, so a view can be shared.
+
+const KEYS = [
+  "metric",
+  "at",
+  "from",
+  "to",
+  "process",
+  "thread",
+  "heap",
+  "label",
+  "compare",
+  "left",
+  "right",
+  "view",
+  "zoom",
+  "search",
+  "invert",
+  "unfold",
+  "site",
+  "sort",
+  "theme",
+  "brief",
+] as const;
+
+export type State = Record<(typeof KEYS)[number], string>;
+export type Change = (changes: Partial<State>, options?: { replace: boolean }) => void;
+
+export function readState(defaults: Partial<State>): State {
+  const given = new URLSearchParams(location.hash.slice(1));
+  return Object.fromEntries(
+    KEYS.map((key) => [key, given.get(key) ?? defaults[key] ?? ""]),
+  ) as State;
+}
+
+export function writeState(state: State, defaults: Partial<State>, replace: boolean): void {
+  const chosen = Object.entries(state).filter(
+    ([key, value]) => value !== (defaults[key as keyof State] ?? ""),
+  );
+  history[replace ? "replaceState" : "pushState"](
+    null,
+    "",
+    `#${new URLSearchParams(chosen).toString()}`,
+  );
+}
+
+export function numberIn(text: string): number | undefined {
+  return text !== "" && Number.isFinite(Number(text)) ? Number(text) : undefined;
+}
+
+/** A short stand-in for a name, which outlasts the numbering of a growing capture. */
+export function hashOf(text: string): string {
+  let hash = 0x811c9dc5;
+  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
+  return (hash >>> 0).toString(36);
+}
