@@ -113,7 +113,9 @@ class Inquiry {
       growth = GrowthIn(series, {life.from_ns, std::min(own_life.to_ns, idle_starts_[process])});
     if (!growth && !finding.near_miss) finding.near_miss = RiseIn(series, own_life);
     if (growth) life = own_life;
-    const capture::Estimate held = LevelAt(series, life.to_ns).live;
+    const capture::Estimate held = std::ranges::max(
+        LevelAt(series, life.to_ns).live,
+        LevelAt(series, selection.to_ns.value_or(UINT64_MAX)).live, {}, &capture::Estimate::value);
     finding.held += {held, held.variance > 0.5 ? static_cast<double>(facts.mean_interval()) : 0};
     for (size_t i = 0; i < finding.shape.size(); ++i)
       finding.shape[i] += LevelAt(series, life.to_ns - life.length() / finding.shape.size() *

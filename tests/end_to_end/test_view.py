@@ -61,7 +61,7 @@ class Page(Browser):
         assert len(rows) == min(len(expected), 100)
         for value, error, _, _, function, _ in rows:
             assert any(
-                site["function"] == function
+                site["function"] == function.split(" via ")[0]
                 and abs(site["value"] - value) <= 2
                 and error == pytest.approx(site["error"], rel=0.02, abs=2)
                 for site in expected
@@ -220,7 +220,7 @@ def test_events_themes_and_empty_states(page):
     background = "getComputedStyle(document.documentElement).backgroundColor"
     light = page("evaluate", background)
     page("emulateMedia", {"colorScheme": "dark"})
-    page("waitForFunction", f"{background} !== {light!r}")
+    wait_for(lambda: page("evaluate", background) != light)
     page("keyboard.press", "1"), page("selectOption", "#metric", "mapped")
     assert "nothing in this selection" in page("textContent", ".empty")
 

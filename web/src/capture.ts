@@ -24,7 +24,10 @@ export class Capture {
   }
 
   get duration(): number {
-    return Math.max(this.bundle.summary.report.duration_ns, 1);
+    const { duration_ns } = this.bundle.summary.report;
+    return this.bundle.processes
+      .slice(1)
+      .reduce((last, { end }) => Math.max(last, end || duration_ns), 1);
   }
 
   isFolded(node: number): boolean {
@@ -56,6 +59,14 @@ export class Capture {
 
   nameOf(node: number): string {
     return node === 0 ? this.bundle.names[0] : this.bundle.functions[this.fn[node]].name;
+  }
+
+  /** For code without a name, the nearest caller that has one. */
+  namedCallerOf(node: number): string {
+    const isNameless = (at: number): boolean => /\+0x[0-9a-f]+$/.test(this.nameOf(at));
+    if (!isNameless(node)) return "";
+    while (node !== 0 && isNameless(node)) node = this.site[this.parent[node]];
+    return node !== 0 ? this.nameOf(node) : "";
   }
 
   /** The same for one function in two builds. */

@@ -114,6 +114,7 @@ export function prepare(
   const context = canvas.getContext("2d")!;
   context.scale(scale, scale);
   context.font = `12px ${getComputedStyle(document.body).fontFamily}`;
+  context.textRendering = "optimizeSpeed"; // Without ligatures, which would turn 0x into 0×.
   context.textBaseline = "middle";
   return context;
 }

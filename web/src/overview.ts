@@ -32,7 +32,7 @@ function panel(title: string, ...children: Child[]): HTMLElement {
   return element("section", "panel", element("h2", {}, title), ...children);
 }
 
-function cards({ totals }: Summary, state: State, change: Change): HTMLElement {
+function cards({ totals, report }: Summary, state: State, change: Change): HTMLElement {
   const shown = Object.entries(totals).filter(
     ([metric, { value }]) => value > 0 || !["mapped", "temporary"].includes(metric),
   );
@@ -47,7 +47,13 @@ function cards({ totals }: Summary, state: State, change: Change): HTMLElement {
           ariaPressed: String(metric === state.metric),
           onclick: () => change({ metric }),
         },
-        element("span", "dim", metric === "live" ? "Live at the end" : METRICS[metric].title),
+        element(
+          "span",
+          "dim",
+          metric === "live"
+            ? `Live at ${report.processes.length > 1 ? "each process's" : "the"} end`
+            : METRICS[metric].title,
+        ),
         element(
           "strong",
           {},

@@ -142,8 +142,8 @@ std::string EvidenceFor(const analysis::Finding& finding) {
                     FormatDuration(growth->span.length()),
                     growth->is_doubling ? ", in doubling steps" : ""));
   if (const auto& miss = finding.near_miss; miss && finding.verdict == analysis::Verdict::kStable)
-    add(miss->rise.value() < analysis::kErrorBars * miss->rise.Error()
-            ? "it rose, but too few samples show it; record for longer, or with a narrower "
+    add(miss->rise.value() < 2 * analysis::kErrorBars * miss->rise.Error()
+            ? "it rose, but too few samples show how; record for longer, or with a narrower "
               "--interval"
             : fmt::format("it rose by {} until {}, but not steadily to the end",
                           FormatBytes(miss->rise.value()), FormatDuration(miss->span.to_ns)));
