@@ -61,8 +61,9 @@ Result<analysis::Selection> ParseSelection(const SelectionArguments& arguments,
 Status CheckImported(const capture::Model& model, Metric metric) {
   if (analysis::Holds(model, metric)) return {};
   std::vector<std::string> held;
-  for (uint8_t other = 0; other < analysis::kMetricNames.size(); ++other) {
-    if (analysis::Holds(model, Metric{other})) held.emplace_back(analysis::NameOf(Metric{other}));
+  for (size_t other = 0; other < analysis::kMetricNames.size(); ++other) {
+    if (analysis::Holds(model, static_cast<Metric>(other)))
+      held.emplace_back(analysis::kMetricNames[other]);
   }
   return Error("the capture was imported from {}, which had no metric {}{}{}",
                model.start.import().format(), analysis::NameOf(metric),

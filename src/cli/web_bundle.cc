@@ -19,8 +19,8 @@ Json FirstView(const analysis::Selection& selection, const SelectionArguments& t
 Json SummaryOf(const analysis::Answer& answer) {
   const capture::Model& model = answer.model();
   Json totals = Json::object();
-  for (uint8_t index = 0; index <= IndexOf(analysis::Metric::kSamples); ++index) {
-    const analysis::Metric metric{index};
+  for (uint32_t index = 0; index <= IndexOf(analysis::Metric::kSamples); ++index) {
+    const auto metric = static_cast<analysis::Metric>(index);
     if (metric == analysis::Metric::kLiveBlocks || !answer.scope.Knows(metric)) continue;
     const analysis::Figure total = analysis::Measure(answer.scope, metric).total;
     totals[std::string(analysis::NameOf(metric))] = {{"value", Whole(total.value())},

@@ -1,7 +1,6 @@
 #include "collector/sysprof_guest.h"
 
 #include <algorithm>
-#include <ranges>
 
 namespace dowse::collector {
 namespace {
@@ -60,9 +59,8 @@ capture::StackId SysprofGuest::StackOf(std::span<const uint64_t> addresses) {
     }
   }
   capture::StackId stack{};
-  for (const uint64_t address :
-       std::views::reverse(addresses.first(std::min(addresses.size(), wire::kMaxFrames))))
-    stack = ledger_.tree.Extend(stack, FrameAt(address));
+  for (size_t depth = std::min(addresses.size(), wire::kMaxFrames); depth-- != 0;)
+    stack = ledger_.tree.Extend(stack, FrameAt(addresses[depth]));
   return stack;
 }
 

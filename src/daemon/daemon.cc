@@ -194,7 +194,7 @@ class Daemon {
   // A trace's recording is listed, dumped, stopped and guarded like any other. This is called on
   // the producer's thread.
   Recording::Notices Adopt(const std::shared_ptr<Recording>& recording,
-                           Recording::Notices notices) {
+                           const Recording::Notices& notices) {
     const uint32_t id = ++last_id_;
     const std::string name = fmt::format("trace-{}", id);
     const std::string label = fmt::format("recording {} ({})", id, name);

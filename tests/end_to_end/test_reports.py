@@ -5,8 +5,7 @@ import re
 import shlex
 import shutil
 
-import pytest
-from harness import DOWSE, Puppet, build, dowse, execute, record, succeed
+from harness import DOWSE, Puppet, build, execute, record, succeed
 
 
 def test_the_summary_names_the_users_line_and_a_command_that_works():

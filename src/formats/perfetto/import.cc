@@ -63,9 +63,9 @@ class TraceReader {
       if (!may_be_packed)
         return Error("is a Perfetto trace with compressed packets inside compressed packets");
       std::string inner;
-      const Status unpacked = packet.has_zstd_packets()
-                                  ? unpacker_.Unzstd(packet.zstd_packets(), inner)
-                                  : unpacker_.Inflate(packet.deflated_packets(), inner);
+      Status unpacked = packet.has_zstd_packets()
+                            ? unpacker_.Unzstd(packet.zstd_packets(), inner)
+                            : unpacker_.Inflate(packet.deflated_packets(), inner);
       if (absl::IsResourceExhausted(unpacked)) return unpacked;
       if (!unpacked.ok()) fault_ = MessageOf(unpacked);
       DOWSE_TRY(ReadPackets(inner, /*may_be_packed=*/false));

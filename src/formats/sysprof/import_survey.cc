@@ -122,7 +122,7 @@ class Surveyor {
         survey_.extras.reset();
       return {};
     }
-    const Status unpacked = is_packed ? unpacker_.Inflate(std::exchange(file, {}), file) : Status();
+    Status unpacked = is_packed ? unpacker_.Inflate(std::exchange(file, {}), file) : Status();
     if (absl::IsResourceExhausted(unpacked)) return unpacked;
     if (!unpacked.ok() || !names_.AddSymbols(std::move(file)))
       builder_.Warn("The capture's symbols are damaged, so names are missing.");
