@@ -18,9 +18,11 @@ add_library(dowse_wire INTERFACE)
 target_include_directories(dowse_wire INTERFACE src)
 add_subdirectory(src/agent)
 add_subdirectory(src/api)
-foreach(folder base elf process unwind symbols capture sysprof attach inspect collector analysis sql viewer formats recording daemon cli)
+foreach(folder base elf process unwind symbols capture sysprof attach inspect collector analysis sql viewer formats fleet recording daemon cli)
   add_subdirectory(src/${folder})
 endforeach()
+
+include(cmake/install.cmake)
 
 if(DOWSE_TESTS)
   foreach(folder tests/support tests bench fuzz)

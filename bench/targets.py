@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+import fleet_targets
 import live_targets
 import page_targets
 import timing
@@ -263,6 +264,10 @@ def page(_: Bench) -> Iterator[Row]:
     yield from page_targets.page()
 
 
+def fleet(_: Bench) -> Iterator[Row]:
+    yield from fleet_targets.pull()
+
+
 def attach(bench: Bench) -> Iterator[Row]:
     yield from live_targets.delays()
     yield from live_targets.redis(bench.pair_count)
@@ -286,5 +291,5 @@ def peers(bench: Bench) -> Iterator[Row]:
 GROUPS = {
     group.__name__: group
     for group in (default, sampled, exact, collector, startup, memory, reports, cpu, events)
-    + (exports, leaks, page, attach, daemon, peers)
+    + (exports, leaks, page, fleet, attach, daemon, peers)
 }

@@ -6,7 +6,7 @@ target_link_libraries(dowse_api_objects PRIVATE dowse_wire)
 target_compile_options(dowse_api_objects PRIVATE -O2 -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti)
 
 add_library(dowse_api SHARED $<TARGET_OBJECTS:dowse_api_objects> $<TARGET_OBJECTS:dowse_agent>)
-target_include_directories(dowse_api INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(dowse_api INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 set_target_properties(dowse_api PROPERTIES
   OUTPUT_NAME dowse SOVERSION 1 LINKER_LANGUAGE C
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map

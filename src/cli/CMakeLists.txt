@@ -1,7 +1,7 @@
 dowse_library(cli
   SOURCES arguments.cc attach.cc check.cc ctl.cc daemon.cc diff.cc doctor.cc export.cc import.cc leaks.cc
     messages.cc options.cc reading_options.cc recording_steps.cc report.cc run.cc sql.cc symbolize.cc
-    top.cc top_screen.cc view.cc web_bundle.cc
+    examples.cc pull.cc top.cc top_screen.cc view.cc web_bundle.cc
     launch/agent_environment.cc launch/capture_file.cc launch/held_child.cc launch/own_process.cc
     launch/signal_witness.cc launch/supervisor.cc
     render/charts.cc render/json_events.cc render/json_memory.cc render/json_report.cc render/page.cc

@@ -55,8 +55,28 @@ struct DaemonArguments {
   std::optional<std::string> rotate_size;
   std::string max_disk = "2G";
   bool perfetto = false;
+  std::optional<std::string> listen;
+  std::optional<std::string> token_file;
+  std::optional<std::string> push;
+  std::optional<std::string> credentials;
+  std::string max_unsent = "256M";
+  std::optional<std::string> host;
+  std::string service;
+  std::vector<std::string> labels;
 };
 Status Daemon(DaemonArguments arguments);
+
+struct PullArguments {
+  std::string url;
+  std::optional<std::string> credentials;
+  std::string service;
+  std::string since = "1h";
+  std::string until = "0";
+  std::vector<std::string> hosts;
+  std::vector<std::string> labels;
+  std::string output;
+};
+Status Pull(const PullArguments& arguments);
 
 struct CtlArguments {
   daemon::Request request;

@@ -1,6 +1,11 @@
 // dowse daemon
 #include "daemon/daemon.h"
 
+#include <re2/re2.h>
+
+#include <array>
+#include <climits>
+
 #include "cli/commands.h"
 #include "cli/launch/own_process.h"
 #include "cli/messages.h"
@@ -13,6 +18,35 @@ constexpr uint64_t kLargestSize = uint64_t{1} << 50U;
 constexpr uint64_t kSmallestPart = 16 << 10;
 constexpr uint64_t kUsualPart = 32 << 20;
 constexpr uint64_t kShortestPart = 100'000'000;
+
+Status ApplyFleet(const DaemonArguments& arguments, daemon::Settings& settings) {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  gethostname(host.data(), HOST_NAME_MAX);
+  settings.identity = {arguments.host.value_or(host.data()), arguments.service, arguments.labels};
+  for (const std::string& label : arguments.labels) {
+    if (!RE2::FullMatch(label, R"((?s)[A-Za-z]\w*=.*)"))
+      return Error("--label {}: give KEY=VALUE, with a key of letters, digits and '_'", label);
+  }
+  if (arguments.listen) {
+    const char* variable = secure_getenv("DOWSE_TOKEN");
+    const auto token = arguments.token_file ? fleet::ReadSecret(*arguments.token_file)
+                                            : std::string(variable != nullptr ? variable : "");
+    DOWSE_TRY(token.status());
+    const auto address = fleet::Address::Parse(*arguments.listen, *token);
+    DOWSE_TRY(address.status());
+    settings.listen = *address;
+  }
+  if (!arguments.push) return {};
+  const auto server =
+      fleet::ClickHouse::At(*arguments.push, arguments.credentials, std::chrono::seconds(20));
+  const auto unsent =
+      recording::ParseSizeOption("--max-unsent", arguments.max_unsent, 1 << 10, kLargestSize);
+  DOWSE_TRY(server.status());
+  DOWSE_TRY(unsent.status());
+  settings.push = *server;
+  settings.most_unsent_bytes = *unsent;
+  return {};
+}
 
 Result<daemon::Settings> SettingsFor(const DaemonArguments& arguments) {
   const auto part_ns = recording::ParseTimeOption("--rotate-after", arguments.rotate_after);
@@ -31,6 +65,7 @@ Result<daemon::Settings> SettingsFor(const DaemonArguments& arguments) {
                             arguments.perfetto, PrintNote,           PrintWarning};
   DOWSE_TRY(recording::ParseGuardrails(arguments.recording.max_memory.value_or("1G"),
                                        arguments.recording.max_cpu, settings.guardrails));
+  DOWSE_TRY(ApplyFleet(arguments, settings));
   return settings;
 }
 

@@ -51,7 +51,6 @@ int Main(std::vector<std::string> words) {
   CLI::App app("dowse finds where a Linux program's memory and time go.", "dowse");
   app.set_version_flag("--version", "dowse " DOWSE_VERSION);
   app.require_subcommand(1);
-  app.footer("Start with: dowse run -- COMMAND [ARG...]");
   RunArguments run_arguments;
   const CLI::App* run = DeclareRun(app, run_arguments);
   const std::vector others{Command(app, DeclareAttach, Attach),
@@ -67,7 +66,10 @@ int Main(std::vector<std::string> words) {
                            Command(app, DeclareSymbolize, WithProgress(Symbolize)),
                            Command(app, DeclareDaemon, Daemon),
                            Command(app, DeclareCtl, Ctl),
+                           Command(app, DeclarePull, WithProgress(Pull)),
                            Command(app, DeclareDoctor, Doctor)};
+
+  AddExamples(app);
 
   const std::string name = words.empty() ? "" : words[0];
   const bool is_known =

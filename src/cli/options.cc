@@ -60,6 +60,32 @@ void DeclareRecording(CLI::App& command, recording::Arguments& arguments) {
       ->type_name("N");
 }
 
+void DeclareFleet(CLI::App& command, DaemonArguments& arguments) {
+  command.option_defaults()->group("For a fleet");
+  auto* listen =
+      command.add_option("--listen", arguments.listen, "Serve /debug/pprof, /targets and /metrics")
+          ->type_name("[HOST:]PORT");
+  command
+      .add_option("--token-file", arguments.token_file, "Holds the bearer token that requests need")
+      ->type_name("FILE")
+      ->needs(listen);
+  auto* push = command.add_option("--push", arguments.push, "Send each dump to ClickHouse")
+                   ->type_name("URL");
+  command.add_option("--credentials", arguments.credentials, "Holds user:password")
+      ->type_name("FILE")
+      ->needs(push);
+  command
+      .add_option("--max-unsent", arguments.max_unsent, "Disk for dumps that wait (default: 256M)")
+      ->type_name("SIZE")
+      ->needs(push);
+  command
+      .add_option("--service", arguments.service, "The service's name (default: each recording's)")
+      ->type_name("NAME");
+  command.add_option("--host", arguments.host, "This host's name")->type_name("NAME");
+  AddRepeatable(command, "--label", arguments.labels, "A further label; may be repeated")
+      ->type_name("KEY=VALUE");
+}
+
 void DeclareOutput(CLI::App& command, RecordArguments& arguments) {
   command
       .add_option("-o,--output", arguments.output, "The capture to write (default: NAME.PID.dowse)")
@@ -149,6 +175,7 @@ CLI::App* DeclareDaemon(CLI::App& app, DaemonArguments& arguments) {
       ->type_name("SIZE");
   command.add_flag("--perfetto", arguments.perfetto,
                    "Serve Perfetto's traced as the data source android.heapprofd");
+  DeclareFleet(command, arguments);
   command.option_defaults()->group("A recording to start at once");
   DeclareTargets(command, arguments.recording, /*takes_later=*/true);
   DeclareRecording(command, arguments.recording);

@@ -27,9 +27,13 @@ CLI::App* DeclareLeaks(CLI::App& app, LeaksArguments& arguments);
 CLI::App* DeclareDiff(CLI::App& app, DiffArguments& arguments);
 CLI::App* DeclareCheck(CLI::App& app, CheckArguments& arguments);
 CLI::App* DeclareSql(CLI::App& app, SqlArguments& arguments);
+CLI::App* DeclarePull(CLI::App& app, PullArguments& arguments);
 CLI::App* DeclareView(CLI::App& app, ViewArguments& arguments);
 CLI::App* DeclareExport(CLI::App& app, ExportArguments& arguments);
 CLI::App* DeclareImport(CLI::App& app, ImportArguments& arguments);
 CLI::App* DeclareSymbolize(CLI::App& app, SymbolizeArguments& arguments);
+
+// Ends the help of every command with one, in examples.cc.
+void AddExamples(CLI::App& app);
 
 }  // namespace dowse::cli

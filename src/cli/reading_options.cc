@@ -183,6 +183,31 @@ CLI::App* DeclareView(CLI::App& app, ViewArguments& arguments) {
   return &command;
 }
 
+CLI::App* DeclarePull(CLI::App& app, PullArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("pull", "Make one capture of a service's dumps in ClickHouse");
+  command.add_option("URL", arguments.url, "http[s]://HOST:PORT[/DATABASE]")
+      ->required()
+      ->type_name("");
+  command.add_option("--service", arguments.service, "As it was pushed")
+      ->required()
+      ->type_name("NAME");
+  command.add_option("--since", arguments.since, "From this long ago (default: 1h)")
+      ->type_name("TIME");
+  command.add_option("--until", arguments.until, "To this long ago (default: now)")
+      ->type_name("TIME");
+  AddRepeatable(command, "--host", arguments.hosts, "Only this host; may be repeated")
+      ->type_name("NAME");
+  AddRepeatable(command, "--label", arguments.labels, "Only dumps with this label; may be repeated")
+      ->type_name("KEY=VALUE");
+  command.add_option("--credentials", arguments.credentials, "Holds user:password")
+      ->type_name("FILE");
+  command.add_option("-o,--output", arguments.output, "The capture to write")
+      ->required()
+      ->type_name("FILE");
+  return &command;
+}
+
 CLI::App* DeclareSql(CLI::App& app, SqlArguments& arguments) {
   CLI::App& command = *app.add_subcommand("sql", "Query a capture with SQLite");
   DeclareCapture(command, arguments.file);

@@ -28,6 +28,7 @@ using recording::Recording;
 constexpr size_t kMostRecordings = 64;
 constexpr long kMostRecordingsPerUser = 16;
 constexpr int kTickMilliseconds = 1000;
+constexpr uint64_t kUsualPushPeriod = 60'000'000'000;
 
 // The answer to one request. It is sent when the last of those who work on it lets go.
 struct Reply {
@@ -62,6 +63,7 @@ class Daemon {
       : settings_(settings), store_(store), clients_(std::move(control)) {}
 
   Status Run(const std::vector<Plan>& plans) {
+    DOWSE_TRY(JoinFleet());
     auto greeter = Greeter::Start([this](pid_t pid) { return OrderFor(pid); });
     if (!greeter.ok()) settings_.warn(MessageOf(greeter.status()));
     for (const Plan& plan : plans)
@@ -92,6 +94,29 @@ class Daemon {
   }
 
  private:
+  Status JoinFleet() {
+    fleet::Tracker::OnDump on_dump;
+    if (settings_.push) {
+      pusher_.emplace(*settings_.push, settings_.identity,
+                      std::filesystem::path(settings_.directory) / "unsent",
+                      settings_.most_unsent_bytes, settings_.warn);
+      on_dump = std::bind_front(&fleet::Pusher::Take, &*pusher_);
+    }
+    if (settings_.push || settings_.listen) tracker_.emplace(on_dump);
+    if (!settings_.listen) return {};
+    endpoints_.emplace(*tracker_, settings_.identity, pusher_ ? &*pusher_ : nullptr);
+    const auto url = endpoints_->Start(*settings_.listen);
+    if (url.ok()) settings_.note("serving " + *url);
+    return url.status();
+  }
+
+  Result<UniqueFd> OpenNext(uint32_t id, const std::string& name, uid_t owner) {
+    auto file = store_.OpenNext(id, name, owner);
+    if (file.ok() && tracker_)
+      tracker_->AddFile(id, OpenRegularFile(fmt::format("/proc/self/fd/{}", file->get())));
+    return file;
+  }
+
   SharedReply NewReply(ClientId client) {
     return {new Reply, [this, client](Reply* finished) {
               mailbox_.Post([this, client, reply = std::shared_ptr<Reply>(finished)] {
@@ -168,13 +193,25 @@ class Daemon {
     if (IsTaken(name, owner)) name += fmt::format("-{}", last_id_ + 1);
     plan.options.part_ns = settings_.part_ns;
     plan.options.part_bytes = settings_.part_bytes;
+    // Other users' recordings stay their own.
+    const bool is_shared = tracker_ && IsInCharge(owner);
+    if (is_shared && pusher_ && plan.options.dump_period_ns == 0) {
+      plan.options.dump_period_ns = kUsualPushPeriod;
+      plan.options.first_dump_ns = std::min(plan.options.first_dump_ns, kUsualPushPeriod);
+    }
     auto made = Recording::SetUp(std::move(plan),
                                  IsInCharge(owner) ? std::nullopt : attach::Requester(owner));
     DOWSE_TRY(made.status());
     const uint32_t id = ++last_id_;
     const std::string label = fmt::format("recording {} ({})", id, name);
-    (*made)->Start({
-        .open_file = [this, id, name, owner] { return store_.OpenNext(id, name, owner); },
+    const std::shared_ptr<Recording> recording = *std::move(made);
+    const auto when_named = [weak = std::weak_ptr(recording)](std::function<void()> then) {
+      if (const auto strong = weak.lock())
+        strong->collector().WhenNamed([then = std::move(then)](uint64_t /*time_ns*/) { then(); });
+    };
+    if (is_shared) tracker_->Add(id, {name, recording->plan().options.dump_period_ns, when_named});
+    recording->Start({
+        .open_file = [this, id, name, owner] { return OpenNext(id, name, owner); },
         .on_started =
             [this, id, label, reply = reply](const Status& status,
                                              const std::vector<std::string>& warnings) mutable {
@@ -184,10 +221,14 @@ class Daemon {
             },
         .on_warning = [this,
                        label](const std::string& text) { settings_.warn(label + ": " + text); },
-        .on_ended = [this, id, label] { mailbox_.Post([=, this] { NoteEnd(id, label); }); },
+        .on_ended =
+            [this, id, label] {
+              if (tracker_) tracker_->End(id);
+              mailbox_.Post([=, this] { NoteEnd(id, label); });
+            },
     });
     const std::lock_guard lock(entries_mutex_);
-    entries_.emplace(id, Entry{id, name, owner, *std::move(made)});
+    entries_.emplace(id, Entry{id, name, owner, recording});
     return {};
   }
 
@@ -320,6 +361,9 @@ class Daemon {
   Mailbox mailbox_;
   Clients clients_;
   collector::GuardrailWatch guardrails_{settings_.guardrails};
+  std::optional<fleet::Pusher> pusher_;
+  std::optional<fleet::Tracker> tracker_;
+  std::optional<fleet::Endpoints> endpoints_;
   std::mutex entries_mutex_;  // For changes to the map, and for other threads' reading of it.
   std::map<uint32_t, Entry> entries_;
   std::atomic<uint32_t> last_id_ = 0;

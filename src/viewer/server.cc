@@ -1,12 +1,11 @@
 #include "viewer/server.h"
 
 #include <absl/strings/escaping.h>
-#include <httplib.h>
-#include <re2/re2.h>
 #include <sys/stat.h>
 
 #include <cstdlib>
 
+#include "base/loopback_http.h"
 #include "viewer/page.h"
 #include "viewer/source_files.h"
 
@@ -18,24 +17,6 @@ using httplib::Response;
 
 constexpr const char* kLoopback = "127.0.0.1";
 constexpr const char* kPlainText = "text/plain; charset=utf-8";
-
-void Refuse(Response& response, int status, const std::string& why) {
-  response.status = status;
-  response.set_content(why, kPlainText);
-}
-
-// Another site can point a name of its own at loopback. Any port will do, for ssh's forwarding.
-bool IsAddressedToLoopback(const Request& request) {
-  static const RE2 kHost(R"((?i)(127\.0\.0\.1|localhost|\[::1\])(:\d+)?)");
-  return RE2::FullMatch(request.get_header_value("Host"), kHost);
-}
-
-bool HasToken(const std::string& path, const std::string& prefix) {
-  int difference = path.size() < prefix.size() ? 1 : 0;
-  for (size_t i = 0; i < std::min(path.size(), prefix.size()); ++i)
-    difference |= path[i] ^ prefix[i];
-  return difference == 0;
-}
 
 }  // namespace
 
@@ -62,7 +43,8 @@ Status Server::Refresh() {
 
 void Server::AddRoutes(const std::string& prefix) {
   http_->set_pre_routing_handler([prefix](const Request& request, Response& response) {
-    if (IsAddressedToLoopback(request) && HasToken(request.path, prefix))
+    if (IsLoopback(request.get_header_value("Host")) &&
+        IsSameSecret(request.path.substr(0, prefix.size()), prefix))
       return httplib::Server::HandlerResponse::Unhandled;
     Refuse(response, 403, "Open the whole address that `dowse view` printed.\n");
     return httplib::Server::HandlerResponse::Handled;
@@ -104,21 +86,9 @@ Result<std::string> Server::Start(uint16_t port) {
   http_->set_default_headers({{"Cache-Control", "no-store"},
                               {"X-Content-Type-Options", "nosniff"},
                               {"X-Frame-Options", "DENY"}});
-  http_->set_payload_max_length(0);
-  http_->set_keep_alive_timeout(1);
-  // By default it would let another program share the port.
-  http_->set_socket_options([](int socket) {
-    const int yes = 1;
-    setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-  });
-  int bound = port;
-  if (port == 0 ? (bound = http_->bind_to_any_port(kLoopback)) < 0
-                : !http_->bind_to_port(kLoopback, port))
-    return SystemError("cannot listen on {}:{}", kLoopback, port);
-  thread_ = std::jthread([this] { http_->listen_after_bind(); });
-  // Until then, stopping it would have no effect.
-  while (!http_->is_running()) std::this_thread::yield();
-  return fmt::format("http://{}:{}{}", kLoopback, bound, prefix);
+  const auto bound = Listen(*http_, kLoopback, port, thread_);
+  DOWSE_TRY(bound.status());
+  return fmt::format("http://{}:{}{}", kLoopback, *bound, prefix);
 }
 
 }  // namespace dowse::viewer

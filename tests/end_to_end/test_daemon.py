@@ -300,7 +300,7 @@ def test_the_units_capabilities_are_enough_and_all_needed():
 
     assert works(capabilities)
     assert not any(works(set(capabilities) - {name}) for name in capabilities)
-    Path("dowse.service").write_text(service.replace("/usr/local/bin/dowse", str(DOWSE)))
+    Path("dowse.service").write_text(service.replace("ExecStart=dowse", f"ExecStart={DOWSE}"))
     shutil.copy(units / "dowse.socket", ".")
     verified = execute("systemd-analyze", "verify", "--man=no", "./dowse.service", "./dowse.socket")
     assert verified.returncode == 0 and "dowse" not in verified.stderr, verified.stderr

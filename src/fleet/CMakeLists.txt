@@ -1,0 +1,3 @@
+dowse_library(fleet
+  SOURCES amounts.cc clickhouse.cc endpoints.cc metrics.cc pull.cc pusher.cc spool.cc stack_text.cc tally.cc tracker.cc
+  USES dowse_formats dowse_process nlohmann_json::nlohmann_json PkgConfig::httplib)

@@ -1,0 +1,197 @@
+#include "fleet/endpoints.h"
+
+#include <absl/strings/numbers.h>
+#include <sys/mman.h>
+
+#include "base/loopback_http.h"
+#include "fleet/metrics.h"
+#include "fleet/stack_text.h"
+#include "formats/pprof/pprof.h"
+
+namespace dowse::fleet {
+namespace {
+
+using analysis::Metric;
+using httplib::Request;
+using httplib::Response;
+
+// A scraper keeps one request for CPU time open for every process.
+constexpr size_t kMostRequests = 256;
+constexpr int kLongestProfileSeconds = 600;
+
+Status Fill(formats::CaptureBuilder& builder, const capture::Model& model, const ProcessTally& now,
+            const ProcessTally& before) {
+  if (before.instance != 0 && before.instance != now.instance)
+    return Error("the process has been replaced meanwhile");
+  builder.start() = model.start;
+  builder.start().clear_earlier_parts();
+  builder.start().clear_wall_period_ns();
+  builder.start().set_unix_time_ns(model.start.unix_time_ns() + model.duration_ns);
+  const capture::ProcessId process = builder.AddProcess(now.facts.pid());
+  builder.processes()[process] = now.facts;
+  builder.processes()[process].clear_start_ns();
+  builder.processes()[process].clear_sampled_since_ns();
+  const capture::ThreadId thread = builder.ThreadFor(process, 0);
+  Table<capture::FrameId, capture::FrameId> copied(model.frames.size());
+  for (auto [stack, amounts] : now.stacks) {
+    if (const auto earlier = before.stacks.find(stack); earlier != before.stacks.end())
+      amounts += -earlier->second;
+    Enter(amounts, builder.CellFor(thread, CopyStack(model, stack, copied, builder)), 0, builder);
+  }
+  return {};
+}
+
+Result<std::string> AsPprof(formats::CaptureBuilder& builder, Metric metric) {
+  const auto made = builder.Finish();
+  DOWSE_TRY(made.status());
+  const UniqueFd capture(memfd_create("dowse-scrape", MFD_CLOEXEC));
+  const UniqueFd profile(memfd_create("dowse-scrape", MFD_CLOEXEC));
+  if (!WriteAll(capture.get(), made->capture)) return SystemError("cannot make the profile");
+  lseek(capture.get(), 0, SEEK_SET);
+  const auto model = capture::ReadCapture(capture.get(), "the profile", capture::Detail::kTotals);
+  DOWSE_TRY(model.status());
+  const auto answer = analysis::Ask(*model, {metric});
+  DOWSE_TRY(answer.status());
+  if (!answer->scope.Knows(metric))
+    return Error("{}", metric == Metric::kCpu ? "the recording has no CPU time; start it with --cpu"
+                                              : "its heap is not recorded");
+  if (!formats::pprof::Export(*answer, profile.get()))
+    return SystemError("cannot make the profile");
+  return ReadFile(fmt::format("/proc/self/fd/{}", profile.get()));
+}
+
+}  // namespace
+
+Result<Address> Address::Parse(const std::string& text, std::string token) {
+  Address address{.token = std::move(token)};
+  if (!RE2::FullMatch(text, R"((?:(.*):)?(\d{1,5}))", &address.host, &address.port) ||
+      address.port > UINT16_MAX)
+    return Error("--listen {}: give PORT, or HOST:PORT", text);
+  if (address.host.empty()) address.host = "127.0.0.1";
+  if (!IsLoopback(address.host) && address.token.empty())
+    return Error("--listen {} is beyond loopback, so it needs --token-file or DOWSE_TOKEN", text);
+  return address;
+}
+
+Endpoints::Endpoints(Tracker& tracker, Identity identity, Pusher* pusher)
+    : tracker_(tracker),
+      identity_(std::move(identity)),
+      pusher_(pusher),
+      http_(std::make_unique<httplib::Server>()) {}
+
+Endpoints::~Endpoints() {
+  http_->stop();
+  const std::lock_guard lock(mutex_);
+  is_ending_ = true;
+  ending_.notify_all();
+}
+
+Result<int32_t> Endpoints::PidIn(const Request& request) {
+  std::vector<int32_t> pids(1);
+  if (request.has_param("pid"))
+    return absl::SimpleAtoi(request.get_param_value("pid"), pids.data())
+               ? Result<int32_t>(pids[0])
+               : Error("pid must be a number");
+  pids.clear();
+  tracker_.ForEach(std::nullopt,
+                   [&](const auto& /*source*/, const auto& /*model*/, const ProcessTally& process) {
+                     pids.push_back(process.facts.pid());
+                   });
+  if (pids.size() == 1) return pids[0];
+  return Error("{} processes are recorded; add ?pid=PID with one from /targets", pids.size());
+}
+
+Result<std::string> Endpoints::Profile(const Request& request, Metric metric) {
+  const auto pid = PidIn(request);
+  DOWSE_TRY(pid.status());
+  int seconds = metric == Metric::kCpu ? 30 : 0;
+  if (request.has_param("seconds") &&
+      (!absl::SimpleAtoi(request.get_param_value("seconds"), &seconds) || seconds < 1 ||
+       seconds > kLongestProfileSeconds))
+    return Error("seconds must be from 1 to {}", kLongestProfileSeconds);
+  const Status missing =
+      absl::NotFoundError(fmt::format("pid {} is not being recorded; see /targets", *pid));
+  ProcessTally before;
+  if (seconds != 0) {
+    bool is_recorded = false;
+    tracker_.ForEach(*pid, [&](const Source& /*source*/, const capture::Model& model,
+                               const ProcessTally& process) {
+      before = process;
+      is_recorded = analysis::Holds(model, metric);
+    });
+    if (before.instance == 0) return missing;
+    std::unique_lock lock(mutex_);
+    if (is_recorded &&
+        ending_.wait_for(lock, std::chrono::seconds(seconds), [this] { return is_ending_; }))
+      return Error("the daemon is shutting down");
+  }
+  formats::CaptureBuilder builder;
+  Status status = missing;
+  tracker_.ForEach(
+      *pid, [&](const Source& /*source*/, const capture::Model& model,
+                const ProcessTally& process) { status = Fill(builder, model, process, before); });
+  DOWSE_TRY(status);
+  builder.LastUntil(seconds * uint64_t{1'000'000'000});
+  return AsPprof(builder, metric);
+}
+
+void Endpoints::AddRoutes() {
+  for (const auto& [name, metric] :
+       {std::pair("heap", Metric::kLive), std::pair("allocs", Metric::kAllocated),
+        std::pair("profile", Metric::kCpu)}) {
+    http_->Get(fmt::format("/debug/pprof/{}", name),
+               [this, metric = metric](const Request& request, Response& response) {
+                 const auto profile = Profile(request, metric);
+                 if (profile.ok())
+                   return response.set_content(*profile, "application/octet-stream");
+                 response.set_header("X-Go-Pprof", "1");  // Has pprof show the message.
+                 Refuse(response, absl::IsNotFound(profile.status()) ? 404 : 400,
+                        MessageOf(profile.status()) + "\n");
+               });
+  }
+  http_->Get("/targets", [this](const Request& request, Response& response) {
+    Row targets = Row::array();
+    tracker_.ForEach(std::nullopt, [&](const Source& source, const capture::Model& /*model*/,
+                                       const ProcessTally& process) {
+      const std::string pid = std::to_string(process.facts.pid());
+      Row labels{{"__param_pid", pid},
+                 {"pid", pid},
+                 {"service_name", identity_.ServiceOf(source)},
+                 {"host", identity_.host},
+                 {"instance", fmt::format("{}/{}", identity_.host, pid)}};
+      for (const std::string& label : identity_.labels)
+        labels.emplace(label.substr(0, label.find('=')), label.substr(label.find('=') + 1));
+      targets.push_back(
+          {{"targets", Row::array({request.get_header_value("Host")})}, {"labels", labels}});
+    });
+    response.set_content(targets.dump(-1, ' ', false, Row::error_handler_t::replace),
+                         "application/json");
+  });
+  http_->Get("/metrics", [this](const Request& /*request*/, Response& response) {
+    response.set_content(MetricsOf(tracker_, identity_, pusher_),
+                         "text/plain; version=0.0.4; charset=utf-8");
+  });
+}
+
+Result<std::string> Endpoints::Start(const Address& address) {
+  AddRoutes();
+  http_->new_task_queue = [] { return new httplib::ThreadPool(kMostRequests); };
+  http_->set_pre_routing_handler([token = address.token](const Request& request,
+                                                         Response& response) {
+    if (token.empty() ? IsLoopback(request.get_header_value("Host"))
+                      : IsSameSecret(request.get_header_value("Authorization"), "Bearer " + token))
+      return httplib::Server::HandlerResponse::Unhandled;
+    response.set_header("WWW-Authenticate", "Bearer");
+    Refuse(response, token.empty() ? 403 : 401,
+           token.empty() ? "Use a loopback name.\n" : "Give the bearer token.\n");
+    return httplib::Server::HandlerResponse::Handled;
+  });
+  const bool has_brackets = address.host.starts_with('[');
+  const auto port =
+      Listen(*http_, has_brackets ? address.host.substr(1, address.host.size() - 2) : address.host,
+             address.port, thread_);
+  DOWSE_TRY(port.status());
+  return fmt::format("http://{}:{}", address.host, *port);
+}
+
+}  // namespace dowse::fleet

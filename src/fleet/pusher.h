@@ -1,0 +1,56 @@
+// Sends each dump to ClickHouse, by way of the disk.
+//
+// Every attempt has a new batch number, and its row in dowse_dumps goes last. Readers take one such
+// row for each dump, so an attempt that broke off counts for nothing, and a repeat only once.
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include <condition_variable>
+#include <functional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "fleet/clickhouse.h"
+#include "fleet/spool.h"
+#include "fleet/tracker.h"
+
+namespace dowse::fleet {
+
+struct Identity {
+  std::string host;
+  std::string service;  // If empty, each recording's name.
+  std::vector<std::string> labels;
+
+  const std::string& ServiceOf(const Source& source) const {
+    return service.empty() ? source.name : service;
+  }
+};
+
+class Pusher {
+ public:
+  Pusher(ClickHouse server, Identity identity, const std::filesystem::path& folder,
+         uint64_t most_bytes, std::function<void(const std::string&)> warn);
+
+  void Take(const Source& source, const capture::Model& model, const ProcessDump& dump);
+  Spool::Counts counts() { return spool_.counts(); }
+
+ private:
+  void Run(const std::stop_token& stop);
+  Status SendAll(const std::stop_token& stop);
+  Status Send(Row dump);
+
+  ClickHouse server_;
+  Identity identity_;
+  Spool spool_;
+  std::function<void(const std::string&)> warn_;
+  bool has_tables_ = false;
+  uint64_t day_ = 0;
+  absl::flat_hash_set<uint64_t> sent_stacks_;  // On that day, so that a day can be dropped whole.
+  std::mutex mutex_;
+  std::condition_variable_any news_;
+  std::jthread thread_;
+};
+
+}  // namespace dowse::fleet

@@ -1,0 +1,77 @@
+#include "fleet/spool.h"
+
+#include <absl/strings/numbers.h>
+
+#include "base/files.h"
+#include "base/output_file.h"
+#include "capture/chunks.h"
+
+namespace dowse::fleet {
+
+Spool::Spool(std::filesystem::path folder, uint64_t most_bytes)
+    : folder_(std::move(folder)), most_bytes_(most_bytes) {
+  std::error_code error;
+  std::filesystem::create_directory(folder_, error);
+  std::filesystem::permissions(folder_, std::filesystem::perms::owner_all, error);
+  for (const auto& entry : std::filesystem::directory_iterator(folder_, error)) {
+    uint64_t number = 0;
+    if (!absl::SimpleAtoi(entry.path().stem().string(), &number) || entry.path() != PathOf(number))
+      continue;
+    counts_.bytes += sizes_[number] = entry.file_size(error);
+    last_number_ = std::max(last_number_, number);
+  }
+}
+
+std::string Spool::PathOf(uint64_t number) const {
+  return folder_ / fmt::format("{}.dump", number);
+}
+
+// A capture's framing gives it compression and a checksum.
+Status Spool::Add(const std::string& text) {
+  const std::string bytes =
+      capture::FileHeader() + capture::ChunkEncoder().Encode({capture::ChunkKind::kUpdate, text});
+  const std::lock_guard lock(mutex_);
+  const uint64_t discarded_before = counts_.discarded;
+  for (; !sizes_.empty() && counts_.bytes + bytes.size() > most_bytes_; ++counts_.discarded)
+    RemoveLocked(sizes_.begin()->first);
+  Status status = WriteOutput(PathOf(++last_number_), [&](int fd) { return WriteAll(fd, bytes); });
+  if (!status.ok()) {
+    ++counts_.discarded;
+    return status;
+  }
+  counts_.bytes += sizes_[last_number_] = bytes.size();
+  if (discarded_before != 0 || counts_.discarded == 0) return {};
+  return Error(
+      "the unsent dumps have reached --max-unsent, so the oldest are discarded from now on");
+}
+
+std::optional<Spool::Item> Spool::Oldest() {
+  const std::lock_guard lock(mutex_);
+  for (; !sizes_.empty(); ++counts_.discarded) {
+    const uint64_t number = sizes_.begin()->first;
+    const UniqueFd file = OpenRegularFile(PathOf(number));
+    capture::ChunkReader reader(file.get());
+    if (capture::Chunk chunk;
+        reader.ReadHeader().ok() && reader.Next(chunk) == capture::ChunkReader::Outcome::kChunk)
+      return Item{number, std::move(chunk.payload)};
+    RemoveLocked(number);
+  }
+  return std::nullopt;
+}
+
+void Spool::Remove(uint64_t number) {
+  const std::lock_guard lock(mutex_);
+  RemoveLocked(number);
+}
+
+void Spool::RemoveLocked(uint64_t number) {
+  if (const auto entry = sizes_.extract(number)) counts_.bytes -= entry.mapped();
+  unlink(PathOf(number).c_str());
+}
+
+Spool::Counts Spool::counts() {
+  const std::lock_guard lock(mutex_);
+  return {sizes_.size(), counts_.bytes, counts_.discarded};
+}
+
+}  // namespace dowse::fleet

@@ -1,0 +1,22 @@
+// A stack as it is stored: a JSON array of frames from the root, each
+// `[library, build id, address, [[function, file, line], ...]]` with the innermost call first.
+#pragma once
+
+#include <string>
+
+#include "capture/model.h"
+#include "formats/capture_builder.h"
+
+namespace dowse::fleet {
+
+std::string TextOf(const capture::Model& model, capture::StackId stack);
+
+// Text that makes no sense gives the empty stack.
+capture::StackId StackFrom(const std::string& text, formats::CaptureBuilder& builder);
+
+// The same as going through the text.
+capture::StackId CopyStack(const capture::Model& model, capture::StackId stack,
+                           Table<capture::FrameId, capture::FrameId>& copied,
+                           formats::CaptureBuilder& builder);
+
+}  // namespace dowse::fleet

@@ -1,0 +1,278 @@
+"""The daemon's endpoints under real pprof and Prometheus, and its dumps in real ClickHouse."""
+
+import http.client
+import json
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+import pytest
+from clickhouse import CREDENTIALS, PASSWORD, ClickHouse, free_port
+from harness import DOWSE, Capture, build, dowse, execute, succeed, wait_for
+from running import (
+    NOBODY,
+    Daemon,
+    Service,
+    Target,
+    as_user,
+    captures,
+    ctl,
+    needs_root,
+    publish,
+    start,
+)
+
+
+def url_of(daemon):
+    daemon.await_words("serving http")
+    return re.search(r"serving (\S+)", daemon.said)[1]
+
+
+def get(url, **headers):
+    address = urlsplit(url)
+    connection = http.client.HTTPConnection(address.netloc)
+    connection.request("GET", f"{address.path}?{address.query}", headers=headers)
+    response = connection.getresponse()
+    return response.status, response.read().decode(errors="replace")
+
+
+def pprof(url, *options):
+    return execute(
+        "go",
+        "tool",
+        "pprof",
+        "-top",
+        "-unit=B",
+        *options,
+        url,
+        env={"PPROF_TMPDIR": str(Path.cwd())},
+    )
+
+
+def flat(result, function="LeakHere"):
+    assert result.returncode == 0, result.stderr
+    return int(re.search(rf"^ *(\d+)B .* {function}", result.stdout, re.MULTILINE)[1])
+
+
+def test_pprof_scrapes_each_process_through_rotations():
+    daemon = Daemon("--listen=0", "--rotate-after=200ms")
+    url = url_of(daemon)
+    first, second = Target(), Target()
+    ctl("start", first.pid, second.pid, "--exact")
+    first.do("leak 1000"), second.do("leak 77")
+    files = len(captures())
+    wait_for(lambda: len(captures()) > files + 1)
+    first.do("leak 234")
+    assert flat(pprof(f"{url}/debug/pprof/heap?pid={first.pid}")) == 1234
+    allocs = pprof(f"{url}/debug/pprof/allocs?pid={second.pid}")
+    assert "alloc_space" in allocs.stdout and flat(allocs) == 77
+    assert "LeakHere" not in pprof(f"{url}/debug/pprof/allocs?pid={first.pid}&seconds=1").stdout
+    for path, words in {
+        "heap": "add ?pid=",
+        "heap?pid=1": "not being recorded",
+        f"profile?pid={first.pid}": "--cpu",
+    }.items():
+        assert words in pprof(f"{url}/debug/pprof/{path}").stderr
+    daemon.finish()
+
+
+def test_pprof_takes_cpu_time():
+    daemon = Daemon("--listen=0")
+    ctl("start", start(build("churn"), 10**12).pid, "--cpu")
+    result = pprof(url_of(daemon), "-seconds=1", "-cum")
+    assert "Type: cpu" in result.stdout and "ReplaceBlocks" in result.stdout, result.stderr
+    daemon.finish()
+
+
+def test_prometheus_finds_the_processes_and_reads_the_metrics():
+    service = 'a"b\\c'
+    Path("token").write_text("\ufeffsesame\r\n")
+    daemon = Daemon("--listen=0", "--token-file=token", "--service", service, "--label=zone=north")
+    url = url_of(daemon)
+    target = Target()
+    ctl("start", target.pid, "--exact")
+    target.do("leak 4321")
+    common = {"authorization": {"credentials": "sesame"}}
+    jobs = [
+        {"job_name": "daemon", "static_configs": [{"targets": [urlsplit(url).netloc]}], **common},
+        {"job_name": "found", "http_sd_configs": [{"url": f"{url}/targets", **common}], **common},
+    ]
+    Path("prometheus.yml").write_text(
+        json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": jobs})
+    )
+    address = f"127.0.0.1:{free_port()}"
+    start(
+        "prometheus",
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+        f"--web.listen-address={address}",
+        stderr=subprocess.DEVNULL,
+    )
+
+    def ask(query):
+        with suppress(OSError, ValueError):
+            return json.loads(get(f"http://{address}/api/v1/query?query={quote(query)}")[1])[
+                "data"
+            ]["result"]
+
+    (row,) = wait_for(lambda: ask('dowse_live_bytes{job="daemon"} >= 4321'))
+    assert (row["metric"]["service"], row["metric"]["pid"]) == (service, str(target.pid))
+    (row,) = wait_for(lambda: ask('up{job="found"} == 1'))
+    assert (row["metric"]["zone"], row["metric"]["pid"]) == ("north", str(target.pid))
+    assert ask("process_cpu_seconds_total > 0") and ask("dowse_dropped_records_total == 0")
+    assert get(f"{url}/metrics")[0] == get(f"{url}/metrics", Authorization="Bearer sesam")[0] == 401
+    daemon.finish()
+
+
+def test_bad_settings():
+    for words, said in {
+        "--listen=192.0.2.1:1": "needs --token-file",
+        "--listen=soon": "give PORT",
+        "--push=http://me:secret@127.0.0.1:1": "Credentials go in",
+        "--label=zone": "KEY=VALUE",
+    }.items():
+        result = dowse("daemon", "--socket=control", words)
+        assert result.returncode == 2 and said in result.stderr and "secret" not in result.stderr
+    daemon = Daemon("--listen=0")
+    assert get(url_of(daemon) + "/metrics", Host="elsewhere.example")[0] == 403
+
+
+@needs_root
+def test_other_users_recordings_are_not_served():
+    _, puppet = publish(build("puppet"))
+    daemon = Daemon("--listen=0")
+    ctl("start", Target(puppet, wrapper=as_user(NOBODY)).pid, user=as_user(NOBODY))
+    assert get(url_of(daemon) + "/targets") == (200, "[]")
+
+
+@pytest.fixture
+def server(monkeypatch):
+    for name, value in CREDENTIALS.items():
+        monkeypatch.setenv(name, value)
+    server = ClickHouse()
+    yield server
+    server.kill()
+
+
+class Host(Service):
+    SERVICE = "it's'); DROP TABLE dowse_dumps; --"
+
+    def __init__(self, name, server, *options):
+        self.name = name
+        command = [
+            DOWSE,
+            "daemon",
+            f"--socket={name}.socket",
+            f"--dir={name}",
+            f"--host={name}",
+            "--listen=0",
+        ]
+        super().__init__(
+            [*command, "--push", server.url, "--service", self.SERVICE, *options],
+            "serving http",
+            (),
+        )
+
+    def ctl(self, *words):
+        succeed(DOWSE, "ctl", *words, f"--socket={self.name}.socket")
+
+    def metric(self, name):
+        return int(
+            re.search(rf"^dowse_{name} (\d+)", get(url_of(self) + "/metrics")[1], re.MULTILINE)[1]
+        )
+
+    def end(self):
+        self.process.terminate()
+        self.wait()
+
+
+def pull(server, *options):
+    succeed(DOWSE, "pull", server.url, "--service", Host.SERVICE, "-o", "fleet.dowse", *options)
+    return Capture("fleet.dowse")
+
+
+def allocated(capture):
+    return capture.sites("--metric=allocated")["LeakHere"]["value"]
+
+
+def test_hosts_add_up_and_a_killed_server_loses_nothing(server):
+    north, south = Host("north", server, "--label=zone='n\\"), Host("south", server)
+    first, second = Target(), Target()
+    north.ctl("start", first.pid, "--exact"), south.ctl("start", second.pid, "--exact")
+    for _ in range(3):
+        first.do("leak 1000"), second.do("leak 10")
+        north.ctl("dump"), south.ctl("dump")
+    wait_for(lambda: server.query("SELECT count() FROM dowse_dumps") == "6")
+    assert pull(server).leaked() == 3030
+
+    server.kill()
+    first.do("leak 500"), north.ctl("dump")
+    wait_for(lambda: north.metric("unsent_dumps") == 1)
+    north.end()
+    assert "Dumps wait on the disk" in north.said and PASSWORD not in north.said
+
+    # As if it had been sent, but the answer had been lost.
+    waiting = sorted(Path("north/unsent").iterdir())
+    Path("north/unsent/999.dump").write_bytes(waiting[0].read_bytes())
+    server.start()
+    north = Host("north", server)
+    second.do("leak 5"), south.ctl("dump")
+    wait_for(lambda: server.query("SELECT count() FROM dowse_dumps") == str(6 + len(waiting) + 2))
+    capture = pull(server)
+    assert capture.leaked() == allocated(capture) == 3535
+    assert pull(server, "--host=south").leaked() == 35
+    assert pull(server, "--label=zone='n\\").leaked() == 3500
+
+    second.finish()
+    wait_for(lambda: server.query("SELECT count() FROM dowse_dumps WHERE has_ended") == "1")
+    capture = pull(server)
+    assert (capture.leaked(), allocated(capture)) == (3500, 3535)
+    assert PASSWORD.encode() not in b"".join(
+        path.read_bytes() for path in Path().glob("**/*.dowse")
+    )
+
+
+def test_a_span_leaves_out_what_was_allocated_before_it(server):
+    host, target = Host("north", server), Target()
+    host.ctl("start", target.pid, "--exact")
+    for leak in (1000, 200):
+        target.do(f"leak {leak}"), host.ctl("dump")
+    wait_for(lambda: server.query("SELECT count() FROM dowse_dumps") == "2")
+    # The first dump is copied to two hours ago, as that of the same process.
+    batch = server.query("SELECT batch FROM dowse_dumps WHERE number = 1")
+    for table in ("dowse_samples", "dowse_dumps"):
+        rows = [
+            json.loads(line)
+            for line in server.query(
+                f"SELECT *, toUInt32(time) AS seconds FROM {table} WHERE batch = {batch} FORMAT JSONEachRow"
+            ).splitlines()
+        ]
+        for row in rows:
+            row.update(time=row.pop("seconds") - 7200, batch=1)
+            if "time_ms" in row:
+                row["time_ms"] = row["time"] * 1000
+        server.query(f"INSERT INTO {table} FORMAT JSONEachRow\n" + "\n".join(map(json.dumps, rows)))
+    capture = pull(server, "--since=1h")
+    assert (capture.leaked(), allocated(capture)) == (1200, 200)
+    assert allocated(pull(server, "--since=3h")) == 1200
+
+
+def test_the_cap_discards_the_oldest_and_errors_name_their_cause(server, monkeypatch):
+    def refusal(*words):
+        result = dowse("pull", server.url, "--service=absent", "-o", "fleet.dowse", *words)
+        assert result.returncode == 2 and not Path("fleet.dowse").exists()
+        return result.stderr
+
+    host, target = Host("north", server, "--max-unsent=2K"), Target()
+    wait_for(lambda: server.query("EXISTS TABLE dowse_dumps") == "1")
+    assert "no dump of 'absent'" in refusal()
+    Path("credentials").write_text("default:wrong\n")
+    assert "assword" in refusal("--credentials=credentials")
+    server.kill()
+    assert "no answer from ClickHouse" in refusal()
+    host.ctl("start", target.pid, "--exact", "--dump-every=50ms")
+    target.do("leak 1000")
+    wait_for(lambda: host.metric("discarded_dumps_total") > 0)
+    assert host.metric("unsent_bytes") <= 2048
