@@ -94,7 +94,7 @@ def test_prometheus_finds_the_processes_and_reads_the_metrics():
     target = Target()
     ctl("start", target.pid, "--exact")
     target.do("leak 4321")
-    common = {"authorization": {"credentials": "sesame"}}
+    common = {"authorization": {"type": "Bearer", "credentials": "sesame"}}
     jobs = [
         {"job_name": "daemon", "static_configs": [{"targets": [urlsplit(url).netloc]}], **common},
         {"job_name": "found", "http_sd_configs": [{"url": f"{url}/targets", **common}], **common},
