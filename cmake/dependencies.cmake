@@ -3,6 +3,7 @@ find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -17,3 +18,6 @@ find_library(LIBIBERTY iberty REQUIRED)
 
 # Its -pthread means nothing with this glibc, and would rule the precompiled headers out.
 set_property(TARGET PkgConfig::re2 PROPERTY INTERFACE_COMPILE_OPTIONS "")
+
+# Newer versions call it from their header, and do not say so.
+set_property(TARGET PkgConfig::httplib APPEND PROPERTY INTERFACE_LINK_LIBRARIES OpenSSL::Crypto)

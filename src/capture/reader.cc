@@ -46,6 +46,8 @@ bool DeservesEveryTick(const Model& model) {
   return model.start.finds_leaks();
 }
 
+}  // namespace
+
 // Applies chunks to the model. Each method returns false if its input makes no sense, having added
 // nothing that refers to what is not there.
 class ModelBuilder {
@@ -227,8 +229,8 @@ class ModelBuilder {
         peak.time_ns(), peak.rival_bytes(), peak.highest_bytes()};
     for (int row = 0; row < rows; ++row) {
       Cell& cell = model_.cells[cells_[row]];
-      (is_joint ? cell.at_joint_peak : cell.at_process_peak) = {peak.bytes(row),
-                                                                peak.variances(row)};
+      (is_joint ? cell.at_joint_peak : cell.at_process_peak) =
+          Estimate{peak.bytes(row), peak.variances(row)};
     }
     return true;
   }
@@ -277,8 +279,6 @@ class ModelBuilder {
   Table<StackId, uint16_t> depths_;
   absl::flat_hash_map<std::string, StringId> string_ids_;
 };
-
-}  // namespace
 
 Result<Model> ReadCapture(int fd, const std::string& name, Detail detail) {
   ChunkReader chunks(fd);

@@ -176,10 +176,10 @@ class HistoryWriter {
                  ? analysis::TimeIn(model_, row.times, analysis::Metric::kWall).value
                  : 0;
     });
-    // What one sample stands for, in microseconds.
+    // What one sample stands for.
     columns_.Add("samples.weight", rows, [](const Stretch& row) {
       const capture::Estimate& time = row.times.wall.value > 0 ? row.times.wall : row.times.cpu;
-      return time.value > 0 ? std::round(time.variance / time.value / 1000) : 0;
+      return time.value > 0 ? std::round(time.variance / time.value) : 0;
     });
   }
 

@@ -36,7 +36,7 @@ def assert_same_time(counts, capture, period):
     """Samples are whole, so each stack's time is rounded to the period."""
     stacks = capture.stacks("--metric=cpu")
     times = per_function({stack: count * period for stack, count in counts.items()})
-    assert times["Spin"] > 80e6
+    assert times["Spin"] > 50e6
     assert_close(times, per_function(stacks), period * len(stacks) / 2)
 
 

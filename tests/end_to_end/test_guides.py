@@ -14,7 +14,7 @@ GUIDES = sorted((ROOT / "docs/guides").glob("*.md"))
 def test_guide(guide):
     os.symlink(build("service"), "server")
     target = Target("./server")
-    print("serve", file=target.process.stdin, flush=True)
+    print("serve\n" * 20, file=target.process.stdin, flush=True)
     commands = re.findall(r"^    (\S.*)", guide.read_text(), re.MULTILINE)
     assert commands
     for command in commands:

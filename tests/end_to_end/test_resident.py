@@ -48,9 +48,9 @@ def test_threads_that_reuse_each_others_addresses():
     assert sum(mapped(record(build("mappings"), "race")).values()) == 4 * 500 * PAGE
 
 
-@pytest.mark.parametrize("allocator", ["", "libjemalloc.so.2", "libmimalloc.so.2"])
+@pytest.mark.parametrize("allocator", ["libc.so.6", "libjemalloc.so.2", "libmimalloc.so.2"])
 def test_each_part_of_rss(allocator):
-    capture = record(build("mappings"), "parts", env={"LD_PRELOAD": allocator})
+    capture = record(build("mappings", "-Wl,--no-as-needed", f"-l:{allocator}"), "parts")
     assert sum(mapped(capture).values()) == 100 * MB
     end = rss_of(capture)["end"]
     assert sum(end[part] for part in PARTS) == end["total"]

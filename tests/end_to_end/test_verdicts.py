@@ -76,7 +76,7 @@ def test_samples_accuse_no_innocent(name):
 def test_other_allocators(allocator):
     def lost(name):
         # tcmalloc really loses a block as it starts.
-        capture = record(build(name), options=["--leaks"], env={"LD_PRELOAD": allocator})
+        capture = record(build(name, "-Wl,--no-as-needed", f"-l:{allocator}"), options=["--leaks"])
         return summary(capture, "--focus=^main$")["lost_bytes"]
 
     assert 0.95 * 30000 <= lost("lost_with_freed_owner") <= 30000
@@ -135,7 +135,8 @@ def test_children_are_scanned_and_a_fork_keeps_what_it_inherited():
     assert accused(capture) == {"Chain": "lost", "Drop": "lost"}
 
 
-def test_a_scan_that_cannot_be_made_says_why():
+def test_a_scan_that_cannot_be_made_says_why(monkeypatch):
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # That needs ptrace too.
     result = execute(
         *forbidding("ptrace", "errno"),
         DOWSE,

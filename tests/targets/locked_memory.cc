@@ -3,7 +3,8 @@
 // expect: 409600
 // root: main
 #include <sys/mman.h>
-#include <sys/resource.h>
+
+#include <fstream>
 
 #include "program.h"
 
@@ -11,7 +12,8 @@ int main() {
   free(Use(malloc(1)));
   mlockall(MCL_CURRENT);  // Past the limit for ordinary users this fails, which does no harm.
   for (int i = 0; i < 100; i++) LeakHere(4096);
-  rusage usage{};
-  CHECK(getrusage(RUSAGE_SELF, &usage) == 0 && usage.ru_maxrss < 30 << 10);
+  size_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  CHECK(pages > 0 && pages * getpagesize() < 30 << 20);
   SayOk();
 }

@@ -193,7 +193,7 @@ export class Measurement {
           : Math.min(end, to ?? end) - Math.max(end - span, from ?? 0);
       const time = (times[row] * Math.max(inside, 0)) / span;
       this.value[cell] += time;
-      this.variance[cell] += time * samples.weight[row] * 1000;
+      this.variance[cell] += time * Math.min(samples.weight[row], time);
     }
   }
 
