@@ -20,7 +20,7 @@ class Span {
   const char* group_;
   const char* name_;
   const char* message_;
-  dowse_span span_;
+  mutable dowse_span span_;  // Otherwise GCC keeps a const Span in memory, and stores all of it.
 };
 
 // Tags the thread's samples for as long as it lives.

@@ -117,15 +117,12 @@ bool HasDebugFrame(Elf* elf) {
 
 CallFrames::CallFrames(std::shared_ptr<const elf::Binary> binary) : binary_(std::move(binary)) {}
 
-const FrameRule& CallFrames::RuleAt(uint64_t address) {
-  {
-    const std::shared_lock lock(mutex_);
-    if (const auto found = rules_.find(address); found != rules_.end()) return *found->second;
-  }
+const FrameRule& CallFrames::FindRule(uint64_t address) {
   const std::lock_guard lock(mutex_);
-  std::unique_ptr<FrameRule>& rule = rules_[address];
-  if (rule == nullptr) rule = std::make_unique<FrameRule>(Derive(address));
-  return *rule;
+  std::unique_ptr<Known>& known = rules_[address];
+  if (known == nullptr) known = std::make_unique<Known>(Known{address, Derive(address)});
+  RecentAt(address).store(known.get(), std::memory_order_release);
+  return known->rule;
 }
 
 void CallFrames::Open() {

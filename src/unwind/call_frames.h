@@ -4,11 +4,12 @@
 #include <absl/container/flat_hash_map.h>
 #include <elfutils/libdw.h>
 
+#include <array>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <shared_mutex>
 #include <span>
 #include <vector>
 
@@ -22,7 +23,10 @@ class CallFrames {
   explicit CallFrames(std::shared_ptr<const elf::Binary> binary);
 
   // `address` is as in the file. Any thread may call this; the rule lives as long as the table.
-  const FrameRule& RuleAt(uint64_t address);
+  const FrameRule& RuleAt(uint64_t address) {
+    const Known* known = RecentAt(address).load(std::memory_order_acquire);
+    return known != nullptr && known->address == address ? known->rule : FindRule(address);
+  }
 
   // By the unwind tables, so it needs no symbols. Zero if they do not cover the address.
   uint64_t FunctionStart(uint64_t address);
@@ -33,6 +37,16 @@ class CallFrames {
   uint64_t LocalsAt(uint64_t address);
 
  private:
+  struct Known {
+    uint64_t address;
+    FrameRule rule;
+  };
+  static constexpr unsigned kRecentCountLog = 11;
+
+  std::atomic<const Known*>& RecentAt(uint64_t address) {
+    return recent_[address * 0x9e3779b97f4a7c15 >> (64 - kRecentCountLog)];
+  }
+  const FrameRule& FindRule(uint64_t address);
   FrameRule Derive(uint64_t address);
   FrameRule Lookup(uint64_t address);
   bool StartsContext(uint64_t address);
@@ -40,13 +54,15 @@ class CallFrames {
   bool ReadCode(uint64_t address, std::span<std::byte> code) const;
 
   std::shared_ptr<const elf::Binary> binary_;
-  std::shared_mutex mutex_;
+  // Spares most frames the lock, which would cost as much as applying their rule.
+  std::array<std::atomic<const Known*>, 1U << kRecentCountLog> recent_{};
+  std::mutex mutex_;
   elf::ElfHandle elf_{nullptr, elf_end};
   std::unique_ptr<Dwarf_CFI, decltype(&dwarf_cfi_end)> eh_frame_{nullptr, dwarf_cfi_end};
   std::unique_ptr<Dwarf, decltype(&dwarf_end)> dwarf_{nullptr, dwarf_end};
   bool tried_debug_frame_ = false;
   std::optional<std::vector<uint64_t>> function_starts_;
-  absl::flat_hash_map<uint64_t, std::unique_ptr<FrameRule>> rules_;
+  absl::flat_hash_map<uint64_t, std::unique_ptr<Known>> rules_;
 };
 
 }  // namespace dowse::unwind

@@ -35,14 +35,19 @@ std::optional<Ending> StepByRule(const FrameRule& rule, Registers& registers,
   if (*cfa <= registers.values[kSp]) return Ending::kLeftTheCopy;
 
   // Every rule refers to the registers as they were before the step.
-  std::array<std::optional<uint64_t>, kRegisterCount> restored;
+  std::array<uint64_t, kRegisterCount> restored;
+  uint32_t known = registers.known & kCalleeSaved;
   for (size_t i = 0; i < rule.saved.size(); ++i) {
     const FrameRule::Saved& saved = rule.saved[i];
-    restored[i] = saved.expression.empty() ? stack.Read(*cfa + saved.offset)
-                                           : Evaluate(saved.expression, registers, stack, *cfa);
+    const auto value = saved.expression.empty()
+                           ? stack.Read(*cfa + saved.offset)
+                           : Evaluate(saved.expression, registers, stack, *cfa);
+    restored[i] = value.value_or(0);
+    known = value ? known | 1U << saved.number : known & ~(1U << saved.number);
   }
-  registers.known &= kCalleeSaved;
-  for (size_t i = 0; i < rule.saved.size(); ++i) registers.Set(rule.saved[i].number, restored[i]);
+  registers.known = known;
+  for (size_t i = 0; i < rule.saved.size(); ++i)
+    registers.values[rule.saved[i].number] = restored[i];
   registers.Set(kSp, cfa);
   if (!registers.Get(kPc)) return Ending::kLeftTheCopy;
   return std::nullopt;

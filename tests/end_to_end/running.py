@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import DOWSE, LIBRARIES, PATIENCE, Capture, build, execute, wait_for
+from harness import DOWSE, LIBRARIES, PATIENCE, Capture, build, execute, succeed, wait_for
 
 NOBODY = 65534
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="takes root")
@@ -84,6 +84,27 @@ class Target:
     def finish(self):
         self.process.stdin.close()
         assert self.process.wait(PATIENCE) == 0
+
+
+class Redis:
+    """A server on a private socket. With options, it runs under `dowse run`."""
+
+    def __init__(self, run_options=None):
+        server = ["redis-server", "--port", 0, "--unixsocket", "redis.sock", "--save", ""]
+        run = [] if run_options is None else [DOWSE, "run", "-o", "test.dowse", *run_options, "--"]
+        self.process = start(*run, *server, stdout=subprocess.DEVNULL)
+        self.load = ["redis-benchmark", "-s", "redis.sock"]
+        wait_for(lambda: execute("redis-cli", "-s", "redis.sock", "ping").stdout == "PONG\n")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        assert self.process.wait(PATIENCE) == 0
+
+    def ask(self, *words):
+        return succeed("redis-cli", "-s", "redis.sock", *words)
 
 
 class Service:

@@ -12,7 +12,7 @@ import pytest
 from harness import AGENT, DOWSE, LINK, PREPARED, PYTHON, Capture, Puppet, build, dowse, execute
 from harness import forbidding, plugin, state_of, succeed, wait_for
 from running import NOBODY, Attachment, Namespace, Target, as_user, is_recorded, needs_root
-from running import only_child, publish, start
+from running import Redis, only_child, publish, start
 
 
 def without_ptrace():
@@ -230,18 +230,14 @@ def test_a_process_that_is_not_prepared_is_never_signalled():
 
 
 def test_redis_under_load():
-    server = ["redis-server", "--port", 0, "--unixsocket", "redis.sock", "--save", ""]
-    redis = start(*server, stdout=subprocess.DEVNULL)
-    cli = ["redis-cli", "-s", "redis.sock"]
-    wait_for(lambda: execute(*cli, "ping").stdout == "PONG\n")
-    load = ["redis-benchmark", "-s", "redis.sock", "-t", "set,get", "-l", "-q", "-c", 5]
-    benchmark = start(*load, stdout=subprocess.DEVNULL)
-    wait_for(lambda: succeed(*cli, "dbsize") == "1\n")
-    attachment = Attachment(redis.pid, "--exact")
+    redis = Redis()
+    benchmark = start(*redis.load, "-t", "set,get", "-l", "-q", "-c", 5, stdout=subprocess.DEVNULL)
+    wait_for(lambda: redis.ask("dbsize") == "1\n")
+    attachment = Attachment(redis.process.pid, "--exact")
     for key in "abc":
-        succeed(*cli, "setrange", key, 4_999_999, "x")
+        redis.ask("setrange", key, 4_999_999, "x")
     capture = attachment.finish()
-    assert benchmark.poll() is None and succeed(*cli, "strlen", "c") == "5000000\n"
+    assert benchmark.poll() is None and redis.ask("strlen", "c") == "5000000\n"
     # Each string has a header of 9 bytes and a NUL, and may have room to grow.
     live = capture.stacks("--metric=live")
     assert max(value for stack, value in live.items() if "setrangeCommand" in stack) == 15_000_030

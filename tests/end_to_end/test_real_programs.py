@@ -1,10 +1,10 @@
 """Debian's own programs, at work."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
-from harness import DOWSE, PATIENCE, PYTHON, ROOT, Capture, execute, record, succeed, wait_for
+from harness import PYTHON, ROOT, Capture, record, succeed, wait_for
+from running import Redis
 
 WORKLOADS = ROOT / "bench/workloads"
 MODES = pytest.mark.parametrize("options", [["--exact"], []], ids=["exact", "default"])
@@ -39,35 +39,11 @@ def test_sqlite(options):
 
 @MODES
 def test_redis_under_load_with_a_background_save(options):
-    def ask(*words):
-        return execute("redis-cli", "-s", "redis.sock", *words).stdout
-
-    server = ["redis-server", "--port", "0", "--unixsocket", "redis.sock", "--save", ""]
-    run = [DOWSE, "run", "-o", "test.dowse", *options, "--", *server]
-    with subprocess.Popen(run, stdout=subprocess.DEVNULL) as dowse:
-        try:
-            wait_for(lambda: ask("ping") == "PONG\n")
-            succeed(
-                "redis-benchmark",
-                "-s",
-                "redis.sock",
-                "-t",
-                "set,lpush",
-                "-n",
-                20000,
-                "-r",
-                100000,
-                "-d",
-                200,
-                "-P",
-                8,
-            )
-            assert "started" in ask("bgsave")
-            wait_for(lambda: "rdb_bgsave_in_progress:0" in ask("info", "persistence"))
-            used = int(ask("info", "memory").split("used_memory_peak:")[1].split()[0])
-        finally:
-            dowse.terminate()
-        assert dowse.wait(PATIENCE) == 0
+    with Redis(options) as redis:
+        succeed(*redis.load, "-t", "set,lpush", "-n", 20000, "-r", 100000, "-d", 200, "-P", 8)
+        assert "started" in redis.ask("bgsave")
+        wait_for(lambda: "rdb_bgsave_in_progress:0" in redis.ask("info", "persistence"))
+        used = int(redis.ask("info", "memory").split("used_memory_peak:")[1].split()[0])
     assert Path("dump.rdb").stat().st_size > 100_000
     capture = Capture()
     server, saver = capture.report()["processes"]

@@ -5,8 +5,8 @@ import uuid
 from pathlib import Path
 
 import pytest
-from harness import DOWSE, Capture, build, dowse, record, succeed, wait_for
-from running import Attachment, Target, start
+from harness import Capture, build, dowse, record, wait_for
+from running import Attachment, Redis, Target
 
 PAGE = 4096
 MB = 1 << 20
@@ -78,26 +78,9 @@ def test_a_compiler_is_explained():
 
 
 def test_redis_is_explained_after_losing_every_other_key():
-    server = start(
-        DOWSE,
-        "run",
-        "-o",
-        "test.dowse",
-        "--interval=16K",
-        "--",
-        "redis-server",
-        "--port",
-        "0",
-        "--unixsocket",
-        "socket",
-        "--save",
-        "",
-    )
-    wait_for(Path("socket").exists)
-    script = "for i=1,2e5 do redis.call('set',i,string.rep('x',300)) end for i=1,2e5,2 do redis.call('del',i) end"
-    succeed("redis-cli", "-s", "socket", "eval", script, 0)
-    succeed("redis-cli", "-s", "socket", "shutdown", "nosave")
-    assert server.wait() == 0
+    with Redis(["--interval=16K"]) as redis:
+        redis.ask("eval", "for i=1,2e5 do redis.call('set',i,string.rep('x',300)) end", 0)
+        redis.ask("eval", "for i=1,2e5,2 do redis.call('del',i) end", 0)
     end = rss_of(Capture())["end"]
     assert explained(end) > 0.9 and end["mappings"] < MB
     assert end["allocator_slack"] > 0.7 * end["live_heap"] > 20 * MB

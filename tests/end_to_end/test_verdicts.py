@@ -18,9 +18,8 @@ from harness import (
     record,
     source_of,
     succeed,
-    wait_for,
 )
-from running import Attachment, Target, start
+from running import Attachment, Redis, Target
 
 PROGRAMS = sorted(source.stem for source in (TESTS / "verdicts").glob("*.cc"))
 INNOCENT = [name for name in PROGRAMS if not name.startswith(("lost", "growing"))]
@@ -176,35 +175,8 @@ def test_real_programs_lose_no_more_than_memcheck_finds(command):
 
 
 def test_redis_loses_nothing():
-    server = start(
-        DOWSE,
-        "run",
-        "--leaks",
-        "-o",
-        "test.dowse",
-        "--",
-        "redis-server",
-        "--port",
-        "0",
-        "--unixsocket",
-        "socket",
-        "--save",
-        "",
-    )
-    wait_for(Path("socket").exists)
-    succeed(
-        "redis-benchmark",
-        "-s",
-        "socket",
-        "-n",
-        "2000",
-        "-r",
-        "1000",
-        "-t",
-        "set,lpush,sadd,hset,zadd",
-    )
-    succeed("redis-cli", "-s", "socket", "shutdown", "nosave")
-    assert server.wait() == 0
+    with Redis(["--leaks"]) as redis:
+        succeed(*redis.load, "-n", 2000, "-r", 1000, "-t", "set,lpush,sadd,hset,zadd")
     result = json.loads(succeed(DOWSE, "leaks", "test.dowse", "--json"))
     assert result["scans"][0]["whole"] and result["lost_bytes"] == 0
 

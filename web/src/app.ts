@@ -9,7 +9,7 @@ import { isServed } from "./origin";
 import { endingOf, overview } from "./overview";
 import { Profile, type Subject } from "./profile";
 import { SitesView } from "./sites_view";
-import { type Change, numberIn, readState, type State, writeState } from "./state";
+import { type Change, numberIn, readState, SELECTION_KEYS, type State, writeState } from "./state";
 import { TimelineView } from "./timeline_view";
 import { toolbar } from "./toolbar";
 
@@ -127,23 +127,12 @@ export class App {
     const { state } = this;
     const prefersDark = matchMedia("(prefers-color-scheme: dark)").matches;
     document.documentElement.dataset.theme = state.theme || (prefersDark ? "dark" : "light");
-    const selectionKeys = [
-      "metric",
-      "at",
-      "from",
-      "to",
-      "process",
-      "thread",
-      "heap",
-      "label",
-      "compare",
-    ] as const;
     if (this.isStale("header", "brief")) fill(this.header, ...this.heading());
     if (this.isStale("overview", "metric", "process", "brief"))
       fill(this.overview, ...overview(bundle, state, this.change));
-    if (this.isStale("toolbar", ...selectionKeys, "left", "right"))
+    if (this.isStale("toolbar", ...SELECTION_KEYS, "left", "right"))
       fill(this.toolbar, ...toolbar(bundle, state, this.baseline !== undefined, this.change));
-    if (this.isStale("subject", ...selectionKeys)) this.subject = this.measure();
+    if (this.isStale("subject", ...SELECTION_KEYS)) this.subject = this.measure();
     const subject = this.subject!;
     if (bundle.summary.hasTimeline) this.timeline.show(subject.after.measurement, state);
     fill(

@@ -1,6 +1,6 @@
 // All that the user has chosen. It lives in the URL's fragment, so a view can be shared.
 
-const KEYS = [
+export const SELECTION_KEYS = [
   "metric",
   "at",
   "from",
@@ -10,6 +10,10 @@ const KEYS = [
   "heap",
   "label",
   "compare",
+] as const;
+
+const KEYS = [
+  ...SELECTION_KEYS,
   "left",
   "right",
   "view",
