@@ -27,10 +27,11 @@ def _fill(server: ClickHouse) -> None:
         f"""INSERT INTO dowse_stacks SELECT now(), intHash64(number),
         concat('[{frames},["/app","ab",99,[["leaf', toString(number), '","a.cc",1]]]]') FROM numbers({STACKS})"""
     )
-    second = f"({int(time.time()) - 3590} + intDiv(dump, {HOSTS}) * 60 + dump % 30)"
+    start = int(time.time()) - 3590
+    second = f"({start} + intDiv(dump, {HOSTS}) * 60 + dump % 30)"
     server.query(
-        f"""INSERT INTO dowse_dumps SELECT 'app', toDateTime({second}), {second} * 1000, intHash64(dump),
-        dump % {HOSTS}, intDiv(dump, {HOSTS}), toString(dump % {HOSTS}), 1, emptyArrayString(), 0, 1, 60000, 65536, 5000000, 0
+        f"""INSERT INTO dowse_dumps SELECT 'app', toDateTime({second}), {second} * 1000, {start} * 1000, intHash64(dump),
+        dump % {HOSTS}, intDiv(dump, {HOSTS}), toString(dump % {HOSTS}), 1, emptyArrayString(), 0, 1, 60000, 65536, 5000000, 0, 0
         FROM (SELECT number AS dump FROM numbers({HOSTS * DUMPS}))"""
     )
     grown = f"(intDiv(dump, {HOSTS}) * 1000 + intHash32(number) % 1000)"

@@ -1,6 +1,7 @@
-// many_stacks COUNT
+// many_stacks COUNT [wait]
 //
 // Keeps one block from each of up to a million distinct stacks, about 25 frames deep.
+// With `wait` it first writes a line, and reads one.
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -21,7 +22,12 @@ template <int Depth, int Side>
 
 }  // namespace
 
-int main(int /*count*/, char** words) {
+int main(int count, char** words) {
+  if (count > 2) {
+    puts("ready");
+    fflush(stdout);
+    getchar();
+  }
   const unsigned stacks = std::stoul(words[1]);
   // An odd multiplier visits each path once, and scatters them over the tree.
   for (unsigned i = 0; i < stacks; ++i) Descend<20, 0>(i * 0x9e3779b1U);

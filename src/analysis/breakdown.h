@@ -1,9 +1,11 @@
 // A measurement, split into rows that add up to its total. The largest row comes first.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "analysis/measure.h"
@@ -21,6 +23,8 @@ std::vector<SiteRow> BySite(const capture::Model& model, const Measurement& meas
                             const Sites& sites);
 
 enum class Grouping : uint8_t { kSite, kProcess, kThread, kLibrary, kLabel };
+inline constexpr std::array<std::string_view, 5> kGroupingNames = {"site", "process", "thread",
+                                                                   "library", "label"};
 
 struct GroupRow {
   std::string name;

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "analysis/comparison.h"
 #include "analysis/verdicts.h"
+#include "base/text.h"
+#include "base/units.h"
 
 namespace dowse::analysis {
 namespace {
@@ -17,6 +20,38 @@ std::vector<SiteRow> LostRows(const Verdicts& verdicts) {
   std::ranges::stable_sort(rows, std::greater(),
                            [](const SiteRow& row) { return row.figure.value(); });
   return rows;
+}
+
+// Pids differ from run to run, so the baseline's processes are chosen by their programs' names.
+Result<std::vector<int32_t>> CounterpartsOf(const std::vector<int32_t>& pids,
+                                            const capture::Model& model,
+                                            const capture::Model& baseline) {
+  const auto names_by_pid = [](const capture::Model& of) {
+    std::map<int32_t, std::string_view> names;  // The last program of each.
+    for (const capture::ProcessId id : of.processes.ids()) {
+      const capture::proto::Process& facts = of.processes[id].facts;
+      if (!facts.command().empty()) names[facts.pid()] = BaseName(facts.command(0));
+    }
+    return names;
+  };
+  std::map<std::string_view, size_t> wanted;
+  for (const auto& [pid, name] : names_by_pid(model)) {
+    if (std::ranges::count(pids, pid) != 0) ++wanted[name];
+  }
+  std::vector<int32_t> counterparts;
+  const auto candidates = names_by_pid(baseline);
+  for (const auto& [name, count] : wanted) {
+    const size_t before = counterparts.size();
+    for (const auto& candidate : candidates) {
+      if (candidate.second == name) counterparts.push_back(candidate.first);
+    }
+    if (const size_t found = counterparts.size() - before; found != count)
+      return Error(
+          "--pid chooses {} named {}, but the baseline has {}. Leave --pid out, or record only "
+          "that program",
+          Counted(count, "process", "processes"), Printable(name), found);
+  }
+  return counterparts;
 }
 
 class Auditor {
@@ -44,7 +79,11 @@ class Auditor {
   Result<Answer> AskFor(const capture::Model& model, Metric metric) {
     Selection selection = selection_;
     selection.metric = metric;
-    if (&model == budgets_.baseline) selection.pids.clear();
+    if (&model == budgets_.baseline && !selection.pids.empty()) {
+      auto counterparts = CounterpartsOf(selection.pids, model_, model);
+      DOWSE_TRY(counterparts.status());
+      selection.pids = *std::move(counterparts);
+    }
     auto answer = Ask(model, selection);
     DOWSE_TRY(answer.status());
     for (const Warning& warning : answer->warnings) {

@@ -55,15 +55,15 @@ void MeasureMoment(const Scope& scope, Measurement& result, uint64_t time_ns) {
 
 void MeasureHighestTick(const Scope& scope, Measurement& result) {
   const Selection& selection = scope.selection();
+  // What was live when the span began counts too.
   TimePoint highest{selection.from_ns.value_or(0), 0, 0};
+  Measurement start = result;
+  MeasureMoment(scope, start, highest.time_ns);
+  for (const CellId id : scope.model().cells.ids()) highest.live_bytes += start.cells[id].value;
   for (const TimePoint& point : scope.Timeline()) {
     if (point.time_ns > selection.to_ns.value_or(UINT64_MAX)) break;
-    // What was live when the span began counts too.
-    if (point.time_ns <= selection.from_ns.value_or(0)) {
-      highest.live_bytes = point.live_bytes;
-    } else if (point.live_bytes > highest.live_bytes) {
+    if (point.time_ns > selection.from_ns.value_or(0) && point.live_bytes > highest.live_bytes)
       highest = point;
-    }
   }
   result.is_highest_tick = true;
   MeasureMoment(scope, result, highest.time_ns);

@@ -124,10 +124,9 @@ Result<Scope> Scope::Of(const Model& model, Selection selection) {
   for (const ProcessId id : model.processes.ids()) {
     const capture::proto::Process& facts = model.processes[id].facts;
     scope.visible_[IndexOf(id)] =
-        !model.start.ignores_heap() && !facts.lacks_heap() &&
-        (*heap != capture::HeapId::kMalloc
-             ? HasAgent(facts)
-             : facts.obstacle() == capture::proto::OBSTACLE_NONE && !model.start.ignores_malloc());
+        *heap == capture::HeapId::kMalloc
+            ? SeesMalloc(model.start, facts)
+            : !model.start.ignores_heap() && !facts.lacks_heap() && HasAgent(facts);
   }
   for (const capture::CellId id : model.cells.ids()) {
     const capture::Cell& cell = model.cells[id];
@@ -140,6 +139,11 @@ Result<Scope> Scope::Of(const Model& model, Selection selection) {
                                 (*stacks)[IndexOf(cell.stack)] && (*labels)[IndexOf(cell.labels)];
   }
   return scope;
+}
+
+bool SeesMalloc(const capture::proto::Start& start, const capture::proto::Process& facts) {
+  return !start.ignores_heap() && !start.ignores_malloc() && !facts.lacks_heap() &&
+         facts.obstacle() == capture::proto::OBSTACLE_NONE;
 }
 
 bool Scope::IsVisible() const {

@@ -84,4 +84,7 @@ class Scope {
   std::vector<bool> visible_;
 };
 
+// If not, its heap is unknown rather than empty, unless allocations have been seen after all.
+bool SeesMalloc(const capture::proto::Start& start, const capture::proto::Process& facts);
+
 }  // namespace dowse::analysis

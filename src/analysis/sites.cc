@@ -79,7 +79,7 @@ bool IsStartUpCode(const Place& place) {
 }
 
 Place PlaceOf(const Model& model, Call call) {
-  if (call.stack == StackId{}) return {.function = "[no stack]"};
+  if (call.stack == StackId{}) return {.function = capture::kNoStack};
   const capture::Frame& frame = model.frames[model.stacks[call.stack].frame];
   const capture::Location* location =
       frame.location_count != 0 ? &model.LocationsOf(frame)[call.inline_depth] : nullptr;

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "analysis/process_totals.h"
-#include "analysis/sufferers.h"
+#include "analysis/scan_coverage.h"
 
 namespace dowse::analysis {
 namespace {
@@ -13,10 +14,6 @@ namespace proto = capture::proto;
 using capture::CellId;
 using capture::Model;
 using capture::ProcessId;
-
-bool MayMissFrees(const proto::Process& facts) {
-  return facts.was_running() || facts.bypasses_hooks() || facts.missed_frees() != 0;
-}
 
 void Append(std::vector<Level>& series, uint64_t time_ns, const capture::Counters& change) {
   if (series.empty() || series.back().time_ns != time_ns)
@@ -33,6 +30,7 @@ class Inquiry {
       : scope_(scope), sites_(sites), suppressed_(suppressed), verdicts_(verdicts) {}
 
   std::vector<Finding> Run() {
+    FindSuppressedFollowers();
     const auto by_site = FollowSites();
     for (const auto& [key, series] : by_site) AddHistory(findings_[key.first], key.second, series);
     for (const proto::Scan& scan : model_.scans) {
@@ -46,7 +44,22 @@ class Inquiry {
   }
 
  private:
-  bool IsSuppressed(CellId cell) const { return suppressed_[IndexOf(model_.cells[cell].stack)]; }
+  bool Matches(CellId cell) const { return suppressed_[IndexOf(model_.cells[cell].stack)]; }
+  bool IsSuppressed(CellId cell) const { return Matches(cell) || followers_.contains(cell); }
+
+  // A cell that holds nothing but what suppressed blocks lead to must not count as growing either.
+  void FindSuppressedFollowers() {
+    std::map<CellId, double> led_bytes;
+    for (const proto::Scan& scan : model_.scans) {
+      for (int row = 0; row < scan.cells_size(); ++row) {
+        if (Matches(CellId{scan.leaders(row)}))
+          led_bytes[CellId{scan.cells(row)}] += scan.bytes(row);
+      }
+    }
+    for (const auto& [cell, bytes] : led_bytes) {
+      if (bytes >= model_.cells[cell].total.live.value - 0.5) followers_.insert(cell);
+    }
+  }
 
   // The stack with the most weight stands for the site.
   uint32_t Enter(CellId cell, double weight) {
@@ -134,7 +147,7 @@ class Inquiry {
       const CellId cell{scan.cells(row)};
       const CellId leader{scan.leaders(row)};
       if (!scope_.Has(cell) || IsSuppressed(cell)) continue;
-      if (IsSuppressed(leader)) {
+      if (Matches(leader)) {
         verdicts_.suppressed_bytes += scan.bytes(row);
         continue;
       }
@@ -164,77 +177,12 @@ class Inquiry {
   const std::vector<bool>& suppressed_;
   Verdicts& verdicts_;
   SiteNumbers numbers_{model_, sites_};
+  std::set<CellId> followers_;
   std::vector<Finding> findings_;
   std::vector<double> weights_;
   Table<ProcessId, uint64_t> work_ends_;
   Table<ProcessId, uint64_t> idle_starts_;
 };
-
-std::string WhyNoScanOf(const proto::Process& facts, const proto::Scan* scan) {
-  if (scan != nullptr) return scan->failure();
-  if (facts.ending() == proto::ENDING_SIGNAL)
-    return "a signal ended it. A scan needs it to exit, or the recording to end first, as with "
-           "--duration";
-  return "it ended without exit, or could not wait for the scan";
-}
-
-void DescribeScans(const Scope& scope, Verdicts& verdicts) {
-  const Model& model = scope.model();
-  Table<ProcessId, const proto::Scan*> scans(model.processes.size());
-  for (const proto::Scan& scan : model.scans) scans[ProcessId{scan.process()}] = &scan;
-  std::map<std::string, Sufferers> unscanned;
-  Sufferers sampled;
-  Sufferers partial;
-  Sufferers escapable;
-  for (const ProcessId id : model.processes.ids()) {
-    const proto::Process& facts = model.processes[id].facts;
-    if (!scope.Has(id) || !scope.IsVisible(id) || facts.ending() == proto::ENDING_EXEC) continue;
-    if (const std::string why = WhyNoScanOf(facts, scans[id]); !why.empty()) {
-      unscanned[why].Add(facts, 1);
-      continue;
-    }
-    verdicts.lost.emplace();
-    (facts.mean_interval() != 0 ? sampled : partial).Add(facts, scans[id]->is_whole() ? 0 : 1);
-    escapable.Add(facts, MayMissFrees(facts) ? 1 : 0);
-  }
-  for (const auto& [why, who] : unscanned)
-    verdicts.blind_spots.push_back(
-        fmt::format("There was no scan for lost blocks in {}: {}.", who.Names(), why));
-  if (sampled.processes != 0)
-    verdicts.blind_spots.push_back(fmt::format(
-        "{} was sampled, so `lost` is only what the samples prove. A block counts as reachable if "
-        "even a lost one that was not sampled points to it. Use --exact for all.",
-        sampled.Names()));
-  for (const std::string& text : verdicts.blind_spots)
-    verdicts.warnings.push_back({Warning::Kind::kFigures, text});
-  if (partial.processes != 0)
-    verdicts.warnings.push_back(
-        {Warning::Kind::kDetail,
-         fmt::format("In {}, some blocks were not recorded, as after an attach or a fork. They are "
-                     "not judged, and what they point to counts as reachable.",
-                     partial.Names())});
-  if (escapable.processes != 0 &&
-      std::ranges::any_of(verdicts.findings, &Finding::free_may_have_escaped))
-    verdicts.warnings.push_back(
-        {Warning::Kind::kFigures,
-         fmt::format("In {}, a free may have escaped the hooks, as one does through a pointer to "
-                     "free that was copied before an attach. Such a block can look lost.",
-                     escapable.Names())});
-}
-
-std::string WhyNoScanApplies(const Scope& scope) {
-  const Model& model = scope.model();
-  if (scope.heap() != capture::HeapId::kMalloc || scope.selection().metric == Metric::kMapped)
-    return "Only malloc's blocks are scanned, so nothing here can be called lost.";
-  if (!model.start.finds_leaks() || model.start.has_import())
-    return "Nothing can be called lost without a scan. Record with --leaks.";
-  const uint64_t to_ns = scope.selection().to_ns.value_or(UINT64_MAX);
-  if (std::ranges::any_of(model.scans, [&](const proto::Scan& scan) {
-        return scope.Has(ProcessId{scan.process()}) && scan.time_ns() > to_ns;
-      }))
-    return "Lost blocks are known only at the end, which is not selected.";
-  return "";
-}
 
 }  // namespace
 
@@ -254,15 +202,11 @@ Verdicts Judge(const Scope& scope, const Sites& sites, const Suppressions& suppr
   std::ranges::stable_sort(verdicts.findings, std::greater(), [](const Finding& finding) {
     return std::pair(finding.verdict != Verdict::kStable, finding.bytes().value());
   });
-  if (const std::string why = WhyNoScanApplies(scope); !why.empty()) {
-    verdicts.blind_spots.push_back(why);
-    verdicts.warnings.push_back({Warning::Kind::kDetail, why});
-  } else {
-    DescribeScans(scope, verdicts);
+  DescribeCoverage(scope, verdicts);
+  if (scope.model().duration_ns < kShortestGrowth && !verdicts.lost) {
+    const std::string remark = "The recording is too short to show growth.";
+    verdicts.warnings.push_back({Warning::Kind::kDetail, remark});
   }
-  if (scope.model().duration_ns < kShortestGrowth && !verdicts.lost)
-    verdicts.warnings.push_back(
-        {Warning::Kind::kDetail, "The recording is too short to show growth."});
   for (const Finding& finding : verdicts.findings) {
     if (verdicts.lost) *verdicts.lost += finding.lost;
   }

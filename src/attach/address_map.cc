@@ -7,6 +7,7 @@
 #include "attach/target.h"
 #include "attach/tracee.h"
 #include "process/facts.h"
+#include "process/loaded_image.h"
 #include "wire/order.h"
 
 namespace dowse::attach {

@@ -44,9 +44,7 @@ Status StatusOf(const Result<Reply>& reply) {
       return Error(
           "it holds the agent of another version of dowse. Use that version, or restart it");
     case Reply::kSandboxed:
-      return Error(
-          "its seccomp filter forbids system calls that the agent needs. Start it under `dowse "
-          "run` instead");
+      return ForbiddenBySeccomp();
     default:
       return Error("its agent cannot reach dowse. It may have no descriptor or address space left");
   }

@@ -184,13 +184,17 @@ Result<Reply> Inject(Tracee& tracee, const AddressMap& map, const Injection& inj
   return errand.Run();
 }
 
+Status ForbiddenBySeccomp() {
+  return Error(
+      "its seccomp filter forbids system calls that the agent needs. Start it under `dowse run` "
+      "instead");
+}
+
 Status CheckSeccomp(pid_t tid, const Tracee* tracee) {
   const process::StatusFile status(tid);
   const uint64_t mode = status.Number("Seccomp");
   if (mode == SECCOMP_MODE_DISABLED) return {};
-  Status forbidden = Error(
-      "its seccomp filter forbids system calls that the agent needs. Start it under `dowse run` "
-      "instead");
+  Status forbidden = ForbiddenBySeccomp();
   if (mode == SECCOMP_MODE_STRICT) return forbidden;
   if (const auto filters = tracee != nullptr ? tracee->SeccompFilters() : std::nullopt)
     return std::ranges::all_of(*filters, wire::seccomp::SparesAgent) ? Status() : forbidden;

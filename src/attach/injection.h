@@ -27,4 +27,6 @@ Result<wire::Reply> Inject(Tracee& tracee, const AddressMap& map, const Injectio
 // Whether the agent's system calls could kill it. The thread may be null, if nothing is stopped.
 Status CheckSeccomp(pid_t tid, const Tracee* tracee);
 
+Status ForbiddenBySeccomp();
+
 }  // namespace dowse::attach

@@ -35,6 +35,9 @@ class UniqueFd {
 // Invalid unless the path names a regular file. A named pipe in its place does not block this.
 UniqueFd OpenRegularFile(const std::string& path);
 
+// The same file, with a position of its own.
+UniqueFd Reopen(int fd, int mode);
+
 // False, with errno set, if not all was written.
 bool WriteAll(int fd, std::string_view bytes);
 
@@ -47,5 +50,13 @@ std::string LibraryPath(std::string_view name);
 
 // Empty if the file cannot be read.
 std::string ReadFile(const std::string& path);
+
+// A file that the user named, which may be a pipe. One byte more than `limit` means it is too long.
+Result<std::string> ReadSmallFile(const std::string& path, size_t limit);
+
+// One line, without the space around it. It never shows in an error.
+Result<std::string> ReadSecret(const std::string& path);
+
+std::string EnvironmentVariable(const char* name, const char* otherwise = "");
 
 }  // namespace dowse

@@ -342,14 +342,23 @@ bool CaptureFollower::ReadChunk() {
   model_.dumps.clear();
   model_.residents.clear();
   model_.surveys.clear();
+  model_.scans.clear();
+  model_.thread_history.clear();
+  model_.mappings.clear();
+  if (model_.integrity == Integrity::kDamaged) return false;
   ChunkReader& chunks = parts_->chunks;
   lseek(file_.get(), static_cast<off_t>(chunks.bytes_read()), SEEK_SET);
   Chunk chunk;
-  if ((chunks.bytes_read() == 0 && !chunks.ReadHeader().ok()) ||
-      chunks.Next(chunk) != ChunkReader::Outcome::kChunk)
+  if (chunks.bytes_read() == 0 && !chunks.ReadHeader().ok()) return false;
+  const ChunkReader::Outcome outcome = chunks.Next(chunk);
+  if (outcome == ChunkReader::Outcome::kEndOfFile || outcome == ChunkReader::Outcome::kCutOff)
     return false;
+  if (outcome == ChunkReader::Outcome::kDamaged || !parts_->builder.Apply(chunk)) {
+    model_.integrity = Integrity::kDamaged;
+    return false;
+  }
   model_.readable_bytes = chunks.bytes_read();
-  return parts_->builder.Apply(chunk);
+  return true;
 }
 
 }  // namespace dowse::capture

@@ -117,11 +117,9 @@ Result<analysis::Answer> AskAsTyped(const capture::Model& model,
 Result<analysis::Suppressions> ReadSuppressions(const std::vector<std::string>& paths) {
   analysis::Suppressions suppressions;
   for (const std::string& path : paths) {
-    const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    std::string text;
-    if (!file.valid() || !ReadUpTo(file.get(), analysis::kMostSuppressionBytes + 1, text))
-      return SystemError("cannot read {}", path);
-    DOWSE_TRY(suppressions.Add(path, text));
+    const auto text = ReadSmallFile(path, analysis::kMostSuppressionBytes);
+    DOWSE_TRY(text.status());
+    DOWSE_TRY(suppressions.Add(path, *text));
   }
   return suppressions;
 }

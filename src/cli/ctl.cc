@@ -62,7 +62,7 @@ Status Ctl(CtlArguments arguments) {
     for (const Json& warning : reply->at("warnings")) PrintWarning(warning.get<std::string>());
     for (const Json& recording : reply->at("recordings")) text += Receipt(request.verb, recording);
   }
-  return WriteAll(STDOUT_FILENO, text) ? Status() : SystemError("cannot write the answer");
+  return Print(text);
 }
 
 }  // namespace dowse::cli

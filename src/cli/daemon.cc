@@ -19,7 +19,7 @@ constexpr uint64_t kSmallestPart = 16 << 10;
 constexpr uint64_t kUsualPart = 32 << 20;
 constexpr uint64_t kShortestPart = 100'000'000;
 
-Status ApplyFleet(const DaemonArguments& arguments, daemon::Settings& settings) {
+Status ApplyFleet(const DaemonArguments& arguments, fleet::Settings& settings) {
   std::array<char, HOST_NAME_MAX + 1> host{};
   gethostname(host.data(), HOST_NAME_MAX);
   settings.identity = {arguments.host.value_or(host.data()), arguments.service, arguments.labels};
@@ -28,9 +28,8 @@ Status ApplyFleet(const DaemonArguments& arguments, daemon::Settings& settings) 
       return Error("--label {}: give KEY=VALUE, with a key of letters, digits and '_'", label);
   }
   if (arguments.listen) {
-    const char* variable = secure_getenv("DOWSE_TOKEN");
-    const auto token = arguments.token_file ? fleet::ReadSecret(*arguments.token_file)
-                                            : std::string(variable != nullptr ? variable : "");
+    const auto token = arguments.token_file ? ReadSecret(*arguments.token_file)
+                                            : EnvironmentVariable("DOWSE_TOKEN");
     DOWSE_TRY(token.status());
     const auto address = fleet::Address::Parse(*arguments.listen, *token);
     DOWSE_TRY(address.status());
@@ -65,7 +64,7 @@ Result<daemon::Settings> SettingsFor(const DaemonArguments& arguments) {
                             arguments.perfetto, PrintNote,           PrintWarning};
   DOWSE_TRY(recording::ParseGuardrails(arguments.recording.max_memory.value_or("1G"),
                                        arguments.recording.max_cpu, settings.guardrails));
-  DOWSE_TRY(ApplyFleet(arguments, settings));
+  DOWSE_TRY(ApplyFleet(arguments, settings.fleet));
   return settings;
 }
 

@@ -16,6 +16,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/launch/agent_environment.h"
+#include "cli/messages.h"
 #include "cli/render/terminal.h"
 #include "collector/clock.h"
 #include "daemon/sockets.h"
@@ -199,8 +200,11 @@ Result<bool> Doctor(std::optional<int32_t> pid) {
   if (!pid) {
     ExamineRights(findings);
     const auto reply = daemon::Ask(std::nullopt, {"list"});
-    findings.Good("daemon", reply.ok() ? "one is running; see `dowse ctl list`"
-                                       : "none is running, and only `dowse ctl` needs one");
+    if (absl::IsDeadlineExceeded(reply.status()))
+      findings.Limited("daemon", MessageOf(reply.status()));
+    else
+      findings.Good("daemon", reply.ok() ? "one is running; see `dowse ctl list`"
+                                         : "none is running, and only `dowse ctl` needs one");
     const std::vector<std::string> bare = FilesWithoutLines(getpid());
     if (std::ranges::count(bare, "libc.so.6") != 0)
       findings.Limited("symbols",
@@ -217,7 +221,7 @@ Result<bool> Doctor(std::optional<int32_t> pid) {
       ExamineSymbols(tid, findings);
     }
   }
-  if (!WriteAll(STDOUT_FILENO, findings.text())) return SystemError("cannot write the findings");
+  DOWSE_TRY(Print(findings.text()));
   return findings.all_work();
 }
 

@@ -1,3 +1,4 @@
+#include "analysis/breakdown.h"
 #include "analysis/selection.h"
 #include "cli/options.h"
 
@@ -61,7 +62,8 @@ CLI::App* DeclareReport(CLI::App& app, ReportArguments& arguments) {
   CLI::App& command = *app.add_subcommand("report", "Show where a capture's memory or time went");
   DeclareCapture(command, arguments.file);
   command.add_option("--by", arguments.by, "How to split the total (default: site)")
-      ->check(CLI::IsMember({"site", "process", "thread", "library", "label"}))
+      ->check(CLI::IsMember(std::vector<std::string>(analysis::kGroupingNames.begin(),
+                                                     analysis::kGroupingNames.end())))
       ->type_name("");
   const std::string help = "Show a call tree; --tree=bottom-up starts at the sites";
   auto* tree = command.add_flag("--tree{top-down}", help)

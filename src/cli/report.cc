@@ -26,10 +26,9 @@ Status Report(const ReportArguments& arguments) {
   ReportLayout layout{.file = arguments.file,
                       .has_histograms = arguments.histograms,
                       .lists_events = arguments.events};
-  if (arguments.by == "label") layout.grouping = Grouping::kLabel;
-  if (arguments.by == "process") layout.grouping = Grouping::kProcess;
-  if (arguments.by == "thread") layout.grouping = Grouping::kThread;
-  if (arguments.by == "library") layout.grouping = Grouping::kLibrary;
+  for (size_t i = 0; i < analysis::kGroupingNames.size(); ++i) {
+    if (arguments.by == analysis::kGroupingNames[i]) layout.grouping = static_cast<Grouping>(i);
+  }
   layout.rows = RowsFor(arguments.top, arguments.json);
   if (arguments.tree)
     layout.tree = arguments.tree == "bottom-up" ? analysis::Direction::kBottomUp

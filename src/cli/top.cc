@@ -90,15 +90,12 @@ Status WatchProcess(recording::Arguments arguments, const SignalQueue& signals) 
   const auto plans = PlansFor(arguments, recording::Use::kAttach);
   DOWSE_TRY(plans.status());
   const UniqueFd file(memfd_create("dowse-top", MFD_CLOEXEC));
-  const auto reopen = [&](int mode) {
-    return UniqueFd(open(fmt::format("/proc/self/fd/{}", file.get()).c_str(), mode | O_CLOEXEC));
-  };
   std::promise<Status> started;
   Mailbox warnings;
   auto recording = recording::Recording::SetUp(plans->front(), std::nullopt);
   DOWSE_TRY(recording.status());
   (*recording)
-      ->Start({.open_file = [&] { return reopen(O_WRONLY); },
+      ->Start({.open_file = [&] { return Reopen(file.get(), O_WRONLY); },
                .on_started = [&](const Status& status,
                                  const auto& /*warnings*/) { started.set_value(status); },
                .on_warning =

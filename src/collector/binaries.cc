@@ -8,6 +8,7 @@
 #include <mutex>
 #include <utility>
 
+#include "process/loaded_image.h"
 #include "process/mappings.h"
 #include "wire/order.h"
 #include "wire/shared_memory.h"

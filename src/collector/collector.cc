@@ -233,8 +233,9 @@ bool Collector::RunRound() {
 }
 
 void Collector::WatchMemory(bool is_last) {
-  roster_->WatchMemory(is_last, [this](Feed& feed) {
-    bookkeeper_.RunRound(std::array{&feed}, nullptr, ledger_.clock.Ticks());
+  roster_->WatchMemory(is_last, [this] {
+    // All feeds, since the books have one clock.
+    bookkeeper_.RunRound(roster_->feeds(), sysprof_.get(), ledger_.clock.Ticks());
   });
 }
 

@@ -25,23 +25,25 @@ void Feed::TakeLeave(const capture::proto::Process& facts, const std::function<v
   if (header().exiting_thread != 0) exit_ns_ = ledger_.books.now_ns();
   residents_.Survey(/*is_last=*/true);
   if (ledger_.options.finds_leaks) {
-    ScanForLeaks(ledger_, holdings(), modules_, [&]() -> Result<ScanConditions> {
-      catch_up();
-      if (is_corrupt_ || losses_.dropped_records != 0 || losses_.gave_up != wire::GaveUp::kNo)
-        return Error("some of its records are missing, so freed blocks would look lost");
-      return ScanConditions{
-          .knows_every_block = losses_.widest_interval == 0 && !losses_.bypasses_hooks &&
-                               !facts.was_running() && !facts.was_forked() &&
-                               facts.obstacle() == capture::proto::OBSTACLE_NONE,
-          .is_reallocating = std::ranges::any_of(
-              streams_,
-              [](const Stream& stream) {
-                return stream.reallocated && stream.reallocated_time == stream.last_time;
-              }),
-          .uses_glibc_malloc = header().has_other_allocator == 0,
-          .exiting_thread = header().exiting_thread,
-          .exit_function = header().exit_function};
-    });
+    ScanForLeaks(
+        ledger_, holdings(), modules_, header().exiting_thread != 0,
+        [&]() -> Result<ScanConditions> {
+          catch_up();
+          if (is_corrupt_ || losses_.dropped_records != 0 || losses_.gave_up != wire::GaveUp::kNo)
+            return Error("some of its records are missing, so freed blocks would look lost");
+          return ScanConditions{
+              .knows_every_block = losses_.widest_interval == 0 && !losses_.bypasses_hooks &&
+                                   !facts.was_running() && !facts.was_forked() &&
+                                   facts.obstacle() == capture::proto::OBSTACLE_NONE,
+              .is_reallocating = std::ranges::any_of(
+                  streams_,
+                  [](const Stream& stream) {
+                    return stream.reallocated && stream.reallocated_time == stream.last_time;
+                  }),
+              .uses_glibc_malloc = header().has_other_allocator == 0,
+              .exiting_thread = header().exiting_thread,
+              .exit_function = header().exit_function};
+        });
   }
   header().farewell_is_over = 1;
   header().exit_waits = 0;

@@ -11,6 +11,7 @@ namespace dowse::collector {
 namespace {
 
 constexpr int kMostFreezes = 20;
+constexpr int kMostReadings = 3;
 constexpr int kMostScanRows = 64 << 10;
 
 // The frames of exit and of our hook are full of stale words from earlier, deeper calls. So the
@@ -71,7 +72,7 @@ class LeakScan {
     const inspect::Subject subject(threads[0].tid);
     if (!subject.memory.is_open()) return SystemError("its memory could not be read");
     for (inspect::FrozenThread& thread : threads) {
-      if (thread.thread_pointer == conditions.exiting_thread)
+      if (!thread.spared && thread.thread_pointer == conditions.exiting_thread)
         LeaveExit(thread, subject, modules_, conditions.exit_function);
     }
     const inspect::Layout layout = inspect::ReadLayout(subject, holdings_.Summarise());
@@ -83,6 +84,13 @@ class LeakScan {
     DOWSE_TRY(result.status());
     result_ = *std::move(result);
     if (process::ResidentBytesOf(subject.tid) == 0) return Error("it was killed meanwhile");
+    spared_threads_ = 0;
+    for (const inspect::FrozenThread& thread : threads) {
+      if (thread.HasRun(holdings_.pid))
+        return absl::AbortedError(
+            "a thread kept sending or receiving, and a stop would have cut that short");
+      spared_threads_ += thread.spared ? 1 : 0;
+    }
     return {};
   }
 
@@ -104,6 +112,7 @@ class LeakScan {
       loss.blocks += weight.blocks.value;
     }
     facts.set_is_whole(is_whole_);
+    facts.set_spared_threads(spared_threads_);
     facts.set_scanned_bytes(result_->scanned_bytes);
     facts.set_duration_ns(ledger.clock.Now() - std::min(ledger.clock.Now(), facts.time_ns()));
     capture::proto::Scan* scan = &(*ledger.update.add_scans() = facts);
@@ -124,6 +133,7 @@ class LeakScan {
         [&](uint64_t, const auto& blocks) { count += blocks.size(); });
     std::vector<inspect::Range> ranges;
     ranges.reserve(count);
+    blocks_.clear();
     blocks_.reserve(count);
     RegionSorter sorter;
     holdings_.heap.blocks.ForEachRegion([&](uint64_t region, const auto& blocks) {
@@ -141,24 +151,30 @@ class LeakScan {
   std::vector<const Block*> blocks_;
   std::optional<inspect::ScanResult> result_;
   bool is_whole_ = false;
+  uint32_t spared_threads_ = 0;
 };
 
 }  // namespace
 
 void ScanForLeaks(Ledger& ledger, const Holdings& holdings, const AddressSpace& modules,
-                  const std::function<Result<ScanConditions>()>& catch_up) {
+                  bool is_exiting, const std::function<Result<ScanConditions>()>& catch_up) {
   LeakScan scan(holdings, modules);
-  Status status;
+  const auto transfers = is_exiting ? inspect::Transfers::kInterrupt : inspect::Transfers::kSpare;
+  int freezes = 0;
+  int readings = 0;
   bool is_over = false;
-  for (int freezes = 1; !is_over && status.ok(); ++freezes) {
-    if (freezes > 1) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    status = inspect::WhileFrozen(holdings.pid, [&](std::span<inspect::FrozenThread> threads) {
-      const auto conditions = catch_up();
-      if (!conditions.ok() || (conditions->is_reallocating && freezes < kMostFreezes))
-        return conditions.status();
-      is_over = true;
-      return scan.Read(threads, *conditions);
-    });
+  const auto read = [&](std::span<inspect::FrozenThread> threads) {
+    const auto conditions = catch_up();
+    if (!conditions.ok() || (conditions->is_reallocating && freezes < kMostFreezes))
+      return conditions.status();
+    Status status = scan.Read(threads, *conditions);
+    is_over = !absl::IsAborted(status) || ++readings == kMostReadings;
+    return is_over ? status : Status();
+  };
+  Status status;
+  while (!is_over && status.ok()) {
+    if (++freezes > 1) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    status = inspect::WhileFrozen(holdings.pid, transfers, read);
   }
   capture::proto::Scan facts;
   facts.set_process(IndexOf(holdings.heap.process));

@@ -20,6 +20,6 @@ struct ScanConditions {
 // Adds a Scan to the ledger, also if it fails. `catch_up` is called while the process is frozen,
 // and must book all its records.
 void ScanForLeaks(Ledger& ledger, const Holdings& holdings, const AddressSpace& modules,
-                  const std::function<Result<ScanConditions>()>& catch_up);
+                  bool is_exiting, const std::function<Result<ScanConditions>()>& catch_up);
 
 }  // namespace dowse::collector

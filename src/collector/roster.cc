@@ -228,12 +228,11 @@ void Roster::JudgeKill(ProcessId process) {
   if (is_counted.value_or(false)) facts.set_memory_limit(watched.counter->MemoryLimit());
 }
 
-void Roster::WatchMemory(bool all, const std::function<void(Feed&)>& catch_up) {
+void Roster::WatchMemory(bool all, const std::function<void()>& catch_up) {
   ledger_.oom.Poll();
   for (const auto& [process, member] : members_) {
     Feed* feed = member.feed.get();
-    if (feed != nullptr && (all || feed->WatchMemory()))
-      feed->TakeLeave(facts_[process], [&] { catch_up(*feed); });
+    if (feed != nullptr && (all || feed->WatchMemory())) feed->TakeLeave(facts_[process], catch_up);
   }
 }
 

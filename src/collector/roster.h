@@ -49,7 +49,7 @@ class Roster {
   void ConfirmExecs(bool all);
 
   // Follows everybody's RSS. Those that are exiting, or `all`, get their last look.
-  void WatchMemory(bool all, const std::function<void(Feed&)>& catch_up);
+  void WatchMemory(bool all, const std::function<void()>& catch_up);
 
   // Lets go of the processes whose last record has been booked.
   void RetireEnded();

@@ -1,5 +1,6 @@
 #include "daemon/daemon.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 
 #include <algorithm>
@@ -63,7 +64,7 @@ class Daemon {
       : settings_(settings), store_(store), clients_(std::move(control)) {}
 
   Status Run(const std::vector<Plan>& plans) {
-    DOWSE_TRY(JoinFleet());
+    DOWSE_TRY(fleet_.Join(settings_.fleet, settings_.directory, settings_.note, settings_.warn));
     auto greeter = Greeter::Start([this](pid_t pid) { return OrderFor(pid); });
     if (!greeter.ok()) settings_.warn(MessageOf(greeter.status()));
     for (const Plan& plan : plans)
@@ -94,26 +95,10 @@ class Daemon {
   }
 
  private:
-  Status JoinFleet() {
-    fleet::Tracker::OnDump on_dump;
-    if (settings_.push) {
-      pusher_.emplace(*settings_.push, settings_.identity,
-                      std::filesystem::path(settings_.directory) / "unsent",
-                      settings_.most_unsent_bytes, settings_.warn);
-      on_dump = std::bind_front(&fleet::Pusher::Take, &*pusher_);
-    }
-    if (settings_.push || settings_.listen) tracker_.emplace(on_dump);
-    if (!settings_.listen) return {};
-    endpoints_.emplace(*tracker_, settings_.identity, pusher_ ? &*pusher_ : nullptr);
-    const auto url = endpoints_->Start(*settings_.listen);
-    if (url.ok()) settings_.note("serving " + *url);
-    return url.status();
-  }
-
   Result<UniqueFd> OpenNext(uint32_t id, const std::string& name, uid_t owner) {
     auto file = store_.OpenNext(id, name, owner);
-    if (file.ok() && tracker_)
-      tracker_->AddFile(id, OpenRegularFile(fmt::format("/proc/self/fd/{}", file->get())));
+    if (file.ok() && fleet_.tracker() != nullptr)
+      fleet_.tracker()->AddFile(id, Reopen(file->get(), O_RDONLY));
     return file;
   }
 
@@ -194,8 +179,8 @@ class Daemon {
     plan.options.part_ns = settings_.part_ns;
     plan.options.part_bytes = settings_.part_bytes;
     // Other users' recordings stay their own.
-    const bool is_shared = tracker_ && IsInCharge(owner);
-    if (is_shared && pusher_ && plan.options.dump_period_ns == 0) {
+    const bool is_shared = fleet_.tracker() != nullptr && IsInCharge(owner);
+    if (is_shared && settings_.fleet.push && plan.options.dump_period_ns == 0) {
       plan.options.dump_period_ns = kUsualPushPeriod;
       plan.options.first_dump_ns = std::min(plan.options.first_dump_ns, kUsualPushPeriod);
     }
@@ -209,7 +194,8 @@ class Daemon {
       if (const auto strong = weak.lock())
         strong->collector().WhenNamed([then = std::move(then)](uint64_t /*time_ns*/) { then(); });
     };
-    if (is_shared) tracker_->Add(id, {name, recording->plan().options.dump_period_ns, when_named});
+    if (is_shared)
+      fleet_.tracker()->Add(id, {name, recording->plan().options.dump_period_ns, when_named});
     recording->Start({
         .open_file = [this, id, name, owner] { return OpenNext(id, name, owner); },
         .on_started =
@@ -222,8 +208,8 @@ class Daemon {
         .on_warning = [this,
                        label](const std::string& text) { settings_.warn(label + ": " + text); },
         .on_ended =
-            [this, id, label] {
-              if (tracker_) tracker_->End(id);
+            [this, id, label, is_shared] {
+              if (is_shared) fleet_.tracker()->End(id);
               mailbox_.Post([=, this] { NoteEnd(id, label); });
             },
     });
@@ -361,9 +347,7 @@ class Daemon {
   Mailbox mailbox_;
   Clients clients_;
   collector::GuardrailWatch guardrails_{settings_.guardrails};
-  std::optional<fleet::Pusher> pusher_;
-  std::optional<fleet::Tracker> tracker_;
-  std::optional<fleet::Endpoints> endpoints_;
+  fleet::Member fleet_;
   std::mutex entries_mutex_;  // For changes to the map, and for other threads' reading of it.
   std::map<uint32_t, Entry> entries_;
   std::atomic<uint32_t> last_id_ = 0;

@@ -8,7 +8,7 @@
 
 #include "base/status.h"
 #include "collector/options.h"
-#include "fleet/endpoints.h"
+#include "fleet/member.h"
 #include "recording/plan.h"
 
 namespace dowse::daemon {
@@ -26,10 +26,7 @@ struct Settings {
   std::function<void(const std::string&)> note;
   std::function<void(const std::string&)> warn;
 
-  std::optional<fleet::Address> listen;
-  std::optional<fleet::ClickHouse> push;
-  fleet::Identity identity;
-  uint64_t most_unsent_bytes = 0;
+  fleet::Settings fleet;
 };
 
 // Starts the plans, and serves until SIGTERM, SIGINT or SIGHUP. All captures are then complete.

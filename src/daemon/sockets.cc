@@ -15,14 +15,9 @@ namespace {
 constexpr int kFirstPassedDescriptor = 3;
 constexpr const char* kSystemPath = "/run/dowse.sock";
 
-std::string Variable(const char* name) {
-  const char* value = secure_getenv(name);
-  return value != nullptr ? value : "";
-}
-
 std::string OwnPath() {
   if (geteuid() == 0) return kSystemPath;
-  const std::string directory = Variable("XDG_RUNTIME_DIR");
+  const std::string directory = EnvironmentVariable("XDG_RUNTIME_DIR");
   return directory.empty() ? fmt::format("/tmp/dowse-{}.sock", geteuid())
                            : directory + "/dowse.sock";
 }
@@ -44,7 +39,7 @@ Result<ControlSocket> TakePassedSocket() {
   socklen_t type_length = sizeof type;
   socklen_t address_length = sizeof address;
   UniqueFd fd(kFirstPassedDescriptor);
-  if (Variable("LISTEN_FDS") != "1" ||
+  if (EnvironmentVariable("LISTEN_FDS") != "1" ||
       getsockopt(fd.get(), SOL_SOCKET, SO_TYPE, &type, &type_length) != 0 || type != SOCK_STREAM ||
       getsockname(fd.get(), reinterpret_cast<sockaddr*>(&address), &address_length) != 0 ||
       address.sun_family != AF_UNIX)
@@ -56,7 +51,7 @@ Result<ControlSocket> TakePassedSocket() {
 }  // namespace
 
 Result<ControlSocket> OpenControlSocket(const std::optional<std::string>& path) {
-  if (Variable("LISTEN_PID") == std::to_string(getpid())) return TakePassedSocket();
+  if (EnvironmentVariable("LISTEN_PID") == std::to_string(getpid())) return TakePassedSocket();
   ControlSocket control{.path = path.value_or(OwnPath())};
   if (SocketAt(control.path, connect).valid())
     return Error("a daemon is listening on {} already; choose another --socket", control.path);
@@ -85,7 +80,13 @@ Result<Json> Ask(const std::optional<std::string>& path, const Request& request)
   const std::string line = Encode(request);
   send(fd.get(), line.data(), line.size(), MSG_NOSIGNAL);
   std::string text;
-  ReadUpTo(fd.get(), SIZE_MAX, text);
+  // Only `list` is answered at once; the others wait for processes.
+  const timeval patience{request.verb == "list" ? 10 : 600, 0};
+  setsockopt(fd.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  if (!ReadUpTo(fd.get(), SIZE_MAX, text) && errno == EAGAIN)
+    return absl::DeadlineExceededError(
+        fmt::format("the daemon on {} has not answered in {} s; see whether it is stopped", tried,
+                    patience.tv_sec));
   Json reply = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!reply.is_object()) return Error("the daemon on {} ended without an answer", tried);
   if (reply.contains("error")) return Error("{}", reply["error"].get<std::string>());

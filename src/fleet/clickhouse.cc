@@ -1,39 +1,14 @@
 #include "fleet/clickhouse.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
-#include <absl/strings/strip.h>
-#include <fcntl.h>
 #include <httplib.h>
 #include <re2/re2.h>
 
 #include "base/files.h"
 
 namespace dowse::fleet {
-namespace {
-
-constexpr size_t kLongestSecret = 4096;
-
-std::string VariableOr(const char* name, const char* otherwise) {
-  const char* value = secure_getenv(name);
-  return value != nullptr ? value : otherwise;
-}
-
-}  // namespace
-
-Result<std::string> ReadSecret(const std::string& path) {
-  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string text;
-  if (!file.valid() || !ReadUpTo(file.get(), kLongestSecret + 1, text))
-    return SystemError("cannot read {}", path);
-  const std::string line(absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xef\xbb\xbf")));
-  if (line.empty() || text.size() > kLongestSecret ||
-      std::ranges::any_of(line, absl::ascii_iscntrl))
-    return Error("{} must hold one line of UTF-8 text, of up to 4 KiB", path);
-  return line;
-}
 
 Result<ClickHouse> ClickHouse::At(const std::string& url,
                                   const std::optional<std::string>& credentials_path,
@@ -45,10 +20,9 @@ Result<ClickHouse> ClickHouse::At(const std::string& url,
                       &server.origin_, &database))
     return Error(
         "give ClickHouse's address as http[s]://HOST:PORT[/DATABASE]. Credentials go in "
-        "--credentials, "
-        "or in DOWSE_CLICKHOUSE_USER and DOWSE_CLICKHOUSE_PASSWORD");
-  std::pair user(VariableOr("DOWSE_CLICKHOUSE_USER", "default"),
-                 VariableOr("DOWSE_CLICKHOUSE_PASSWORD", ""));
+        "--credentials, or in DOWSE_CLICKHOUSE_USER and DOWSE_CLICKHOUSE_PASSWORD");
+  std::pair user(EnvironmentVariable("DOWSE_CLICKHOUSE_USER", "default"),
+                 EnvironmentVariable("DOWSE_CLICKHOUSE_PASSWORD"));
   if (credentials_path) {
     const auto line = ReadSecret(*credentials_path);
     DOWSE_TRY(line.status());
@@ -82,7 +56,10 @@ Status ClickHouse::CreateTables() const {
     amounts += fmt::format(", {} Float64", name);
   });
   const auto create = [this](const char* table, const std::string& columns, const char* engine,
-                             const char* order) {
+                             const char* order) -> Status {
+    // Asking first spares an account that may only insert the right to create.
+    const auto exists = Post(fmt::format("EXISTS TABLE {}", table));
+    if (!exists.ok() || exists->starts_with('1')) return exists.status();
     return Post(fmt::format("CREATE TABLE IF NOT EXISTS {} ({}) ENGINE = {} PARTITION BY "
                             "toYYYYMMDD(time) ORDER BY {}",
                             table, columns, engine, order))
@@ -93,13 +70,13 @@ Status ClickHouse::CreateTables() const {
   DOWSE_TRY(create("dowse_samples",
                    "service String, time DateTime('UTC'), batch UInt64, stack UInt64" + amounts,
                    "MergeTree", "(service, time, batch, stack)"));
-  return create("dowse_dumps",
-                "service String, time DateTime('UTC'), time_ms UInt64, batch UInt64, instance "
-                "UInt64, number UInt32, "
-                "host String, pid Int32, labels Array(String), has_ended UInt8, has_heap UInt8, "
-                "period_ms UInt64, "
-                "mean_interval UInt64, cpu_period_ns UInt64, dropped_records UInt64",
-                "MergeTree", "(service, time)");
+  return create(
+      "dowse_dumps",
+      "service String, time DateTime('UTC'), time_ms UInt64, start_ms UInt64, batch UInt64, "
+      "instance UInt64, number UInt32, host String, pid Int32, labels Array(String), "
+      "has_ended UInt8, has_heap UInt8, period_ms UInt64, mean_interval UInt64, "
+      "cpu_period_ns UInt64, dropped_records UInt64, was_interrupted UInt8",
+      "MergeTree", "(service, time)");
 }
 
 Status ClickHouse::Insert(std::string_view table, const std::vector<Row>& rows) const {

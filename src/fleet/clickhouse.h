@@ -31,9 +31,6 @@ void ForEachColumn(AnyAmounts& amounts, Visit visit) {
       visit("allocations_variance", heap.allocations.variance);
 }
 
-// One line, without the space around it. It never shows in an error.
-Result<std::string> ReadSecret(const std::string& path);
-
 class ClickHouse {
  public:
   // Without a file of `user:password`, credentials come from the environment.

@@ -29,8 +29,7 @@ std::string MetricsOf(Tracker& tracker, const Identity& identity, Pusher* pusher
                     process.facts.pid());
     add("dowse_dropped_records_total", "Records that did not fit in a ring.", labels,
         process.facts.dropped_records());
-    if (model.start.ignores_heap() || process.facts.obstacle() != capture::proto::OBSTACLE_NONE)
-      return;
+    if (!process.HasHeap(model)) return;
     const capture::Counters& heap = process.total.heap;
     add("dowse_live_bytes", "Bytes allocated while recorded, and not freed.", labels,
         heap.live.value);

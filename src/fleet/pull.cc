@@ -68,11 +68,11 @@ class Puller {
       filter += fmt::format(" AND has(labels, {})", ClickHouse::Literal(label));
     const uint64_t step_ms = (wanted_.until_ms - wanted_.since_ms) / (100 * kSteps) + 1;
     const auto rows = server_.Select(fmt::format(
-        "SELECT instance, max(time_ms) AS at_ms, argMax(batch, number) AS chosen, any(host) AS "
-        "its_host, "
+        "SELECT instance, max(time_ms) AS at_ms, argMax(batch, number) AS chosen, "
+        "min(start_ms) AS since_ms, min(number) AS first_number, any(host) AS its_host, "
         "max(has_ended) AS ended, min(has_heap) AS heap, max(period_ms) AS period, "
-        "max(mean_interval) AS widest, "
-        "max(cpu_period_ns) AS cpu, max(dropped_records) AS dropped FROM dowse_dumps {}{} "
+        "max(mean_interval) AS widest, max(cpu_period_ns) AS cpu, "
+        "max(dropped_records + was_interrupted) AS dropped FROM dowse_dumps {}{} "
         "GROUP BY instance, if(time_ms < {}, 0, intDiv(time_ms, {})) ORDER BY at_ms, ended",
         Where(wanted_.since_ms - std::min(wanted_.since_ms, kLookBackMs), wanted_.until_ms), filter,
         wanted_.since_ms, step_ms > 1000 ? step_ms : 1));
@@ -92,8 +92,15 @@ class Puller {
     const uint64_t time_ms = number("at_ms");
     const uint64_t patience_ms =
         number("ended") != 0 ? 0 : std::max(3 * number("period"), kLeastPatienceMs);
-    instances_[number("instance")].push_back({time_ms, number("chosen"), time_ms + patience_ms});
+    std::vector<StoredDump>& dumps = instances_[number("instance")];
+    dumps.push_back({time_ms, number("chosen"), time_ms + patience_ms});
     if (time_ms < wanted_.since_ms) return;
+    if (dumps.size() == 1 && number("first_number") > 1 && number("since_ms") < wanted_.since_ms) {
+      late_baselines_.push_back(dumps[0]);
+      builder_.Warn(
+          "The earlier dumps of some processes are missing. What those allocated, and their CPU "
+          "time, count only from their first dump in this span.");
+    }
     first_ms_ = std::min(first_ms_, time_ms);
     last_ms_ = std::max(last_ms_, time_ms);
     hosts_.insert(row.at("its_host").get<std::string>());
@@ -154,9 +161,17 @@ class Puller {
       if (after != dumps.begin()) (has_gone ? gone : present).push_back(after[-1]);
       return has_gone;
     });
-    DOWSE_TRY(AddUp(gone, of_gone_));
-    for (auto& [stack, amounts] : of_gone_) amounts.ForgetLive();
-    Sums sums = of_gone_;
+    DOWSE_TRY(AddUp(gone, settled_));
+    std::vector<StoredDump> baselines;
+    std::erase_if(late_baselines_, [&](const StoredDump& dump) {
+      if (dump.time_ms <= time_ms) baselines.push_back(dump);
+      return dump.time_ms <= time_ms;
+    });
+    Sums before_span;
+    DOWSE_TRY(AddUp(baselines, before_span));
+    for (const auto& [stack, amounts] : before_span) settled_[stack] += -amounts;
+    for (auto& [stack, amounts] : settled_) amounts.ForgetLive();
+    Sums sums = settled_;
     DOWSE_TRY(AddUp(present, sums));
     return sums;
   }
@@ -222,7 +237,8 @@ class Puller {
   bool has_heap_ = false;
   bool lacks_some_heap_ = false;
   std::set<std::string> hosts_;
-  Sums of_gone_;
+  std::vector<StoredDump> late_baselines_;  // First dumps that include time before the span.
+  Sums settled_;  // Of the processes that have gone, less those baselines.
   capture::proto::Process facts_;
   formats::CaptureBuilder builder_;
   absl::flat_hash_map<uint64_t, capture::CellId> cells_;

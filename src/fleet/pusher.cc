@@ -1,8 +1,11 @@
 #include "fleet/pusher.h"
 
+#include <fcntl.h>
+
 #include <cstdlib>
 
-#include "fleet/stack_text.h"
+#include "base/files.h"
+#include "fleet/spooled_dump.h"
 
 namespace dowse::fleet {
 namespace {
@@ -10,6 +13,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr uint64_t kSecondsInDay = 86'400;
+constexpr size_t kSamplesInInsert = 20'000;
+constexpr size_t kStackBytesInInsert = 8 << 20;
 
 // FNV-1a, which every host and release must agree on.
 uint64_t IdOf(const std::string& frames) {
@@ -30,57 +35,65 @@ Pusher::Pusher(ClickHouse server, Identity identity, const std::filesystem::path
 
 void Pusher::Take(const Source& source, const capture::Model& model, const ProcessDump& dump) {
   const capture::proto::Process& facts = dump.tally.facts;
-  const bool has_ended = facts.end_ns() != 0;
-  Row samples = Row::array();
-  for (auto [stack, amounts] : dump.tally.stacks) {
-    if (has_ended) amounts.ForgetLive();
-    Row& sample = samples.emplace_back(Row{{"frames", TextOf(model, stack)}});
-    ForEachColumn(amounts, [&](const char* name, double value) { sample[name] = value; });
-  }
   const Row row{
       {"service", identity_.ServiceOf(source)},
       {"time", dump.unix_ns / 1'000'000'000},
       {"time_ms", dump.unix_ns / 1'000'000},
+      {"start_ms", dump.tally.start_unix_ns / 1'000'000},
       {"instance", dump.tally.instance},
       {"number", dump.tally.dumps},
       {"host", identity_.host},
       {"pid", facts.pid()},
       {"labels", identity_.labels},
-      {"has_ended", has_ended ? 1 : 0},
-      {"has_heap",
-       !model.start.ignores_heap() && facts.obstacle() == capture::proto::OBSTACLE_NONE ? 1 : 0},
+      {"has_ended", facts.end_ns() != 0 ? 1 : 0},
+      {"has_heap", dump.tally.HasHeap(model) ? 1 : 0},
       {"period_ms", source.dump_period_ns / 1'000'000},
       {"mean_interval", facts.mean_interval()},
       {"cpu_period_ns", model.start.cpu_period_ns()},
-      {"dropped_records", facts.dropped_records() +
-                              (facts.interruption() != capture::proto::INTERRUPTION_NONE ? 1 : 0)},
-      {"samples", std::move(samples)}};
-  if (const Status status = spool_.Add(row.dump(-1, ' ', false, Row::error_handler_t::replace));
-      !status.ok())
+      {"dropped_records", facts.dropped_records()},
+      {"was_interrupted", facts.interruption() != capture::proto::INTERRUPTION_NONE ? 1 : 0}};
+  if (const Status status = spool_.Add(EncodeDump(row, model, dump.tally)); !status.ok())
     warn_(MessageOf(status));
   const std::lock_guard lock(mutex_);
   news_.notify_all();
 }
 
-Status Pusher::Send(Row dump) {
-  const uint64_t day = dump.at("time").get<uint64_t>() / kSecondsInDay;
+Status Pusher::Send(const std::string& path) {
+  const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file.valid())
+    return errno == ENOENT ? absl::DataLossError("an unsent dump has been deleted")
+                           : SystemError("cannot read {}", path);
+  SpooledDump spooled(file.get());
+  auto row = spooled.ReadRow();
+  DOWSE_TRY(row.status());
+  Row& dump = *row;
+  const uint64_t day = dump["time"].get<uint64_t>() / kSecondsInDay;
   if (std::exchange(day_, day) != day) sent_stacks_.clear();
   uint64_t batch = 0;
   arc4random_buf(&batch, sizeof batch);
   dump["batch"] = batch;
-  std::vector<Row> samples = std::move(dump.at("samples").get_ref<Row::array_t&>());
-  dump.erase("samples");
+
+  std::vector<Row> samples;
   std::vector<Row> stacks;
-  for (Row& sample : samples) {
-    const uint64_t stack = IdOf(sample.at("frames").get_ref<const std::string&>());
-    if (sent_stacks_.insert(stack).second)
-      stacks.push_back({{"time", dump["time"]}, {"stack", stack}, {"frames", sample["frames"]}});
-    sample.erase("frames");
+  size_t stack_bytes = 0;
+  const auto insert = [&]() -> Status {
+    stack_bytes = 0;
+    DOWSE_TRY(server_.Insert("dowse_stacks", std::exchange(stacks, {})));
+    return server_.Insert("dowse_samples", std::exchange(samples, {}));
+  };
+  DOWSE_TRY(spooled.ReadSamples([&](Row sample, const std::string& frames) {
+    const uint64_t stack = IdOf(frames);
+    if (sent_stacks_.insert(stack).second) {
+      stacks.push_back({{"time", dump["time"]}, {"stack", stack}, {"frames", frames}});
+      stack_bytes += frames.size();
+    }
     sample.update(
         {{"service", dump["service"]}, {"time", dump["time"]}, {"batch", batch}, {"stack", stack}});
-  }
-  DOWSE_TRY(server_.Insert("dowse_stacks", stacks));
-  DOWSE_TRY(server_.Insert("dowse_samples", samples));
+    samples.push_back(std::move(sample));
+    return samples.size() == kSamplesInInsert || stack_bytes > kStackBytesInInsert ? insert()
+                                                                                   : Status();
+  }));
+  DOWSE_TRY(insert());
   return server_.Insert("dowse_dumps", {std::move(dump)});
 }
 
@@ -93,12 +106,10 @@ Status Pusher::SendAll(const std::stop_token& stop) {
     const auto now = std::chrono::steady_clock::now();
     if (!stop.stop_requested()) last_chance = now + 5s;
     if (now > last_chance) break;
-    try {
-      DOWSE_TRY(Send(Row::parse(item->text)));
-    } catch (const Row::exception&) {
-      warn_("an unsent dump makes no sense, and is discarded");
-    }
-    spool_.Remove(item->number);
+    const Status status = Send(item->path);
+    if (!absl::IsDataLoss(status)) DOWSE_TRY(status);
+    if (!status.ok()) warn_(MessageOf(status)), sent_stacks_.clear();
+    spool_.Remove(item->number, /*was_sent=*/status.ok());
   }
   return {};
 }
@@ -108,7 +119,8 @@ void Pusher::Run(const std::stop_token& stop) {
   std::chrono::milliseconds rest = 100ms;
   for (bool is_last = false; !is_last;) {
     is_last = stop.stop_requested();
-    const Status status = SendAll(stop);
+    Status status;
+    status.Update(Attempt([&] { status = SendAll(stop); }));
     if (!status.ok() && trouble != MessageOf(status))
       warn_(MessageOf(status) + ". Dumps wait on the disk");
     trouble = MessageOf(status);

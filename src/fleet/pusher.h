@@ -13,20 +13,10 @@
 #include <vector>
 
 #include "fleet/clickhouse.h"
+#include "fleet/identity.h"
 #include "fleet/spool.h"
-#include "fleet/tracker.h"
 
 namespace dowse::fleet {
-
-struct Identity {
-  std::string host;
-  std::string service;  // If empty, each recording's name.
-  std::vector<std::string> labels;
-
-  const std::string& ServiceOf(const Source& source) const {
-    return service.empty() ? source.name : service;
-  }
-};
 
 class Pusher {
  public:
@@ -39,7 +29,7 @@ class Pusher {
  private:
   void Run(const std::stop_token& stop);
   Status SendAll(const std::stop_token& stop);
-  Status Send(Row dump);
+  Status Send(const std::string& path);
 
   ClickHouse server_;
   Identity identity_;

@@ -4,7 +4,6 @@
 
 #include "base/files.h"
 #include "base/output_file.h"
-#include "capture/chunks.h"
 
 namespace dowse::fleet {
 
@@ -26,42 +25,35 @@ std::string Spool::PathOf(uint64_t number) const {
   return folder_ / fmt::format("{}.dump", number);
 }
 
-// A capture's framing gives it compression and a checksum.
-Status Spool::Add(const std::string& text) {
-  const std::string bytes =
-      capture::FileHeader() + capture::ChunkEncoder().Encode({capture::ChunkKind::kUpdate, text});
+Status Spool::Add(const std::string& bytes) {
   const std::lock_guard lock(mutex_);
-  const uint64_t discarded_before = counts_.discarded;
-  for (; !sizes_.empty() && counts_.bytes + bytes.size() > most_bytes_; ++counts_.discarded)
+  const bool was_full = is_full_;
+  for (; !sizes_.empty() && counts_.bytes + bytes.size() > most_bytes_; ++counts_.discarded) {
     RemoveLocked(sizes_.begin()->first);
+    is_full_ = true;
+  }
   Status status = WriteOutput(PathOf(++last_number_), [&](int fd) { return WriteAll(fd, bytes); });
   if (!status.ok()) {
     ++counts_.discarded;
     return status;
   }
   counts_.bytes += sizes_[last_number_] = bytes.size();
-  if (discarded_before != 0 || counts_.discarded == 0) return {};
+  if (was_full || !is_full_) return {};
   return Error(
       "the unsent dumps have reached --max-unsent, so the oldest are discarded from now on");
 }
 
 std::optional<Spool::Item> Spool::Oldest() {
   const std::lock_guard lock(mutex_);
-  for (; !sizes_.empty(); ++counts_.discarded) {
-    const uint64_t number = sizes_.begin()->first;
-    const UniqueFd file = OpenRegularFile(PathOf(number));
-    capture::ChunkReader reader(file.get());
-    if (capture::Chunk chunk;
-        reader.ReadHeader().ok() && reader.Next(chunk) == capture::ChunkReader::Outcome::kChunk)
-      return Item{number, std::move(chunk.payload)};
-    RemoveLocked(number);
-  }
-  return std::nullopt;
+  if (sizes_.empty()) return std::nullopt;
+  return Item{sizes_.begin()->first, PathOf(sizes_.begin()->first)};
 }
 
-void Spool::Remove(uint64_t number) {
+void Spool::Remove(uint64_t number, bool was_sent) {
   const std::lock_guard lock(mutex_);
+  if (!was_sent && sizes_.contains(number)) ++counts_.discarded;
   RemoveLocked(number);
+  is_full_ = is_full_ && !sizes_.empty();
 }
 
 void Spool::RemoveLocked(uint64_t number) {

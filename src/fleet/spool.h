@@ -17,14 +17,14 @@ class Spool {
   Spool(std::filesystem::path folder, uint64_t most_bytes);
 
   // At the cap, the oldest are discarded, and that is an error too.
-  Status Add(const std::string& text);
+  Status Add(const std::string& bytes);
 
   struct Item {
     uint64_t number;
-    std::string text;
+    std::string path;
   };
   std::optional<Item> Oldest();
-  void Remove(uint64_t number);
+  void Remove(uint64_t number, bool was_sent);
 
   struct Counts {
     uint64_t dumps = 0;
@@ -43,6 +43,7 @@ class Spool {
   std::map<uint64_t, uint64_t> sizes_;
   uint64_t last_number_ = 0;
   Counts counts_;
+  bool is_full_ = false;
 };
 
 }  // namespace dowse::fleet

@@ -10,14 +10,6 @@ namespace {
 
 using capture::FrameId;
 
-std::vector<FrameId> FramesOf(const capture::Model& model, capture::StackId stack) {
-  std::vector<FrameId> frames;
-  for (; stack != capture::StackId{}; stack = model.stacks[stack].caller)
-    frames.push_back(model.stacks[stack].frame);
-  std::ranges::reverse(frames);
-  return frames;
-}
-
 std::vector<symbols::Location> CallsAt(const capture::Model& model, const capture::Frame& frame) {
   if (frame.is_cut()) return {{capture::CutName(frame.address)}};
   std::vector<symbols::Location> calls;
@@ -28,18 +20,23 @@ std::vector<symbols::Location> CallsAt(const capture::Model& model, const captur
 
 }  // namespace
 
-std::string TextOf(const capture::Model& model, capture::StackId stack) {
-  auto frames = nlohmann::json::array();
-  for (const FrameId id : FramesOf(model, stack)) {
-    const capture::Frame& frame = model.frames[id];
-    const capture::proto::Module& module = model.modules[frame.module];
-    auto calls = nlohmann::json::array();
-    for (const symbols::Location& call : CallsAt(model, frame))
-      calls.push_back({call.function, call.file, call.line});
-    frames.push_back(
-        {module.path(), absl::BytesToHexString(module.build_id()), frame.address, calls});
-  }
-  return frames.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+std::vector<FrameId> FramesOf(const capture::Model& model, capture::StackId stack) {
+  std::vector<FrameId> frames;
+  for (; stack != capture::StackId{}; stack = model.stacks[stack].caller)
+    frames.push_back(model.stacks[stack].frame);
+  std::ranges::reverse(frames);
+  return frames;
+}
+
+std::string TextOf(const capture::Model& model, FrameId id) {
+  const capture::Frame& frame = model.frames[id];
+  const capture::proto::Module& module = model.modules[frame.module];
+  auto calls = nlohmann::json::array();
+  for (const symbols::Location& call : CallsAt(model, frame))
+    calls.push_back({call.function, call.file, call.line});
+  return nlohmann::json{module.path(), absl::BytesToHexString(module.build_id()), frame.address,
+                        calls}
+      .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 capture::StackId StackFrom(const std::string& text, formats::CaptureBuilder& builder) try {

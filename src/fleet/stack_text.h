@@ -3,13 +3,17 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "capture/model.h"
 #include "formats/capture_builder.h"
 
 namespace dowse::fleet {
 
-std::string TextOf(const capture::Model& model, capture::StackId stack);
+// From the root.
+std::vector<capture::FrameId> FramesOf(const capture::Model& model, capture::StackId stack);
+
+std::string TextOf(const capture::Model& model, capture::FrameId id);
 
 // Text that makes no sense gives the empty stack.
 capture::StackId StackFrom(const std::string& text, formats::CaptureBuilder& builder);

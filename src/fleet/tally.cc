@@ -8,11 +8,15 @@ namespace dowse::fleet {
 
 using capture::ProcessId;
 
+bool ProcessTally::HasHeap(const capture::Model& model) const {
+  return analysis::SeesMalloc(model.start, facts) || total.heap.allocations.value > 0;
+}
+
 void Tally::CatchUp() {
   for (;;) {
     while (follower_ != nullptr && follower_->ReadChunk()) TakeChunk();
     if (files_.empty() ||
-        (follower_ != nullptr && model()->integrity != capture::Integrity::kComplete))
+        (follower_ != nullptr && model()->integrity == capture::Integrity::kUnfinished))
       return;
     // Until a file has its first update, it cannot name the stacks of the last.
     auto next = std::make_unique<capture::CaptureFollower>(UniqueFd(dup(files_[0].get())),
@@ -40,6 +44,8 @@ void Tally::EnterNewProcesses() {
       process = std::move(earlier.mapped());
     } else {
       arc4random_buf(&process.instance, sizeof process.instance);
+      process.start_unix_ns =
+          model()->start.unix_time_ns() + model()->processes[id].facts.start_ns();
     }
   }
 }

@@ -18,10 +18,13 @@ namespace dowse::fleet {
 
 struct ProcessTally {
   uint64_t instance = 0;  // Random, since pids and hosts' names get used again.
+  uint64_t start_unix_ns = 0;
   uint32_t dumps = 0;
   capture::proto::Process facts;
   absl::flat_hash_map<capture::StackId, Amounts> stacks;
   Amounts total;
+
+  bool HasHeap(const capture::Model& model) const;
 };
 
 struct ProcessDump {

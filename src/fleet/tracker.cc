@@ -9,8 +9,10 @@ namespace dowse::fleet {
 
 using namespace std::chrono_literals;
 
-Tracker::Tracker(OnDump on_dump)
-    : on_dump_(std::move(on_dump)), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+Tracker::Tracker(OnDump on_dump, std::function<void(const std::string&)> warn)
+    : on_dump_(std::move(on_dump)),
+      warn_(std::move(warn)),
+      thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 void Tracker::Add(uint32_t recording, Source source) {
   const std::lock_guard lock(mutex_);
@@ -34,8 +36,10 @@ void Tracker::End(uint32_t recording) {
   if (!ended) return;
   Followed& followed = *ended.mapped();
   const std::lock_guard own_lock(followed.mutex);
-  followed.tally.Finish();
-  HandOver(followed, followed.tally.TakeDumps());
+  Survive([&] {
+    followed.tally.Finish();
+    HandOver(followed, followed.tally.TakeDumps());
+  });
 }
 
 std::vector<std::shared_ptr<Tracker::Followed>> Tracker::All() {
@@ -78,22 +82,31 @@ void Tracker::ForEach(std::optional<int32_t> pid, const Visit& visit) {
   }
 }
 
+void Tracker::Poll(Followed& followed) const {
+  std::unique_lock lock(followed.mutex);
+  followed.tally.CatchUp();
+  const std::vector<ProcessDump> dumps = followed.tally.TakeDumps();
+  if (dumps.empty()) return;
+  lock.unlock();
+  Sync(followed);
+  lock.lock();
+  followed.tally.CatchUp();
+  HandOver(followed, dumps);
+}
+
+// The captures matter more than what is served or pushed.
+void Tracker::Survive(const std::function<void()>& work) const {
+  if (const Status status = Attempt(work); !status.ok()) warn_(MessageOf(status));
+}
+
 void Tracker::Run(const std::stop_token& stop) {
   std::mutex unshared;
   std::condition_variable_any never;
   for (std::unique_lock nap(unshared);
        !never.wait_for(nap, stop, 250ms, [&] { return stop.stop_requested(); });) {
-    for (const std::shared_ptr<Followed>& followed : All()) {
-      std::unique_lock lock(followed->mutex);
-      followed->tally.CatchUp();
-      const std::vector<ProcessDump> dumps = followed->tally.TakeDumps();
-      if (dumps.empty()) continue;
-      lock.unlock();
-      Sync(*followed);
-      lock.lock();
-      followed->tally.CatchUp();
-      HandOver(*followed, dumps);
-    }
+    Survive([this] {
+      for (const std::shared_ptr<Followed>& followed : All()) Poll(*followed);
+    });
   }
 }
 

@@ -26,7 +26,7 @@ class Tracker {
   using OnDump = std::function<void(const Source&, const capture::Model&, const ProcessDump&)>;
 
   // `on_dump` may be empty.
-  explicit Tracker(OnDump on_dump);
+  Tracker(OnDump on_dump, std::function<void(const std::string&)> warn);
 
   void Add(uint32_t recording, Source source);
   void AddFile(uint32_t recording, UniqueFd file);
@@ -48,9 +48,12 @@ class Tracker {
   std::vector<std::shared_ptr<Followed>> All();
   static void Sync(Followed& followed);
   void HandOver(Followed& followed, const std::vector<ProcessDump>& dumps) const;
+  void Poll(Followed& followed) const;
+  void Survive(const std::function<void()>& work) const;
   void Run(const std::stop_token& stop);
 
   OnDump on_dump_;
+  std::function<void(const std::string&)> warn_;
   std::mutex mutex_;
   std::map<uint32_t, std::shared_ptr<Followed>> recordings_;
   std::jthread thread_;

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "attach/safe_point.h"
 #include "attach/tracee.h"
 #include "process/facts.h"
 
@@ -19,7 +20,19 @@ bool IsAlive(pid_t tid) {
   return status.exists() && status.state() != 'Z' && status.state() != 'X';
 }
 
-Status FreezeAndWork(pid_t pid, const std::function<Status(std::span<FrozenThread>)>& work) {
+std::optional<FrozenThread> SpareIfTransferring(pid_t pid, pid_t tid) {
+  const process::Whereabouts wait = process::WhereaboutsOf(pid, tid);
+  if (!attach::WouldBeCutShort(wait)) return std::nullopt;
+  FrozenThread thread{.tid = tid};
+  thread.spared = process::ScheduleOf(pid, tid).value_or(process::Schedule{});
+  thread.registers.Set(unwind::kSp, wait.sp);
+  // A buffer that is being written may have no other pointer.
+  thread.vectors.assign(wait.arguments.begin(), wait.arguments.end());
+  return thread;
+}
+
+Status FreezeAndWork(pid_t pid, Transfers transfers,
+                     const std::function<Status(std::span<FrozenThread>)>& work) {
   std::map<pid_t, attach::Tracee> tracees;
   std::vector<FrozenThread> threads;
   // Those that still run may start others.
@@ -27,6 +40,11 @@ Status FreezeAndWork(pid_t pid, const std::function<Status(std::span<FrozenThrea
     for (const pid_t tid : process::ThreadsOf(pid)) {
       const auto [entry, is_new] = tracees.try_emplace(tid, tid);
       if (!is_new) continue;
+      if (auto spared =
+              transfers == Transfers::kSpare ? SpareIfTransferring(pid, tid) : std::nullopt) {
+        threads.push_back(*std::move(spared));
+        continue;
+      }
       attach::Tracee& tracee = entry->second;
       if (Status seized = tracee.Seize(attach::Now() + kLongestStop); !seized.ok()) {
         if (IsAlive(tid)) return seized;
@@ -42,9 +60,10 @@ Status FreezeAndWork(pid_t pid, const std::function<Status(std::span<FrozenThrea
 
 }  // namespace
 
-Status WhileFrozen(pid_t pid, const std::function<Status(std::span<FrozenThread>)>& work) {
+Status WhileFrozen(pid_t pid, Transfers transfers,
+                   const std::function<Status(std::span<FrozenThread>)>& work) {
   const std::lock_guard lock(WaitingMutex());
-  return std::async(std::launch::async, FreezeAndWork, pid, std::cref(work)).get();
+  return std::async(std::launch::async, FreezeAndWork, pid, transfers, std::cref(work)).get();
 }
 
 std::mutex& WaitingMutex() {

@@ -6,10 +6,12 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "base/status.h"
+#include "process/threads.h"
 #include "unwind/machine.h"
 
 namespace dowse::inspect {
@@ -20,10 +22,20 @@ struct FrozenThread {
   uint64_t thread_pointer = 0;
   bool is_at_call = false;        // Nothing below its stack pointer is in use.
   std::vector<uint64_t> vectors;  // Empty if it is waiting, since calls do not preserve them.
+
+  // Set if it was left blocked instead of being stopped. Of its registers, only the stack pointer
+  // is then known.
+  std::optional<process::Schedule> spared;
+
+  bool HasRun(pid_t pid) const { return spared && spared != process::ScheduleOf(pid, tid); }
 };
 
+// What to do with a thread whose system call a stop would cut short, as in a blocked write.
+enum class Transfers : uint8_t { kSpare, kInterrupt };
+
 // Runs `work` on another thread, and waits for it.
-Status WhileFrozen(pid_t pid, const std::function<Status(std::span<FrozenThread>)>& work);
+Status WhileFrozen(pid_t pid, Transfers transfers,
+                   const std::function<Status(std::span<FrozenThread>)>& work);
 
 // Whoever waits for any child must hold this, or it would take the threads' stops for its own.
 std::mutex& WaitingMutex();

@@ -1,7 +1,5 @@
 #include "inspect/layout.h"
 
-#include <elf.h>
-
 #include <algorithm>
 
 #include "base/text.h"
@@ -48,19 +46,9 @@ class LayoutReader {
 
   // A binary's zeroed variables are anonymous memory, and only its headers say where they end.
   void EnterImage(const MeasuredRegion& first) {
-    const auto header = subject_.memory.Read<Elf64_Ehdr>(first.start);
-    if (!header || std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0) return;
-    const std::string bytes = subject_.memory.ReadUpTo(first.start + header->e_phoff,
-                                                       header->e_phnum * sizeof(Elf64_Phdr));
-    Range loaded{UINT64_MAX, 0};
-    for (size_t at = 0; at + sizeof(Elf64_Phdr) <= bytes.size(); at += sizeof(Elf64_Phdr)) {
-      Elf64_Phdr segment;
-      std::memcpy(&segment, &bytes[at], sizeof segment);
-      if (segment.p_type == PT_LOAD)
-        loaded = {std::min(loaded.start, segment.p_vaddr & ~(kPageBytes - 1)),
-                  std::max(loaded.end, segment.p_vaddr + segment.p_memsz)};
-    }
-    image_ = {{first.start, (first.start + loaded.size() + kPageBytes - 1) & ~(kPageBytes - 1)},
+    const auto image = process::LoadedImage::At(subject_.memory, first.start);
+    if (!image) return;
+    image_ = {{first.start, (image->range().end + kPageBytes - 1) & ~(kPageBytes - 1)},
               BelongsToDowse(first) ? Purpose::kDowse : Purpose::kStaticData};
   }
 

@@ -119,7 +119,8 @@ class PointerScanner {
     const bool is_main = stack.tag == 0;
     for (const FrozenThread& thread : inputs_.threads) {
       const uint64_t sp = thread.registers.values[unwind::kSp];
-      if (!is_main && thread.thread_pointer != stack.tag) continue;
+      if (!is_main && thread.thread_pointer != stack.tag && !(thread.spared && stack.Contains(sp)))
+        continue;
       // A thread that is on another stack may come back to any depth of this one.
       if (!is_main) first = 0;
       if (stack.Contains(sp)) first = sp - (thread.is_at_call ? 0 : kBytesBelowSp);

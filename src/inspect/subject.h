@@ -7,6 +7,7 @@
 #include <cstring>
 #include <vector>
 
+#include "process/loaded_image.h"
 #include "process/memory.h"
 #include "process/page_map.h"
 
@@ -14,13 +15,7 @@ namespace dowse::inspect {
 
 inline constexpr uint64_t kPageBytes = process::PageMap::kPageBytes;
 
-struct Range {
-  uint64_t start = 0;
-  uint64_t end = 0;
-
-  uint64_t size() const { return end - start; }
-  bool Contains(uint64_t address) const { return address - start < size(); }
-};
+using Range = process::AddressRange;
 
 struct Subject {
   explicit Subject(pid_t live_thread) : tid(live_thread) {}

@@ -24,13 +24,16 @@ std::string PathTo(pid_t pid, std::string_view file) {
 
 uint64_t StartTicksOf(pid_t pid) {
   constexpr size_t kStartAfterName = 19;
-  const std::string text = ReadFile(PathTo(pid, "stat"));
-  const std::vector<std::string> fields =
-      absl::StrSplit(text.substr(text.rfind(')') + 1), ' ', absl::SkipEmpty());
+  const std::vector<std::string> fields = StatFieldsOf(pid);
   return fields.size() > kStartAfterName ? std::stoull(fields[kStartAfterName]) : 0;
 }
 
 }  // namespace
+
+std::vector<std::string> StatFieldsOf(pid_t pid) {
+  const std::string text = ReadFile(PathTo(pid, "stat"));
+  return absl::StrSplit(text.substr(text.rfind(')') + 1), ' ', absl::SkipEmpty());
+}
 
 std::vector<pid_t> AllProcesses() {
   std::vector<pid_t> pids;

@@ -13,6 +13,9 @@ namespace dowse::process {
 
 std::vector<pid_t> AllProcesses();
 
+// The words of /proc/PID/stat that follow the name.
+std::vector<std::string> StatFieldsOf(pid_t pid);
+
 // The lines of /proc/PID/status, as read at one moment.
 class StatusFile {
  public:

@@ -1,5 +1,7 @@
 #include "process/loaded_image.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -24,26 +26,39 @@ uint32_t GnuHashOf(const std::string& name) {
   return hash;
 }
 
+struct Headers {
+  Elf64_Ehdr file;
+  std::vector<Elf64_Phdr> segments;
+};
+
+std::optional<Headers> ReadHeaders(const Memory& memory, uint64_t start) {
+  const auto file = memory.Read<Elf64_Ehdr>(start);
+  if (!file || std::memcmp(file->e_ident, ELFMAG, SELFMAG) != 0 ||
+      file->e_ident[EI_CLASS] != ELFCLASS64 || file->e_phnum == 0)
+    return std::nullopt;
+  const size_t size = file->e_phnum * sizeof(Elf64_Phdr);
+  const std::string bytes = memory.ReadUpTo(start + file->e_phoff, size);
+  if (bytes.size() != size) return std::nullopt;
+  Headers headers{*file, std::vector<Elf64_Phdr>(file->e_phnum)};
+  std::memcpy(headers.segments.data(), bytes.data(), size);
+  return headers;
+}
+
 }  // namespace
 
 std::optional<LoadedImage> LoadedImage::At(const Memory& memory, uint64_t start) {
-  const auto header = memory.Read<Elf64_Ehdr>(start);
-  if (!header || std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
-      header->e_ident[EI_CLASS] != ELFCLASS64)
-    return std::nullopt;
+  const auto headers = ReadHeaders(memory, start);
+  if (!headers) return std::nullopt;
   LoadedImage image;
   Elf64_Phdr dynamic{};
-  for (uint64_t index = 0; index < header->e_phnum; ++index) {
-    const auto segment =
-        memory.Read<Elf64_Phdr>(start + header->e_phoff + index * sizeof(Elf64_Phdr));
-    if (!segment) return std::nullopt;
-    if (segment->p_type == PT_DYNAMIC) dynamic = *segment;
-    if (segment->p_type != PT_LOAD) continue;
-    if (image.range_.end == 0) image.bias_ = start - segment->p_vaddr / kPageBytes * kPageBytes;
-    const AddressRange loaded{image.bias_ + segment->p_vaddr,
-                              image.bias_ + segment->p_vaddr + segment->p_memsz};
+  for (const Elf64_Phdr& segment : headers->segments) {
+    if (segment.p_type == PT_DYNAMIC) dynamic = segment;
+    if (segment.p_type != PT_LOAD) continue;
+    if (image.range_.end == 0) image.bias_ = start - segment.p_vaddr / kPageBytes * kPageBytes;
+    const AddressRange loaded{image.bias_ + segment.p_vaddr,
+                              image.bias_ + segment.p_vaddr + segment.p_memsz};
     image.range_ = {start, loaded.end};
-    if ((segment->p_flags & PF_X) != 0) image.code_ = loaded;
+    if ((segment.p_flags & PF_X) != 0) image.code_ = loaded;
   }
   image.ReadDynamicSection(memory, dynamic);
   return image;
@@ -93,6 +108,27 @@ uint64_t LoadedImage::FindCode(const Memory& memory, std::string_view bytes) con
     if (found != std::string::npos) return at + found;
   }
   return 0;
+}
+
+UniqueFd CopyLoadedImage(pid_t pid, uint64_t start, uint64_t bias) {
+  constexpr uint64_t kLargestImage = 512 << 20;
+  const Memory memory(pid);
+  auto headers = ReadHeaders(memory, start);
+  if (!headers) return {};
+  std::string image(sizeof headers->file, '\0');
+  for (const Elf64_Phdr& segment : headers->segments) {
+    if (segment.p_type != PT_LOAD) continue;
+    if (segment.p_offset > kLargestImage || segment.p_filesz > kLargestImage) return {};
+    const std::string bytes = memory.ReadUpTo(bias + segment.p_vaddr, segment.p_filesz);
+    if (bytes.size() != segment.p_filesz) return {};
+    image.resize(std::max(image.size(), segment.p_offset + bytes.size()));
+    image.replace(segment.p_offset, bytes.size(), bytes);
+  }
+  // Sections are not loaded.
+  headers->file.e_shoff = headers->file.e_shnum = headers->file.e_shstrndx = 0;
+  std::memcpy(image.data(), &headers->file, sizeof headers->file);
+  UniqueFd file(memfd_create("dowse-image", MFD_CLOEXEC));
+  return WriteAll(file.get(), image) ? std::move(file) : UniqueFd();
 }
 
 }  // namespace dowse::process

@@ -16,7 +16,8 @@ struct AddressRange {
   uint64_t start = 0;
   uint64_t end = 0;
 
-  bool Contains(uint64_t address) const { return address >= start && address < end; }
+  uint64_t size() const { return end - start; }
+  bool Contains(uint64_t address) const { return address - start < size(); }
 };
 
 class LoadedImage {
@@ -43,5 +44,9 @@ class LoadedImage {
   uint64_t strings_ = 0;
   uint64_t gnu_hash_ = 0;
 };
+
+// Rebuilds an ELF file from the segments that are loaded at `start`. That is enough to unwind by,
+// and to name exported functions. Invalid on failure.
+UniqueFd CopyLoadedImage(pid_t pid, uint64_t start, uint64_t bias);
 
 }  // namespace dowse::process

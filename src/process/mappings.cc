@@ -4,33 +4,21 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
-#include <elf.h>
-#include <sys/mman.h>
-#include <sys/uio.h>
 
 #include <algorithm>
 #include <cinttypes>
 #include <cstdio>
-#include <cstring>
 #include <filesystem>
 #include <vector>
 
 namespace dowse::process {
 namespace {
 
-constexpr uint64_t kLargestImage = 512 << 20;
-
 bool StripDeletedMark(std::string& path) {
   constexpr std::string_view kMark = " (deleted)";
   if (!path.ends_with(kMark)) return false;
   path.resize(path.size() - kMark.size());
   return true;
-}
-
-bool ReadMemory(pid_t pid, uint64_t address, void* into, size_t bytes) {
-  const iovec local{into, bytes};
-  const iovec remote{reinterpret_cast<void*>(address), bytes};
-  return process_vm_readv(pid, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(bytes);
 }
 
 std::optional<Region> ParseRegion(const std::string& line) {
@@ -112,31 +100,6 @@ std::string PathOf(int fd) {
   std::string path = std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", fd), ignored);
   StripDeletedMark(path);
   return path;
-}
-
-UniqueFd CopyLoadedImage(pid_t pid, uint64_t start, uint64_t bias) {
-  Elf64_Ehdr header;
-  if (!ReadMemory(pid, start, &header, sizeof header) ||
-      std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) {
-    return {};
-  }
-  std::vector<Elf64_Phdr> segments(header.e_phnum);
-  if (!ReadMemory(pid, start + header.e_phoff, segments.data(),
-                  segments.size() * sizeof(Elf64_Phdr)))
-    return {};
-
-  std::string image(sizeof header, '\0');
-  for (const Elf64_Phdr& segment : segments) {
-    if (segment.p_type != PT_LOAD) continue;
-    if (segment.p_offset > kLargestImage || segment.p_filesz > kLargestImage) return {};
-    image.resize(std::max(image.size(), segment.p_offset + segment.p_filesz));
-    if (!ReadMemory(pid, bias + segment.p_vaddr, &image[segment.p_offset], segment.p_filesz))
-      return {};
-  }
-  header.e_shoff = header.e_shnum = header.e_shstrndx = 0;  // Sections are not loaded.
-  std::memcpy(image.data(), &header, sizeof header);
-  UniqueFd file(memfd_create("dowse-image", MFD_CLOEXEC));
-  return WriteAll(file.get(), image) ? std::move(file) : UniqueFd();
 }
 
 }  // namespace dowse::process

@@ -56,8 +56,4 @@ std::optional<MappedFile> FileMappedAt(pid_t pid, uint64_t address);
 // The last name that the file had.
 std::string PathOf(int fd);
 
-// Rebuilds an ELF file from the segments that are loaded at `start`. That is enough to unwind by,
-// and to name exported functions. Invalid on failure.
-UniqueFd CopyLoadedImage(pid_t pid, uint64_t start, uint64_t bias);
-
 }  // namespace dowse::process

@@ -1,6 +1,5 @@
 #include "process/pidfd.h"
 
-#include <absl/strings/str_split.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -11,6 +10,8 @@
 #include <cstdlib>
 #include <string>
 #include <vector>
+
+#include "process/facts.h"
 
 namespace dowse::process {
 namespace {
@@ -31,9 +32,7 @@ std::optional<int> StatusAfterReaping(int pidfd) {
 
 std::optional<int> StatusOfZombie(int pidfd, pid_t pid) {
   constexpr size_t kExitCodeAfterName = 49;
-  const std::string text = ReadFile(fmt::format("/proc/{}/stat", pid));
-  const std::vector<std::string> fields =
-      absl::StrSplit(text.substr(text.rfind(')') + 1), ' ', absl::SkipEmpty());
+  const std::vector<std::string> fields = StatFieldsOf(pid);
   // If it has been reaped meanwhile, the text may be about another process.
   if (fields.size() <= kExitCodeAfterName || PidOf(pidfd) != pid) return {};
   const auto status =

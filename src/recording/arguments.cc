@@ -77,6 +77,9 @@ Status ApplyHeapSampling(const Arguments& arguments, Options& options) {
     DOWSE_TRY(buffer.status());
     options.ring_bytes = std::bit_ceil(std::max<uint64_t>(*buffer, wire::kMinRingBytes));
   }
+  if (arguments.when_full && arguments.when_full != "wait" && arguments.when_full != "drop" &&
+      arguments.when_full != "stop")
+    return Error("--when-full must be wait, drop or stop");
   if (arguments.when_full == "wait") options.when_full = wire::WhenFull::kWait;
   if (arguments.when_full == "drop") options.when_full = wire::WhenFull::kDrop;
   if (arguments.when_full == "stop") options.when_full = wire::WhenFull::kStop;
@@ -180,10 +183,9 @@ Status Localize(Arguments& arguments) {
           std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error).string();
   }
   if (!arguments.config_path) return {};
-  const UniqueFd file(open(arguments.config_path->c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file.valid() || !ReadUpTo(file.get(), kMostConfigBytes + 1, arguments.config))
-    return SystemError("cannot read {}", *arguments.config_path);
-  return {};
+  const auto config = ReadSmallFile(*arguments.config_path, kMostConfigBytes);
+  arguments.config = config.value_or("");
+  return config.status();
 }
 
 Result<Plans> MakePlans(const Arguments& arguments, Use use) {

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <set>
 
 namespace dowse::sql {
 namespace {
@@ -25,9 +24,8 @@ class Database {
   Database& operator=(const Database&) = delete;
   ~Database() { sqlite3_close(handle_); }
 
-  // Notes the tables that the query reads, so that only those need filling.
   Result<Statement> PrepareQuery(const std::string& text) {
-    sqlite3_set_authorizer(handle_, Authorize, &read_);
+    sqlite3_set_authorizer(handle_, Authorize, nullptr);
     const char* rest = nullptr;
     Statement query = Prepare(text.c_str(), &rest);
     if (query == nullptr)
@@ -39,11 +37,13 @@ class Database {
     return query;
   }
 
-  Status Fill(const analysis::Answer& answer) {
+  // Only the tables that the query names. The authorizer is not told of all that a join reads.
+  Status Fill(const analysis::Answer& answer, const std::string& query) {
+    const std::string words = absl::AsciiStrToLower(query);
     Execute("BEGIN");
     bool is_sound = true;
     for (const TableKind& table : Tables()) {
-      if (!read_.contains(std::string(table.name))) continue;
+      if (words.find(table.name) == std::string::npos) continue;
       const std::vector<std::string> marks(std::ranges::count(table.columns, ',') + 1, "?");
       const Statement insert = Prepare(
           fmt::format("INSERT INTO {} VALUES({})", table.name, absl::StrJoin(marks, ",")).c_str(),
@@ -73,10 +73,8 @@ class Database {
  private:
   static Status ReadOnly() { return Error("SQL can only read a capture; use SELECT"); }
 
-  static int Authorize(void* read, int action, const char* first, const char* /*second*/,
+  static int Authorize(void* /*context*/, int action, const char* first, const char* /*second*/,
                        const char* /*database*/, const char* /*trigger*/) {
-    if (action == SQLITE_READ)
-      static_cast<std::set<std::string>*>(read)->insert(absl::AsciiStrToLower(first));
     // Table-valued functions, such as json_each, declare themselves in the schema.
     const bool is_allowed =
         action == SQLITE_READ || action == SQLITE_SELECT || action == SQLITE_FUNCTION ||
@@ -109,7 +107,6 @@ class Database {
   }
 
   sqlite3* handle_ = nullptr;
-  std::set<std::string> read_;
 };
 
 Value ValueOf(sqlite3_stmt* query, int column) {
@@ -133,7 +130,7 @@ Status Query(const analysis::Answer& answer, const std::string& text, const Rece
   Database database;
   const auto query = database.PrepareQuery(text);
   DOWSE_TRY(query.status());
-  DOWSE_TRY(database.Fill(answer));
+  DOWSE_TRY(database.Fill(answer, text));
   std::vector<std::string> columns(sqlite3_column_count(query->get()));
   for (int i = 0; i < std::ssize(columns); ++i) columns[i] = sqlite3_column_name(query->get(), i);
   receiver.on_columns(columns);

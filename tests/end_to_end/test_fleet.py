@@ -259,6 +259,37 @@ def test_a_span_leaves_out_what_was_allocated_before_it(server):
     assert allocated(pull(server, "--since=3h")) == 1200
 
 
+def test_a_process_whose_earlier_dumps_are_gone_counts_from_its_first(server):
+    host, target = Host("north", server), Target()
+    host.ctl("start", target.pid, "--exact")
+    for leak in (1000, 200):
+        target.do(f"leak {leak}"), host.ctl("dump")
+    wait_for(lambda: server.query("SELECT count() FROM dowse_dumps") == "2")
+    rows = server.query("SELECT * FROM dowse_dumps FORMAT JSONEachRow").splitlines()
+    server.query("TRUNCATE TABLE dowse_dumps")
+    for row in map(json.loads, rows):
+        row.update(number=row["number"] + 500, start_ms=int(row["start_ms"]) - 7_200_000)
+        server.query("INSERT INTO dowse_dumps FORMAT JSONEachRow\n" + json.dumps(row))
+    capture = pull(server, "--since=1h")
+    assert (capture.leaked(), allocated(capture)) == (1200, 200)
+    assert "earlier dumps" in capture.warnings()
+    assert allocated(pull(server, "--since=3h")) == 1200
+
+
+def test_a_dump_of_many_stacks_is_sent_and_a_damaged_one_is_passed_over(server):
+    Path("north/unsent").mkdir(parents=True)
+    Path("north/unsent/1.dump").write_text("rubbish")
+    host = Host("north", server)
+    target = start(build("many_stacks"), 25_000, "wait")
+    target.stdout.readline()
+    host.ctl("start", target.pid, "--exact")
+    target.communicate("\n")
+    wait_for(lambda: server.query("SELECT count() FROM dowse_dumps WHERE has_ended") == "1")
+    stacks = pull(server).stacks("--metric=allocations", "--focus=Descend")
+    assert len(stacks) == sum(stacks.values()) == 25_000
+    assert host.metric("discarded_dumps_total") == 1
+
+
 def test_the_cap_discards_the_oldest_and_errors_name_their_cause(server, monkeypatch):
     def refusal(*words):
         result = dowse("pull", server.url, "--service=absent", "-o", "fleet.dowse", *words)

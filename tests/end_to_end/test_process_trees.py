@@ -2,7 +2,7 @@ import os
 import signal
 
 import pytest
-from harness import DOWSE, Puppet, build, record, wait_for
+from harness import DOWSE, PYTHON, Puppet, build, record, wait_for
 
 WAYS = "execv execle execlp fexecve vfork posix_spawn posix_spawnp system popen daemon".split()
 
@@ -42,6 +42,15 @@ def test_peaks_at_different_moments_are_not_added():
     capture = record("sh", "-c", f"{build('baseline')}; {build('odd_sizes')}")
     assert 1_025_000 <= capture.report()["total"] < 1_025_000 + 409_600
     assert capture.leaked() == 1_025_000 + 409_600
+
+
+def test_a_process_that_has_ended_is_no_part_of_a_later_peak():
+    large, small = (
+        f"{PYTHON} -c 'import os; b = bytes({n}); os._exit(0)'" for n in (9**8, 9**7)
+    )
+    capture = record("sh", "-c", f"{large}; sleep 0.1; {small}; :")
+    start = capture.report()["processes"][-1]["start_ns"]
+    assert 9**7 <= capture.report("--metric=peak", f"--from={start}ns")["total"] < 9**8
 
 
 def test_peaks_at_the_same_moment_are():

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import DOWSE, LINK, ROOT, build, dowse, record, succeed
+from harness import DOWSE, LINK, PYTHON, ROOT, build, dowse, record, succeed
 
 
 def record_as(name, *command, **how):
@@ -100,6 +100,17 @@ def test_check_against_a_baseline_blames_only_the_rise():
     assert check("old", "--baseline=new")[0] == 0
 
 
+def test_check_compares_a_chosen_process_with_its_namesake():
+    hog = f"{PYTHON} -c 'bytearray(50_000_000)'"
+    record_as("old", "sh", "-c", f"{hog}; sqlite3 :memory: 'select 1'; :")
+    record_as("new", "sh", "-c", f"{hog}; sqlite3 :memory: 'select length(randomblob(5e6))'; :")
+    record_as("other", "true")
+    pid = answer("report", "new")["processes"][-1]["pid"]
+    assert check("new", "--baseline=old", "--max-increase=20%")[0] == 0
+    assert check("new", "--baseline=old", "--max-increase=20%", f"--pid={pid}")[0] == 1
+    assert "the baseline has 0" in refusal("check", "new", "--baseline=other", f"--pid={pid}")
+
+
 def test_check_never_passes_on_doubtful_data():
     record_as("plain", build("versions"))
     record_as("time", "true", options=["--cpu", "--no-heap"])
@@ -139,6 +150,9 @@ def test_sql_agrees_with_the_report():
         == f"{report['total']}\t2002000"
     )
     assert answer("sql", "test.dowse", "select * from marks") == []
+    query = "select count(*) n from heap_changes a join Lost b "
+    (joined,) = answer("sql", "test.dowse", query + "on a.stack = b.stack")
+    assert answer("sql", "test.dowse", query + "using (stack)") == [joined] and joined["n"] > 0
 
 
 def test_sql_has_the_documented_tables():

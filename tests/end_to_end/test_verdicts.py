@@ -18,6 +18,7 @@ from harness import (
     record,
     source_of,
     succeed,
+    wait_for,
 )
 from running import Attachment, Redis, Target
 
@@ -111,6 +112,19 @@ def test_the_service_under_attach():
     target.do("hello").finish()
 
 
+def test_a_scan_does_not_cut_a_blocked_write_short():
+    target = Target(build("blocked_writer"))
+    attachment = Attachment(target.pid, "--exact", "--leaks")
+    target.do("block")
+    tasks = Path(f"/proc/{target.pid}/task")
+    wait_for(lambda: any(call.read_text().startswith("1 ") for call in tasks.glob("*/syscall")))
+    capture = attachment.finish()
+    assert target.do("drain").said == 1 << 20
+    assert summary(capture)["lost_bytes"] == 0
+    assert capture.verdicts()["(anonymous namespace)::Write"]["bytes"] == 5000
+    target.finish()
+
+
 @pytest.mark.parametrize("options", [[], ["--leaks"], ["--interval=16K"]], ids=str)
 def test_the_killed_service_was_growing(options):
     capture = record(build("service"), options=options, input="serve\nkill\n", status=137)
@@ -195,6 +209,12 @@ def test_suppressions(text, left):
     capture = record(build("lost_owner"), options=["--leaks"])
     Path("known").write_bytes(text.encode())
     assert sorted(accused(capture, "--suppress=known")) == left
+
+
+def test_what_a_suppressed_leak_owns_is_not_growing_either():
+    capture = record(build("lost_owner_steadily"), options=["--leaks"])
+    Path("known").write_text("leak:^Owner$")
+    assert accused(capture, "--suppress=known") == {}
 
 
 @pytest.mark.parametrize(

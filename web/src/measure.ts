@@ -171,10 +171,13 @@ export class Measurement {
       Int8Array.from(this.chosen, (has) => has - 1),
       1,
     );
-    let [moment, highest] = [from, 0];
+    this.sumUntil(from);
+    let [moment, highest] = [from, this.value.reduce((sum, bytes) => sum + bytes, 0)];
+    this.value.fill(0);
+    this.variance.fill(0);
     this.capture.bundle.ticks.time.forEach((time, tick) => {
-      if (time <= from) highest = levels[tick];
-      else if (time <= to && levels[tick] > highest) [moment, highest] = [time, levels[tick]];
+      if (time > from && time <= to && levels[tick] > highest)
+        [moment, highest] = [time, levels[tick]];
     });
     this.isHighestTick = true;
     this.sumUntil(moment);

@@ -8,21 +8,14 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "base/files.h"
 #include "base/text.h"
 
 namespace dowse::cli {
-namespace {
-
-std::string_view Variable(const char* name) {
-  const char* value = secure_getenv(name);
-  return value != nullptr ? value : "";
-}
-
-}  // namespace
 
 Terminal::Terminal(int fd) {
   if (isatty(fd) == 0) return;
-  has_colour_ = Variable("NO_COLOR").empty() && Variable("TERM") != "dumb";
+  has_colour_ = EnvironmentVariable("NO_COLOR").empty() && EnvironmentVariable("TERM") != "dumb";
   winsize size{};
   width_ = ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col != 0 ? std::max<size_t>(size.ws_col, 40)
                                                                  : 80;

@@ -21,8 +21,7 @@ void AddFunctions(Page& page, const capture::Model& model, const analysis::Measu
   const auto add = [&](const std::string& title, analysis::Figure FunctionRow::*shown) {
     const bool by_self = shown == &FunctionRow::figure;
     Rows rows{{has_unit ? "time" : "count", "", "self", "total"}};
-    for (const FunctionRow& row :
-         std::span(functions).first(std::min(functions.size(), page.layout.rows))) {
+    for (const FunctionRow& row : First(functions, page.layout.rows)) {
       if ((row.*shown).value() < 0.5) break;
       rows.push_back({Amount((row.*shown).value(), measurement.metric),
                       ErrorBar(row.*shown, measurement.metric), share(row.figure), share(row.total),

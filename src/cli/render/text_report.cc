@@ -297,9 +297,8 @@ class TextWriter {
   }
 
   void AddBreakdown() {
-    constexpr std::array kGroupings = {"site", "process", "thread", "library", "label"};
     const std::string title = fmt::format("{} by {}", TitleOf(answer_.measurement.metric),
-                                          kGroupings.at(IndexOf(layout_.grouping)));
+                                          analysis::kGroupingNames.at(IndexOf(layout_.grouping)));
     const auto describe_group = [](const analysis::GroupRow& group, Rows& rows) {
       std::string ids = group.pid != 0 ? fmt::format("pid {}", group.pid) : "";
       if (group.tid != 0) ids += fmt::format(", tid {}", group.tid);

@@ -144,8 +144,10 @@ class Service {
 }  // namespace
 
 Producer::Producer(Host host) : host_(std::move(host)) {
-  thread_ =
-      std::jthread([this](const std::stop_token& stop) { Service(host_, mailbox_).Run(stop); });
+  thread_ = std::jthread([this](const std::stop_token& stop) {
+    const Status status = Attempt([&] { Service(host_, mailbox_).Run(stop); });
+    if (!status.ok()) host_.warn("traced is no longer served: " + MessageOf(status));
+  });
 }
 
 Producer::~Producer() {

@@ -15,11 +15,6 @@ namespace trace = formats::perfetto;
 
 constexpr size_t kMostRemarks = 64;
 
-// With a position of its own.
-UniqueFd Reopen(const UniqueFd& file) {
-  return UniqueFd(open(fmt::format("/proc/self/fd/{}", file.get()).c_str(), O_RDWR | O_CLOEXEC));
-}
-
 }  // namespace
 
 std::function<void(std::function<void(Session&)>)> Session::Poster() {
@@ -48,21 +43,22 @@ Status Session::StartRecording() {
   if (!capture_.valid()) return SystemError("cannot make a capture in memory");
   auto made = recording::Recording::SetUp(*plan, std::nullopt);
   DOWSE_TRY(made.status());
-  profile_.emplace(Reopen(capture_), plan->dumps_at_peak,
+  profile_.emplace(Reopen(capture_.get(), O_RDWR), plan->dumps_at_peak,
                    [this](uint32_t sequence, trace::Packet& packet) { Send(sequence, packet); });
   recording_ = *std::move(made);
   const auto post = Poster();
   recording_->Start(host_.adopt(
-      recording_, {.open_file = [this]() -> Result<UniqueFd> { return Reopen(capture_); },
-                   .on_started =
-                       [post](const Status& status, const std::vector<std::string>& warnings) {
-                         post([=](Session& session) { session.NoteStart(status, warnings); });
-                       },
-                   .on_warning =
-                       [post](const std::string& text) {
-                         post([=](Session& session) { session.Remark(text); });
-                       },
-                   .on_ended = [post] { post(&Session::NoteEnd); }}));
+      recording_,
+      {.open_file = [this]() -> Result<UniqueFd> { return Reopen(capture_.get(), O_RDWR); },
+       .on_started =
+           [post](const Status& status, const std::vector<std::string>& warnings) {
+             post([=](Session& session) { session.NoteStart(status, warnings); });
+           },
+       .on_warning =
+           [post](const std::string& text) {
+             post([=](Session& session) { session.Remark(text); });
+           },
+       .on_ended = [post] { post(&Session::NoteEnd); }}));
   return {};
 }
 
