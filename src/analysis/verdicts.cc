@@ -203,10 +203,9 @@ Verdicts Judge(const Scope& scope, const Sites& sites, const Suppressions& suppr
     return std::pair(finding.verdict != Verdict::kStable, finding.bytes().value());
   });
   DescribeCoverage(scope, verdicts);
-  if (scope.model().duration_ns < kShortestGrowth && !verdicts.lost) {
-    const std::string remark = "The recording is too short to show growth.";
-    verdicts.warnings.push_back({Warning::Kind::kDetail, remark});
-  }
+  if (scope.model().duration_ns < kShortestGrowth && !verdicts.lost)
+    verdicts.warnings.push_back(
+        {Warning::Kind::kDetail, "The recording is too short to show growth."});
   for (const Finding& finding : verdicts.findings) {
     if (verdicts.lost) *verdicts.lost += finding.lost;
   }

@@ -11,10 +11,8 @@
 namespace dowse::analysis {
 
 struct Warning {
-  enum class Kind : uint8_t {
-    kFigures,
-    kDetail
-  };  // Whether totals may be wrong, or only less clear.
+  // Whether totals may be wrong, or only less clear.
+  enum class Kind : uint8_t { kFigures, kDetail };
 
   Kind kind;
   std::string text;

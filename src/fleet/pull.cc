@@ -69,6 +69,7 @@ class Puller {
     const uint64_t step_ms = (wanted_.until_ms - wanted_.since_ms) / (100 * kSteps) + 1;
     const auto rows = server_.Select(fmt::format(
         "SELECT instance, max(time_ms) AS at_ms, argMax(batch, number) AS chosen, "
+        "min(time_ms) AS first_ms, argMin(batch, number) AS first_batch, "
         "min(start_ms) AS since_ms, min(number) AS first_number, any(host) AS its_host, "
         "max(has_ended) AS ended, min(has_heap) AS heap, max(period_ms) AS period, "
         "max(mean_interval) AS widest, max(cpu_period_ns) AS cpu, "
@@ -93,15 +94,17 @@ class Puller {
     const uint64_t patience_ms =
         number("ended") != 0 ? 0 : std::max(3 * number("period"), kLeastPatienceMs);
     std::vector<StoredDump>& dumps = instances_[number("instance")];
-    dumps.push_back({time_ms, number("chosen"), time_ms + patience_ms});
-    if (time_ms < wanted_.since_ms) return;
-    if (dumps.size() == 1 && number("first_number") > 1 && number("since_ms") < wanted_.since_ms) {
-      late_baselines_.push_back(dumps[0]);
+    if (dumps.empty() && time_ms >= wanted_.since_ms && number("first_number") > 1 &&
+        number("since_ms") < wanted_.since_ms) {
+      late_baselines_.push_back({number("first_ms"), number("first_batch")});
+      dumps.push_back(late_baselines_.back());
       builder_.Warn(
           "The earlier dumps of some processes are missing. What those allocated, and their CPU "
           "time, count only from their first dump in this span.");
     }
-    first_ms_ = std::min(first_ms_, time_ms);
+    dumps.push_back({time_ms, number("chosen"), time_ms + patience_ms});
+    if (time_ms < wanted_.since_ms) return;
+    first_ms_ = std::min(first_ms_, number("first_ms"));
     last_ms_ = std::max(last_ms_, time_ms);
     hosts_.insert(row.at("its_host").get<std::string>());
     facts_.set_mean_interval(std::max(facts_.mean_interval(), number("widest")));
