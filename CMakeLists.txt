@@ -11,7 +11,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  add_compile_options(-Wno-array-bounds) # It misfires inside std::string's move constructor.
+  # Both misfire inside std::string's move constructor.
+  add_compile_options(-Wno-array-bounds -Wno-stringop-overread)
 endif()
 
 include(cmake/dependencies.cmake)

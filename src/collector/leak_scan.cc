@@ -5,6 +5,7 @@
 #include <optional>
 #include <thread>
 
+#include "base/huge_vector.h"
 #include "inspect/pointer_scan.h"
 
 namespace dowse::collector {
@@ -78,7 +79,7 @@ class LeakScan {
     const inspect::Layout layout = inspect::ReadLayout(subject, holdings_.Summarise());
     if (!layout.has_ring) return Error("it had ended, or begun another program");
     is_whole_ = conditions.knows_every_block && !conditions.is_reallocating;
-    const std::vector<inspect::Range> ranges = ListBlocks();
+    const HugeVector<inspect::Range> ranges = ListBlocks();
     auto result = inspect::ScanForPointers(
         subject, layout, {ranges, threads, is_whole_, conditions.uses_glibc_malloc});
     DOWSE_TRY(result.status());
@@ -101,7 +102,7 @@ class LeakScan {
       double blocks = 0;
     };
     absl::flat_hash_map<std::pair<capture::CellId, capture::CellId>, Loss> losses;
-    const std::vector<uint32_t> leaders = result_->graph.Leaders();
+    const HugeVector<uint32_t> leaders = result_->graph.Leaders();
     for (uint32_t index = 0; index < leaders.size(); ++index) {
       const uint32_t leader = leaders[index];
       if (leader == inspect::kReachable) continue;
@@ -127,11 +128,11 @@ class LeakScan {
   }
 
  private:
-  std::vector<inspect::Range> ListBlocks() {
+  HugeVector<inspect::Range> ListBlocks() {
     size_t count = 0;
     holdings_.heap.blocks.ForEachRegion(
         [&](uint64_t, const auto& blocks) { count += blocks.size(); });
-    std::vector<inspect::Range> ranges;
+    HugeVector<inspect::Range> ranges;
     ranges.reserve(count);
     blocks_.clear();
     blocks_.reserve(count);
@@ -148,7 +149,7 @@ class LeakScan {
 
   const Holdings& holdings_;
   const AddressSpace& modules_;
-  std::vector<const Block*> blocks_;
+  HugeVector<const Block*> blocks_;
   std::optional<inspect::ScanResult> result_;
   bool is_whole_ = false;
   uint32_t spared_threads_ = 0;

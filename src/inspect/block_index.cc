@@ -7,6 +7,7 @@ namespace dowse::inspect {
 
 BlockIndex::BlockIndex(std::span<const Range> blocks) : blocks_(blocks) {
   constexpr uint64_t kWidestGap = 16 << 20;
+  slots_.reserve(blocks.size());
   for (size_t first = 0, last = 0; first < blocks.size(); first = last) {
     uint64_t end = ReachOf(blocks[first]);
     for (++last; last < blocks.size() && blocks[last].start <= end + kWidestGap; ++last)

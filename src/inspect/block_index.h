@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "base/huge_vector.h"
 #include "inspect/subject.h"
 
 namespace dowse::inspect {
@@ -47,7 +48,7 @@ class BlockIndex {
   std::array<bool, 1 << 16> has_blocks_{};
   std::vector<Cluster> clusters_;
   Cluster recent_;
-  std::vector<uint32_t> slots_;  // The first block that starts in each, or later.
+  HugeVector<uint32_t> slots_;  // The first block that starts in each, or later.
 };
 
 }  // namespace dowse::inspect

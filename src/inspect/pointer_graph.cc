@@ -11,10 +11,10 @@ std::span<const uint32_t> PointerGraph::EdgesOf(uint32_t block) const {
   return {first_of(block), first_of(size_t{block} + 1)};
 }
 
-std::vector<uint32_t> PointerGraph::Leaders() const {
+HugeVector<uint32_t> PointerGraph::Leaders() const {
   constexpr uint32_t kUnvisited = kReachable - 1;
   const size_t count = is_root_.size();
-  std::vector<uint32_t> leaders(count, kUnvisited);
+  HugeVector<uint32_t> leaders(count, kUnvisited);
   std::vector<uint32_t> waiting;
   const auto spread = [&](uint32_t first, uint32_t leader) {
     if (leaders[first] != kUnvisited) return false;

@@ -5,6 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "base/huge_vector.h"
+
 namespace dowse::inspect {
 
 inline constexpr uint32_t kReachable = UINT32_MAX;
@@ -24,14 +26,14 @@ class PointerGraph {
 
   // For each block: kReachable, or the directly lost block that leads to it. One block of a lost
   // cycle counts as directly lost, and such a block is its own leader.
-  std::vector<uint32_t> Leaders() const;
+  HugeVector<uint32_t> Leaders() const;
 
  private:
   std::span<const uint32_t> EdgesOf(uint32_t block) const;
 
   std::vector<bool> is_root_;
-  std::vector<uint64_t> first_edges_;
-  std::vector<uint32_t> edges_;
+  HugeVector<uint64_t> first_edges_;
+  HugeVector<uint32_t> edges_;
 };
 
 }  // namespace dowse::inspect

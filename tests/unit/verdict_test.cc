@@ -28,7 +28,7 @@ RC_GTEST_PROP(PointerGraph, AgreesWithTheTransitiveClosure, ()) {
       for (uint32_t to = 0; row[via] && to < kBlocks; ++to) row[to] |= reaches[via][to];
     }
   }
-  const std::vector<uint32_t> leaders = graph.Leaders();
+  const HugeVector<uint32_t> leaders = graph.Leaders();
   for (uint32_t block = 0; block < kBlocks; ++block) {
     const uint32_t leader = leaders[block];
     RC_ASSERT((leader == inspect::kReachable) == reaches[root][block]);
