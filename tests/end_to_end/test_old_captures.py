@@ -17,3 +17,12 @@ def test_version_1():
     assert (len(report["events"]), len(report["dumps"]), len(report["mappings"])) == (402, 16, 6)
     assert sum(row["blocks"] for row in report["sizes"]) == 201
     assert capture.report("--metric=allocated", "--label=tenant=acme")["total"] == 45_000_000
+
+
+def test_version_1_with_a_scan_and_a_split_of_rss():
+    """Of tests/verdicts/lost_owner_steadily.cc, with --exact --leaks."""
+    capture = Capture(TESTS / "captures/version-1-scanned.dowse")
+    lost = {name: site["lost_bytes"] for name, site in capture.verdicts().items()}
+    assert (lost["Owner"], lost["Part"]) == (14_400, 599_400)
+    rss = capture.report()["processes"][0]["rss"]
+    assert (rss["highest"], rss["end"]["live_heap"]) == (3_854_336, 634_880)
