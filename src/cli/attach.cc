@@ -153,10 +153,9 @@ Status Attach(const RecordArguments& arguments) {
   Attendant attendant(*file, arguments.quiet);
   const Status status = attendant.Attend(**recording);
   recording->reset();
-  file->Unlock();
   if (!status.ok()) file->Discard();
   DOWSE_TRY(status);
-  PrintSummary(*file, arguments.quiet);
+  Conclude(*file, arguments.quiet);
   return {};
 }
 

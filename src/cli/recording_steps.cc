@@ -6,14 +6,7 @@
 #include "cli/render/reports.h"
 
 namespace dowse::cli {
-
-Result<std::vector<recording::Plan>> PlansFor(recording::Arguments arguments, recording::Use use) {
-  DOWSE_TRY(recording::Localize(arguments));
-  auto made = recording::MakePlans(arguments, use);
-  DOWSE_TRY(made.status());
-  for (const std::string& warning : made->warnings) PrintWarning(warning);
-  return std::move(made->plans);
-}
+namespace {
 
 void PrintSummary(const CaptureFile& file, bool is_quiet) {
   const UniqueFd written = file.OpenForReading();
@@ -32,6 +25,26 @@ void PrintSummary(const CaptureFile& file, bool is_quiet) {
   for (const analysis::Warning& warning : answer->warnings) {
     if (warning.kind == analysis::Warning::Kind::kFigures) PrintWarning(warning.text);
   }
+}
+
+}  // namespace
+
+Result<std::vector<recording::Plan>> PlansFor(recording::Arguments arguments, recording::Use use) {
+  DOWSE_TRY(recording::Localize(arguments));
+  auto made = recording::MakePlans(arguments, use);
+  DOWSE_TRY(made.status());
+  for (const std::string& warning : made->warnings) PrintWarning(warning);
+  return std::move(made->plans);
+}
+
+void Conclude(const CaptureFile& file, bool is_quiet) {
+  file.Unlock();
+  if (!file.is_deleted()) return PrintSummary(file, is_quiet);
+  const auto copy = file.Restored();
+  PrintWarning(
+      fmt::format("{} was deleted while it was written; {}", file.path(),
+                  copy.ok() ? "it is saved as " + copy->path() : MessageOf(copy.status())));
+  PrintSummary(copy.ok() ? *copy : file, is_quiet);
 }
 
 }  // namespace dowse::cli

@@ -15,6 +15,7 @@ inline constexpr std::chrono::seconds kShortestFinish{2};
 // Prints the warnings.
 Result<std::vector<recording::Plan>> PlansFor(recording::Arguments arguments, recording::Use use);
 
-void PrintSummary(const CaptureFile& file, bool is_quiet);
+// Releases the finished capture, saves it again if it was deleted, and prints its summary.
+void Conclude(const CaptureFile& file, bool is_quiet);
 
 }  // namespace dowse::cli

@@ -103,8 +103,7 @@ Result<int> Record(const RunArguments& arguments) {
                             meter.emplace();
                           ReportProgress("completing the capture");
                           collector.Finish(ending);
-                          file->Unlock();
-                          PrintSummary(*file, arguments.quiet);
+                          Conclude(*file, arguments.quiet);
                         }});
 }
 

@@ -58,6 +58,13 @@ std::string DefaultName(const recording::Rule& rule) {
   return (name.empty() || std::isalpha(name[0]) == 0 ? "r" : "") + name.substr(0, 60);
 }
 
+void Report(const Json& recording, Reply& reply) {
+  reply.json["recordings"].push_back(recording);
+  const std::string file = recording.at("file");
+  if (!file.empty() && access(file.c_str(), F_OK) != 0)
+    reply.json["warnings"].push_back(file + " was moved or deleted while it was written");
+}
+
 class Daemon {
  public:
   Daemon(const Settings& settings, UniqueFd control, Store& store)
@@ -273,8 +280,7 @@ class Daemon {
     Entry entry = std::move(entries_.extract(id).mapped());
     lock.unlock();
     entry.state = "stopped";
-    for (const SharedReply& reply : entry.stoppers)
-      reply->json["recordings"].push_back(Describe(entry));
+    for (const SharedReply& reply : entry.stoppers) Report(Describe(entry), *reply);
     store_.Close(id);
     entry.recording.reset();
     malloc_trim(0);
@@ -298,7 +304,7 @@ class Daemon {
           return [this, reply, dumped] {
             mailbox_.Post([=] {
               --reply->missing_dumps;
-              reply->json["recordings"].push_back(dumped);
+              Report(dumped, *reply);
             });
           };
         });

@@ -66,6 +66,16 @@ def test_continuous_dumps_and_dumps_on_a_signal():
     assert sum(time < 300e6 for time in times) <= 1 and times[3] >= 400e6
 
 
+def test_a_deleted_file_is_reported():
+    daemon, target = Daemon(), Target()
+    [started] = ctl("start", target.pid)
+    assert "was moved" not in try_ctl("dump").stdout
+    os.remove(started["file"])
+    assert "was moved or deleted" in try_ctl("dump").stdout
+    assert "was moved or deleted" in try_ctl("stop").stdout
+    daemon.finish()
+
+
 def test_a_recording_ends_with_its_last_process():
     daemon, target = Daemon(), Target()
     [recording] = ctl("start", target.pid, "--exact")

@@ -3,9 +3,10 @@
 import os
 import resource
 import signal
+from pathlib import Path
 
 import pytest
-from harness import Puppet, build, dowse, state_of, wait_for
+from harness import Capture, Puppet, build, dowse, state_of, wait_for
 
 ENDINGS = {
     "exit 3": ("exit 3", 3),
@@ -107,6 +108,24 @@ def test_a_full_disk_stops_the_recording_and_nothing_else():
         assert "cannot write the capture" in puppet.dowse.stderr.readline()
         capture = puppet.do("churn 5000000").finish("exit 3", status=3)
     assert capture.leaked() == 777 and not capture.report()["complete"]
+
+
+@pytest.mark.parametrize(
+    "cleaning, saved",
+    [
+        ("rm out/x.dowse", "out/x.dowse"),
+        ("rm -r out", "restored.*.dowse"),
+        ("rm out/x.dowse; echo mine >out/x.dowse", "restored.*.dowse"),
+    ],
+)
+def test_a_capture_that_the_program_deletes_is_saved_again(cleaning, saved):
+    Path("out").mkdir()
+    script = f"{cleaning}; {build('baseline')}"
+    result = dowse("run", "--exact", "-o", "out/x.dowse", "--", "sh", "-c", script)
+    [path] = Path().glob(saved)
+    assert result.returncode == 0 and f"it is saved as {path}" in result.stderr
+    assert Capture(path).leaked() == 409600 and Capture(path).report()["complete"]
+    assert "mine" not in cleaning or Path("out/x.dowse").read_text() == "mine\n"
 
 
 def test_a_device_that_is_always_full():

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include <tuple>
@@ -9,6 +10,14 @@
 #include "base/text.h"
 
 namespace dowse::cli {
+namespace {
+
+bool HasName(int fd) {
+  struct stat status {};
+  return fstat(fd, &status) == 0 && status.st_nlink > 0;
+}
+
+}  // namespace
 
 Result<CaptureFile> CaptureFile::Open(const std::optional<std::string>& chosen,
                                       const std::string& program, pid_t pid) {
@@ -31,15 +40,30 @@ Result<CaptureFile> CaptureFile::Open(const std::optional<std::string>& chosen,
       flock(file.fd(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     return Error("{} is being written by another dowse; choose another -o", file.path_);
   }
+  file.had_name_ = HasName(file.fd());
   return file;
 }
 
-void CaptureFile::Empty() const {
-  std::ignore = ftruncate(fd(), 0);
-}  // A pipe refuses, and need not.
+// A pipe refuses, and need not.
+void CaptureFile::Empty() const { std::ignore = ftruncate(fd(), 0); }
 
 void CaptureFile::Discard() const {
   if (is_new_) unlink(path_.c_str());
+}
+
+bool CaptureFile::is_deleted() const { return had_name_ && !HasName(fd()); }
+
+Result<CaptureFile> CaptureFile::Restored() const {
+  const bool is_name_free = access(path_.c_str(), F_OK) != 0;
+  auto copy = is_name_free ? Open(path_, "", 0) : Error("the name is taken");
+  if (!copy.ok()) copy = Open(std::nullopt, "restored", getpid());
+  DOWSE_TRY(copy.status());
+  const UniqueFd written = OpenForReading();
+  while (const ssize_t sent = sendfile(copy->fd(), written.get(), nullptr, 1U << 30U)) {
+    if (sent < 0) return SystemError("cannot write the capture {}", copy->path());
+  }
+  copy->Unlock();
+  return copy;
 }
 
 UniqueFd CaptureFile::Duplicate() const { return UniqueFd(fcntl(fd(), F_DUPFD_CLOEXEC, 0)); }

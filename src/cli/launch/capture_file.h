@@ -28,6 +28,12 @@ class CaptureFile {
 
   UniqueFd Duplicate() const;
 
+  // A profiled `make clean` or `git clean` may delete the file while it is written.
+  bool is_deleted() const;
+
+  // A copy under the old name or, if that is taken or its folder gone, in the current folder.
+  Result<CaptureFile> Restored() const;
+
   int fd() const { return fd_.get(); }
   const std::string& path() const { return path_; }
 
@@ -35,6 +41,7 @@ class CaptureFile {
   UniqueFd fd_;
   std::string path_;
   bool is_new_ = false;
+  bool had_name_ = false;
 };
 
 }  // namespace dowse::cli
