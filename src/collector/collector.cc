@@ -178,8 +178,8 @@ void Collector::Run() {
     waker_->Arm(roster_->feeds());
     if (is_finishing_) break;
     const uint64_t rules_before = ledger_.rules_published;
-    const bool is_drained = RunRound();
-    WatchMemory(/*is_last=*/false);
+    bool is_drained = RunRound();
+    is_drained = WatchMemory(/*is_last=*/false) && is_drained;
     const uint64_t now_ns = ledger_.books.now_ns();
     if (now_ns >= next_wall_ns_) SampleWall();
     TakeDumps();
@@ -208,8 +208,6 @@ void Collector::Run() {
   if (!guardrail_hit_.empty()) notices_.on_failure(absl::ResourceExhaustedError(guardrail_hit_));
 }
 
-// Each step sees all that came before the one above it, so a process's last greeting is always
-// handled before its exit.
 bool Collector::RunRound() {
   ledger_.clock.Refine();
   const auto [tasks, reaped] = [this] {
@@ -217,26 +215,41 @@ bool Collector::RunRound() {
     return std::pair(std::exchange(tasks_, {}), std::exchange(reaped_, {}));
   }();
   for (const auto& task : tasks) task();
-  const uint64_t horizon = ledger_.clock.Ticks();
-  const std::vector<capture::ProcessId> exited = ExitedProcesses(epoll_.get());
-  if (sysprof_ != nullptr) sysprof_->TakeRequests();
-  for (Arrival& arrival : listener_->Receive()) roster_->Admit(std::move(arrival));
-  roster_->ConfirmExecs(/*all=*/false);
-  if (sysprof_ != nullptr) sysprof_->AnswerRequests(*roster_);
-  for (const capture::ProcessId process : exited) roster_->NoteExit(process);
+  const bool is_drained = CatchUp();
   for (const auto& [pid, status] : reaped) roster_->NoteReaped(pid, status);
-
-  const bool is_drained = bookkeeper_.RunRound(roster_->feeds(), sysprof_.get(), horizon);
-  roster_->RetireEnded();
-  if (sysprof_ != nullptr) sysprof_->CloseEnded(*roster_);
+  RetireEnded();
   return is_drained;
 }
 
-void Collector::WatchMemory(bool is_last) {
-  roster_->WatchMemory(is_last, [this] {
-    // All feeds, since the books have one clock.
-    bookkeeper_.RunRound(roster_->feeds(), sysprof_.get(), ledger_.clock.Ticks());
-  });
+// Each step sees all that came before the one above it. So whoever came and went before the horizon
+// ends in this round, and a process's last greeting is always handled before its exit.
+bool Collector::CatchUp() {
+  const auto admit = [this] {
+    for (Arrival& arrival : listener_->Receive()) roster_->Admit(std::move(arrival));
+  };
+  const uint64_t horizon = ledger_.clock.Ticks();
+  admit();
+  const std::vector<capture::ProcessId> exited = ExitedProcesses(epoll_.get());
+  if (sysprof_ != nullptr) sysprof_->TakeRequests();
+  admit();
+  roster_->ConfirmExecs(/*all=*/false);
+  if (sysprof_ != nullptr) sysprof_->AnswerRequests(*roster_);
+  for (const capture::ProcessId process : exited) roster_->NoteExit(process);
+  return bookkeeper_.RunRound(roster_->feeds(), sysprof_.get(), horizon);
+}
+
+void Collector::RetireEnded() {
+  roster_->RetireEnded();
+  if (sysprof_ != nullptr) sysprof_->CloseEnded(*roster_);
+}
+
+// Returns false if it has left records to book.
+bool Collector::WatchMemory(bool is_last) {
+  bool is_drained = true;
+  // All processes catch up, since the books have one clock.
+  roster_->WatchMemory(is_last, [&] { is_drained = CatchUp(); });
+  RetireEnded();
+  return is_drained;
 }
 
 void Collector::SampleWall() {

@@ -96,10 +96,12 @@ class Collector {
   void Post(std::function<void()> task);
   void Run();
   bool RunRound();
+  bool CatchUp();
+  void RetireEnded();
   void DoChores(uint64_t now_ns);
   void Flush();
   void TakeDumps();
-  void WatchMemory(bool is_last);
+  bool WatchMemory(bool is_last);
   void SampleWall();
   void PublishProgress();
   capture::proto::End MakeEnd() const;

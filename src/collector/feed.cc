@@ -37,6 +37,7 @@ Feed::~Feed() {
 
 bool Feed::Gather(uint64_t horizon, std::pmr::memory_resource& arena, UnwinderPool& pool,
                   std::vector<Run>& runs) {
+  if (has_ended()) return true;
   if (!is_corrupt_ && !FindNewRings()) NoteCorruption();
   bool is_drained = true;
   std::vector<wire::RecordHeader*> headers;

@@ -22,6 +22,7 @@ bool Feed::WatchMemory() {
 void Feed::TakeLeave(const capture::proto::Process& facts, const std::function<void()>& catch_up) {
   if (end_time_ || is_corrupt_ || std::exchange(has_taken_leave_, true)) return;
   catch_up();
+  if (end_time_) return;
   if (header().exiting_thread != 0) exit_ns_ = ledger_.books.now_ns();
   residents_.Survey(/*is_last=*/true);
   if (ledger_.options.finds_leaks) {

@@ -44,6 +44,13 @@ def test_peaks_at_different_moments_are_not_added():
     assert capture.leaked() == 1_025_000 + 409_600
 
 
+def test_children_that_come_and_go_while_the_collector_lags_are_not_added():
+    script = 'kill -STOP $PPID; "$0"; "$0"; kill -CONT $PPID'
+    capture = record("sh", "-c", script, build("baseline"), options=["--exact", "--buffer=16M"])
+    assert capture.leaked() == 2 * 409_600
+    assert 409_600 <= capture.report()["total"] < 2 * 409_600
+
+
 def test_a_process_that_has_ended_is_no_part_of_a_later_peak():
     large, small = (
         f"{PYTHON} -c 'import os; b = bytes({n}); os._exit(0)'" for n in (9**8, 9**7)
