@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,13 @@ def private_sockets(monkeypatch):
 
 def has_source():
     return "android.heapprofd" in execute("perfetto", "--query").stdout
+
+
+def await_later_tick():
+    """Perfetto keeps dumps in order only if they are a tick of the coarse clock apart."""
+    coarse = 6
+    later = time.monotonic() + time.clock_getres(coarse)
+    wait_for(lambda: time.clock_gettime(coarse) > later)
 
 
 def serve(wrapper=()):
@@ -146,6 +154,7 @@ def test_a_snapshot_and_a_dump_on_demand():
     assert Trace("snapshot.pftrace").leaked(target.pid) == 1000
     target.do("leak 200")
     ctl("dump")
+    await_later_tick()
     target.do("leak 30")
     steps = "select sum(size) from heap_profile_allocation group by ts order by ts"
     assert tracing.finish().rows(steps) == [(1000,), (200,), (30,)]
