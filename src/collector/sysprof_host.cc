@@ -53,6 +53,9 @@ SysprofHost::SysprofHost(Ledger& ledger, UniqueFd socket, int epoll)
 }
 
 void SysprofHost::TakeRequests() {
+  // Any process that has asked may get any ring. If it has written, its request is among these.
+  for (Lease& lease : leases_)
+    lease.has_known_writer = lease.has_known_writer || lease.ring->HasNews();
   for (size_t left = kMostRequestsAtOnce; left != 0; --left) {
     ControlMessage<ucred> request;
     if (recvmsg(socket_.get(), &request.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) <= 0) return;
@@ -90,7 +93,9 @@ int SysprofHost::Lend(pid_t pid, Roster& roster) {
 void SysprofHost::Gather(uint64_t horizon) {
   horizon_order_ = OrderOf(horizon, /*is_free=*/false);
   const size_t sorted = waiting_.size();
-  for (Lease& lease : leases_) Read(lease);
+  for (Lease& lease : leases_) {
+    if (lease.has_known_writer) Read(lease);
+  }
   std::erase_if(leases_, [](const Lease& lease) { return lease.is_over; });
   if (waiting_.size() != sorted) std::ranges::stable_sort(waiting_, {}, &Waiting::order);
 }
@@ -117,6 +122,11 @@ bool SysprofHost::Accept(Lease& lease, const sysprof::Frame& frame) {
     const auto writer = std::ranges::find_if(
         guests_, [&](const auto& entry) { return entry.second->own_pid() == header.pid; });
     if (writer == guests_.end()) return false;
+    // The other is then owed the writer's, which must not go when the writer does.
+    const auto unused = std::ranges::find_if(leases_, [&](const Lease& other) {
+      return other.guest == writer->second && !other.has_known_writer;
+    });
+    if (unused != leases_.end()) unused->guest = lease.guest;
     lease.guest = writer->second;
   }
   if (header.type != Type::kAllocation && header.type != Type::kCounterValues)

@@ -46,6 +46,7 @@ class SysprofHost {
     std::unique_ptr<SysprofRing> ring;
     uint64_t number;
     Guest guest;
+    bool has_known_writer = false;
     bool is_over = false;
     bool was_counted_as_filled = false;
   };

@@ -43,6 +43,10 @@ bool SysprofRing::Map() {
   return start != MAP_FAILED;
 }
 
+bool SysprofRing::HasNews() const {
+  return reinterpret_cast<const RingHeader*>(memory_.data())->written != read_;
+}
+
 bool SysprofRing::Take(std::string& bytes) {
   auto& header = *reinterpret_cast<RingHeader*>(memory_.data());
   const char* body = memory_.data() + wire::kPageBytes;

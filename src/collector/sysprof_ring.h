@@ -23,6 +23,8 @@ class SysprofRing {
 
   int fd() const { return file_.get(); }
 
+  bool HasNews() const;
+
   // Replaces `bytes` with all that has been written since. False if the positions make no sense.
   bool Take(std::string& bytes);
 

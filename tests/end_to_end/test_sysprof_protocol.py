@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from harness import LINK, build, record, succeed
+from harness import LINK, PYTHON, build, record, succeed
 from peers import Syscap, bits_of, build_with, imported, needs, needs_libsysprof, per_function
 from running import needs_root
 
@@ -50,6 +50,24 @@ def test_each_process_and_thread_gets_its_rings():
     assert marks(capture) == {"worker": 80_000, "main": 100}
     pids = {p["pid"] for p in capture.report()["processes"] if p["command"].endswith(" threads")}
     assert [marks(capture, "--pid", pid) for pid in pids] == [{"worker": 40_000}] * 2
+
+
+# Asks for a ring and leaves it in the socket, so each child gets the one before its own. The second
+# child starts once dowse has let go of the ring that the first one used.
+ASKER = """
+import os, select, subprocess, sys
+control = int(os.environ["SYSPROF_CONTROL_FD"])
+os.write(control, b"CreatRing\\0")
+select.select([control], [], [])
+subprocess.run(sys.argv[1:], pass_fds=[control], check=True)
+while open(f"/proc/{os.getppid()}/maps").read().count("dowse-sysprof") > 1:
+    os.sched_yield()
+subprocess.run(sys.argv[1:], pass_fds=[control], check=True)
+"""
+
+
+def test_a_ring_outlives_the_process_that_it_was_meant_for():
+    assert marks(host(PYTHON, "-c", ASKER, user(), "values")) == {"main": 200}
 
 
 def test_children_that_are_left_out_run_on():
