@@ -29,10 +29,18 @@ def assert_unharmed(process):
 def holdings(pid):
     """Descriptors, timers, mappings and kilobytes. The least of some looks, as programs vary."""
 
+    own_file = os.path.realpath(plugin())  # The program itself may be held up in dlopen.
+
+    def is_foreign(descriptor):
+        try:
+            return os.readlink(descriptor) != own_file
+        except FileNotFoundError:
+            return False
+
     def look():
         folder = Path(f"/proc/{pid}")
         return (
-            len(os.listdir(folder / "fd")),
+            sum(map(is_foreign, (folder / "fd").iterdir())),
             (folder / "timers").read_text().count("ID:"),
             (folder / "maps").read_text().count("\n"),
             int(re.search(r"RssAnon:\s*(\d+)", (folder / "status").read_text())[1]),
