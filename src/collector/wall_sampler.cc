@@ -87,8 +87,8 @@ void WallSampler::LookAt(pid_t tid, Watched& watched, const process::Schedule& s
   watched.queued_ns = schedule.queued_ns - before.queued_ns;
   watched.blocked_ns += static_cast<int64_t>(elapsed_ns - watched.queued_ns -
                                              (schedule.running_ns - before.running_ns));
+  PlaceQueuedTime(watched, schedule.turns - before.turns);
   thread.asked_at = ledger_.clock.Ticks();
-  watched.queued_at = thread.last_stack;
   if (watched.is_asleep || FindStack(tid, watched)) {
     watched.found_ns = std::clamp<int64_t>(watched.blocked_ns, 0, static_cast<int64_t>(elapsed_ns));
     watched.blocked_ns -= static_cast<int64_t>(watched.found_ns);
@@ -103,6 +103,16 @@ void WallSampler::LookAt(pid_t tid, Watched& watched, const process::Schedule& s
   } else {
     Charge(watched, make_stack_({}, proto::CUT_BRIEF_WAITS), excess_ns);
   }
+}
+
+// A wait that was seen ends in one turn on a CPU. The other turns may follow any other waits.
+void WallSampler::PlaceQueuedTime(Watched& watched, uint64_t turns) {
+  watched.queued_at = watched.thread->last_stack;
+  if (turns == 0 || watched.queued_at != watched.stack) return;
+  watched.thread->last_stack = {};
+  const uint64_t unplaced_ns = watched.queued_ns - watched.queued_ns / turns;
+  watched.queued_ns -= unplaced_ns;
+  if (unplaced_ns != 0) Charge(watched, make_stack_({}, proto::CUT_QUEUED), unplaced_ns);
 }
 
 // False if the thread is not blocked. A wait that is over before it has been read must not pass its
