@@ -25,6 +25,8 @@ from running import Attachment, Redis, Target
 PROGRAMS = sorted(source.stem for source in (TESTS / "verdicts").glob("*.cc"))
 INNOCENT = [name for name in PROGRAMS if not name.startswith(("lost", "growing"))]
 MEMCHECK = ["valgrind", "--leak-check=full", "--undef-value-errors=no", "--log-file=memcheck.log"]
+# At Valgrind's usual low addresses, the loader's cycle counts pass for pointers into large blocks.
+MEMCHECK += ["--aspace-minaddr=0x200000000"]
 SERVICE = {"Answer": "lost", "Remember": "growing", "MakeBuffer": "stable"}
 
 
