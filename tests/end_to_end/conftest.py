@@ -5,9 +5,10 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "running")
 
-# A shell starts background jobs with these ignored, which every program under test would inherit.
+# Background jobs and nohup start with these ignored, which every program under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
