@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "process/threads.h"
 
 namespace dowse::process {
 namespace {
@@ -87,7 +88,8 @@ uint64_t OomCounter::MemoryLimit() const {
 }
 
 void OomWatch::Follow(pid_t pid, Watched& watched) {
-  const std::string wanted = CounterPathOf(pid);
+  const pid_t thread = LiveThreadOf(pid);
+  const std::string wanted = CounterPathOf(thread);
   if (wanted.empty()) return;
   const auto [entry, is_new] = by_cgroup_.try_emplace(wanted);
   if (is_new) {
@@ -96,6 +98,8 @@ void OomWatch::Follow(pid_t pid, Watched& watched) {
   }
   if (entry->second == watched.counter) return;
   if (entry->second != nullptr) entry->second->Refresh();
+  // By then its kill has been counted, and version 1 shows it in the root cgroup.
+  if (HasBegunToExit(pid, thread)) return;
   watched = {entry->second, std::chrono::steady_clock::now()};
 }
 

@@ -37,6 +37,14 @@ pid_t LiveThreadOf(pid_t pid) {
   return tids.size() > 1 ? tids[1] : pid;
 }
 
+bool HasBegunToExit(pid_t pid, pid_t tid) {
+  constexpr size_t kFlags = 6;       // Counted from the state, which follows the name.
+  constexpr uint64_t kExiting = 4U;  // The kernel's PF_EXITING.
+  const std::string stat = Read(pid, tid, "stat");
+  const std::vector<std::string> words = WordsOf(stat.substr(stat.rfind(')') + 1));
+  return words.size() <= kFlags || (std::stoull(words[kFlags]) & kExiting) != 0;
+}
+
 pid_t OwnIdOf(pid_t tid) {
   const std::vector<std::string> ids = StatusFile(tid).Words("NSpid");
   return ids.empty() ? tid : std::stoi(ids.back());

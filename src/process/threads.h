@@ -16,6 +16,9 @@ std::vector<pid_t> ThreadsOf(pid_t pid);
 // /proc tells little about a process whose first thread has ended, but all through another.
 pid_t LiveThreadOf(pid_t pid);
 
+// True from the start of the thread's exit, which may be long before it is a zombie.
+bool HasBegunToExit(pid_t pid, pid_t tid);
+
 // The thread's id in its own pid namespace.
 pid_t OwnIdOf(pid_t tid);
 

@@ -134,8 +134,9 @@ def small_cgroup():
         pytest.skip("the memory controller is not delegated")
 
 
-def test_an_oom_kill_is_named(small_cgroup):
-    script = f"echo $$ > {small_cgroup}/cgroup.procs; exec {build('mappings')} hog"
+@pytest.mark.parametrize("mode", ["hog", "hog-without-main"])
+def test_an_oom_kill_is_named(small_cgroup, mode):
+    script = f"echo $$ > {small_cgroup}/cgroup.procs; exec {build('mappings')} {mode}"
     capture = record("sh", "-c", script, options=[], status=137)
     report = capture.report()
     assert report["processes"][-1]["oom_killed"]

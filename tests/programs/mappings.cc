@@ -1,4 +1,5 @@
 // Uses memory in the way that its argument names.
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -91,5 +92,9 @@ int main(int /*count*/, char** words) {
   if (mode == "race") Race();
   if (mode == "parts") Parts();
   if (mode == "hog") Hog();
+  if (mode == "hog-without-main") {
+    std::thread(Hog).detach();
+    pthread_exit(nullptr);
+  }
   SayOk();
 }
