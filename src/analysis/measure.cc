@@ -103,17 +103,14 @@ capture::Peak MeasureStoredPeak(const Scope& scope, Measurement& result) {
   return peak;
 }
 
-// A peak that was measured well, early on, says nothing of later moments that were measured badly.
-// If any of those looked higher, the noise at their interval is what could hide.
-double DoubtAbout(const Scope& scope, const capture::Peak& peak, double bytes) {
+double WidestInterval(const Scope& scope) {
   double interval = 0;
   for (const ProcessId id : scope.model().processes.ids()) {
     if (scope.Has(id))
       interval = std::max(interval,
                           static_cast<double>(scope.model().processes[id].facts.mean_interval()));
   }
-  const double noise = Figure{{bytes, bytes * interval}, interval}.Error();
-  return std::max({peak.rival_bytes - bytes, std::min(peak.highest_bytes - bytes, noise), 0.0});
+  return interval;
 }
 
 void MeasureTime(const Scope& scope, Measurement& result) {
@@ -209,7 +206,7 @@ Measurement Measure(const Scope& given, Metric metric) {
     SumTicks(scope, result, selection.from_ns.value_or(0), selection.to_ns.value_or(UINT64_MAX));
   }
   AddUp(scope, result);
-  result.total.doubt = DoubtAbout(scope, peak, result.total.value());
+  result.total.doubt = DoubtAbout(peak, result.total.value(), WidestInterval(scope));
   return result;
 }
 

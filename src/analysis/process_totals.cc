@@ -2,7 +2,16 @@
 
 #include <algorithm>
 
+#include "analysis/figure.h"
+
 namespace dowse::analysis {
+
+// A peak that was measured well, early on, says nothing of later moments that were measured badly.
+// If any of those looked higher, the noise at their interval is what could hide.
+double DoubtAbout(const capture::Peak& peak, double bytes, double interval) {
+  const double noise = Figure{{bytes, bytes * interval}, interval}.Error();
+  return std::max({peak.rival_bytes - bytes, std::min(peak.highest_bytes - bytes, noise), 0.0});
+}
 
 Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const Scope& scope) {
   const capture::Model& model = scope.model();
@@ -13,6 +22,11 @@ Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const Scope& scope) {
     if (cell.heap != scope.heap()) continue;
     totals[cell.process].counters += cell.total;
     totals[cell.process].stored_peak += cell.at_process_peak;
+  }
+  for (const capture::ProcessId id : totals.ids()) {
+    totals[id].peak_doubt =
+        DoubtAbout(model.PeakOf(id, scope.heap()), std::max(totals[id].peak().value, 0.0),
+                   static_cast<double>(model.processes[id].facts.mean_interval()));
   }
   return totals;
 }

@@ -12,11 +12,15 @@ struct ProcessTotals {
   capture::Counters counters;
   capture::Times time;
   capture::Estimate stored_peak;
+  double peak_doubt = 0;
 
   // With sampling, the stored peak can come out below what was live at the end.
   bool PeaksAtEnd() const { return counters.live.value > stored_peak.value; }
   const capture::Estimate& peak() const { return PeaksAtEnd() ? counters.live : stored_peak; }
 };
+
+// How much higher than `bytes` another moment may have been.
+double DoubtAbout(const capture::Peak& peak, double bytes, double interval);
 
 Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const Scope& scope);
 

@@ -115,12 +115,16 @@ class Bundler {
                         totals[cell.process].PeaksAtEnd() ? cell.total.live : cell.at_process_peak};
       }
       Json own_times = Json::array({0});
-      for (const capture::ProcessId id : totals.ids())
+      Json own_doubts = Json::array({0});
+      for (const capture::ProcessId id : totals.ids()) {
+        own_doubts.push_back(totals[id].peak_doubt);
         own_times.push_back(totals[id].PeaksAtEnd() ? analysis::EndOf(model_, id)
                                                     : model_.PeakOf(id, scope.heap()).time_ns);
+      }
       peaks.push_back({{"time", peak.moment_ns.value_or(0)},
                        {"error", peak.total.Error()},
-                       {"ownTimes", own_times}});
+                       {"ownTimes", own_times},
+                       {"ownDoubts", own_doubts}});
     }
     columns_.AddJson("peaks", peaks);
   }

@@ -317,3 +317,18 @@ def test_view_opens_the_browser_and_ends_cleanly():
     assert Path("opened").read_text() == view.stdout.readline()
     view.terminate()
     assert view.wait() == 0
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_one_process_keeps_the_doubt_about_its_peak(page, seed):
+    """A large block is measured well. Later rounds of small ones, as large in all, are not."""
+    script = f"{build('close_peaks')}; true"
+    capture = record("sh", "-c", script, options=["--interval=8K", f"--seed={seed}"])
+    process = capture.report()["processes"][-1]
+    report = capture.report(f"--pid={process['pid']}")
+    assert report["error"] > 3 * max(site["error"] for site in report["sites"])
+    page.export()("click", "#view-sites")
+    page("selectOption", "#process", str(process["id"]))
+    page.agrees_with(report)
+    bar = re.search(r"± \S+%", capture.text(f"--pid={process['pid']}"))[0]
+    assert re.search(rf"{re.escape(bar)} +pid {process['pid']}\b", capture.text())

@@ -78,7 +78,7 @@ export interface Bundle {
   processes: { end: number; interval: number; sampledSince: number }[];
   threads: { process: number; tid: number; name: string }[];
   labelSets: string[][];
-  peaks: { time: number; error: number; ownTimes: number[] }[]; // By heap.
+  peaks: { time: number; error: number; ownTimes: number[]; ownDoubts: number[] }[]; // By heap.
   functions: { name: string; library: number; key?: string }[];
   libraries: string[];
   names: string[];

@@ -107,6 +107,7 @@ export class Measurement {
   moment?: number;
   isHighestTick = false;
   private storedError?: number;
+  private doubt = 0; // How much higher another moment may have been.
 
   constructor(
     readonly capture: Capture,
@@ -124,7 +125,7 @@ export class Measurement {
   }
 
   get error(): number {
-    return this.storedError ?? this.total.error;
+    return this.storedError ?? Math.max(this.total.error, this.doubt);
   }
 
   private sumChanges(counter: Counter, from?: number, to?: number): void {
@@ -157,6 +158,7 @@ export class Measurement {
     const isJoint = process === undefined;
     this.moment = isJoint ? stored.time : stored.ownTimes[process];
     if (isJoint) this.storedError = stored.error;
+    else this.doubt = stored.ownDoubts[process];
     for (let cell = 0; cell < cells.length; cell++) {
       if (!this.chosen[cell]) continue;
       this.value[cell] = cells.peak[cell] + (isJoint ? 0 : cells.ownPeakExcess[cell]);

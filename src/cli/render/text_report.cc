@@ -259,9 +259,10 @@ class TextWriter {
     Rows rows;
     for (const capture::ProcessId id : std::span(ranked_).first(shown)) {
       const proto::Process& facts = model_.processes[id].facts;
-      const Figure peak{totals_[id].peak(), totals_[id].peak().variance > 0
-                                                ? 2 * static_cast<double>(facts.mean_interval())
-                                                : 0};
+      const Figure peak{
+          totals_[id].peak(),
+          totals_[id].peak().variance > 0 ? 2 * static_cast<double>(facts.mean_interval()) : 0,
+          totals_[id].peak_doubt};
       Figure figure = by_time ? Figure{{totals_[id].time.cpu.value}} : peak;
       if (metric == Metric::kLive) figure = {totals_[id].counters.live};
       const bool is_seen = by_time ? analysis::HasAgent(facts) : answer_.scope.IsVisible(id);
