@@ -12,7 +12,9 @@ namespace {
 TEST(OomWatch, LearnsNoCgroupFromADeadProcess) {
   const pid_t child = fork();
   ASSERT_GE(child, 0);
-  while (child == 0) pause();
+  if (child == 0) {
+    for (;;) pause();
+  }
   OomWatch watch;
   OomWatch::Watched early;
   watch.Follow(child, early);
