@@ -42,7 +42,10 @@ class FunctionTable {
       for (Figure* figure : {&sum.row.figure, &sum.row.total})
         figure->estimate.variance *= 1 - figure->value() / whole;
       if (sum.heaviest > 0) {
-        sum.row.place.line = PlaceOf(model_, sum.heaviest_call).line;
+        // Lines of one name may be in several files, as with static functions or `#line`.
+        Place heaviest = PlaceOf(model_, sum.heaviest_call);
+        sum.row.place.file = std::move(heaviest.file);
+        sum.row.place.line = heaviest.line;
         sum.row.caller = sites.OwnCallerOf(sum.heaviest_call);
       }
       rows.push_back(std::move(sum.row));

@@ -56,6 +56,10 @@ def plugin(*flags):
     return build("plugin", "-shared", "-fPIC", *flags)
 
 
+def namesakes():
+    return build("namesakes", build("namesakes", "-c", "-DOTHER"))
+
+
 def forbidding(call, verdict="kill"):
     """What to put in front of a command for it to run under a seccomp filter."""
     numbers = {"ptrace": 101, "perf_event_open": 298, "memfd_create": 319}

@@ -15,6 +15,7 @@ from harness import (
     build,
     forbidding,
     dowse,
+    namesakes,
     record,
     succeed,
 )
@@ -117,6 +118,12 @@ def test_chosen_threads():
     assert {group["name"]: group["value"] for group in groups} == pytest.approx(
         {"burner2": 300e6, "burner3": 300e6}, rel=0.2
     )
+
+
+def test_a_function_in_two_files_has_its_line_in_the_right_one():
+    capture = record(namesakes(), 50_000, 1_000_000, options=["--cpu", "--no-heap"])
+    heaviest = capture.report("--metric=cpu")["sites"][0]
+    assert heaviest["file"].endswith("other.cc") and heaviest["line"] > 100
 
 
 def test_no_callchain():
