@@ -12,6 +12,7 @@ from urllib.parse import quote, urlsplit
 import pytest
 from browser import Browser
 from harness import DOWSE, LINK, Capture, Puppet, build, dowse, record, source_of, succeed, wait_for
+from harness import namesakes
 from running import start
 
 ROW = 20  # Of the flame graph, in pixels.
@@ -207,6 +208,16 @@ def test_two_captures_are_compared_in_red_and_blue(page):
     ]
     page("click", "#sort-function")
     assert [row[4] for row in page.rows("sites")] == ["Added", "Grown", "Removed"]
+
+
+def test_a_comparison_tells_functions_of_one_name_apart(page):
+    os.rename(record(namesakes(), 1000, 9000).path, "old")
+    record(namesakes(), 6000, 7000)
+    selection = ["--focus=^Work", "--metric=live"]
+    page.export("--baseline=old", *selection)("click", "#view-sites")
+    diff = json.loads(succeed(DOWSE, "diff", "old", "test.dowse", "--json", *selection))
+    assert [site["change"] for site in diff["sites"]] == [5000, -2000]
+    assert [row[0] for row in page.rows("sites")] == [5000, -2000]
 
 
 def test_events_themes_and_empty_states(page):

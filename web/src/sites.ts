@@ -10,37 +10,64 @@ export interface SiteRow {
   figure: Figure;
   error: number;
   before: number;
+  keyOf: (node: number) => string; // Gives `key` for the nodes of this site.
 }
 
-/** Time, and any comparison, goes by function; the heap otherwise by line. */
-function keysOf(profile: Profile, byFunction: boolean): (node: number) => string {
+function fileNameOf({ capture }: Profile, node: number): string {
+  return capture.placeOf(node).file.replace(/.*\//, "");
+}
+
+/** The functions that allocate in several files of one profile, as static ones of one name do. */
+function namesakesIn(profiles: Profile[]): Set<string> {
+  const namesakes = new Set<string>();
+  for (const profile of profiles.filter(({ isTime }) => !isTime)) {
+    const files = new Map<string, string>();
+    for (const node of new Set(profile.leaves.map((leaf) => profile.chargedFor(leaf)))) {
+      const [key, file] = [
+        profile.capture.keyOf(profile.capture.fn[node]),
+        fileNameOf(profile, node),
+      ];
+      if (file === "") continue;
+      if ((files.get(key) ?? file) !== file) namesakes.add(key);
+      files.set(key, file);
+    }
+  }
+  return namesakes;
+}
+
+/** Time goes by function, and so does a comparison, which has `namesakes`; the heap otherwise by line. */
+function keysOf(profile: Profile, namesakes?: Set<string>): (node: number) => string {
   const { capture } = profile;
   const keys: string[] = [];
   return (node) => {
     const location = capture.bundle.nodes.location[node];
     if (keys[location] !== undefined) return keys[location];
     const { name, file, line, library } = capture.placeOf(node);
-    const ofLine = profile.isTime
+    if (namesakes && node !== 0) {
+      const key = capture.keyOf(capture.fn[node]);
+      return (keys[location] = namesakes.has(key) ? `${key}\n${fileNameOf(profile, node)}` : key);
+    }
+    return (keys[location] = profile.isTime
       ? `${capture.nameOf(node)}\n${library}`
-      : `${name}\n${file}\n${line}`;
-    return (keys[location] = byFunction && node !== 0 ? capture.keyOf(capture.fn[node]) : ofLine);
+      : `${name}\n${file}\n${line}`);
   };
 }
 
-function rowsOf(profile: Profile, byFunction: boolean): Map<string, SiteRow> {
+function rowsOf(profile: Profile, namesakes?: Set<string>): Map<string, SiteRow> {
   const { capture } = profile;
-  const keyOf = keysOf(profile, byFunction);
+  const keyOf = keysOf(profile, namesakes);
   const rows = new Map<string, SiteRow & { heaviest: number }>();
   for (const leaf of profile.leaves) {
     const node = profile.chargedFor(leaf);
     const key = keyOf(node);
     let row = rows.get(key);
     if (!row) {
-      const name = profile.isTime || byFunction ? capture.nameOf(node) : capture.placeOf(node).name;
+      const name = profile.isTime || namesakes ? capture.nameOf(node) : capture.placeOf(node).name;
       rows.set(
         key,
         (row = {
           key,
+          keyOf,
           name,
           profile,
           node,
@@ -60,9 +87,9 @@ function rowsOf(profile: Profile, byFunction: boolean): Map<string, SiteRow> {
 }
 
 export function siteRows({ after, before }: Subject): SiteRow[] {
-  const rows = rowsOf(after, before !== undefined);
-  if (!before) return [...rows.values()].filter((row) => row.figure.value >= 0.5);
-  const earlier = rowsOf(before, true);
+  if (!before) return [...rowsOf(after).values()].filter((row) => row.figure.value >= 0.5);
+  const namesakes = namesakesIn([after, before]);
+  const [rows, earlier] = [rowsOf(after, namesakes), rowsOf(before, namesakes)];
   // A site that is missing from a sampled profile may still have been there.
   const nothingIn = (profile: Profile): number =>
     1.96 * Math.SQRT2 * profile.measurement.total.unseen;
@@ -132,14 +159,9 @@ export function linesOf(
 }
 
 /** Blocks by bits of size, and of lifetime, in the selected span. */
-export function histogramsOf(
-  profile: Profile,
-  site: SiteRow | undefined,
-  byFunction: boolean,
-): Float64Array[] {
+export function histogramsOf(profile: Profile, site: SiteRow | undefined): Float64Array[] {
   const { chosen, selection } = profile.measurement;
   const { changes, buckets, cells } = profile.capture.bundle;
-  const keyOf = keysOf(profile, byFunction);
   const blocks = new Float64Array(128);
   const [first, end] = changesIn(
     profile.capture,
@@ -151,7 +173,7 @@ export function histogramsOf(
     if (
       row < first ||
       !chosen[cell] ||
-      (site && keyOf(profile.chargedFor(cells.node[cell])) !== site.key)
+      (site && site.keyOf(profile.chargedFor(cells.node[cell])) !== site.key)
     )
       continue;
     for (let i = bucket; i < bucket + changes.buckets[row]; i++)

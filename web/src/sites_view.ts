@@ -160,9 +160,7 @@ export class SitesView {
   private details(site: SiteRow | undefined, state: State): Child[] {
     const profile = site?.profile ?? this.subject.after;
     const hasBlocks = !profile.isTime && this.subject.metric !== "mapped";
-    const [sizes, lifetimes] = hasBlocks
-      ? histogramsOf(profile, site, this.subject.before !== undefined)
-      : [];
+    const [sizes, lifetimes] = hasBlocks ? histogramsOf(profile, site) : [];
     const histograms =
       hasBlocks &&
       element(
