@@ -14,12 +14,14 @@ namespace proto = capture::proto;
 using capture::Model;
 using Kind = Warning::Kind;
 
-const char* ExplanationOf(proto::Interruption interruption, bool is_imported) {
+const char* ExplanationOf(proto::Interruption interruption, const proto::Start& start) {
+  // An import of dowse's own export still knows its --buffer.
+  const bool is_foreign = start.has_import() && start.ring_bytes() == 0;
   switch (interruption) {
     case proto::INTERRUPTION_RING_FULL:
-      return is_imported ? "a buffer overran. Use a larger shmem_size_bytes, or block_client"
-                         : "a buffer overran under --when-full stop. Use a larger --buffer, or "
-                           "--when-full wait";
+      return is_foreign ? "a buffer overran. Use a larger shmem_size_bytes, or block_client"
+                        : "a buffer overran under --when-full stop. Use a larger --buffer, or "
+                          "--when-full wait";
     case proto::INTERRUPTION_CLOCK_DENIED:
       return "it entered a sandbox in which the clock cannot be read";
     case proto::INTERRUPTION_CORRUPT:
@@ -125,7 +127,7 @@ void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
   for (const auto& [interruption, who] : interrupted) {
     warn(fmt::format(
         "The recording of {} ended early: {}. Blocks that show as live may have been freed later.",
-        who.Names(), ExplanationOf(interruption, model.start.has_import())));
+        who.Names(), ExplanationOf(interruption, model.start)));
   }
   if (dropped.processes != 0) {
     warn(

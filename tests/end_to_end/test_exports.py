@@ -100,7 +100,15 @@ def test_flags_and_warnings_reach_the_trace_and_come_back(options, script, flag)
     trace = Trace(export(capture, "out.pftrace"))
     assert flag in trace.flags(capture.report()["processes"][0]["pid"])
     assert capture.warnings() == trace.warnings() != ""
-    assert capture.report()["warnings"][0] in imported(trace.path).warnings()
+    assert imported(trace.path).report()["warnings"] == capture.report()["warnings"]
+
+
+@needs("go")
+def test_pprof_names_the_program_of_an_imported_trace():
+    # Its first allocation is libstdc++'s, before any of the program's code runs.
+    program = build("versions", "-Wl,--no-as-needed")
+    export(imported(export(record(program), "out.pftrace")), "out.pb.gz")
+    assert f"File: {program.name}" in pprof("out.pb.gz", "-top")
 
 
 @needs("go")

@@ -133,8 +133,12 @@ class ProfileWriter {
   void AddMappings() {
     std::vector<capture::ModuleId> order;
     for (const capture::ModuleId id : model_.modules.ids()) order.push_back(id);
-    std::stable_partition(order.begin(), order.end(), [this](capture::ModuleId id) {
-      return model_.modules[id].is_executable();
+    std::ranges::stable_sort(order, {}, [this](capture::ModuleId id) {
+      // Other tools' files do not say which module that is.
+      const std::string_view name = BaseName(model_.modules[id].path());
+      const bool is_library = name.empty() || name.starts_with('[') || name.ends_with(".so") ||
+                              name.find(".so.") != std::string_view::npos;
+      return std::pair(!model_.modules[id].is_executable(), is_library);
     });
     Table<capture::ModuleId, uint64_t> limits(model_.modules.size());
     for (const capture::FrameId id : model_.frames.ids()) {
