@@ -45,7 +45,9 @@ Result<std::string> ClickHouse::Post(const std::string& body) const {
     return Error("no answer from ClickHouse at {} ({} error)", origin_,
                  httplib::to_string(reply.error()));
   if (reply->status == 200) return std::move(reply->body);
-  return Error("ClickHouse at {} answers {}: {:.300}", origin_, reply->status,
+  const bool wants_login = reply->status == 401 || reply->status == 403;
+  return Error("ClickHouse at {} answers {}{}: {:.300}", origin_, reply->status,
+               wants_login ? " (check --credentials)" : "",
                reply->body.substr(0, reply->body.find('\n')));
 }
 

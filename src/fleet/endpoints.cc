@@ -1,5 +1,6 @@
 #include "fleet/endpoints.h"
 
+#include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
 #include <sys/mman.h>
 
@@ -58,6 +59,17 @@ Result<std::string> AsPprof(formats::CaptureBuilder& builder, Metric metric) {
   if (!formats::pprof::Export(*answer, profile.get()))
     return SystemError("cannot make the profile");
   return ReadFile(fmt::format("/proc/self/fd/{}", profile.get()));
+}
+
+// `go tool pprof` cannot send a bearer token, but sends the password of its URL.
+std::string TokenIn(const Request& request) {
+  const std::string header = request.get_header_value("Authorization");
+  const std::string value = header.substr(header.find(' ') + 1);
+  if (header.starts_with("Bearer ")) return value;
+  std::string login;
+  const bool is_login = header.starts_with("Basic ") && absl::Base64Unescape(value, &login) &&
+                        login.find(':') != std::string::npos;
+  return is_login ? login.substr(login.find(':') + 1) : "";
 }
 
 }  // namespace
@@ -167,25 +179,34 @@ void Endpoints::AddRoutes() {
     response.set_content(targets.dump(-1, ' ', false, Row::error_handler_t::replace),
                          "application/json");
   });
-  http_->Get("/metrics", [this](const Request& /*request*/, Response& response) {
-    response.set_content(MetricsOf(tracker_, identity_, pusher_),
+  http_->Get("/metrics", [this](const Request& request, Response& response) {
+    std::optional<int32_t> pid;
+    if (request.has_param("pid") &&
+        !absl::SimpleAtoi(request.get_param_value("pid"), &pid.emplace()))
+      return Refuse(response, 400, "pid must be a number\n");
+    response.set_content(MetricsOf(tracker_, identity_, pusher_, pid),
                          "text/plain; version=0.0.4; charset=utf-8");
+  });
+  http_->set_error_handler([](const Request& /*request*/, Response& response) {
+    if (response.status == 404 && response.body.empty())
+      Refuse(response, 404,
+             "Ask for /targets, /metrics, or /debug/pprof/ with heap, allocs or profile.\n");
   });
 }
 
 Result<std::string> Endpoints::Start(const Address& address) {
   AddRoutes();
   http_->new_task_queue = [] { return new httplib::ThreadPool(kMostRequests); };
-  http_->set_pre_routing_handler([token = address.token](const Request& request,
-                                                         Response& response) {
-    if (token.empty() ? IsLoopback(request.get_header_value("Host"))
-                      : IsSameSecret(request.get_header_value("Authorization"), "Bearer " + token))
-      return httplib::Server::HandlerResponse::Unhandled;
-    response.set_header("WWW-Authenticate", "Bearer");
-    Refuse(response, token.empty() ? 403 : 401,
-           token.empty() ? "Use a loopback name.\n" : "Give the bearer token.\n");
-    return httplib::Server::HandlerResponse::Handled;
-  });
+  http_->set_pre_routing_handler(
+      [token = address.token](const Request& request, Response& response) {
+        if (token.empty() ? IsLoopback(request.get_header_value("Host"))
+                          : IsSameSecret(TokenIn(request), token))
+          return httplib::Server::HandlerResponse::Unhandled;
+        response.set_header("WWW-Authenticate", "Bearer");
+        Refuse(response, token.empty() ? 403 : 401,
+               token.empty() ? "Use a loopback name.\n" : "Give the bearer token.\n");
+        return httplib::Server::HandlerResponse::Handled;
+      });
   const bool has_brackets = address.host.starts_with('[');
   const auto port =
       Listen(*http_, has_brackets ? address.host.substr(1, address.host.size() - 2) : address.host,

@@ -7,7 +7,7 @@ Status Member::Join(const Settings& settings, const std::filesystem::path& direc
   Tracker::OnDump on_dump;
   if (settings.push) {
     pusher_.emplace(*settings.push, settings.identity, directory / "unsent",
-                    settings.most_unsent_bytes, warn);
+                    settings.most_unsent_bytes, note, warn);
     on_dump = std::bind_front(&Pusher::Take, &*pusher_);
   }
   if (settings.push || settings.listen) tracker_.emplace(on_dump, warn);

@@ -8,7 +8,8 @@
 
 namespace dowse::fleet {
 
-std::string MetricsOf(Tracker& tracker, const Identity& identity, Pusher* pusher) {
+std::string MetricsOf(Tracker& tracker, const Identity& identity, Pusher* pusher,
+                      std::optional<int32_t> pid) {
   std::map<std::string, std::string> families;
   const auto add = [&](const std::string& name, const char* help, const std::string& labels,
                        auto value) {
@@ -18,15 +19,22 @@ std::string MetricsOf(Tracker& tracker, const Identity& identity, Pusher* pusher
                          name.ends_with("_total") ? "counter" : "gauge");
     text += fmt::format("{}{} {}\n", name, labels, value);
   };
+  const auto joined = [&] {
+    std::string text;
+    for (const auto& [name, lines] : families) text += lines;
+    return text;
+  };
   uint64_t count = 0;
   tracker.ForEach(std::nullopt, [&](const Source& source, const capture::Model& model,
                                     const ProcessTally& process) {
     ++count;
+    if (pid && pid != process.facts.pid()) return;
+    // Such a target has a pid label of its own.
     const std::string labels =
-        fmt::format(R"({{service="{}",pid="{}"}})",
+        fmt::format(R"({{service="{}"{}}})",
                     absl::StrReplaceAll(Printable(identity.ServiceOf(source)),
                                         {{"\\", "\\\\"}, {"\"", "\\\""}}),
-                    process.facts.pid());
+                    pid ? "" : fmt::format(R"(,pid="{}")", process.facts.pid()));
     add("dowse_dropped_records_total", "Records that did not fit in a ring.", labels,
         process.facts.dropped_records());
     if (!process.HasHeap(model)) return;
@@ -36,6 +44,7 @@ std::string MetricsOf(Tracker& tracker, const Identity& identity, Pusher* pusher
     add("dowse_allocated_bytes_total", "Bytes allocated.", labels, heap.allocated.value);
     add("dowse_allocations_total", "Calls of the allocator.", labels, heap.allocations.value);
   });
+  if (pid) return joined();
   add("dowse_processes", "Processes being recorded.", "", count);
   add("process_cpu_seconds_total", "The daemon's own CPU time.", "",
       static_cast<double>(process::CpuNanosecondsOf(getpid()).value_or(0)) / 1e9);
@@ -47,9 +56,7 @@ std::string MetricsOf(Tracker& tracker, const Identity& identity, Pusher* pusher
     add("dowse_unsent_bytes", "Their size.", "", counts.bytes);
     add("dowse_discarded_dumps_total", "Dumps that were never sent.", "", counts.discarded);
   }
-  std::string text;
-  for (const auto& [name, lines] : families) text += lines;
-  return text;
+  return joined();
 }
 
 }  // namespace dowse::fleet

@@ -26,10 +26,11 @@ uint64_t IdOf(const std::string& frames) {
 }  // namespace
 
 Pusher::Pusher(ClickHouse server, Identity identity, const std::filesystem::path& folder,
-               uint64_t most_bytes, std::function<void(const std::string&)> warn)
+               uint64_t most_bytes, Say note, Say warn)
     : server_(std::move(server)),
       identity_(std::move(identity)),
       spool_(folder, most_bytes),
+      note_(std::move(note)),
       warn_(std::move(warn)),
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
@@ -123,6 +124,7 @@ void Pusher::Run(const std::stop_token& stop) {
     status.Update(Attempt([&] { status = SendAll(stop); }));
     if (!status.ok() && trouble != MessageOf(status))
       warn_(MessageOf(status) + ". Dumps wait on the disk");
+    if (status.ok() && !trouble.empty()) note_("ClickHouse takes dumps again");
     trouble = MessageOf(status);
     // The server may come back empty.
     if (!status.ok()) has_tables_ = false, sent_stacks_.clear();

@@ -20,8 +20,10 @@ namespace dowse::fleet {
 
 class Pusher {
  public:
+  using Say = std::function<void(const std::string&)>;
+
   Pusher(ClickHouse server, Identity identity, const std::filesystem::path& folder,
-         uint64_t most_bytes, std::function<void(const std::string&)> warn);
+         uint64_t most_bytes, Say note, Say warn);
 
   void Take(const Source& source, const capture::Model& model, const ProcessDump& dump);
   Spool::Counts counts() { return spool_.counts(); }
@@ -34,7 +36,8 @@ class Pusher {
   ClickHouse server_;
   Identity identity_;
   Spool spool_;
-  std::function<void(const std::string&)> warn_;
+  Say note_;
+  Say warn_;
   bool has_tables_ = false;
   uint64_t day_ = 0;
   absl::flat_hash_set<uint64_t> sent_stacks_;  // On that day, so that a day can be dropped whole.
