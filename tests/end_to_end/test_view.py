@@ -12,7 +12,7 @@ from urllib.parse import quote, urlsplit
 import pytest
 from browser import Browser
 from harness import DOWSE, LINK, Capture, Puppet, build, dowse, record, source_of, succeed, wait_for
-from harness import namesakes
+from harness import PYTHON, namesakes
 from running import start
 
 ROW = 20  # Of the flame graph, in pixels.
@@ -208,6 +208,30 @@ def test_two_captures_are_compared_in_red_and_blue(page):
     ]
     page("click", "#sort-function")
     assert [row[4] for row in page.rows("sites")] == ["Added", "Grown", "Removed"]
+
+
+def test_a_range_applies_to_the_baseline_too(page):
+    capture = record_service("--exact")
+    middle = capture.report()["duration_ns"] // 2
+    page.export("--baseline=test.dowse", "--metric=allocated", f"--from={middle}ns")
+    assert page.figures("#total")[0] == 0
+
+
+def test_a_verdict_leads_to_its_site_even_if_that_is_not_in_the_peak(page):
+    script = f"{PYTHON} -c 'bytearray(200_000_000)'; echo serve | {build('service')}"
+    record("sh", "-c", script, options=["--exact"])
+    page.export()("click", "#verdicts tr:has-text('Remember')")
+    assert page("textContent", "aside h2") == "Remember"
+
+
+def test_the_search_finds_a_site_without_symbols(page):
+    site = record(build("versions", "-s")).report("--metric=live")["sites"][0]
+    assert "+0x" in site["function"]
+    page.export("--metric=live")
+    page("keyboard.press", "/"), page("keyboard.type", site["function"])
+    assert page.figures("#matched") == [site["value"]]
+    page("keyboard.press", "Escape"), page("keyboard.press", "2")
+    assert (page.state("search"), page.state("view")) == (None, "sites")
 
 
 def test_a_comparison_tells_functions_of_one_name_apart(page):

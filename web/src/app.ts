@@ -8,8 +8,17 @@ import { isLevel, Measurement, type Selection } from "./measure";
 import { isServed } from "./origin";
 import { endingOf, overview } from "./overview";
 import { Profile, type Subject } from "./profile";
+import { siteRows } from "./sites";
 import { SitesView } from "./sites_view";
-import { type Change, numberIn, readState, SELECTION_KEYS, type State, writeState } from "./state";
+import {
+  type Change,
+  hashOf,
+  numberIn,
+  readState,
+  SELECTION_KEYS,
+  type State,
+  writeState,
+} from "./state";
 import { TimelineView } from "./timeline_view";
 import { toolbar } from "./toolbar";
 
@@ -116,7 +125,7 @@ export class App {
     return {
       metric,
       after: profile(this.capture, {}),
-      before: baseline && profile(baseline, { from: undefined, to: undefined, process: undefined }),
+      before: baseline && profile(baseline, { process: undefined }),
     };
   }
 
@@ -129,7 +138,7 @@ export class App {
     document.documentElement.dataset.theme = state.theme || (prefersDark ? "dark" : "light");
     if (this.isStale("header", "brief")) fill(this.header, ...this.heading());
     if (this.isStale("overview", "metric", "process", "brief"))
-      fill(this.overview, ...overview(bundle, state, this.change));
+      fill(this.overview, ...overview(bundle, state, this.change, this.showSite.bind(this)));
     if (this.isStale("toolbar", ...SELECTION_KEYS, "left", "right"))
       fill(this.toolbar, ...toolbar(bundle, state, this.baseline !== undefined, this.change));
     if (this.isStale("subject", ...SELECTION_KEYS)) this.subject = this.measure();
@@ -215,8 +224,6 @@ export class App {
         : isLevel(metric)
           ? "at the end"
           : "";
-    const lacksBaseline =
-      this.state.compare === "baseline" && !before ? " · the baseline lacks this metric" : "";
     return element(
       "span",
       { id: "total", className: "group" },
@@ -226,9 +233,38 @@ export class App {
         "span",
         "dim",
         figure(doubt, errorBar(amount, doubt, metric)),
-        ` ${old ? `from ${format(old.total.value)} to ${format(total.value)}` : when}${lacksBaseline}`,
+        ` ${old ? `from ${format(old.total.value)} to ${format(total.value)}` : when}${this.cautionAbout(before)}`,
       ),
     );
+  }
+
+  /** Where the baseline cannot match the selection. */
+  private cautionAbout(baseline?: Profile): string {
+    if (this.state.compare !== "baseline") return "";
+    if (!baseline) return " · the baseline lacks this metric";
+    const { capture, selection } = baseline.measurement;
+    const isShort = (selection.to ?? selection.from ?? 0) > capture.duration;
+    const hasOthers =
+      this.state.process !== "" && capture.bundle.summary.report.processes.length > 1;
+    return (
+      (isShort ? ` · the baseline ends at ${duration(capture.duration)}` : "") +
+      (hasOthers ? " · against all the baseline's processes" : "")
+    );
+  }
+
+  /** A verdict is of the whole recording. Its site is shown in the first metric that has it. */
+  private showSite(key: string, isMapping: boolean): void {
+    const { capture } = this;
+    const whole = { thread: "", heap: "malloc", label: "" };
+    const hasSite = (metric: string): boolean =>
+      capture.bundle.metrics.includes(metric) &&
+      siteRows({ metric, after: new Profile(new Measurement(capture, { ...whole, metric })) }).some(
+        (row) => row.key === key,
+      );
+    const metric = isMapping ? "mapped" : (["peak", "live"].find(hasSite) ?? "allocated");
+    const cleared = Object.fromEntries(SELECTION_KEYS.map((name) => [name, ""]));
+    this.change({ ...cleared, ...whole, metric, view: "sites", site: hashOf(key) });
+    this.tabs.scrollIntoView({ block: "center" });
   }
 
   private flipTheme(): void {
@@ -242,6 +278,10 @@ export class App {
     const { state } = this;
     const isTyping =
       event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
+    if (event.key === "Escape" && event.target instanceof HTMLInputElement) {
+      event.target.blur();
+      return this.change({ search: "" }, { replace: true });
+    }
     if (event.ctrlKey || event.metaKey || event.altKey || isTyping) return;
     const view = VIEWS[Number(event.key) - 1];
     if (view) this.change({ view: view[0] });

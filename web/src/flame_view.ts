@@ -65,6 +65,7 @@ export class FlameView {
   private placed: Placed[] = [];
   private focus?: Box;
   private searched = "";
+  private foundKeys = new Set<string>();
   private readonly libraries = new Map<string, string>();
 
   constructor(private readonly change: Change) {
@@ -154,8 +155,15 @@ export class FlameView {
     this.searched = this.state.search;
     if (!this.searched) return fill(this.matched);
     const matches = matcherFor(this.searched);
-    const byFunction = capture.bundle.functions.map(({ name }) => matches(name));
-    const sum = after.sumOf(after.outermost((node) => byFunction[capture.fn[node]]));
+    const { functions, names, locations, nodes } = capture.bundle;
+    const byFunction = functions.map(({ name }) => matches(name));
+    // Without symbols, a site is named by its own address and a box by its function's.
+    const byName = names.map((name) => name.includes("+0x") && matches(name));
+    const found = after.outermost(
+      (node) => byFunction[capture.fn[node]] || byName[locations.name[nodes.location[node]]],
+    );
+    this.foundKeys = new Set(found.map((node) => capture.keyOf(capture.fn[node])));
+    const sum = after.sumOf(found);
     fill(
       this.matched,
       "Matched ",
@@ -219,7 +227,9 @@ export class FlameView {
     for (const { box, x, width, depth } of this.placed) {
       const colour = (!this.subject.before && colours.get(box.key)) || this.colourOf(box);
       colours.set(box.key, colour);
-      const isDim = this.state.search ? !matches(box.key) : depth < zoomDepth;
+      const isDim = this.state.search
+        ? !matches(box.key) && !this.foundKeys.has(box.key)
+        : depth < zoomDepth;
       context.globalAlpha = isDim ? 0.3 : 1;
       context.fillStyle = colour;
       context.fillRect(x, depth * ROW, width - (width > 4 ? 1 : 0.5), ROW - 1);

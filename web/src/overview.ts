@@ -12,7 +12,9 @@ import {
   shortCommand,
   signed,
 } from "./format";
-import { type Change, hashOf, type State } from "./state";
+import type { Change, State } from "./state";
+
+type ShowSite = (key: string, isMapping: boolean) => void;
 
 const MOST_ROWS = 5;
 
@@ -92,7 +94,7 @@ function sparkline(values: number[]): HTMLElement {
   );
 }
 
-function verdicts({ verdicts }: Summary, change: Change): Child {
+function verdicts({ verdicts }: Summary, showSite: ShowSite): Child {
   if (!verdicts) return undefined;
   const kinds = ["", "number", "number dim", "", "name", "place dim"];
   const rowOf = (site: Finding): HTMLElement =>
@@ -111,15 +113,7 @@ function verdicts({ verdicts }: Summary, change: Change): Child {
         ),
         fileAndLine(site),
       ]),
-      () => {
-        change({
-          view: "sites",
-          metric: site.is_mapping ? "mapped" : "peak",
-          site: hashOf(`${site.function}\n${site.file ?? ""}\n${site.line ?? 0}`),
-          compare: "",
-        });
-        document.getElementById("tabs")?.scrollIntoView({ block: "center" });
-      },
+      () => showSite(`${site.function}\n${site.file ?? ""}\n${site.line ?? 0}`, site.is_mapping),
     );
   const accused = verdicts.sites.filter(({ verdict }) => verdict !== "stable").length;
   return panel(
@@ -218,7 +212,12 @@ function processList(processes: ProcessReport[], state: State, change: Change): 
   );
 }
 
-export function overview({ summary, notes }: Bundle, state: State, change: Change): Child[] {
+export function overview(
+  { summary, notes }: Bundle,
+  state: State,
+  change: Change,
+  showSite: ShowSite,
+): Child[] {
   const remarks = [
     ...summary.remarks.filter(({ isGrave }) => !isGrave).map(({ text }) => text),
     ...notes,
@@ -233,7 +232,7 @@ export function overview({ summary, notes }: Bundle, state: State, change: Chang
       element(
         "div",
         "answers",
-        verdicts(summary, change),
+        verdicts(summary, showSite),
         resident(summary.report.processes, state),
       ),
     !isBrief && processList(summary.report.processes, state, change),

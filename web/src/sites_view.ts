@@ -166,7 +166,7 @@ export class SitesView {
       element(
         "div",
         "pair",
-        histogram("sizes", "Blocks by size", sizes, bytes),
+        histogram("sizes", "All allocations by size", sizes, bytes),
         histogram("lifetimes", "Freed blocks by lifetime", lifetimes, duration),
       );
     if (!site)

@@ -32,6 +32,9 @@ export type Change = (changes: Partial<State>, options?: { replace: boolean }) =
 
 export function readState(defaults: Partial<State>): State {
   const given = new URLSearchParams(location.hash.slice(1));
+  for (const key of ["at", "from", "to", "left", "right", "process"]) {
+    if (given.get(key) && numberIn(given.get(key)!) === undefined) given.delete(key);
+  }
   return Object.fromEntries(
     KEYS.map((key) => [key, given.get(key) ?? defaults[key] ?? ""]),
   ) as State;

@@ -197,7 +197,7 @@ export class TimelineView {
       const width = context.measureText(text).width + 10;
       const start = x + width > MARGIN + columns ? x - width + 1 : x;
       context.fillStyle = colour;
-      context.fillRect(x, 0, 1, height);
+      context.fillRect(x, text ? 0 : RULER - 2, 1, height);
       if (text) context.fillRect(start, 0, width, 17);
       context.fillStyle = themed("panel");
       context.fillText(text, start + 5, 9);
