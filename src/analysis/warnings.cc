@@ -266,6 +266,19 @@ void WarnOfEvents(const Scope& scope, std::vector<Warning>& warnings) {
   }
 }
 
+void WarnOfLateMoment(const Scope& scope, Metric metric, std::vector<Warning>& warnings) {
+  const auto moment_ns = scope.selection().to_ns;
+  if (!moment_ns || (metric != Metric::kLive && metric != Metric::kMapped)) return;
+  for (const capture::ProcessId id : scope.model().processes.ids()) {
+    if (scope.Has(id) && !scope.model().processes[id].EndedBefore(*moment_ns)) return;
+  }
+  warnings.push_back(
+      {Kind::kDetail,
+       fmt::format("Every process had ended before {}, so nothing is held then. Give "
+                   "no moment to see what each held at its end.",
+                   FormatDuration(*moment_ns))});
+}
+
 std::string Share(double part, double whole) {
   return part < whole / 1000 ? "Under 0.1%" : fmt::format("{:.1f}%", 100 * part / whole);
 }
@@ -347,6 +360,7 @@ std::vector<Warning> WarningsFor(const Scope& scope, const Measurement& measurem
   WarnOfTime(scope, warnings);
   WarnOfEvents(scope, warnings);
   WarnOfSysprof(scope.model().end, warnings);
+  WarnOfLateMoment(scope, measurement.metric, warnings);
   const double total = measurement.total.value();
   if (gaps.cut >= 0.5) {
     warnings.push_back(

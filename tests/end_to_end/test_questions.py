@@ -60,6 +60,19 @@ def test_diff_of_two_moments():
     assert "'soon' is not a time" in refusal("diff", "a@b@soon", "a@b")
 
 
+def test_a_moment_after_every_process_has_ended_says_so():
+    record_as("ended", "sh", "-c", f"{build('versions')}; {build('burner')} 1 50")
+    report = answer("report", "ended")
+    pid = next(
+        row["pid"]
+        for row in report["processes"]
+        if "burner" not in row["command"] and "versions" in row["command"]
+    )
+    late = answer("report", "ended", f"--pid={pid}", f"--at={report['duration_ns']}ns")
+    assert late["total"] == 0 and "had ended before" in str(late)
+    assert "had ended before" not in str(answer("report", "ended", f"--pid={pid}"))
+
+
 def test_diff_needs_a_common_metric():
     Path("profile").write_bytes(b"main 1\n")
     succeed(DOWSE, "import", "profile", "-o", "bare")
