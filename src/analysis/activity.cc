@@ -47,8 +47,20 @@ void ActivityLog::Add(const Model& model) {
   }
   for (const capture::proto::Resident& row : model.residents)
     resident_bytes_[ProcessId{row.process()}] = row.bytes();
-  while (!entries_.empty() && entries_.front().time_ns + kRememberedTime < model.duration_ns)
-    entries_.pop_front();
+  for (; !entries_.empty() && entries_.front().time_ns + kRememberedTime < model.duration_ns;
+       entries_.pop_front())
+    forgotten_ns_ = std::max(forgotten_ns_, entries_.front().time_ns);
+}
+
+// An import's entry may stand for all the time since an earlier dump, so rates start at an entry.
+uint64_t ActivityLog::StartOfRates(const Model& model, uint64_t now_ns) const {
+  const uint64_t wanted_ns = now_ns - std::min(now_ns, kRateTime);
+  if (!model.start.has_import()) return wanted_ns;
+  uint64_t start_ns = forgotten_ns_;
+  for (const Entry& entry : entries_) {
+    if (entry.time_ns <= wanted_ns) start_ns = std::max(start_ns, entry.time_ns);
+  }
+  return start_ns;
 }
 
 Activities ActivityLog::Summarise(const Model& model) {
@@ -56,7 +68,7 @@ Activities ActivityLog::Summarise(const Model& model) {
       std::exchange(sites_cover_, size) != size)
     sites_ = Sites::Of(model, {}, /*is_for_time=*/false).value();
   const uint64_t now_ns = std::max<uint64_t>(model.duration_ns, kActivitySteps);
-  Activities all{.rate_ns = std::min(now_ns, kRateTime)};
+  Activities all{.rate_ns = now_ns - StartOfRates(model, now_ns)};
   const std::vector<bool> holds = HoldersOfMemory(model);
   for (const auto& [process, bytes] : resident_bytes_)
     all.resident_bytes += holds[IndexOf(process)] ? bytes : 0;
@@ -90,7 +102,7 @@ Activities ActivityLog::Summarise(const Model& model) {
       activity->live[step] += live;
       activity->allocated[step] += entry.allocated;
       activity->cpu[step] += entry.cpu_ns;
-      if (age_ns > all.rate_ns) continue;
+      if (age_ns >= all.rate_ns) continue;
       activity->growth_per_second += live / seconds;
       activity->allocated_per_second += entry.allocated / seconds;
       activity->cpu_share += entry.cpu_ns / 1e9 / seconds;

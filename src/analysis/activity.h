@@ -54,7 +54,10 @@ class ActivityLog {
     double cpu_ns;
   };
 
+  uint64_t StartOfRates(const capture::Model& model, uint64_t now_ns) const;
+
   std::deque<Entry> entries_;
+  uint64_t forgotten_ns_ = 0;  // The time of the latest entry that was dropped.
   std::map<capture::ProcessId, uint64_t> resident_bytes_;
   std::optional<Sites> sites_;
   size_t sites_cover_ = 0;

@@ -31,18 +31,18 @@ TopPicture PictureOf(const capture::Model& model, analysis::ActivityLog& log) {
                      .activities = log.Summarise(model)};
   if (model.processes.size() == 1) return picture;
   const capture::proto::Process& first = model.processes[capture::ProcessId{1}].facts;
-  picture.title =
-      fmt::format("pid {}  {}", first.pid(), Printable(capture::CommandLineOf(first.command())));
+  picture.title = (first.pid() != 0 ? fmt::format("pid {}  ", first.pid()) : "") +
+                  Printable(capture::CommandLineOf(first.command()));
+  const auto resident = static_cast<double>(picture.activities.resident_bytes);
   const bool is_over = model.integrity == capture::Integrity::kComplete;
   const auto answer =
       analysis::Ask(model, {picture.has_heap ? analysis::Metric::kLive : analysis::Metric::kCpu});
   const double error = picture.has_heap ? answer->measurement.total.Error() : 0;
-  picture.status =
-      fmt::format("{} {}  RSS {}  rates over {}{}", is_over ? "ended after" : "recording for",
-                  FormatDuration(model.duration_ns),
-                  FormatBytes(static_cast<double>(picture.activities.resident_bytes)),
-                  FormatDuration(picture.activities.rate_ns),
-                  error > 0 ? "  sampled: all ± " + FormatBytes(error) : "");
+  picture.status = fmt::format(
+      "{} {}{}  rates over {}{}", is_over ? "ended after" : "recording for",
+      FormatDuration(model.duration_ns), resident > 0 ? "  RSS " + FormatBytes(resident) : "",
+      FormatDuration(picture.activities.rate_ns),
+      error > 0 ? "  sampled: all ± " + FormatBytes(error) : "");
   // That a growing capture is incomplete is the first warning, and no news.
   for (size_t i = answer->warnings.size(); i-- > (is_over ? 0 : 1);) {
     if (picture.warning.empty() || answer->warnings[i].kind == analysis::Warning::Kind::kFigures ||

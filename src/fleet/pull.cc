@@ -10,23 +10,19 @@
 
 #include "base/progress.h"
 #include "base/units.h"
+#include "fleet/dump_history.h"
 #include "fleet/stack_text.h"
 
 namespace dowse::fleet {
 namespace {
 
 constexpr uint64_t kSteps = 30;
+constexpr size_t kFewestDumpsForGrowth = 8;
 constexpr size_t kMostIdsInQuery = 4000;
 constexpr uint64_t kLookBackMs = 86'400'000;
 constexpr uint64_t kLeastPatienceMs = 60'000;
 
 using Sums = absl::flat_hash_map<uint64_t, Amounts>;
-
-struct StoredDump {
-  uint64_t time_ms = 0;
-  uint64_t batch = 0;
-  uint64_t fresh_until_ms = 0;  // If no later one has come by then, the process counts as gone.
-};
 
 class Puller {
  public:
@@ -34,13 +30,17 @@ class Puller {
 
   Result<formats::Imported> Run() {
     DOWSE_TRY(ListDumps());
-    if (last_ms_ == 0) return NothingFound();
-    const uint64_t start_ms = has_earlier_ ? wanted_.since_ms : first_ms_ - 1;
+    if (hosts_.empty()) return NothingFound();
+    std::vector<DumpHistory::Instance> instances;
+    for (auto& [id, instance] : instances_) instances.push_back(std::move(instance));
+    DumpHistory history(std::move(instances), wanted_.since_ms);
+    const std::vector<uint64_t> moments = history.Moments(kSteps);
+    const uint64_t start_ms = moments[0];
+    Describe(history, moments);
     std::vector<std::pair<uint64_t, Sums>> steps;
-    for (uint64_t step = 0; step <= kSteps; ++step) {
-      ReportProgress("merging the hosts", step, kSteps);
-      const uint64_t time_ms = start_ms + (last_ms_ - start_ms) * step / kSteps;
-      auto sums = SumsAt(time_ms);
+    for (const uint64_t time_ms : moments) {
+      ReportProgress("merging the hosts", steps.size(), moments.size());
+      auto sums = SumsAt(time_ms, history.AdvanceTo(time_ms));
       DOWSE_TRY(sums.status());
       steps.emplace_back((time_ms - start_ms) * 1'000'000, *std::move(sums));
     }
@@ -71,6 +71,7 @@ class Puller {
         "SELECT instance, max(time_ms) AS at_ms, argMax(batch, number) AS chosen, "
         "min(time_ms) AS first_ms, argMin(batch, number) AS first_batch, "
         "min(start_ms) AS since_ms, min(number) AS first_number, any(host) AS its_host, "
+        "toUInt32(any(pid)) AS its_pid, "
         "max(has_ended) AS ended, min(has_heap) AS heap, max(period_ms) AS period, "
         "max(mean_interval) AS widest, max(cpu_period_ns) AS cpu, "
         "max(dropped_records + was_interrupted) AS dropped FROM dowse_dumps {}{} "
@@ -79,12 +80,6 @@ class Puller {
         wanted_.since_ms, step_ms > 1000 ? step_ms : 1));
     DOWSE_TRY(rows.status());
     for (const Row& row : *rows) Note(row);
-    std::erase_if(instances_, [this](const auto& entry) {
-      return entry.second.back().fresh_until_ms < wanted_.since_ms;
-    });
-    has_earlier_ = std::ranges::any_of(instances_, [this](const auto& entry) {
-      return entry.second[0].time_ms < wanted_.since_ms;
-    });
     return {};
   }
 
@@ -93,19 +88,22 @@ class Puller {
     const uint64_t time_ms = number("at_ms");
     const uint64_t patience_ms =
         number("ended") != 0 ? 0 : std::max(3 * number("period"), kLeastPatienceMs);
-    std::vector<StoredDump>& dumps = instances_[number("instance")];
-    if (dumps.empty() && time_ms >= wanted_.since_ms && number("first_number") > 1 &&
-        number("since_ms") < wanted_.since_ms) {
-      late_baselines_.push_back({number("first_ms"), number("first_batch")});
-      dumps.push_back(late_baselines_.back());
+    DumpHistory::Instance& instance = instances_[number("instance")];
+    const bool is_first = instance.dumps.empty();
+    if (is_first) instance = {{row.at("its_host"), number("its_pid")}, number("since_ms")};
+    if (is_first && time_ms >= wanted_.since_ms && number("first_number") > 1 &&
+        instance.start_ms < wanted_.since_ms) {
+      instance.start_ms = number("first_ms");
+      late_baselines_.push_back({instance.start_ms, number("first_batch")});
+      instance.dumps.push_back(late_baselines_.back());
       builder_.Warn(
           "The earlier dumps of some processes are missing. What those allocated, and their CPU "
           "time, count only from their first dump in this span.");
     }
-    dumps.push_back({time_ms, number("chosen"), time_ms + patience_ms});
+    instance.dumps.push_back({time_ms, number("chosen")});
+    instance.fresh_until_ms = time_ms + patience_ms;
+    instance.has_ended = number("ended") != 0;
     if (time_ms < wanted_.since_ms) return;
-    first_ms_ = std::min(first_ms_, number("first_ms"));
-    last_ms_ = std::max(last_ms_, time_ms);
     hosts_.insert(row.at("its_host").get<std::string>());
     facts_.set_mean_interval(std::max(facts_.mean_interval(), number("widest")));
     builder_.start().set_cpu_period_ns(std::max(builder_.start().cpu_period_ns(), number("cpu")));
@@ -120,7 +118,9 @@ class Puller {
     const auto rows =
         server_.Select("SELECT DISTINCT service FROM dowse_dumps ORDER BY service LIMIT 20");
     DOWSE_TRY(rows.status());
-    return Error("no dump of '{}' matches in that time; the server has: {}", wanted_.service,
+    const bool has_filter = !wanted_.hosts.empty() || !wanted_.labels.empty();
+    return Error("no dump of '{}' matches {}in that time; the server has: {}", wanted_.service,
+                 has_filter ? "that --host or --label " : "",
                  absl::StrJoin(*rows, ", ", [](std::string* out, const Row& row) {
                    *out += row.at("service").get<std::string>();
                  }));
@@ -154,17 +154,8 @@ class Puller {
 
   // Each process gives its latest dump. One that has gone keeps what it allocated, but holds
   // nothing.
-  Result<Sums> SumsAt(uint64_t time_ms) {
-    std::vector<StoredDump> present;
-    std::vector<StoredDump> gone;
-    std::erase_if(instances_, [&](const auto& entry) {
-      const std::vector<StoredDump>& dumps = entry.second;
-      const auto after = std::ranges::upper_bound(dumps, time_ms, {}, &StoredDump::time_ms);
-      const bool has_gone = dumps.back().fresh_until_ms < time_ms;
-      if (after != dumps.begin()) (has_gone ? gone : present).push_back(after[-1]);
-      return has_gone;
-    });
-    DOWSE_TRY(AddUp(gone, settled_));
+  Result<Sums> SumsAt(uint64_t time_ms, const DumpHistory::Moment& moment) {
+    DOWSE_TRY(AddUp(moment.gone, settled_));
     std::vector<StoredDump> baselines;
     std::erase_if(late_baselines_, [&](const StoredDump& dump) {
       if (dump.time_ms <= time_ms) baselines.push_back(dump);
@@ -175,20 +166,35 @@ class Puller {
     for (const auto& [stack, amounts] : before_span) settled_[stack] += -amounts;
     for (auto& [stack, amounts] : settled_) amounts.ForgetLive();
     Sums sums = settled_;
-    DOWSE_TRY(AddUp(present, sums));
+    DOWSE_TRY(AddUp(moment.present, sums));
     return sums;
   }
 
-  Status MakeCells(const std::vector<std::pair<uint64_t, Sums>>& steps) {
+  void Describe(const DumpHistory& history, const std::vector<uint64_t>& moments) {
     capture::proto::Import& about = builder_.about();
     about.set_format("ClickHouse");
     about.set_lacks_temporary(true);
     builder_.start().set_ignores_heap(!has_heap_);
+    builder_.start().set_interval(facts_.mean_interval());
     if (has_heap_ && lacks_some_heap_)
       builder_.Warn("The heap of some processes could not be seen.");
-    builder_.Note(
-        fmt::format("This is the sum over {}, at {} moments. The peak is the highest of those.",
-                    Counted(hosts_.size(), "host", "hosts"), kSteps + 1));
+    builder_.Note(fmt::format(
+        "This is the sum over {}, at {} moments. The peak is the highest of those. What a process "
+        "held before its recording began is not counted.",
+        Counted(hosts_.size(), "host", "hosts"), moments.size()));
+    if (!has_heap_) return;
+    if (history.MostDumps() < kFewestDumpsForGrowth)
+      builder_.Note(fmt::format("No process has over {} here, which may be too few to show growth.",
+                                Counted(history.MostDumps(), "dump", "dumps")));
+    if (const std::vector<uint64_t> endings = history.Endings(); !endings.empty())
+      builder_.Note(fmt::format(
+          "{} ended, the first at {}. An end takes memory out of the sum, which can hide growth; "
+          "`dowse leaks --to` stops before it.",
+          Counted(endings.size(), "process", "processes"),
+          FormatDuration((endings[0] - moments[0]) * 1'000'000)));
+  }
+
+  Status MakeCells(const std::vector<std::pair<uint64_t, Sums>>& steps) {
     facts_.add_command(wanted_.service);
     const capture::ProcessId process = builder_.AddProcess(0);
     builder_.processes()[process] = facts_;
@@ -233,10 +239,7 @@ class Puller {
 
   const ClickHouse& server_;
   const Wanted& wanted_;
-  std::map<uint64_t, std::vector<StoredDump>> instances_;
-  uint64_t first_ms_ = UINT64_MAX;
-  uint64_t last_ms_ = 0;
-  bool has_earlier_ = false;
+  std::map<uint64_t, DumpHistory::Instance> instances_;
   bool has_heap_ = false;
   bool lacks_some_heap_ = false;
   std::set<std::string> hosts_;

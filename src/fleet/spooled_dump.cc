@@ -30,8 +30,7 @@ std::string EncodeDump(const Row& row, const capture::Model& model, const Proces
            {"is_last", is_last}});
     places.clear();
   };
-  for (auto [stack, amounts] : process.stacks) {
-    if (process.facts.end_ns() != 0) amounts.ForgetLive();
+  for (const auto& [stack, amounts] : process.stacks) {
     Row path = Row::array();
     for (const capture::FrameId frame : FramesOf(model, stack)) {
       const auto [place, is_new] = places.try_emplace(frame, frames.size());

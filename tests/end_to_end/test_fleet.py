@@ -91,8 +91,8 @@ def test_prometheus_finds_the_processes_and_reads_the_metrics():
     Path("token").write_text("\ufeffsesame\r\n")
     daemon = Daemon("--listen=0", "--token-file=token", "--service", service, "--label=zone=north")
     url = url_of(daemon)
-    target = Target()
-    ctl("start", target.pid, "--exact")
+    target, other = Target(), Target()
+    ctl("start", target.pid, other.pid, "--exact")
     target.do("leak 4321")
     common = {"authorization": {"type": "Bearer", "credentials": "sesame"}}
     jobs = [
@@ -119,11 +119,23 @@ def test_prometheus_finds_the_processes_and_reads_the_metrics():
 
     (row,) = wait_for(lambda: ask('dowse_live_bytes{job="daemon"} >= 4321'))
     assert (row["metric"]["service"], row["metric"]["pid"]) == (service, str(target.pid))
-    (row,) = wait_for(lambda: ask('up{job="found"} == 1'))
+    wait_for(lambda: ask('sum(up{job="found"}) == 2'))
+    (row,) = wait_for(lambda: ask('dowse_live_bytes{job="found"} >= 4321'))
     assert (row["metric"]["zone"], row["metric"]["pid"]) == ("north", str(target.pid))
+    assert len(ask('dowse_live_bytes{job="found"}')) == 2
     assert ask("process_cpu_seconds_total > 0") and ask("dowse_dropped_records_total == 0")
     assert get(f"{url}/metrics")[0] == get(f"{url}/metrics", Authorization="Bearer sesam")[0] == 401
     daemon.finish()
+
+
+def test_pprof_gives_the_token_as_a_password():
+    Path("token").write_text("open:sesame")
+    daemon, target = Daemon("--listen=0", "--token-file=token"), Target()
+    ctl("start", target.pid, "--exact")
+    target.do("leak 4321")
+    address = urlsplit(url_of(daemon)).netloc
+    assert flat(pprof(f"http://me:open%3Asesame@{address}/debug/pprof/heap")) == 4321
+    assert "401" in pprof(f"http://me:sesame@{address}/debug/pprof/heap").stderr
 
 
 def test_bad_settings():
@@ -137,6 +149,8 @@ def test_bad_settings():
         assert result.returncode == 2 and said in result.stderr and "secret" not in result.stderr
     daemon = Daemon("--listen=0")
     assert get(url_of(daemon) + "/metrics", Host="elsewhere.example")[0] == 403
+    status, text = get(url_of(daemon) + "/debug/pprof/")
+    assert status == 404 and "/targets" in text
 
 
 @needs_root
@@ -234,6 +248,49 @@ def test_hosts_add_up_and_a_killed_server_loses_nothing(server):
     )
 
 
+def await_dumps(server, count):
+    wait_for(lambda: server.query("SELECT count() FROM dowse_dumps") == str(count))
+
+
+def test_a_process_that_is_recorded_anew_counts_once(server):
+    host, target = Host("north", server), Target()
+    for leak in (1000, 200):
+        host.ctl("start", target.pid, "--exact", "--as=again")
+        target.do(f"leak {leak}"), host.ctl("stop", "again")
+    await_dumps(server, 2)
+    capture = pull(server)
+    assert (capture.leaked(), allocated(capture)) == (200, 1200)
+    assert "too few to show growth" in capture.warnings()
+
+
+def test_growth_shows_after_the_process_has_died(server):
+    host, target = Host("north", server), Target()
+    host.ctl("start", target.pid, "--interval=1K")
+    for _ in range(12):
+        target.do("leak 1000000"), host.ctl("dump")
+    target.process.kill()
+    await_dumps(server, 13)
+    # A minute apart, so that the verdict does not hang on this machine's pace.
+    rows = server.query("SELECT * FROM dowse_dumps FORMAT JSONEachRow").splitlines()
+    server.query("TRUNCATE TABLE dowse_dumps")
+    for row in map(json.loads, rows):
+        start_ms = int(row["start_ms"]) - 780_000
+        time_ms = start_ms + 60_000 * row["number"]
+        samples = f"FROM dowse_samples WHERE batch = {row['batch']}"
+        for sample in map(
+            json.loads, server.query(f"SELECT * {samples} FORMAT JSONEachRow").splitlines()
+        ):
+            sample.update(time=time_ms // 1000, batch=row["number"])
+            server.query("INSERT INTO dowse_samples FORMAT JSONEachRow\n" + json.dumps(sample))
+        row.update(start_ms=start_ms, time_ms=time_ms, time=time_ms // 1000, batch=row["number"])
+        server.query("INSERT INTO dowse_dumps FORMAT JSONEachRow\n" + json.dumps(row))
+    capture = pull(server)
+    site = capture.verdicts()["LeakHere"]
+    assert (site["verdict"], site["bytes"]) == ("growing", pytest.approx(12e6, rel=0.001))
+    assert capture.report()["duration_ns"] == 780e9
+    assert "1 process ended" in capture.warnings() and "--exact" not in capture.warnings()
+
+
 def test_a_span_leaves_out_what_was_allocated_before_it(server):
     host, target = Host("north", server), Target()
     host.ctl("start", target.pid, "--exact")
@@ -298,12 +355,14 @@ def test_the_cap_discards_the_oldest_and_errors_name_their_cause(server, monkeyp
 
     host, target = Host("north", server, "--max-unsent=2K"), Target()
     wait_for(lambda: server.query("EXISTS TABLE dowse_dumps") == "1")
-    assert "no dump of 'absent'" in refusal()
+    assert "no dump of 'absent'" in refusal() and "--label" in refusal("--label=zone=south")
     Path("credentials").write_text("default:wrong\n")
-    assert "assword" in refusal("--credentials=credentials")
+    assert re.search("check --credentials.*assword", refusal("--credentials=credentials"))
     server.kill()
     assert "no answer from ClickHouse" in refusal()
     host.ctl("start", target.pid, "--exact", "--dump-every=50ms")
     target.do("leak 1000")
     wait_for(lambda: host.metric("discarded_dumps_total") > 0)
     assert host.metric("unsent_bytes") <= 2048
+    server.start()
+    host.await_words("takes dumps again")
