@@ -32,7 +32,12 @@ class Inquiry {
   std::vector<Finding> Run() {
     FindSuppressedFollowers();
     const auto by_site = FollowSites();
-    for (const auto& [key, series] : by_site) AddHistory(findings_[key.first], key.second, series);
+    for (const auto& [key, series] : by_site) {
+      if (!WasOutlived(key.second)) AddHistory(findings_[key.first], key.second, series);
+    }
+    for (const auto& [key, series] : by_site) {
+      if (WasOutlived(key.second)) AddPastGrowth(findings_[key.first], key.second, series);
+    }
     for (const proto::Scan& scan : model_.scans) {
       if (scan.time_ns() <= scope_.selection().to_ns.value_or(UINT64_MAX)) AddLosses(scan);
     }
@@ -107,9 +112,11 @@ class Inquiry {
   uint64_t WorkEnd(ProcessId process, std::span<const Level> series) const {
     const proto::Process& facts = model_.processes[process].facts;
     const uint64_t end_ns = EndOf(model_, process);
-    return facts.ending() == proto::ENDING_EXIT
-               ? EndOfWork(series, {std::min(facts.start_ns(), end_ns), end_ns})
-               : end_ns;
+    const bool may_have_shut_down = facts.summary() != proto::SUMMARY_NONE
+                                        ? facts.end_ns() != 0
+                                        : facts.ending() == proto::ENDING_EXIT;
+    return may_have_shut_down ? EndOfWork(series, {std::min(facts.start_ns(), end_ns), end_ns})
+                              : end_ns;
   }
 
   void AddHistory(Finding& finding, ProcessId process, std::span<const Level> series) const {
@@ -138,6 +145,21 @@ class Inquiry {
     finding.bytes_per_second += growth->BytesPerSecond();
     if (!finding.growth || growth->BytesPerSecond() > finding.growth->BytesPerSecond())
       finding.growth = growth;
+  }
+
+  bool WasOutlived(ProcessId process) const {
+    const auto to_ns = scope_.selection().to_ns.value_or(UINT64_MAX);
+    return model_.processes[process].facts.summary() == proto::SUMMARY_OUTLIVED &&
+           EndOf(model_, process) <= to_ns;
+  }
+
+  // A fleet's memory does not add up across time. So of the processes that have gone, only the
+  // fastest speaks, and only where the others show no growth.
+  void AddPastGrowth(Finding& finding, ProcessId process, std::span<const Level> series) const {
+    if (finding.growth && !finding.is_past) return;
+    Finding past{.call = finding.call, .is_past = true};
+    AddHistory(past, process, series);
+    if (past.bytes_per_second > finding.bytes_per_second) finding = past;
   }
 
   void AddLosses(const proto::Scan& scan) {

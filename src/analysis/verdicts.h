@@ -21,6 +21,7 @@ struct Finding {
   Call call;                    // In its heaviest stack.
   Verdict verdict = Verdict::kStable;
   bool is_mapping = false;
+  bool is_past = false;  // Its figures are of processes of a fleet that have gone.
 
   Figure held;  // At the end, or before an orderly shutdown.
   Figure lost;

@@ -4,6 +4,7 @@ import http.client
 import json
 import re
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -288,7 +289,57 @@ def test_growth_shows_after_the_process_has_died(server):
     site = capture.verdicts()["LeakHere"]
     assert (site["verdict"], site["bytes"]) == ("growing", pytest.approx(12e6, rel=0.001))
     assert capture.report()["duration_ns"] == 780e9
-    assert "1 process ended" in capture.warnings() and "--exact" not in capture.warnings()
+    assert "--exact" not in capture.warnings()
+
+
+def pull_simulated(server, lives):
+    """A life is its first minute, the MB that it holds at each minute, and whether it has ended."""
+    Host("north", server)
+    wait_for(lambda: server.query("EXISTS TABLE dowse_dumps") == "1")
+    start = int(time.time()) - 60 * max(first + len(held) - 1 for first, held, _ in lives)
+    frames = json.dumps([["/app", "", 1, [["Hold", "app.cc", 1]]]])
+    tables = {"stacks": [{"time": start, "stack": 1, "frames": frames}], "samples": [], "dumps": []}
+    for pid, (first, held, has_ended) in enumerate(lives, 1):
+        for number, megabytes in enumerate(held, 1):
+            second = start + 60 * (first + number - 1)
+            row = {"service": Host.SERVICE, "time": second, "batch": 1000 * pid + number}
+            tables["samples"].append(
+                {**row, "stack": 1, "live_bytes": megabytes * 1e6, "allocated_bytes": number * 1e8}
+            )
+            row.update(time_ms=second * 1000, start_ms=(start + 60 * (first - 1)) * 1000)
+            row.update(instance=pid, pid=pid, number=number, has_heap=1, period_ms=60_000)
+            tables["dumps"].append({**row, "has_ended": int(has_ended and number == len(held))})
+    for table, rows in tables.items():
+        server.query(
+            f"INSERT INTO dowse_{table} FORMAT JSONEachRow\n" + "\n".join(map(json.dumps, rows))
+        )
+    return pull(server)
+
+
+RISING = list(range(1, 13))
+
+
+@pytest.mark.parametrize(
+    "lives, verdict, live_megabytes",
+    [
+        ([(first, [20] * (40 - first), False) for first in range(0, 36)], "stable", 720),
+        ([(0, RISING, True), (0, [20] * 24, False)], "growing", 20),
+        ([(0, RISING, True), (12, RISING, True), (24, [1, 2], False)], "growing", 2),
+        ([(0, RISING, True)] * 3, "growing", 36),
+        ([(0, RISING + [0], True)] * 3, "growing", 0),
+    ],
+    ids=["scaled up", "one died", "restarted", "all died", "all shut down"],
+)
+def test_processes_that_come_and_go_neither_fake_growth_nor_hide_it(
+    server, lives, verdict, live_megabytes
+):
+    capture = pull_simulated(server, lives)
+    assert capture.verdicts()["Hold"]["verdict"] == verdict
+    assert capture.report("--metric=live")["total"] == live_megabytes * 1e6
+    assert (
+        capture.report("--metric=allocated")["total"]
+        == sum(len(held) for _, held, _ in lives) * 1e8
+    )
 
 
 def test_a_span_leaves_out_what_was_allocated_before_it(server):

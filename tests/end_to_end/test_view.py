@@ -234,6 +234,13 @@ def test_the_search_finds_a_site_without_symbols(page):
     assert (page.state("search"), page.state("view")) == (None, "sites")
 
 
+def test_a_site_without_symbols_matches_whether_or_not_time_was_recorded(page):
+    os.rename(record(build("versions", "-s"), options=["--exact"]).path, "old")
+    record(build("versions", "-s"), options=["--exact", "--cpu"])
+    page.export("--baseline=old", "--metric=live")("click", "#view-sites")
+    assert "No site has changed" in page("textContent", ".split")
+
+
 def test_a_comparison_tells_functions_of_one_name_apart(page):
     os.rename(record(namesakes(), 1000, 9000).path, "old")
     record(namesakes(), 6000, 7000)

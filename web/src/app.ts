@@ -137,7 +137,7 @@ export class App {
     const prefersDark = matchMedia("(prefers-color-scheme: dark)").matches;
     document.documentElement.dataset.theme = state.theme || (prefersDark ? "dark" : "light");
     if (this.isStale("header", "brief")) fill(this.header, ...this.heading());
-    if (this.isStale("overview", "metric", "process", "brief"))
+    if (this.isStale("overview", "metric", "process", "heap", "brief"))
       fill(this.overview, ...overview(bundle, state, this.change, this.showSite.bind(this)));
     if (this.isStale("toolbar", ...SELECTION_KEYS, "left", "right"))
       fill(this.toolbar, ...toolbar(bundle, state, this.baseline !== undefined, this.change));

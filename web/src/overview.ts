@@ -46,7 +46,7 @@ function cards({ totals, report }: Summary, state: State, change: Change): HTMLE
         "button",
         {
           id: `card-${metric}`,
-          ariaPressed: String(metric === state.metric),
+          ariaPressed: String(metric === state.metric && state.heap === "malloc"),
           onclick: () => change({ metric }),
         },
         element(
@@ -199,7 +199,7 @@ function processList(processes: ProcessReport[], state: State, change: Change): 
     const made = row(kinds, [
       value === null ? "not seen" : figure(value, (hasHeap ? bytes : duration)(value)),
       bar((value ?? 0) / (weight(ranked[0]) || 1)),
-      `pid ${process.pid}`,
+      process.pid ? `pid ${process.pid}` : "",
       endingOf(process),
       shortCommand(process.command),
     ]);
@@ -227,6 +227,10 @@ export function overview(
   return [
     ...kills(summary),
     ...summary.remarks.filter(({ isGrave }) => isGrave).map(({ text }) => notice(text, "grave")),
+    state.heap !== "malloc" &&
+      notice(
+        `These totals and verdicts are for malloc's heap. For others, use dowse leaks --heap.`,
+      ),
     cards(summary, state, change),
     !isBrief &&
       element(

@@ -44,7 +44,8 @@ function keysOf(profile: Profile, namesakes?: Set<string>): (node: number) => st
     if (keys[location] !== undefined) return keys[location];
     const { name, file, line, library } = capture.placeOf(node);
     if (namesakes && node !== 0) {
-      const key = capture.keyOf(capture.fn[node]);
+      // Only a capture with time knows where a function without symbols starts.
+      const key = !profile.isTime && name.includes("+0x") ? name : capture.keyOf(capture.fn[node]);
       return (keys[location] = namesakes.has(key) ? `${key}\n${fileNameOf(profile, node)}` : key);
     }
     return (keys[location] = profile.isTime
@@ -62,7 +63,7 @@ function rowsOf(profile: Profile, namesakes?: Set<string>): Map<string, SiteRow>
     const key = keyOf(node);
     let row = rows.get(key);
     if (!row) {
-      const name = profile.isTime || namesakes ? capture.nameOf(node) : capture.placeOf(node).name;
+      const name = profile.isTime ? capture.nameOf(node) : capture.placeOf(node).name;
       rows.set(
         key,
         (row = {

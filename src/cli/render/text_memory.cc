@@ -141,6 +141,8 @@ std::string EvidenceFor(const analysis::Finding& finding) {
     add(fmt::format("+{}/s for {}{}", FormatBytes(finding.bytes_per_second),
                     FormatDuration(growth->span.length()),
                     growth->is_doubling ? ", in doubling steps" : ""));
+  if (finding.is_past)
+    add(fmt::format("in a recording that ended at {}", FormatDuration(finding.growth->span.to_ns)));
   if (const auto& miss = finding.near_miss; miss && finding.verdict == analysis::Verdict::kStable)
     add(miss->rise.value() < 2 * analysis::kErrorBars * miss->rise.Error()
             ? "it rose, but too few samples show how; record for longer, or with a narrower "

@@ -105,6 +105,8 @@ class TextWriter {
     std::string title = capture::CommandLineOf(first.command());
     if (title.empty() && first.pid() > 0) title = fmt::format("pid {}", first.pid());
     if (ranked_.size() > 1) title = Counted(ranked_.size(), "process", "processes");
+    if (ranked_.size() > 1 && first.summary() != proto::SUMMARY_NONE)
+      title = capture::CommandLineOf(model_.start.command());
     if (!title.empty())
       page_.text += terminal_.Bold(Shortened(Printable(title), terminal_.width())) + "\n";
     page_.text +=
@@ -193,8 +195,10 @@ class TextWriter {
     }
     if (scope.Knows(Metric::kLive)) {
       const auto live = analysis::Measure(scope, Metric::kLive);
-      rows.push_back(TotalRow(
-          live, is_tree && !live.moment_ns ? "summed over each process's end" : moment(live)));
+      const bool is_fleet = model_.processes[ranked_[0]].facts.summary() != proto::SUMMARY_NONE;
+      rows.push_back(TotalRow(live, is_tree && !is_fleet && !live.moment_ns
+                                        ? "summed over each process's end"
+                                        : moment(live)));
     }
     if (scope.Knows(Metric::kAllocated)) {
       rows.push_back(TotalRow(analysis::Measure(scope, Metric::kAllocated), AllocationCount()));
@@ -267,7 +271,8 @@ class TextWriter {
       if (metric == Metric::kLive) figure = {totals_[id].counters.live};
       const bool is_seen = by_time ? analysis::HasAgent(facts) : answer_.scope.IsVisible(id);
       rows.push_back({is_seen ? Amount(figure.value(), metric) : "not seen",
-                      ErrorBar(figure, metric), fmt::format("pid {}", facts.pid()), Ending(facts),
+                      ErrorBar(figure, metric),
+                      facts.pid() != 0 ? fmt::format("pid {}", facts.pid()) : "", Ending(facts),
                       Printable(capture::CommandLineOf(facts.command()))});
     }
     page_.AddTable(TitleFor(by_time ? "Processes by CPU time" : title, shown, ranked_.size()), rows,
@@ -344,7 +349,8 @@ class TextWriter {
       if (answer_.scope.Knows(Metric::kCpu))
         return page_.AddNextStep("report",
                                  model_.has_wall_time() ? "--metric wall" : "--metric cpu");
-      if (ranked_.size() > 1 && selection.pids.empty())
+      if (ranked_.size() > 1 && selection.pids.empty() &&
+          model_.processes[ranked_[0]].facts.pid() != 0)
         return page_.AddNextStep("report",
                                  fmt::format("--pid {}", model_.processes[ranked_[0]].facts.pid()));
       if (live >= answer_.measurement.total.value() / 10 && has_timeline)
