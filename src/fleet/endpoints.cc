@@ -64,7 +64,7 @@ Result<std::string> AsPprof(formats::CaptureBuilder& builder, Metric metric) {
 // `go tool pprof` cannot send a bearer token, but sends the password of its URL.
 std::string TokenIn(const Request& request) {
   const std::string header = request.get_header_value("Authorization");
-  const std::string value = header.substr(header.find(' ') + 1);
+  std::string value = header.substr(header.find(' ') + 1);
   if (header.starts_with("Bearer ")) return value;
   std::string login;
   const bool is_login = header.starts_with("Basic ") && absl::Base64Unescape(value, &login) &&
