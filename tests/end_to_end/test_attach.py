@@ -20,6 +20,12 @@ def without_ptrace():
     return ["env", "ASAN_OPTIONS=detect_leaks=0", *forbidding("ptrace", "fail")]
 
 
+def dowse_mappings(pid):
+    """By the file's own name, since the checkout's folder is usually called dowse too."""
+    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    return [line for line in lines if "dowse" in os.path.basename(line)]
+
+
 def assert_refused(pid, *words, wrapper=(), program=DOWSE):
     result = execute(*wrapper, program, "attach", "-o", "refused.dowse", pid)
     assert result.returncode == 2 and result.stderr.count("\n") == 1, result.stderr
@@ -127,9 +133,10 @@ def test_it_ends_with_its_process_or_after_the_duration():
 def test_an_exec_leaves_no_trace_in_the_new_program():
     target = Target()
     attachment = Attachment(target.pid)
+    assert dowse_mappings(target.pid)
     print("exec", build("puppet", "-O1"), file=target.process.stdin, flush=True)
     attachment.wait()
-    assert "dowse" not in Path(f"/proc/{target.pid}/maps").read_text().replace(str(Path.cwd()), "")
+    assert not dowse_mappings(target.pid)
     assert "not the programs that they start" in attachment.capture.warnings()
     target.do("hooked no").finish()
 
@@ -398,9 +405,7 @@ def test_doctor():
     said = succeed(DOWSE, "doctor", plain.pid)
     assert re.search(r"ok +attach +by ptrace\n", said)
     assert re.search(r"no debug information for .*puppet", said)
-    assert "dowse" not in Path(f"/proc/{plain.pid}/maps").read_text().replace(
-        str(DOWSE.parent.parent), ""
-    )
+    assert not dowse_mappings(plain.pid)
     assert "by a signal" in succeed(DOWSE, "doctor", Target(env=PREPARED).pid)
     static = dowse("doctor", Target(build("puppet", "-static")).pid)
     assert static.returncode == 1 and re.search(r"FAIL +program .*statically", static.stdout)
