@@ -46,6 +46,7 @@ ResidentSplit SplitOf(const Survey& survey, const Scope& scope, const Sites& sit
   const double live = Bytes(std::min(survey.live_heap(), survey.allocator()));
   const double other = Bytes(survey.allocator()) - live;
   const bool sees_all = !facts.was_running() && !facts.was_forked() && !facts.bypasses_hooks() &&
+                        facts.unhooked_slots() == 0 &&
                         facts.obstacle() == capture::proto::OBSTACLE_NONE;
   const double interval =
       survey.time_ns() >= facts.sampled_since_ns() ? Bytes(facts.mean_interval()) : 0;

@@ -92,7 +92,8 @@ std::string WhyNoScanApplies(const Scope& scope) {
 }  // namespace
 
 bool MayMissFrees(const proto::Process& facts) {
-  return facts.was_running() || facts.bypasses_hooks() || facts.missed_frees() != 0;
+  return facts.was_running() || facts.bypasses_hooks() || facts.unhooked_slots() != 0 ||
+         facts.missed_frees() != 0;
 }
 
 void DescribeCoverage(const Scope& scope, Verdicts& verdicts) {

@@ -97,7 +97,9 @@ void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
   Sufferers missed;
   Sufferers pooled;
   Sufferers bypassed;
+  Sufferers unhooked;
   Sufferers thinned;
+  Sufferers coarsened;
   for (const capture::ProcessId id : model.processes.ids()) {
     if (!scope.Has(id)) continue;
     const proto::Process& facts = model.processes[id].facts;
@@ -113,8 +115,10 @@ void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
     missed.Add(facts, facts.dropped_records() == 0 ? facts.missed_frees() : 0);
     pooled.Add(facts, minds_malloc && facts.python_pools() ? 1 : 0);
     bypassed.Add(facts, minds_malloc && facts.bypasses_hooks() ? 1 : 0);
+    unhooked.Add(facts, minds_malloc ? facts.unhooked_slots() : 0);
     const bool is_exact = !model.start.auto_interval() && model.start.interval() == 0;
     thinned.Add(facts, is_exact && facts.mean_interval() != 0 ? 1 : 0);
+    coarsened.Add(facts, !is_exact && facts.outran_collector() ? 1 : 0);
   }
   const auto warn = [&](std::string text) {
     warnings.push_back({Kind::kFigures, std::move(text)});
@@ -157,6 +161,21 @@ void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
         fmt::format("In {}, a library was loaded with RTLD_DEEPBIND or dlmopen. Its own calls to "
                     "the allocator are not seen.",
                     bypassed.Names()));
+  }
+  if (unhooked.processes != 0) {
+    warn(fmt::format(
+        "In {}, {} not be hooked, because the program has protected that memory. Calls that go "
+        "that way are not seen, so totals may be too low and freed blocks may show as live. Start "
+        "it under `dowse run` to see them.",
+        unhooked.Names(),
+        Counted(unhooked.amount, "function pointer could", "function pointers could")));
+  }
+  if (coarsened.processes != 0) {
+    warnings.push_back(
+        {Kind::kDetail,
+         fmt::format("dowse fell behind {} for a time, and sampled it less instead of making it "
+                     "wait. The error bars allow for that.",
+                     coarsened.Names())});
   }
   if (thinned.processes != 0) {
     warn(fmt::format(
@@ -318,6 +337,8 @@ std::string ExplanationOf(proto::Obstacle obstacle) {
     case proto::OBSTACLE_ATTACHED_PARENT:
       return "an attach covers forks, but not the programs that they start. Add --later and "
              "--name, or --all";
+    case proto::OBSTACLE_OLD_LIBC:
+      return "its glibc is older than 2.35. Run it with a newer one";
     case proto::OBSTACLE_NO_AGENT:
       return "the agent never started in it. It may have failed to load, or have file capabilities";
     default:

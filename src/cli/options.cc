@@ -36,8 +36,9 @@ void DeclareRecording(CLI::App& command, recording::Arguments& arguments) {
       ->type_name("SIZE");
   command
       .add_option("--when-full", arguments.when_full,
-                  "What a thread does when its buffer is full (default: wait)")
-      ->check(CLI::IsMember({"wait", "drop", "stop"}))
+                  "What a thread does when its buffer fills (default: adapt, which samples less; "
+                  "wait with --exact or --leaks)")
+      ->check(CLI::IsMember({"adapt", "wait", "drop", "stop"}))
       ->type_name("");
   command.add_flag("--no-children", arguments.no_children, "Leave child processes out");
   command.add_option("--dump-every", arguments.dump_every, "Name a moment this often, for --at")

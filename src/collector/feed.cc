@@ -100,7 +100,9 @@ void Feed::ReadHeader() {
               shared.gave_up,
               shared.timer_error,
               shared.sandboxed != 0,
-              shared.bypasses_hooks != 0};
+              shared.bypasses_hooks != 0,
+              shared.unhooked_slots,
+              shared.outran_collector != 0};
   if (seen.sampled_since_ns == 0)
     seen.sampled_since_ns = ledger_.clock.Nanoseconds(shared.first_sampled_time);
   for (const Stream& stream : streams_) seen.dropped_records += stream.reader.dropped();
@@ -157,6 +159,8 @@ void Feed::Describe(proto::Process& facts) const {
   facts.set_timer_error(static_cast<int32_t>(losses_.timer_error));
   facts.set_was_sandboxed(losses_.was_sandboxed);
   facts.set_bypasses_hooks(losses_.bypasses_hooks);
+  facts.set_unhooked_slots(losses_.unhooked_slots);
+  facts.set_outran_collector(losses_.outran_collector);
   facts.set_wall_denied(wall_ && wall_->was_denied());
   double interval_sum = account_.interval_sum;
   double allocated_bytes = account_.allocated_bytes;

@@ -178,6 +178,8 @@ class Feed {
     uint32_t timer_error = 0;
     bool was_sandboxed = false;
     bool bypasses_hooks = false;
+    uint32_t unhooked_slots = 0;
+    bool outran_collector = false;
   } losses_;
 };
 

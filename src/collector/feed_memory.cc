@@ -34,7 +34,8 @@ void Feed::TakeLeave(const capture::proto::Process& facts, const std::function<v
             return Error("some of its records are missing, so freed blocks would look lost");
           return ScanConditions{
               .knows_every_block = losses_.widest_interval == 0 && !losses_.bypasses_hooks &&
-                                   !facts.was_running() && !facts.was_forked() &&
+                                   losses_.unhooked_slots == 0 && !facts.was_running() &&
+                                   !facts.was_forked() &&
                                    facts.obstacle() == capture::proto::OBSTACLE_NONE,
               .is_reallocating = std::ranges::any_of(
                   streams_,

@@ -142,6 +142,14 @@ bool Feed::ApplySample(Stream& stream, const wire::SampleRecord& record) {
 
 bool Feed::ApplyRare(Stream& stream, const wire::RecordHeader& record) {
   Books& books = ledger_.books;
+  if (record.kind() == RecordKind::kHandover) {
+    if (record.operand() >= streams_.size()) return false;
+    // Each ring keeps its reader.
+    Stream& full = streams_[record.operand()];
+    std::swap(stream, full);
+    std::swap(stream.reader, full.reader);
+    return true;
+  }
   if (stream.thread == nullptr && record.kind() != RecordKind::kThreadStart) return false;
   switch (record.kind()) {
     case RecordKind::kAllocation:

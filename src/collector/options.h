@@ -26,7 +26,7 @@ struct Guardrails {
 struct Options {
   std::optional<uint64_t> interval;  // Automatic if absent; zero records every allocation.
   uint32_t ring_bytes = 1 << 20;
-  wire::WhenFull when_full = wire::WhenFull::kWait;
+  wire::WhenFull when_full = wire::WhenFull::kAdapt;
   uint64_t seed = 0;  // Zero picks one at random.
   bool ignores_heap = false;
   bool finds_leaks = false;
@@ -36,6 +36,7 @@ struct Options {
   std::vector<std::string> threads;  // Names or tids whose time is sampled; none means all.
   bool is_attaching = false;         // The processes are not our descendants.
   bool follows_children = true;
+  std::optional<uid_t> owner;  // If a daemon records for a user, only their processes may join.
 
   // As in wire::Config.
   uint32_t longest_wait_us = 0;

@@ -44,6 +44,7 @@ bool IsWellFormedModule(const wire::RecordHeader& header) {
     case RecordKind::kRepeat:
     case RecordKind::kFreeBeforeRealloc:
     case RecordKind::kReallocFailed:
+    case RecordKind::kHandover:
       return length;
     case RecordKind::kStackCopy:
       return length % 8 == 0 && length - sizeof(wire::StackCopyRecord) <= wire::kMaxStackCopyBytes

@@ -20,7 +20,7 @@ using wire::Greeting;
 // An exec that fails says so at once.
 constexpr uint64_t kExecNanoseconds = 500'000'000;
 
-static_assert(IndexOf(wire::Obstacle::kLast) == proto::OBSTACLE_ATTACHED_PARENT);
+static_assert(IndexOf(wire::Obstacle::kLast) == proto::OBSTACLE_OLD_LIBC);
 
 template <typename Map, typename Key>
 ProcessId Lookup(const Map& map, Key key) {
@@ -74,7 +74,7 @@ void Roster::Admit(Arrival arrival) {
     return;
   }
   // The spawned program may have moved on to one that greeted us first.
-  if (greeting == Greeting::kUnseenSpawn && Predecessor(arrival) != ProcessId{}) return;
+  if (greeting == Greeting::kUnseenSpawn && Has(Lookup(latest_by_pid_, arrival.pid))) return;
   ConfirmExec(arrival.pid);
   if (greeting == Greeting::kUnseenExec) {
     const pid_t pid = arrival.pid;
@@ -153,7 +153,7 @@ void Roster::Fill(ProcessId process, Arrival arrival) {
   if (runtime == elf::Runtime::kBuiltInAllocator && hello.obstacle == wire::Obstacle::kNone) {
     facts.set_obstacle(proto::OBSTACLE_BUILT_IN_ALLOCATOR);
   }
-  by_key_[hello.key] = process;
+  by_key_.try_emplace(hello.key, process);
   members_[process].feed = std::make_unique<Feed>(ledger_, process, arrival.pid, std::move(view),
                                                   std::move(arrival.executable));
 }

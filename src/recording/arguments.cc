@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <bit>
 #include <filesystem>
+#include <map>
 
 #include "base/files.h"
 #include "base/units.h"
@@ -77,12 +78,26 @@ Status ApplyHeapSampling(const Arguments& arguments, Options& options) {
     DOWSE_TRY(buffer.status());
     options.ring_bytes = std::bit_ceil(std::max<uint64_t>(*buffer, wire::kMinRingBytes));
   }
-  if (arguments.when_full && arguments.when_full != "wait" && arguments.when_full != "drop" &&
-      arguments.when_full != "stop")
-    return Error("--when-full must be wait, drop or stop");
-  if (arguments.when_full == "wait") options.when_full = wire::WhenFull::kWait;
-  if (arguments.when_full == "drop") options.when_full = wire::WhenFull::kDrop;
-  if (arguments.when_full == "stop") options.when_full = wire::WhenFull::kStop;
+  return {};
+}
+
+// The program waits for dowse only if the user has asked for every record.
+Status ApplyWhenFull(const Arguments& arguments, Options& options) {
+  using wire::WhenFull;
+  const bool wants_all = options.finds_leaks || options.interval == uint64_t{0};
+  if (!arguments.when_full) {
+    if (wants_all && options.when_full == WhenFull::kAdapt) options.when_full = WhenFull::kWait;
+    return {};
+  }
+  const std::map<std::string, WhenFull> policies{{"adapt", WhenFull::kAdapt},
+                                                 {"wait", WhenFull::kWait},
+                                                 {"drop", WhenFull::kDrop},
+                                                 {"stop", WhenFull::kStop}};
+  const auto policy = policies.find(*arguments.when_full);
+  if (policy == policies.end()) return Error("--when-full must be adapt, wait, drop or stop");
+  if (wants_all && policy->second == WhenFull::kAdapt)
+    return Error("--when-full adapt samples less, so it cannot go with --exact or --leaks");
+  options.when_full = policy->second;
   return {};
 }
 
@@ -200,6 +215,7 @@ Result<Plans> MakePlans(const Arguments& arguments, Use use) {
     DOWSE_TRY(ApplyTimeSampling(arguments, plan.options));
     DOWSE_TRY(ApplyHeapSampling(arguments, plan.options));
     DOWSE_TRY(ApplyLeaks(arguments, use, plan.options));
+    DOWSE_TRY(ApplyWhenFull(arguments, plan.options));
     DOWSE_TRY(ApplyTimes(arguments, plan));
     DOWSE_TRY(ParseGuardrails(arguments.max_memory, arguments.max_cpu, plan.options.guardrails));
     if (use != Use::kRun) DOWSE_TRY(ApplyTargets(arguments, plan.rule));

@@ -26,6 +26,9 @@ enum class RecordKind : uint8_t {
   kFreeBeforeRealloc,
   kReallocFailed,  // Takes back the ring's last kFreeBeforeRealloc.
 
+  // The operand is a full ring, whose writer goes on in this one as if nothing had happened.
+  kHandover,
+
   // The operand is the record's length.
   kStackCopy,
   kSample,

@@ -17,13 +17,13 @@ namespace dowse::wire {
 
 // Raise this when any layout or meaning in src/wire changes. Config and Hello begin with it, so
 // that a mismatch can always be recognised.
-inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr uint32_t kProtocolVersion = 2;
 
 inline constexpr std::string_view kConfigVariable = "DOWSE_SESSION=";
 inline constexpr std::string_view kPreloadVariable = "LD_PRELOAD=";
 inline constexpr std::string_view kAgentFileName = "libdowse-preload.so";
 
-enum class WhenFull : uint8_t { kWait, kDrop, kStop };
+enum class WhenFull : uint8_t { kAdapt, kWait, kDrop, kStop };
 enum class ClockKind : uint8_t { kCycleCounter, kMonotonic };
 
 // A mean sampling interval as a 16-bit float, so that every sample can carry its own.
@@ -64,7 +64,7 @@ struct Config {
   int32_t only_pid = 0;  // Zero follows every descendant.
   Interval interval = Interval::kExact;
   uint8_t auto_interval = 0;
-  WhenFull when_full = WhenFull::kWait;
+  WhenFull when_full = WhenFull::kAdapt;
   ClockKind clock = ClockKind::kMonotonic;
   uint8_t ignores_heap = 0;
   uint8_t leaf_only = 0;
@@ -93,7 +93,8 @@ enum class Obstacle : uint8_t {
   kOwnAllocator,
   kNoSharedMemory,
   kAttachedParent = 12,  // As in the capture.
-  kLast = kAttachedParent,
+  kOldLibc = 15,
+  kLast = kOldLibc,
 };
 
 enum class Greeting : uint8_t {

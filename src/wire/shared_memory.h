@@ -35,6 +35,7 @@ struct Header {
   std::atomic<uint32_t> rule_level;
   std::atomic<uint32_t> wants_farewell;  // An exit is to wait while its memory is looked at.
   std::atomic<uint32_t> farewell_is_over;
+  std::atomic<uint64_t> least_interval;  // In bytes. A guardrail raises it.
   alignas(64) std::atomic<uint32_t> heartbeat;
   std::atomic<Doorbell> doorbell;  // A futex; the agent rings it.
 
@@ -57,6 +58,8 @@ struct Header {
   std::atomic<uint64_t> exit_function;        // In libc.
   std::atomic<uint32_t> exit_waits;           // A futex.
   std::atomic<uint32_t> has_other_allocator;  // Than glibc's.
+  std::atomic<uint32_t> unhooked_slots;    // Pointers to the allocator that could not be changed.
+  std::atomic<uint32_t> outran_collector;  // It has sampled less than asked, so as not to wait.
 };
 static_assert(sizeof(Header) == 256);
 
