@@ -1,5 +1,5 @@
 dowse_library(collector
-  SOURCES address_space.cc binaries.cc bookkeeper.cc books.cc capture_writer.cc clock.cc collector.cc
+  SOURCES address_space.cc admission.cc binaries.cc bookkeeper.cc books.cc capture_writer.cc clock.cc collector.cc
     feed.cc feed_replay.cc feed_unwinding.cc frame_namer.cc listener.cc peak_watch.cc ring_reader.cc roster.cc rule_publisher.cc
     shared_view.cc unwinder_pool.cc waker.cc
     guardrail_watch.cc parts.cc scribe.cc settings.cc event_intake.cc feed_time.cc generated_code.cc module_finder.cc

@@ -41,7 +41,7 @@ Result<std::unique_ptr<Collector>> Collector::Create(const Options& options) {
   UniqueFd epoll(epoll_create1(EPOLL_CLOEXEC));
   if (!epoll.valid()) return SystemError("cannot start the collector");
   auto collector = std::make_unique<Collector>(options, std::move(epoll));
-  auto listener = Listener::Open(collector->config_, collector->epoll_.get(), options.is_attaching);
+  auto listener = Listener::Open(collector->config_, options, collector->epoll_.get());
   DOWSE_TRY(listener.status());
   collector->listener_ = *std::move(listener);
   return collector;

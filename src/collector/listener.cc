@@ -8,8 +8,8 @@
 #include <array>
 #include <cstring>
 
+#include "collector/shared_view.h"
 #include "process/facts.h"
-#include "process/pidfd.h"
 #include "wire/listening.h"
 
 namespace dowse::collector {
@@ -37,12 +37,14 @@ void TakeDescriptors(msghdr& message, Arrival& arrival) {
 
 }  // namespace
 
-Result<Listener> Listener::Open(const wire::Config& config, int epoll, bool is_attaching) {
+Result<Listener> Listener::Open(const wire::Config& config, const Options& options, int epoll) {
   Listener listener;
   listener.socket_ = UniqueFd(socket(AF_UNIX, wire::kSocketType, 0));
   listener.epoll_ = epoll;
-  listener.admits_anyone_ = is_attaching || geteuid() == 0;
+  listener.admits_anyone_ = options.is_attaching || geteuid() == 0;
+  listener.owner_ = options.owner;
   listener.secret_ = config.secret;
+  listener.ring_bytes_ = config.ring_bytes;
   if (!wire::Listen(listener.socket_.get(), config.socket_id))
     return SystemError("cannot open the collector's socket");
   Watch(epoll, listener.socket_.get());
@@ -90,7 +92,7 @@ void Listener::AcceptAll(int socket) {
     if (!peer) return;
     // Root's children may become any user; nobody else's can.
     if (admits_anyone_ || peer->uid == 0 || peer->uid == geteuid()) {
-      connections_.push_back({std::move(connection), peer->pid});
+      connections_.push_back({std::move(connection), *peer});
     } else {
       ++refused_;
     }
@@ -99,7 +101,7 @@ void Listener::AcceptAll(int socket) {
 
 // Returns whether the connection is finished with.
 bool Listener::Read(Connection& connection, std::vector<Arrival>& arrivals) {
-  Arrival arrival{.pid = connection.pid};
+  Arrival arrival;
   std::array<char, wire::kMaxCommandBytes> command;
   std::array<iovec, 2> parts{
       {{&arrival.hello, sizeof arrival.hello}, {command.data(), command.size()}}};
@@ -122,10 +124,13 @@ bool Listener::Read(Connection& connection, std::vector<Arrival>& arrivals) {
   std::string words(command.data(), bytes - sizeof hello);
   if (words.ends_with('\0')) words.pop_back();
   arrival.command = absl::StrSplit(words, '\0');
-  if (hello.greeting == wire::Greeting::kUnseenSpawn) {
-    arrival.pid = process::PidOf(arrival.pidfd.get()).value_or(hello.spawned_pid);
+  if (Admit(arrival, connection.peer, owner_)) {
+    arrivals.push_back(std::move(arrival));
+    return true;
   }
-  arrivals.push_back(std::move(arrival));
+  ++refused_;
+  if (const auto view = SharedView::Map(arrival.memory.get(), ring_bytes_))
+    view->memory().header.closed = 1;
   return true;
 }
 

@@ -6,28 +6,21 @@
 #include <chrono>
 #include <cstdint>
 #include <deque>
-#include <string>
+#include <optional>
 #include <vector>
 
 #include "base/files.h"
 #include "base/status.h"
+#include "collector/admission.h"
+#include "collector/options.h"
 #include "wire/session.h"
 
 namespace dowse::collector {
 
-struct Arrival {
-  wire::Hello hello;
-  pid_t pid = 0;  // As numbered in our namespace.
-  std::vector<std::string> command;
-  UniqueFd pidfd;
-  UniqueFd memory;
-  UniqueFd executable;
-};
-
 class Listener {
  public:
   // Whatever may bring an arrival is added to `epoll`, with no data.
-  static Result<Listener> Open(const wire::Config& config, int epoll, bool is_attaching);
+  static Result<Listener> Open(const wire::Config& config, const Options& options, int epoll);
 
   // For processes in another network namespace. It must be listening.
   void Add(UniqueFd socket, ino_t network);
@@ -43,7 +36,7 @@ class Listener {
  private:
   struct Connection {
     UniqueFd socket;
-    pid_t pid;
+    ucred peer;
     bool is_watched = false;
   };
 
@@ -60,7 +53,9 @@ class Listener {
   std::vector<Foreign> foreign_;
   int epoll_ = -1;
   bool admits_anyone_ = false;
+  std::optional<uid_t> owner_;
   uint64_t secret_ = 0;
+  uint32_t ring_bytes_ = 0;
   uint64_t refused_ = 0;
   std::deque<Connection> connections_;
 };

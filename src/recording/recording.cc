@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "process/facts.h"
+#include "process/file_rights.h"
 #include "process/threads.h"
 
 namespace dowse::recording {
@@ -40,6 +41,7 @@ std::chrono::nanoseconds OwnThreadTime() {
 Result<std::unique_ptr<Recording>> Recording::SetUp(Plan plan, attach::Requester requester) {
   auto payload = attach::ReadPayload();
   DOWSE_TRY(payload.status());
+  plan.options.owner = requester;
   auto collector = collector::Collector::Create(plan.options);
   DOWSE_TRY(collector.status());
   (*collector)->DescribeTargets(plan.rule.Describe());
@@ -208,7 +210,18 @@ void Recording::GiveUp(pid_t pid, const Status& why) {
 
 Status Recording::EnsureCollecting() {
   if (is_collecting_) return {};
-  auto file = notices_.open_file();
+  const auto open_file = [this, own_rights = process::FileRights::OfThisThread()] {
+    const process::ScopedFileRights as_dowse(own_rights);
+    return notices_.open_file();
+  };
+  // The collector's threads inherit these.
+  const process::ScopedFileRights as_requester(requester_ ? process::FileRights::OfUser(*requester_)
+                                                          : process::FileRights::OfThisThread());
+  Result<UniqueFd> file = as_requester.is_in_force()
+                              ? open_file()
+                              : Error(
+                                    "the daemon cannot take on your rights to files; give it "
+                                    "CAP_SETUID and CAP_SETGID");
   if (!file.ok()) Stop();
   DOWSE_TRY(file.status());
   is_collecting_ = true;
@@ -221,7 +234,7 @@ Status Recording::EnsureCollecting() {
     notices_.on_warning(MessageOf(failure) + ". The recording has stopped");
     Stop();
   };
-  collector_->Start(*std::move(file), {on_failure, nullptr, notices_.open_file});
+  collector_->Start(*std::move(file), {on_failure, nullptr, open_file});
   return {};
 }
 
