@@ -1,5 +1,6 @@
 #include "collector/frame_namer.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -38,6 +39,17 @@ class RecentSymbolizers {
     return *entries_.front().symbolizer;
   }
 
+  void Clear() {
+    entries_.clear();
+    malloc_trim(0);
+  }
+
+  uint64_t held_bytes() const {
+    uint64_t bytes = 0;
+    for (const Entry& entry : entries_) bytes += entry.symbolizer->held_bytes();
+    return bytes;
+  }
+
  private:
   static constexpr size_t kMost = 128;
   struct Entry {
@@ -52,16 +64,19 @@ class RecentSymbolizers {
 FrameNamer::FrameNamer(CaptureWriter& writer, std::vector<std::string> unnamed_prefixes)
     : writer_(writer), unnamed_prefixes_(std::move(unnamed_prefixes)), thread_([this] {
         writer_.Fail(Attempt([this] { NameAll(); }));
-        while (queue_.Pop()) {
+        held_bytes_ = 0;
+        while (TakeWork()) {
         }
       }) {}
 
 FrameNamer::~FrameNamer() {
-  for (Work& work : waiting_) queue_.Push(std::move(work));
-  queue_.Close();
+  const std::lock_guard lock(mutex_);
+  is_closed_ = true;
+  changed_.notify_one();
 }
 
 void FrameNamer::Add(const capture::proto::Update& update, const Binaries& binaries) {
+  const std::lock_guard lock(mutex_);
   for (int i = 0; i < update.frame_modules_size(); ++i) {
     const capture::FrameId frame{++frame_count_};
     const capture::ModuleId module{update.frame_modules(i)};
@@ -70,43 +85,70 @@ void FrameNamer::Add(const capture::proto::Update& update, const Binaries& binar
       return binary->path().starts_with(prefix);
     };
     if (binary == nullptr || std::ranges::any_of(unnamed_prefixes_, hides)) continue;
-    ModuleFrames& frames = OpenWork().modules[module];
+    ModuleFrames& frames = OpenWorkLocked().modules[module];
     frames.binary = std::move(binary);
     frames.addresses.emplace_back(frame, update.frame_addresses(i));
   }
-  PassOn();
 }
 
 void FrameNamer::WhenNamed(std::function<void()> then) {
-  OpenWork().then = std::move(then);
-  PassOn();
+  const std::lock_guard lock(mutex_);
+  OpenWorkLocked().then = std::move(then);
 }
 
-FrameNamer::Work& FrameNamer::OpenWork() {
-  return waiting_.empty() || waiting_.back().then ? waiting_.emplace_back() : waiting_.back();
+void FrameNamer::StartOver(Sink sink) {
+  frame_count_ = 0;
+  const std::lock_guard lock(mutex_);
+  OpenWorkLocked().next_sink = std::move(sink);
 }
 
-void FrameNamer::PassOn() {
-  for (; !waiting_.empty() && !queue_.Full(); waiting_.pop_front())
-    queue_.Push(std::move(waiting_.front()));
+void FrameNamer::Shed() {
+  should_shed_ = true;
+  const std::lock_guard lock(mutex_);
+  OpenWorkLocked();
+}
+
+FrameNamer::Work& FrameNamer::OpenWorkLocked() {
+  if (waiting_.empty() || waiting_.back().then || waiting_.back().next_sink) {
+    waiting_.emplace_back();
+    changed_.notify_one();
+  }
+  return waiting_.back();
+}
+
+std::optional<FrameNamer::Work> FrameNamer::TakeWork() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return is_closed_ || !waiting_.empty(); });
+  if (waiting_.empty()) return std::nullopt;
+  Work work = std::move(waiting_.front());
+  waiting_.pop_front();
+  return work;
 }
 
 void FrameNamer::NameAll() {
   // The program and the bookkeeper come first. On Linux this affects the calling thread alone.
   setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + 5);
   RecentSymbolizers symbolizers;
-  capture::SymbolsBuilder builder;
-  while (const auto work = queue_.Pop()) {
+  const auto shed_if_asked = [&] {
+    if (should_shed_.exchange(false)) symbolizers.Clear();
+    held_bytes_ = symbolizers.held_bytes();
+  };
+  Sink sink = [this](capture::Chunk chunk) { writer_.WriteNames(std::move(chunk)); };
+  while (auto work = TakeWork()) {
+    shed_if_asked();
     for (const auto& [module, frames] : work->modules) {
       if (writer_.has_failed() || !HasRoomToName(*frames.binary)) continue;
       symbols::Symbolizer& symbolizer = symbolizers.For(frames.binary);
+      capture::SymbolsBuilder builder;
       for (const auto& [frame, address] : frames.addresses) {
         builder.Add(frame, symbolizer.Describe(address));
-        if (builder.full()) writer_.WriteNames(builder.Take());
+        if (builder.full()) sink(builder.Take());
       }
-      if (!builder.empty()) writer_.WriteNames(builder.Take());
+      if (!builder.empty()) sink(builder.Take());
+      shed_if_asked();
     }
     if (work->then) work->then();
+    if (work->next_sink) sink = std::move(work->next_sink);
   }
 }
 

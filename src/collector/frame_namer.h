@@ -1,22 +1,29 @@
 // Looks up the names of new frames in the background, while the program still runs.
 #pragma once
 
+#include <atomic>
+#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
-#include "base/bounded_queue.h"
 #include "collector/binaries.h"
 #include "collector/capture_writer.h"
 
 namespace dowse::collector {
 
+// Only the destructor waits.
 class FrameNamer {
  public:
+  // Takes names, on the namer's thread.
+  using Sink = std::function<void(capture::Chunk)>;
+
   // Modules whose path has one of the prefixes are left unnamed.
   FrameNamer(CaptureWriter& writer, std::vector<std::string> unnamed_prefixes);
   FrameNamer(const FrameNamer&) = delete;
@@ -25,31 +32,49 @@ class FrameNamer {
   // Waits until every frame has been looked up.
   ~FrameNamer();
 
-  // Takes on the frames of an update that has gone to the writer. It never waits.
+  // Takes on the frames of an update that has gone to the writer.
   void Add(const capture::proto::Update& update, const Binaries& binaries);
 
-  // Calls this, on the namer's thread, once the frames so far are named. It never waits either.
+  // Calls this, on the namer's thread, once the frames so far are named.
   void WhenNamed(std::function<void()> then);
+
+  // Later frames are numbered from one, and their names go to `sink`. The earlier sink still gets
+  // the names that it is owed, and is then destroyed on the namer's thread.
+  void StartOver(Sink sink);
+
+  // An estimate of the memory that the symbolizers hold. Any thread may ask.
+  uint64_t held_bytes() const { return held_bytes_; }
+
+  // Has the symbolizers dropped, to be made again as they are needed. Any thread may call it.
+  void Shed();
 
  private:
   struct ModuleFrames {
     std::shared_ptr<const elf::Binary> binary;
     std::vector<std::pair<capture::FrameId, uint64_t>> addresses;
   };
+  // Done in the order of its fields.
   struct Work {
     std::map<capture::ModuleId, ModuleFrames> modules;
     std::function<void()> then;
+    Sink next_sink;
   };
 
-  Work& OpenWork();
-  void PassOn();
+  Work& OpenWorkLocked();
+  std::optional<Work> TakeWork();
   void NameAll();
 
   CaptureWriter& writer_;
   uint32_t frame_count_ = 0;
   std::vector<std::string> unnamed_prefixes_;
+  std::atomic<uint64_t> held_bytes_ = 0;
+  std::atomic<bool> should_shed_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
   std::deque<Work> waiting_;
-  BoundedQueue<Work> queue_{4};
+  bool is_closed_ = false;
+
   std::jthread thread_;
 };
 

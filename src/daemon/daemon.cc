@@ -95,6 +95,7 @@ class Daemon {
         if (!status.ok()) reply->json["error"] = MessageOf(status);
       }
       CheckGuardrails();
+      store_.KeepUnderCap();
     }
     producer.reset();
     mailbox_.RunAll();
@@ -364,7 +365,8 @@ class Daemon {
 }  // namespace
 
 Status Serve(const Settings& settings, const std::vector<Plan>& plans) {
-  const auto store = Store::Open(settings.directory, settings.most_disk_bytes, settings.part_bytes);
+  const auto store =
+      Store::Open(settings.directory, settings.most_disk_bytes, settings.part_bytes, settings.note);
   DOWSE_TRY(store.status());
   auto control = OpenControlSocket(settings.socket);
   DOWSE_TRY(control.status());

@@ -29,7 +29,7 @@ struct Holdings {
 }  // namespace
 
 Result<std::unique_ptr<Store>> Store::Open(const std::string& directory, uint64_t most_bytes,
-                                           uint64_t part_bytes) {
+                                           uint64_t part_bytes, Log log) {
   std::error_code ignored;
   fs::create_directories(directory, ignored);
   UniqueFd lock(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -38,7 +38,7 @@ Result<std::unique_ptr<Store>> Store::Open(const std::string& directory, uint64_
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     return Error("another daemon writes to {}; choose another --dir", directory);
   return std::make_unique<Store>(fs::canonical(directory, ignored), std::move(lock), most_bytes,
-                                 part_bytes);
+                                 part_bytes, std::move(log));
 }
 
 Result<UniqueFd> Store::OpenNext(uint32_t recording, const std::string& name, uid_t owner) {
@@ -66,6 +66,14 @@ Result<UniqueFd> Store::OpenNext(uint32_t recording, const std::string& name, ui
 void Store::Close(uint32_t recording) {
   const std::lock_guard lock(mutex_);
   current_.erase(recording);
+  MakeRoom(0).IgnoreError();
+}
+
+void Store::KeepUnderCap() {
+  const std::lock_guard lock(mutex_);
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_look_) return;
+  next_look_ = now + std::chrono::seconds(1);
   MakeRoom(0).IgnoreError();
 }
 
@@ -105,7 +113,7 @@ Status Store::MakeRoom(uint64_t wanted_bytes) {
                        return user.second.bytes;
                      })->second;
     const auto [path, bytes] = most.by_age.extract(most.by_age.begin()).mapped();
-    unlink(path.c_str());
+    if (unlink(path.c_str()) == 0) log_(fmt::format("deleted {} for --max-disk", path.string()));
     most.bytes -= bytes + 1;
     total -= bytes;
   }

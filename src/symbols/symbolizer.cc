@@ -36,6 +36,23 @@ std::unique_ptr<CompileUnit> OpenUnit(Dwarf_CU* handle) {
       unit, type == DW_UT_skeleton && split.addr != nullptr ? split : unit);
 }
 
+// Sections are mapped from the file, except those that libdw had to decompress.
+uint64_t DecompressedBytes(Elf* elf) {
+  size_t size = 0;
+  const auto start = reinterpret_cast<uintptr_t>(elf_rawfile(elf, &size));
+  uint64_t bytes = 0;
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
+    const Elf_Data* data = elf_getdata(section, nullptr);
+    if (data != nullptr && data->d_buf != nullptr &&
+        reinterpret_cast<uintptr_t>(data->d_buf) - start >= size)
+      bytes += data->d_size;
+  }
+  return bytes;
+}
+
+constexpr uint64_t kBytesPerSymbol = 32;
+constexpr uint64_t kBytesPerUnit = 1024;
+
 }  // namespace
 
 DebugSearch::DebugSearch(const std::vector<std::string>& extra_directories)
@@ -71,6 +88,7 @@ void Symbolizer::IndexSymbols(Dwfl_Module* module) {
     const unsigned type = GELF_ST_TYPE(symbol.st_info);
     if (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) {
       symbols_.Add(address, address + symbol.st_size, name);
+      held_bytes_ += kBytesPerSymbol;
     }
   }
   symbols_.Sort();
@@ -79,12 +97,17 @@ void Symbolizer::IndexSymbols(Dwfl_Module* module) {
 // Clang writes no .debug_aranges, so the units are asked for their ranges.
 void Symbolizer::IndexUnits(Dwfl_Module* module) {
   Dwarf* dwarf = dwfl_module_getdwarf(module, &dwarf_bias_);
+  if (dwarf == nullptr) return;
+  held_bytes_ += DecompressedBytes(dwarf_getelf(dwarf));
   Dwarf_CU* handle = nullptr;
   Dwarf_Die die;
-  while (dwarf != nullptr &&
-         dwarf_get_units(dwarf, handle, &handle, nullptr, nullptr, &die, nullptr) == 0) {
-    Unit& unit = units_.emplace_back(Unit{handle, nullptr});
-    ForEachRange(die, [&](uint64_t start, uint64_t end) { unit_ranges_.Add(start, end, &unit); });
+  while (dwarf_get_units(dwarf, handle, &handle, nullptr, nullptr, &die, nullptr) == 0) {
+    const Dwarf_Off start = dwarf_dieoffset(&die) - dwarf_cuoffset(&die);
+    Dwarf_Off next = start;
+    dwarf_nextcu(dwarf, start, &next, nullptr, nullptr, nullptr, nullptr);
+    Unit& unit = units_.emplace_back(Unit{handle, next > start ? next - start : 0, nullptr});
+    held_bytes_ += kBytesPerUnit;
+    ForEachRange(die, [&](uint64_t low, uint64_t high) { unit_ranges_.Add(low, high, &unit); });
   }
   unit_ranges_.Sort();
 }
@@ -103,7 +126,10 @@ std::vector<Location> Symbolizer::Describe(uint64_t address) {
   const std::string symbol = SymbolAt(address);
   std::vector<Location> locations;
   unit_ranges_.Find(address - dwarf_bias_, [&](Unit* unit) {
-    if (unit->contents == nullptr) unit->contents = OpenUnit(unit->handle);
+    if (unit->contents == nullptr) {
+      unit->contents = OpenUnit(unit->handle);
+      held_bytes_ += unit->bytes;  // Its lines and its index take about as much as its DWARF.
+    }
     locations = unit->contents->Describe(address - dwarf_bias_, symbol);
     return !locations[0].file.empty();
   });

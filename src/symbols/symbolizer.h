@@ -42,6 +42,9 @@ class Symbolizer {
 
   bool has_lines() const { return !units_.empty(); }
 
+  // An estimate of its anonymous memory, which grows as units are read.
+  uint64_t held_bytes() const { return held_bytes_; }
+
  private:
   void IndexSymbols(Dwfl_Module* module);
   void IndexUnits(Dwfl_Module* module);
@@ -53,10 +56,12 @@ class Symbolizer {
   Dwarf_Addr dwarf_bias_ = 0;
   struct Unit {
     Dwarf_CU* handle;
+    uint64_t bytes;
     std::unique_ptr<CompileUnit> contents;  // Made on first use, which may open a .dwo file.
   };
   std::deque<Unit> units_;
   RangeIndex<Unit*> unit_ranges_;
+  uint64_t held_bytes_ = 0;
 };
 
 }  // namespace dowse::symbols
