@@ -6,6 +6,8 @@
 #include "base/progress.h"
 #include "cli/messages.h"
 #include "cli/options.h"
+#include "symbols/debuginfod.h"
+#include "symbols/download_queue.h"
 
 namespace dowse::cli {
 namespace {
@@ -45,6 +47,18 @@ auto WithProgress(Execute execute) {
     const ProgressMeter meter;
     return execute(arguments);
   };
+}
+
+symbols::ServerPolicy ServerPolicyFor(const std::string& command) {
+  symbols::ServerPolicy policy{.warn = PrintWarning};
+  // Asking servers is what it is for, and they take a while to unpack a large package.
+  if (command == "symbolize") policy.silence = std::chrono::seconds(15);
+  // Clients and traces are waiting for its recordings to end.
+  if (command == "daemon") {
+    policy.at_end = std::chrono::seconds(1);
+    policy.heeds_timeout_at_end = false;
+  }
+  return policy;
 }
 
 int Main(std::vector<std::string> words) {
@@ -93,6 +107,7 @@ int Main(std::vector<std::string> words) {
                      is_known ? " " : ""));
     return name == "run" ? kExitRunFailed : kExitError;
   }
+  symbols::SetServerPolicy(ServerPolicyFor(name));
   for (const auto& [other, execute] : others) {
     if (other->parsed()) return execute();
   }
@@ -104,7 +119,10 @@ int Main(std::vector<std::string> words) {
 }  // namespace dowse::cli
 
 int main(int count, char** words) try {
-  return dowse::cli::Main({words + 1, words + count});
+  const int status = dowse::cli::Main({words + 1, words + count});
+  // Exit handlers would tear down the libraries that a download is still using.
+  if (!dowse::symbols::DownloadQueue::AwaitCancelled()) _exit(status);
+  return status;
 } catch (const std::exception& failure) {
   dowse::cli::PrintError(dowse::Error("{}", failure.what()));
   return dowse::cli::kExitError;

@@ -1,77 +1,25 @@
 #include "collector/frame_namer.h"
 
-#include <malloc.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <list>
 #include <utility>
 
-#include "capture/symbols_builder.h"
-#include "symbols/symbolizer.h"
+#include "symbols/debuginfod.h"
 
 namespace dowse::collector {
-namespace {
-
-// libdw exits or crashes when memory is refused, as it is under `ulimit -v`.
-bool HasRoomToName(const elf::Binary& binary) {
-  constexpr size_t kForSeparateFiles = 48 << 20;
-  struct stat status {};
-  fstat(binary.fd(), &status);
-  const size_t bytes = kForSeparateFiles + 4 * status.st_size;
-  void* room = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  return room != MAP_FAILED && munmap(room, bytes) == 0;
-}
-
-// Debug information is large, and a build runs many programs once each.
-class RecentSymbolizers {
- public:
-  symbols::Symbolizer& For(const std::shared_ptr<const elf::Binary>& binary) {
-    const auto found = std::ranges::find(entries_, binary.get(), &Entry::binary);
-    if (found != entries_.end()) {
-      entries_.splice(entries_.begin(), entries_, found);
-    } else {
-      if (entries_.size() == kMost) entries_.pop_back();
-      entries_.push_front({binary.get(), std::make_unique<symbols::Symbolizer>(
-                                             binary, std::vector<std::string>{})});
-    }
-    return *entries_.front().symbolizer;
-  }
-
-  void Clear() {
-    entries_.clear();
-    malloc_trim(0);
-  }
-
-  uint64_t held_bytes() const {
-    uint64_t bytes = 0;
-    for (const Entry& entry : entries_) bytes += entry.symbolizer->held_bytes();
-    return bytes;
-  }
-
- private:
-  static constexpr size_t kMost = 128;
-  struct Entry {
-    const elf::Binary* binary;
-    std::unique_ptr<symbols::Symbolizer> symbolizer;
-  };
-  std::list<Entry> entries_;
-};
-
-}  // namespace
 
 FrameNamer::FrameNamer(CaptureWriter& writer, std::vector<std::string> unnamed_prefixes)
     : writer_(writer), unnamed_prefixes_(std::move(unnamed_prefixes)), thread_([this] {
         writer_.Fail(Attempt([this] { NameAll(); }));
         held_bytes_ = 0;
-        while (TakeWork()) {
+        while (TakeWork(/*awaits_downloads=*/false)) {
         }
       }) {}
 
 FrameNamer::~FrameNamer() {
   const std::lock_guard lock(mutex_);
-  is_closed_ = true;
+  closed_at_ = std::chrono::steady_clock::now();
   changed_.notify_one();
 }
 
@@ -116,9 +64,12 @@ FrameNamer::Work& FrameNamer::OpenWorkLocked() {
   return waiting_.back();
 }
 
-std::optional<FrameNamer::Work> FrameNamer::TakeWork() {
+std::optional<FrameNamer::Work> FrameNamer::TakeWork(bool awaits_downloads) {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return is_closed_ || !waiting_.empty(); });
+  changed_.wait(lock, [this] { return closed_at_ || !waiting_.empty(); });
+  if (closed_at_ && awaits_downloads)
+    changed_.wait_until(lock, *closed_at_ + symbols::PatienceAtEnd(),
+                        [this] { return !waiting_.empty(); });
   if (waiting_.empty()) return std::nullopt;
   Work work = std::move(waiting_.front());
   waiting_.pop_front();
@@ -128,28 +79,28 @@ std::optional<FrameNamer::Work> FrameNamer::TakeWork() {
 void FrameNamer::NameAll() {
   // The program and the bookkeeper come first. On Linux this affects the calling thread alone.
   setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + 5);
-  RecentSymbolizers symbolizers;
+  ModuleNamer namer([this](capture::Chunk chunk) { writer_.WriteNames(std::move(chunk)); },
+                    [this](const std::string& build_id, bool is_cached) {
+                      const std::lock_guard lock(mutex_);
+                      OpenWorkLocked().downloads.emplace_back(build_id, is_cached);
+                    });
   const auto shed_if_asked = [&] {
-    if (should_shed_.exchange(false)) symbolizers.Clear();
-    held_bytes_ = symbolizers.held_bytes();
+    if (should_shed_.exchange(false)) namer.DropSymbolizers();
+    held_bytes_ = namer.held_bytes();
   };
-  Sink sink = [this](capture::Chunk chunk) { writer_.WriteNames(std::move(chunk)); };
-  while (auto work = TakeWork()) {
+  while (auto work = TakeWork(namer.awaits_downloads())) {
+    for (const auto& [build_id, is_cached] : work->downloads)
+      namer.NoteDownload(build_id, is_cached);
     shed_if_asked();
     for (const auto& [module, frames] : work->modules) {
-      if (writer_.has_failed() || !HasRoomToName(*frames.binary)) continue;
-      symbols::Symbolizer& symbolizer = symbolizers.For(frames.binary);
-      capture::SymbolsBuilder builder;
-      for (const auto& [frame, address] : frames.addresses) {
-        builder.Add(frame, symbolizer.Describe(address));
-        if (builder.full()) sink(builder.Take());
-      }
-      if (!builder.empty()) sink(builder.Take());
+      if (!writer_.has_failed()) namer.Name(frames);
       shed_if_asked();
     }
     if (work->then) work->then();
-    if (work->next_sink) sink = std::move(work->next_sink);
+    if (work->next_sink) namer.StartOver(std::move(work->next_sink));
+    namer.StartDownloads();
   }
+  if (namer.awaits_downloads()) symbols::WarnOfUnfinishedDownloads();
 }
 
 }  // namespace dowse::collector

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -15,6 +16,7 @@
 
 #include "collector/binaries.h"
 #include "collector/capture_writer.h"
+#include "collector/module_namer.h"
 
 namespace dowse::collector {
 
@@ -22,20 +24,20 @@ namespace dowse::collector {
 class FrameNamer {
  public:
   // Takes names, on the namer's thread.
-  using Sink = std::function<void(capture::Chunk)>;
+  using Sink = ModuleNamer::Sink;
 
   // Modules whose path has one of the prefixes are left unnamed.
   FrameNamer(CaptureWriter& writer, std::vector<std::string> unnamed_prefixes);
   FrameNamer(const FrameNamer&) = delete;
   FrameNamer& operator=(const FrameNamer&) = delete;
 
-  // Waits until every frame has been looked up.
+  // Waits until every frame has been looked up, and then briefly for downloads.
   ~FrameNamer();
 
   // Takes on the frames of an update that has gone to the writer.
   void Add(const capture::proto::Update& update, const Binaries& binaries);
 
-  // Calls this, on the namer's thread, once the frames so far are named.
+  // Calls this, on the namer's thread, once the frames so far are named from local files.
   void WhenNamed(std::function<void()> then);
 
   // Later frames are numbered from one, and their names go to `sink`. The earlier sink still gets
@@ -49,19 +51,16 @@ class FrameNamer {
   void Shed();
 
  private:
-  struct ModuleFrames {
-    std::shared_ptr<const elf::Binary> binary;
-    std::vector<std::pair<capture::FrameId, uint64_t>> addresses;
-  };
   // Done in the order of its fields.
   struct Work {
+    std::vector<std::pair<std::string, bool>> downloads;  // Build ids, and whether they came.
     std::map<capture::ModuleId, ModuleFrames> modules;
     std::function<void()> then;
     Sink next_sink;
   };
 
   Work& OpenWorkLocked();
-  std::optional<Work> TakeWork();
+  std::optional<Work> TakeWork(bool awaits_downloads);
   void NameAll();
 
   CaptureWriter& writer_;
@@ -73,7 +72,7 @@ class FrameNamer {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Work> waiting_;
-  bool is_closed_ = false;
+  std::optional<std::chrono::steady_clock::time_point> closed_at_;
 
   std::jthread thread_;
 };

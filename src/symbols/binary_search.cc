@@ -1,30 +1,13 @@
 #include "symbols/binary_search.h"
 
-#include <cstdlib>
 #include <filesystem>
 #include <utility>
 
-#include "symbols/symbolizer.h"
+#include "symbols/debug_search.h"
 
 namespace dowse::symbols {
-namespace {
 
 namespace fs = std::filesystem;
-
-std::shared_ptr<const elf::Binary> FindDebugFile(const std::string& build_id,
-                                                 const std::vector<std::string>& directories) {
-  const DebugSearch search(directories);
-  Dwfl_Module* module = dwfl_report_module(search.session(), "", 0, 1);
-  const auto* bits = reinterpret_cast<const unsigned char*>(build_id.data());
-  if (dwfl_module_report_build_id(module, bits, build_id.size(), 0) != 0) return nullptr;
-  dwfl_report_end(search.session(), nullptr, nullptr);
-  char* name = nullptr;
-  UniqueFd fd(dwfl_standard_find_debuginfo(module, nullptr, "", 0, nullptr, nullptr, 0, &name));
-  const std::unique_ptr<char, decltype(&std::free)> owner(name, std::free);
-  return elf::Binary::Open(std::move(fd), name != nullptr ? name : "");
-}
-
-}  // namespace
 
 BinarySearch::BinarySearch(std::vector<std::string> directories)
     : directories_(std::move(directories)) {
@@ -54,7 +37,7 @@ std::vector<std::shared_ptr<const elf::Binary>> BinarySearch::Find(const std::st
       consider(elf::Binary::Open(OpenRegularFile(other), other));
   }
   consider(elf::Binary::Open(OpenRegularFile(path), path));
-  if (found.empty()) consider(FindDebugFile(build_id, directories_));
+  if (found.empty()) consider(FindDebugFile({.build_id = build_id}, directories_, Reach::kServers));
   return found;
 }
 

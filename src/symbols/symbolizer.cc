@@ -1,10 +1,10 @@
 #include "symbols/symbolizer.h"
 
 #include <dwarf.h>
+#include <elfutils/libdwelf.h>
 #include <fcntl.h>
 
 #include <cstring>
-#include <filesystem>
 #include <string_view>
 #include <utility>
 
@@ -13,12 +13,16 @@
 namespace dowse::symbols {
 namespace {
 
-std::string SearchPath(const std::vector<std::string>& extra_directories) {
-  std::string path = ":.debug";
-  for (const std::string& directory : extra_directories) {
-    path += ":" + std::filesystem::absolute(directory).string();
-  }
-  return path + ":/usr/lib/debug";
+// libdw asks for a module's own debug file first, and once it has that, for the one from dwz.
+std::string WantedBuildId(Dwfl_Module* module, const elf::Binary& binary) {
+  Dwarf_Addr bias = 0;
+  dwfl_module_info(module, nullptr, nullptr, nullptr, &bias, nullptr, nullptr, nullptr);
+  if (bias == static_cast<Dwarf_Addr>(-1)) return binary.build_id();
+  const char* name = nullptr;
+  const void* id = nullptr;
+  const ssize_t size =
+      dwelf_dwarf_gnu_debugaltlink(dwfl_module_getdwarf(module, &bias), &name, &id);
+  return size > 0 ? std::string(static_cast<const char*>(id), size) : "";
 }
 
 // Of several names for one function, people know the one with fewest underscores in front.
@@ -55,26 +59,41 @@ constexpr uint64_t kBytesPerUnit = 1024;
 
 }  // namespace
 
-DebugSearch::DebugSearch(const std::vector<std::string>& extra_directories)
-    : path_(SearchPath(extra_directories)),
-      path_pointer_(path_.data()),
-      callbacks_{dwfl_build_id_find_elf, dwfl_standard_find_debuginfo, dwfl_offline_section_address,
-                 &path_pointer_},
-      session_(dwfl_begin(&callbacks_), dwfl_end) {}
-
 Symbolizer::Symbolizer(std::shared_ptr<const elf::Binary> binary,
-                       const std::vector<std::string>& debug_directories)
-    : binary_(std::move(binary)), search_(debug_directories) {
+                       std::vector<std::string> debug_directories, Reach reach)
+    : binary_(std::move(binary)), debug_directories_(std::move(debug_directories)), reach_(reach) {
+  static constexpr Dwfl_Callbacks kCallbacks{nullptr, OpenDebugFile, dwfl_offline_section_address,
+                                             nullptr};
   if (!binary_->Unchanged()) return;
+  session_.reset(dwfl_begin(&kCallbacks));
   UniqueFd fd(fcntl(binary_->fd(), F_DUPFD_CLOEXEC, 0));
   const char* path = binary_->path().c_str();
   Dwfl_Module* module =
-      dwfl_report_elf(search_.session(), path, path, fd.get(), 0, /*add_p_vaddr=*/true);
-  dwfl_report_end(search_.session(), nullptr, nullptr);
+      dwfl_report_elf(session_.get(), path, path, fd.get(), 0, /*add_p_vaddr=*/true);
+  dwfl_report_end(session_.get(), nullptr, nullptr);
   if (module == nullptr) return;
   fd.release();
+  void** self = nullptr;
+  dwfl_module_info(module, &self, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+  *self = this;
   IndexSymbols(module);
   IndexUnits(module);
+}
+
+int Symbolizer::OpenDebugFile(Dwfl_Module* module, void** self, const char* /*module_name*/,
+                              Dwarf_Addr /*base*/, const char* from, const char* name,
+                              GElf_Word crc, char** found_path) {
+  Symbolizer& symbolizer = *static_cast<Symbolizer*>(*self);
+  const DebugLink link{WantedBuildId(module, *symbolizer.binary_), from != nullptr ? from : "",
+                       name != nullptr ? name : "", crc};
+  const auto file = FindDebugFile(link, symbolizer.debug_directories_, symbolizer.reach_);
+  if (file == nullptr) {
+    symbolizer.missing_build_id_ = link.build_id;
+    errno = 0;  // Otherwise libdw takes it for a failure, and does not go on to other symbols.
+    return -1;
+  }
+  *found_path = strdup(file->path().c_str());
+  return fcntl(file->fd(), F_DUPFD_CLOEXEC, 0);
 }
 
 void Symbolizer::IndexSymbols(Dwfl_Module* module) {

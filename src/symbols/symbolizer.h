@@ -11,47 +11,43 @@
 
 #include "elf/binary.h"
 #include "symbols/compile_unit.h"
+#include "symbols/debug_search.h"
 #include "symbols/location.h"
 #include "symbols/range_index.h"
 
 namespace dowse::symbols {
 
-// libdw's search for debug files: by build id, by debuglink, then through $DEBUGINFOD_URLS.
-class DebugSearch {
- public:
-  explicit DebugSearch(const std::vector<std::string>& extra_directories);
-  DebugSearch(const DebugSearch&) = delete;
-  DebugSearch& operator=(const DebugSearch&) = delete;
-
-  Dwfl* session() const { return session_.get(); }
-
- private:
-  std::string path_;
-  char* path_pointer_;
-  Dwfl_Callbacks callbacks_;
-  std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_;
-};
-
 class Symbolizer {
  public:
-  Symbolizer(std::shared_ptr<const elf::Binary> binary,
-             const std::vector<std::string>& debug_directories);
+  Symbolizer(std::shared_ptr<const elf::Binary> binary, std::vector<std::string> debug_directories,
+             Reach reach = Reach::kServers);
+  Symbolizer(const Symbolizer&) = delete;
+  Symbolizer& operator=(const Symbolizer&) = delete;
 
   // `address` is as in the file. Innermost first; empty if nothing is known.
   std::vector<Location> Describe(uint64_t address);
 
   bool has_lines() const { return !units_.empty(); }
 
+  // That of a debug file which it needed and did not find, or empty.
+  const std::string& missing_build_id() const { return missing_build_id_; }
+
   // An estimate of its anonymous memory, which grows as units are read.
   uint64_t held_bytes() const { return held_bytes_; }
 
  private:
+  static int OpenDebugFile(Dwfl_Module* module, void** self, const char* module_name,
+                           Dwarf_Addr base, const char* from, const char* name, GElf_Word crc,
+                           char** found_path);
   void IndexSymbols(Dwfl_Module* module);
   void IndexUnits(Dwfl_Module* module);
   std::string SymbolAt(uint64_t address) const;
 
   std::shared_ptr<const elf::Binary> binary_;
-  DebugSearch search_;
+  std::vector<std::string> debug_directories_;
+  Reach reach_;
+  std::string missing_build_id_;
+  std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_{nullptr, dwfl_end};
   RangeIndex<const char*> symbols_;
   Dwarf_Addr dwarf_bias_ = 0;
   struct Unit {

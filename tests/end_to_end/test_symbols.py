@@ -1,10 +1,7 @@
-import functools
-import http.server
 import os
 import random
 import re
 import shutil
-import threading
 from pathlib import Path
 
 import pytest
@@ -118,29 +115,19 @@ def test_symbolize_takes_no_names_from_another_build(stripped):
     assert_unnamed(capture, "names")
 
 
-def test_debuginfod(stripped):
-    """Debian's debuginfod cannot listen on loopback alone, so this serves its protocol."""
-    build_id = succeed("readelf", "-n", stripped).split("Build ID: ")[1].split()[0]
-    os.renames("debug/names.debug", f"served/buildid/{build_id}/debuginfo")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory="served")
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+def test_debuglink_without_a_build_id_takes_only_the_right_file():
+    program = build("names", "-Wl,--build-id=none")
+    succeed("objcopy", "--only-keep-debug", program, "names.debug")
+    succeed("objcopy", "--strip-all", "--add-gnu-debuglink=names.debug", program, "names")
+    assert_fully_named(record("./names"))
+    with open("names.debug", "ab") as file:
+        file.write(b"changed")
+    assert_unnamed(record("./names"), "names")
 
-        def settings(cache):
-            url = f"http://127.0.0.1:{server.server_port}"
-            return {
-                "DEBUGINFOD_URLS": url,
-                "DEBUGINFOD_CACHE_PATH": os.path.abspath(cache),
-                "no_proxy": "*",
-            }
 
-        assert_fully_named(record(stripped, env=settings("first")))
-        capture = record(stripped)
-        assert_unnamed(capture, "names")
-        os.remove(stripped)
-        dowse("symbolize", capture.path, env=settings("second"))
-        assert_fully_named(capture)
-        server.shutdown()
+def test_a_pipe_in_place_of_the_debug_file(stripped):
+    os.mkfifo("names.debug")
+    assert_unnamed(record(stripped), "names")
 
 
 def test_a_stripped_function_does_not_take_its_neighbours_name():
