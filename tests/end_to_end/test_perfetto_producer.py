@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import LINK, PATIENCE, build, execute, succeed, wait_for
+from debuginfod import Server, build_id, strip
+from harness import LINK, PATIENCE, build, execute, source_of, succeed, wait_for
 from peers import Trace, export, imported, needs, per_function, pprof_totals
 from running import (
     NOBODY,
@@ -26,7 +27,8 @@ from running import (
 
 pytestmark = [needs("traced", "perfetto", "trace-query"), needs_root]
 EXACT = "sampling_interval_bytes: 1 block_client: true "
-CONFIG = """buffers { size_kb: 65536 } data_source_stop_timeout_ms: 100000 flush_timeout_ms: 100000
+PATIENT = "data_source_stop_timeout_ms: 100000 flush_timeout_ms: 100000 "
+CONFIG = """buffers { size_kb: 65536 }
 data_sources { config { name: "android.heapprofd" heapprofd_config { %s } } } %s"""
 
 
@@ -60,9 +62,9 @@ def serve(wrapper=()):
 class Tracing:
     """It is ready once the daemon has acknowledged the start."""
 
-    def __init__(self, fields, outside="", name="out.pftrace"):
+    def __init__(self, fields, outside="", name="out.pftrace", timeouts=PATIENT):
         self.name = name
-        Path("heap.cfg").write_text(CONFIG % (fields, outside))
+        Path("heap.cfg").write_text(CONFIG % (fields, f"{timeouts} {outside}"))
         ready, notify = os.pipe()
         command = ["perfetto", "--txt", "-c", "heap.cfg", "-o", name, "--notify-fd", notify]
         self.process = start(*command, pass_fds=[notify], stderr=subprocess.PIPE)
@@ -101,7 +103,9 @@ def test_a_heap_profile_of_an_unprepared_process():
 def test_a_trace_that_ends_by_its_duration():
     serve()
     target = Target()
-    Path("heap.cfg").write_text(CONFIG % (EXACT + f"pid: {target.pid}", "duration_ms: 300"))
+    Path("heap.cfg").write_text(
+        CONFIG % (EXACT + f"pid: {target.pid}", PATIENT + "duration_ms: 300")
+    )
     succeed("perfetto", "--txt", "-c", "heap.cfg", "-o", "out.pftrace")
     assert Trace("out.pftrace").errors() == {} and not is_recorded(target.pid)
     assert imported("out.pftrace").report()["processes"][0]["pid"] == target.pid
@@ -276,4 +280,41 @@ def test_something_else_on_the_socket():
         with server.accept()[0] as connection:
             connection.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
             daemon.await_words("does not speak its protocol")
+    daemon.finish()
+
+
+def test_a_download_does_not_hold_up_a_trace():
+    files = strip(build("puppet"), "puppet")
+    with Server(files, slow=files) as server:
+        serve(server.wrapper)
+        target = Target("./puppet")
+        tracing = Tracing(EXACT + f"pid: {target.pid}")
+        target.do("leak 4000")
+        wait_for(lambda: build_id("puppet") in server.asked)
+        trace = tracing.finish()
+        assert trace.value("select max(size) from heap_profile_allocation") == 4000
+
+
+@pytest.mark.parametrize("timeout", ["", "data_source_stop_timeout_ms: 2000"])
+def test_slow_naming_loses_no_heap_profile(timeout):
+    """Naming waits for as long as nobody opens the pipe that stands for the program's DWARF."""
+    source = source_of("puppet")
+    succeed("g++", "-g", "-gsplit-dwarf", f"-I{source.parent.parent}", "-c", source)
+    succeed("g++", "puppet.o", "-o", "puppet")
+    os.remove("puppet.dwo")
+    os.mkfifo("puppet.dwo")
+    _, daemon = serve()
+    target = Target("./puppet")
+    tracing = Tracing(EXACT + f"pid: {target.pid}", 'unique_session_name: "heap"', timeouts=timeout)
+    target.do("leak 4000")
+    succeed("perfetto", "--clone-by-name", "heap", "-o", "snapshot.pftrace")
+    blocks = "select sum(size) from heap_profile_allocation where size in (4000, 300)"
+    assert Trace("snapshot.pftrace").value(blocks) == 4000
+    target.do("leak 300")
+    trace = tracing.finish()
+    assert trace.errors() == {} and trace.value(blocks) == 4300
+    assert "data_source_stop_timeout_ms" in imported(trace.path).warnings()
+    assert not is_recorded(target.pid)
+    with open(os.open("puppet.dwo", os.O_RDWR), "wb"):
+        os.remove("puppet.dwo")
     daemon.finish()

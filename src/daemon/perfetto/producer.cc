@@ -69,6 +69,7 @@ class Service {
     poll(waits.data(), waits.size(), MillisecondsToWait());
     if (link_ != nullptr) Listen();
     for (const auto& [instance, session] : sessions_) session->Follow();
+    for (const auto& session : ending_) session->Follow();
     mailbox_.RunAll();
     std::erase_if(ending_, [](const auto& session) { return session->is_over(); });
     if (link_ == nullptr || link_->connection.status().ok()) return;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <chrono>
 
 #include "formats/perfetto/event_writer.h"
@@ -13,7 +14,16 @@ namespace {
 
 namespace trace = formats::perfetto;
 
+using std::chrono::milliseconds;
+using std::chrono::steady_clock;
+
 constexpr size_t kMostRemarks = 64;
+constexpr milliseconds kUsualStopTimeout{5000};
+
+// A producer is not told flush_timeout_ms, which is 5 s by default. Only a snapshot loses anything
+// by an early answer, since other dumps are sent later.
+constexpr milliseconds kSnapshotPatience{3000};
+constexpr milliseconds kFlushPatience{500};
 
 }  // namespace
 
@@ -74,43 +84,83 @@ void Session::Remark(const std::string& text) {
   if (remarks_.size() < kMostRemarks) remarks_.push_back(text);
 }
 
+// The rest of traced's time is for sending the dumps.
+milliseconds Session::Patience() const {
+  const milliseconds timeout(source_.config().stop_timeout_ms());
+  return (timeout.count() != 0 ? timeout : kUsualStopTimeout) * 3 / 5;
+}
+
 void Session::Follow() {
-  if (!is_recording()) return;
+  if (!profile_) return;
+  ReadCapture();
+  AnswerFlushesDue();
+  if (steady_clock::now() < stop_due_) return;
+  remarks_.emplace_back(
+      "The trace had to stop before the recording was complete, so some functions may have no "
+      "names. Raise data_source_stop_timeout_ms in its config.");
+  SendLastDumps();
+  Finish();
+}
+
+void Session::ReadCapture() {
+  if (!profile_) return;
   if (profile_->Follow()) Flush(/*takes_dump=*/false, nullptr);
   fallocate(capture_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
             static_cast<off_t>(profile_->bytes_read()));
 }
 
 void Session::Flush(bool takes_dump, std::shared_ptr<void> token) {
-  if (!is_recording()) return;
+  if (!profile_) return;
   collector::Collector& collector = recording_->collector();
   if (takes_dump) collector.Dump("", nullptr);
-  collector.WhenNamed([post = Poster(), token = std::move(token)](uint64_t time_ns) {
-    post([time_ns, token](Session& session) {
-      if (!session.is_recording()) return;
-      session.Follow();
+  const milliseconds patience =
+      std::min(Patience(), takes_dump ? kSnapshotPatience : kFlushPatience);
+  flushes_[++flush_count_] = {steady_clock::now() + patience, takes_dump, std::move(token)};
+  collector.WhenNamed([post = Poster(), flush = flush_count_](uint64_t time_ns) {
+    post([time_ns, flush](Session& session) {
+      if (!session.profile_) return;
+      session.ReadCapture();
       session.profile_->WriteUpTo(time_ns);
       session.Commit();
+      session.flushes_.erase(flush);
     });
   });
 }
 
+void Session::AnswerFlushesDue() {
+  const Time now = steady_clock::now();
+  for (const auto& [number, flush] : flushes_) {
+    if (flush.due > now || !flush.takes_dump || !profile_) continue;
+    profile_->WriteUpTo(UINT64_MAX);
+    Commit();
+  }
+  std::erase_if(flushes_, [now](const auto& entry) { return entry.second.due <= now; });
+}
+
 void Session::Stop() {
   if (std::exchange(is_stopping_, true)) return;
+  stop_due_ = steady_clock::now() + Patience();
   is_recording() ? recording_->Stop() : Finish();
 }
 
 // The processes may end, or a guardrail be hit, long before the trace does.
 void Session::NoteEnd() {
   recording_.reset();
-  profile_->Finish(std::exchange(remarks_, {}));
-  profile_.reset();
+  SendLastDumps();
   capture_ = {};
-  Commit();
   if (is_stopping_) Finish();
 }
 
+void Session::SendLastDumps() {
+  if (!profile_) return;
+  profile_->Finish(std::exchange(remarks_, {}));
+  profile_.reset();
+  Commit();
+  flushes_.clear();
+}
+
 void Session::Finish() {
+  if (std::exchange(has_finished_, true)) return;
   std::vector<analysis::Warning> warnings;
   for (const std::string& remark : remarks_)
     warnings.push_back({analysis::Warning::Kind::kFigures, remark});
@@ -131,8 +181,7 @@ void Session::Send(uint32_t sequence, trace::Packet& packet) {
     packet.set_is_first(true);
   }
   // Sequences reach the file in any order, so only its time keeps a packet after the others.
-  if (packet.timestamp() == 0)
-    packet.set_timestamp(std::chrono::steady_clock::now().time_since_epoch().count());
+  if (packet.timestamp() == 0) packet.set_timestamp(steady_clock::now().time_since_epoch().count());
   packet.set_clock(trace::ClockSnapshot::MONOTONIC);
   link_->buffer.Write(entry->second, packet.SerializeAsString());
 }

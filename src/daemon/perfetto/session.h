@@ -1,6 +1,7 @@
 // One data source of one trace: a recording, whose capture is kept in memory and sent on as dumps.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -30,20 +31,35 @@ class Session : public std::enable_shared_from_this<Session> {
           Mailbox& mailbox)
       : link_(std::move(link)), source_(std::move(source)), host_(host), mailbox_(mailbox) {}
 
-  // Each is acknowledged once its data is committed, also if the config is refused.
+  // Each is acknowledged once its data is committed, also if the config is refused. A stop
+  // waits for names only as long as traced will wait for it.
   void Start(bool is_one_too_many);
   void Stop();
 
-  // Lets go of `token` once the dumps so far, and perhaps a new one, are committed.
+  // Lets go of `token` once the dumps so far, and perhaps a new one, are committed, or when
+  // traced would not wait much longer.
   void Flush(bool takes_dump, std::shared_ptr<void> token);
 
-  // Sends on the dumps that the recording has taken. Call it a few times a second.
+  // Sends on the dumps that the recording has taken, and gives the answers that are due. Call it a
+  // few times a second.
   void Follow();
 
   bool is_recording() const { return recording_ != nullptr; }
   bool is_over() const { return is_stopping_ && !is_recording(); }
 
  private:
+  using Time = std::chrono::steady_clock::time_point;
+
+  struct OwedFlush {
+    Time due;
+    bool takes_dump;
+    std::shared_ptr<void> token;
+  };
+
+  std::chrono::milliseconds Patience() const;
+  void ReadCapture();
+  void AnswerFlushesDue();
+  void SendLastDumps();
   Status StartRecording();
   void NoteStart(const Status& status, const std::vector<std::string>& warnings);
   void NoteEnd();
@@ -64,7 +80,11 @@ class Session : public std::enable_shared_from_this<Session> {
   std::optional<formats::perfetto::LiveProfile> profile_;
   std::map<uint32_t, SharedBuffer::Writer> writers_;  // By sequence.
   std::vector<std::string> remarks_;
+  std::map<uint64_t, OwedFlush> flushes_;
+  uint64_t flush_count_ = 0;
+  Time stop_due_ = Time::max();
   bool is_stopping_ = false;
+  bool has_finished_ = false;
 };
 
 }  // namespace dowse::daemon::perfetto
