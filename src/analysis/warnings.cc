@@ -47,6 +47,13 @@ void WarnOfFile(const Model& model, std::vector<Warning>& warnings) {
   if (!model.end.guardrail().empty())
     warnings.push_back({Kind::kFigures, fmt::format("A guardrail ended the recording: {}.",
                                                     model.end.guardrail())});
+  if (!model.start.gap_cause().empty()) {
+    warnings.push_back(
+        {Kind::kFigures,
+         fmt::format("There is a gap of {} before this part: {}. Blocks from then count as live, "
+                     "but all else from that time is in no file.",
+                     FormatDuration(model.start.gap_ns()), model.start.gap_cause())});
+  }
   if (model.start.earlier_parts() != 0) {
     warnings.push_back({Kind::kDetail, fmt::format("This is part {} of a longer recording. Its "
                                                    "live bytes include those from earlier parts.",

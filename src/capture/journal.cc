@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "base/ids.h"
+#include "capture/footprint.h"
 
 namespace dowse::capture {
 namespace {
@@ -52,6 +52,7 @@ capture::TopicId Journal::SharedTopic(proto::Topic::Kind kind, std::string_view 
   topic.set_kind(kind);
   topic.set_group(std::string(group));
   topic.set_name(std::string(name));
+  text_bytes_ += key_.size();
   return shared_topics_[key_] = AddTopic(std::move(topic));
 }
 
@@ -66,7 +67,7 @@ capture::HeapId Journal::HeapNamed(std::string_view name) {
 
 capture::LabelSetId Journal::WithLabel(LabelSetId parent, std::string_view key,
                                        std::string_view value) {
-  std::tuple identity(parent, std::string(key), std::string(value));
+  LabelSet identity(parent, std::string(key), std::string(value));
   if (const auto found = label_sets_.find(identity); found != label_sets_.end())
     return found->second;
   if (label_sets_.size() == kMaxLabelSets) return {};
@@ -74,6 +75,7 @@ capture::LabelSetId Journal::WithLabel(LabelSetId parent, std::string_view key,
   row.set_parent(IndexOf(parent));
   row.set_key(std::string(key));
   row.set_value(std::string(value));
+  text_bytes_ += key.size() + value.size();
   const auto id = static_cast<LabelSetId>(label_sets_.size() + 1);
   return label_sets_[std::move(identity)] = id;
 }
@@ -83,6 +85,22 @@ bool Journal::HasMuchToFlush() const {
   const proto::Events& events = update_.events();
   return events.topics_size() + events.texts().size() / 32 + update_.samples().cells_size() >
          kMostRows;
+}
+
+Table<LabelSetId, Journal::LabelSet> Journal::StartOver() {
+  Table<LabelSetId, LabelSet> sets(label_sets_.size() + 1);
+  for (const auto& [set, id] : std::exchange(label_sets_, {})) sets[id] = set;
+  shared_topics_ = decltype(shared_topics_)();
+  topic_count_ = 0;
+  text_bytes_ = 0;
+  Table<HeapId, std::string> names(heaps_.size() + 1);
+  for (const auto& [name, heap] : heaps_) names[heap] = name;
+  for (const HeapId heap : names.ids()) update_.add_heaps(names[heap]);
+  return sets;
+}
+
+uint64_t Journal::held_bytes() const {
+  return FootprintOf(shared_topics_) + FootprintOf(label_sets_) + text_bytes_;
 }
 
 }  // namespace dowse::capture

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "base/ids.h"
 #include "capture/capture.pb.h"
 #include "capture/ids.h"
 
@@ -29,6 +30,8 @@ struct EventRow {
 
 class Journal {
  public:
+  using LabelSet = std::tuple<LabelSetId, std::string, std::string>;  // Parent, key and value.
+
   // New rows are added to `update`.
   explicit Journal(proto::Update& update) : update_(update) {}
 
@@ -43,15 +46,24 @@ class Journal {
 
   bool HasMuchToFlush() const;
 
+  // For a new file. Heaps keep their ids; topics and label sets are forgotten. Returns what the
+  // label sets were.
+  Table<LabelSetId, LabelSet> StartOver();
+
+  uint64_t held_bytes() const;
+  size_t topic_count() const { return topic_count_; }
+  size_t label_set_count() const { return label_sets_.size(); }
+
  private:
   proto::Update& update_;
   int64_t last_sample_ns_ = 0;
   int64_t last_event_ns_ = 0;
   uint32_t topic_count_ = 0;
-  std::string key_;  // Kept for its memory.
+  uint64_t text_bytes_ = 0;  // In the keys of the tables.
+  std::string key_;          // Kept for its memory.
   absl::flat_hash_map<std::string, TopicId> shared_topics_;
   absl::flat_hash_map<std::string, HeapId> heaps_;
-  absl::flat_hash_map<std::tuple<LabelSetId, std::string, std::string>, LabelSetId> label_sets_;
+  absl::flat_hash_map<LabelSet, LabelSetId> label_sets_;
 };
 
 }  // namespace dowse::capture

@@ -1,10 +1,12 @@
 #include "capture/stack_tree.h"
 
-#include "base/ids.h"
+#include "capture/footprint.h"
 
 namespace dowse::capture {
 
-StackTree::StackTree(proto::Update& update) : update_(update) {
+StackTree::StackTree(proto::Update& update) : update_(update) { AddCuts(); }
+
+void StackTree::AddCuts() {
   for (int cut = 1; cut <= proto::Cut_MAX; ++cut) FrameAt({}, cut);
 }
 
@@ -12,16 +14,16 @@ capture::FrameId StackTree::FrameAt(ModuleId module, uint64_t address, uint32_t 
   if (const auto found = frames_.find({module, address}); found != frames_.end())
     return found->second;
   const FrameId frame = AddFrame(module, address, offset);
-  if (frame_count_ < kMaxDistinctFrames) frames_[{module, address}] = frame;
+  if (frame_rows_.size() <= kMaxDistinctFrames) frames_[{module, address}] = frame;
   return frame;
 }
 
 capture::FrameId StackTree::AddFrame(ModuleId module, uint64_t address, uint32_t offset) {
-  if (frame_count_ == kMaxDistinctFrames) return FrameOf(proto::CUT_TOO_MANY_STACKS);
+  if (frame_rows_.size() > kMaxDistinctFrames) return FrameOf(proto::CUT_TOO_MANY_STACKS);
   update_.add_frame_modules(IndexOf(module));
   update_.add_frame_addresses(address);
   update_.add_frame_offsets(offset);
-  return FrameId{++frame_count_};
+  return frame_rows_.Add({address, module, offset});
 }
 
 capture::StackId StackTree::Add(StackId caller, FrameId frame) {
@@ -31,6 +33,18 @@ capture::StackId StackTree::Add(StackId caller, FrameId frame) {
   update_.add_stack_steps(IndexOf(stack) - IndexOf(caller));
   update_.add_stack_frames(IndexOf(frame));
   return stacks_[KeyOf(caller, frame)] = stack;
+}
+
+StackTree::Rows StackTree::StartOver() {
+  Rows rows{std::exchange(frame_rows_, {}), decltype(Rows::stacks)(stacks_.size() + 1)};
+  for (const auto& [key, stack] : std::exchange(stacks_, {})) rows.stacks[stack] = key;
+  frames_ = decltype(frames_)();
+  AddCuts();
+  return rows;
+}
+
+uint64_t StackTree::held_bytes() const {
+  return FootprintOf(stacks_) + FootprintOf(frames_) + frame_rows_.size() * sizeof(FrameRow);
 }
 
 }  // namespace dowse::capture

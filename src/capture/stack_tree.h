@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "base/ids.h"
 #include "capture/capture.pb.h"
 #include "capture/ids.h"
 
@@ -16,6 +17,16 @@ inline constexpr uint32_t kMaxDistinctStacks = 100'000'000;
 
 class StackTree {
  public:
+  struct FrameRow {
+    uint64_t address = 0;
+    ModuleId module{};
+    uint32_t offset = 0;
+  };
+  struct Rows {
+    Table<FrameId, FrameRow> frames;
+    Table<StackId, std::pair<StackId, FrameId>> stacks;  // The caller, and the innermost frame.
+  };
+
   // New rows are added to `update`.
   explicit StackTree(proto::Update& update);
 
@@ -26,7 +37,7 @@ class StackTree {
 
   // A frame of its own, whatever was at that address before.
   FrameId AddFrame(ModuleId module, uint64_t address, uint32_t offset = 0);
-  bool HasFrame(uint32_t index) const { return index <= frame_count_; }
+  const FrameRow& RowOf(FrameId frame) const { return frame_rows_[frame]; }
 
   // Frame zero is hidden, and leaves the stack as it is.
   StackId Extend(StackId caller, FrameId frame) {
@@ -38,14 +49,20 @@ class StackTree {
   // Stands for every stack past a limit.
   StackId Overflow() { return Extend({}, FrameOf(proto::CUT_TOO_MANY_STACKS)); }
 
+  // For a new file. Forgets everything, and returns what the ids meant.
+  Rows StartOver();
+
+  uint64_t held_bytes() const;
+
  private:
   // Two halves, since a 64-bit key would pad each entry by a third.
   using Key = std::pair<StackId, FrameId>;
   static Key KeyOf(StackId caller, FrameId frame) { return {caller, frame}; }
   StackId Add(StackId caller, FrameId frame);
+  void AddCuts();
 
   proto::Update& update_;
-  uint32_t frame_count_ = 0;
+  Table<FrameId, FrameRow> frame_rows_;
   absl::flat_hash_map<std::pair<ModuleId, uint64_t>, FrameId> frames_;
   absl::flat_hash_map<Key, StackId> stacks_;
 };

@@ -19,6 +19,18 @@ bool AddressSpace::Load(const wire::ModuleRecord& record, const FoundModule& mod
   return true;
 }
 
+void AddressSpace::CarryOver(Renumbering& renumbering) {
+  mappings_ = std::make_shared<Mappings>(*mappings_);
+  absl::flat_hash_set<const unwind::CallFrames*> loaded;
+  for (unwind::Mapping& mapping : *mappings_) {
+    mapping.module = IndexOf(renumbering.Keep(capture::ModuleId{mapping.module}));
+    loaded.insert(mapping.call_frames);
+  }
+  absl::erase_if(binaries_, [&](const std::shared_ptr<OpenBinary>& binary) {
+    return binary == nullptr || !loaded.contains(&binary->call_frames);
+  });
+}
+
 AddressSpace::Mappings& AddressSpace::Remove(uint64_t start, uint64_t end) {
   if (mappings_.use_count() > 1) mappings_ = std::make_shared<Mappings>(*mappings_);
   std::erase_if(*mappings_, [=](const unwind::Mapping& mapping) {

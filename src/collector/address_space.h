@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "collector/binaries.h"
+#include "collector/renumbering.h"
 #include "unwind/unwinder.h"
 #include "wire/records.h"
 
@@ -29,6 +30,9 @@ class AddressSpace {
 
   // As they are now. Later changes leave the result as it is.
   std::shared_ptr<const Mappings> Snapshot() const { return mappings_; }
+
+  // For a new file. It also lets go of unloaded binaries, which ends all earlier snapshots.
+  void CarryOver(Renumbering& renumbering);
 
  private:
   Mappings& Remove(uint64_t start, uint64_t end);

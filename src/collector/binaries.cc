@@ -116,33 +116,33 @@ FoundModule Binaries::Find(pid_t pid, int executable, const wire::ModuleRecord& 
   const std::string build_id(record.build_id.begin(),
                              record.build_id.begin() + record.build_id_bytes);
   const auto is_usable = [this](capture::ModuleId id) {
-    return open_[id] != nullptr && open_[id]->file->Unchanged();
+    return modules_[id].binary != nullptr && modules_[id].binary->file->Unchanged();
   };
   if (const auto known = ids_.find(build_id); known != ids_.end() && is_usable(known->second)) {
-    return {known->second, open_[known->second]};
+    return {known->second, modules_[known->second].binary};
   }
   Search search(pid, record, build_id);
   const File file = search.Run(executable);
-  capture::ModuleId& id =
-      ids_[build_id.empty() ? "file " + search.identity() + search.path() : build_id];
+  const std::string key = build_id.empty() ? "file " + search.identity() + search.path() : build_id;
+  capture::ModuleId& id = ids_[key];
   if (id == capture::ModuleId{}) {
-    id = file != nullptr ? Add(file->path(), file->build_id(), record.is_executable != 0)
-                         : Add(search.path(), build_id, record.is_executable != 0);
+    id = file != nullptr ? Add(key, file->path(), file->build_id(), record.is_executable != 0)
+                         : Add(key, search.path(), build_id, record.is_executable != 0);
   }
   if (!is_usable(id)) {
-    open_[id] = file != nullptr ? Share(file, search.identity()) : nullptr;
+    modules_[id].binary = file != nullptr ? Share(file, search.identity()) : nullptr;
     ++opened_since_closing_;
   }
-  return {id, open_[id]};
+  return {id, modules_[id].binary};
 }
 
-capture::ModuleId Binaries::Add(const std::string& path, const std::string& build_id,
-                                bool is_executable) {
-  capture::proto::Module& module = *update_.add_modules();
-  module.set_path(path);
-  module.set_build_id(build_id);
-  module.set_is_executable(is_executable);
-  return open_.Add(nullptr);
+capture::ModuleId Binaries::Add(std::string key, const std::string& path,
+                                const std::string& build_id, bool is_executable) {
+  capture::proto::Module& row = *update_.add_modules();
+  row.set_path(path);
+  row.set_build_id(build_id);
+  row.set_is_executable(is_executable);
+  return modules_.Add({row, std::move(key)});
 }
 
 FoundModule Binaries::FindMapped(pid_t pid, const std::string& path, ino_t inode,
@@ -178,15 +178,39 @@ elf::Runtime Binaries::RuntimeOf(int executable) {
 }
 
 File Binaries::FileOf(capture::ModuleId module) const {
-  return open_[module] != nullptr ? open_[module]->file : nullptr;
+  return modules_[module].binary != nullptr ? modules_[module].binary->file : nullptr;
 }
 
 void Binaries::CloseUnused() {
   if (opened_since_closing_ < kMostUnusedFiles) return;
   opened_since_closing_ = 0;
-  for (const capture::ModuleId id : open_.ids()) {
-    if (open_[id].use_count() == 1) open_[id] = nullptr;
+  for (const capture::ModuleId id : modules_.ids()) {
+    if (modules_[id].binary.use_count() == 1) modules_[id].binary = nullptr;
   }
+}
+
+Binaries::Modules Binaries::StartOver() {
+  ids_.clear();
+  kept_.clear();
+  runtimes_.clear();
+  opened_since_closing_ = 0;
+  return std::exchange(modules_, {});
+}
+
+capture::ModuleId Binaries::Keep(Module module) {
+  *update_.add_modules() = module.row;
+  kept_.push_back(module.binary);
+  const capture::ModuleId id = modules_.Add(std::move(module));
+  if (!modules_[id].key.empty()) ids_[modules_[id].key] = id;
+  return id;
+}
+
+uint64_t Binaries::held_bytes() const {
+  constexpr uint64_t kPerModule = 512;
+  uint64_t bytes = modules_.size() * kPerModule;
+  for (const capture::ModuleId id : modules_.ids())
+    bytes += modules_[id].binary != nullptr ? sizeof(OpenBinary) : 0;
+  return bytes;
 }
 
 }  // namespace dowse::collector

@@ -6,6 +6,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "base/ids.h"
 #include "capture/capture.pb.h"
@@ -32,6 +33,13 @@ struct FoundModule {
 
 class Binaries {
  public:
+  struct Module {
+    capture::proto::Module row;
+    std::string key;  // Its build id, or else its file. Empty for generated code.
+    std::shared_ptr<OpenBinary> binary;
+  };
+  using Modules = Table<capture::ModuleId, Module>;
+
   // New modules are added to `update`.
   explicit Binaries(capture::proto::Update& update) : update_(update) {}
 
@@ -42,7 +50,7 @@ class Binaries {
   FoundModule FindMapped(pid_t pid, const std::string& path, ino_t inode,
                          wire::ModuleRecord& record);
 
-  capture::ModuleId AddGeneratedCode() { return Add(capture::kGeneratedCode, "", false); }
+  capture::ModuleId AddGeneratedCode() { return Add("", capture::kGeneratedCode, "", false); }
   elf::Runtime RuntimeOf(int executable);
 
   // Null if it is not open.
@@ -51,12 +59,21 @@ class Binaries {
   // Bounds the open descriptors of a build that runs thousands of different programs.
   void CloseUnused();
 
+  // For a new file. Forgets all modules, and returns them. One that is kept stays open for as long
+  // as that file lasts, since the next may need its names again.
+  Modules StartOver();
+  capture::ModuleId Keep(Module module);
+
+  uint64_t held_bytes() const;
+
  private:
-  capture::ModuleId Add(const std::string& path, const std::string& build_id, bool is_executable);
+  capture::ModuleId Add(std::string key, const std::string& path, const std::string& build_id,
+                        bool is_executable);
 
   capture::proto::Update& update_;
-  Table<capture::ModuleId, std::shared_ptr<OpenBinary>> open_;
-  absl::flat_hash_map<std::string, capture::ModuleId> ids_;  // By build id, or else by file.
+  Modules modules_;
+  absl::flat_hash_map<std::string, capture::ModuleId> ids_;  // By key.
+  std::vector<std::shared_ptr<OpenBinary>> kept_;
   absl::flat_hash_map<std::string, elf::Runtime> runtimes_;
 
   size_t opened_since_closing_ = 0;

@@ -149,20 +149,30 @@ uint64_t Books::Close(Account& account) {
 
 void Books::StartOver() {
   cells_ = {};
+  rows_ = decltype(rows_)();
+  unflushed_rows_ = 0;
   for (auto& [heap, joint] : joint_) joint = {};
   written_live_bytes_ = 0;
 }
 
-void Books::CarryOver(Account& account, std::span<capture::CellId* const> others) {
-  absl::flat_hash_map<capture::CellId, std::pair<Owner, capture::StackId>> meanings;
+void Books::CarryOver(Account& account, std::span<capture::CellId* const> others,
+                      const std::function<CellKey(const CellKey&)>& keep) {
+  // Most cells are dead, so only those in use get an entry.
+  absl::flat_hash_map<capture::CellId, capture::CellId> renumbered;
+  account.blocks.Shrink();
+  account.blocks.ForEach([&](const Block& block) { renumbered.try_emplace(block.cell); });
+  for (const capture::CellId* cell : others) renumbered.try_emplace(*cell);
+  std::vector<std::pair<capture::CellId, CellKey>> used;
   for (const auto& [key, cell] : std::exchange(account.cells, {})) {
-    const auto& [thread, labels, stack] = key;
-    meanings[cell] = {{thread, labels}, stack};
+    if (renumbered.contains(cell)) used.emplace_back(cell, key);
   }
-  const auto renumber = [&](capture::CellId& cell) {
-    if (const auto found = meanings.find(cell); found != meanings.end())
-      cell = CellFor(account, found->second.first, found->second.second);
-  };
+  // In their old order, neighbours have much of their stacks in common, which compresses well.
+  std::ranges::sort(used);
+  for (const auto& [cell, key] : used) {
+    const auto [thread, labels, stack] = keep(key);
+    renumbered[cell] = CellFor(account, {thread, labels}, stack);
+  }
+  const auto renumber = [&](capture::CellId& cell) { cell = renumbered[cell]; };
   for (capture::CellId* cell : others) renumber(*cell);
   account.peak = {};
   account.live_bytes = 0;

@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <random>
@@ -29,6 +30,8 @@ struct Owner {
   capture::LabelSetId labels{};
 };
 
+using CellKey = std::tuple<capture::ThreadId, capture::LabelSetId, capture::StackId>;
+
 // One heap, over all running processes.
 struct JointAccount {
   PeakWatch peak;
@@ -42,9 +45,7 @@ struct Account {
   capture::HeapId heap;
   JointAccount* joint;
   LiveBlocks blocks;
-  absl::flat_hash_map<std::tuple<capture::ThreadId, capture::LabelSetId, capture::StackId>,
-                      capture::CellId>
-      cells;
+  absl::flat_hash_map<CellKey, capture::CellId> cells;
   PeakWatch peak;
   double live_bytes = 0;
   double allocated_bytes = 0;
@@ -92,10 +93,16 @@ class Books {
   // The process has ended, and no longer counts towards the joint peak. Returns the time.
   uint64_t Close(Account& account);
 
-  // For a new file, right after a flush: forgets all cells and peaks. Then carry each open account
-  // over, which enters its live blocks again. `others` are cells that are kept elsewhere.
+  // For a new file: forgets all cells and peaks, and what has not been flushed. Then carry each
+  // open account over, which enters its live blocks again. `others` are cells that are kept
+  // elsewhere, and `keep` gives the new ids of a cell that is still needed.
   void StartOver();
-  void CarryOver(Account& account, std::span<capture::CellId* const> others);
+  void CarryOver(Account& account, std::span<capture::CellId* const> others,
+                 const std::function<CellKey(const CellKey&)>& keep);
+
+  // Roughly, with the accounts' tables of them.
+  uint64_t cell_bytes() const { return cells_.size() * (sizeof(Cell) + 2 * sizeof(CellKey)); }
+  size_t cell_count() const { return cells_.size(); }
 
   double live_bytes() const { return malloc_.live_bytes; }
   bool HasMuchToFlush() const;

@@ -1,73 +1,135 @@
-// Compresses and appends chunks on a thread of its own, so a slow disk does not hold up the rings.
+// Opens, compresses, appends and syncs on a thread of its own, so the disk holds up nobody else.
+//
+// A recording that rotates outlives the disk's failures. A part *breaks* when its file cannot be
+// opened or written, is deleted, or falls too far behind. It then takes nothing more, and the next
+// part that reaches the disk tells of the gap. A recording with one file cannot go on without it:
+// a failure ends it, and a writer that is too far behind holds up the caller.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
 #include <deque>
 #include <functional>
+#include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
 
-#include "base/bounded_queue.h"
 #include "base/files.h"
 #include "base/status.h"
+#include "capture/capture.pb.h"
 #include "capture/chunks.h"
 
 namespace dowse::collector {
 
 class CaptureWriter {
  public:
-  // If a write fails, the file is cut back to its last whole chunk and `on_failure` is called,
-  // once.
-  CaptureWriter(UniqueFd file, bool may_rotate, std::function<void(const Status&)> on_failure);
+  static constexpr uint64_t kMostWaitingBytes = 64 << 20;
+
+  // These are called on the writer's thread. Without `open_next_file` there is one file.
+  struct Notices {
+    std::function<void(const Status&)> on_failure;  // The recording is over. Called once.
+    std::function<Result<UniqueFd>()> open_next_file;
+    std::function<void(const std::string&)> warn;
+  };
+
+  struct State {
+    bool is_broken = false;  // The newest part.
+    bool is_idle = false;
+    uint32_t open_parts = 1;
+    uint64_t bytes = 0;  // Of the newest part; zero until its opening is written.
+    uint64_t opening_bytes = 0;
+    uint64_t waiting_bytes = 0;
+    bool is_stalled = false;  // Something has waited for a second.
+  };
+
+  CaptureWriter(UniqueFd file, Notices notices, uint64_t most_waiting_bytes = kMostWaitingBytes);
   CaptureWriter(const CaptureWriter&) = delete;
   CaptureWriter& operator=(const CaptureWriter&) = delete;
-  ~CaptureWriter() { queue_.Close(); }
 
-  void Write(capture::Chunk chunk);
+  // Waits until all is written.
+  ~CaptureWriter();
 
-  // Names come late, so they also go to the earlier files that are still open.
+  // Adds to the newest part, which then reaches up to `time_ns`. False if the part is broken.
+  bool Write(capture::Chunk chunk, uint64_t time_ns);
+
+  // Begins another part. Its `start` gets its number, and the gap before it.
+  void Begin(capture::proto::Start start, capture::Chunk first_update, uint64_t time_ns);
+
+  // Names come late and in order, so they go to the oldest part that has not been closed.
   void WriteNames(capture::Chunk chunk);
-
-  // Goes on in another file, which gets `opening` and then all names so far.
-  void Rotate(UniqueFd file, std::vector<capture::Chunk> opening);
   void CloseOldest();
 
-  // Calls this once all that came before it is on the disk, and not at all after a failure.
-  void WhenWritten(std::function<void()> then);
+  // Counts the parts that were begun, from zero.
+  uint32_t newest_part();
 
-  // A file is not full while most of it only repeats earlier ones.
-  bool IsFull(uint64_t limit) const {
-    return !is_rotating_ && bytes_ >= std::max(limit, 2 * opening_bytes_);
-  }
+  // Calls this once all that came before it in that part is on the disk, or else not at all.
+  void WhenWritten(uint32_t part, std::function<void()> then);
+
+  // Calls this on the writer's thread, after all that came before it.
+  void InTurn(std::function<void()> then);
+
+  // Frees the chunks that wait, which breaks their parts. Only for a recording that rotates.
+  void DropWaiting();
+
+  State state();
 
   // Ends the recording, unless the status is ok.
   void Fail(const Status& failure);
   bool has_failed() const { return has_failed_; }
 
  private:
-  struct File {
-    UniqueFd fd;
+  using Time = std::chrono::steady_clock::time_point;
+
+  struct Task {
+    std::function<void(const capture::Chunk*)> run;  // With null if the chunk was dropped.
+    std::optional<capture::Chunk> chunk;
+    Time since = std::chrono::steady_clock::now();
+  };
+  struct Part {
+    uint32_t number = 0;
+    UniqueFd file;  // Invalid once it is broken.
+    uint64_t start_ns = 0;
     uint64_t bytes = 0;
   };
 
-  std::string Encode(const capture::Chunk& chunk);
-  void Append(File& file, const std::string& bytes);
+  bool may_rotate() const { return notices_.open_next_file != nullptr; }
+  bool HasRoomLocked() const;
+  void PushLocked(Task task);
+  void Run();
 
-  std::function<void(const Status&)> on_failure_;
-  bool may_rotate_;
+  // On the thread.
+  void Open(Part& part, capture::proto::Start start, const capture::Chunk* first_update);
+  bool Append(Part& part, const capture::Chunk* chunk);
+  Status AppendBytes(Part& part, const std::string& bytes);
+  void Break(Part& part, const Status& why);
+  void Publish(const Part& part, bool is_opening);
+
+  const Notices notices_;
+  const uint64_t most_waiting_bytes_;
   std::atomic<bool> has_failed_ = false;
-  std::atomic<bool> is_rotating_ = false;
-  std::atomic<uint64_t> bytes_ = 0;
-  std::atomic<uint64_t> opening_bytes_ = 0;
 
   // These belong to the thread.
-  std::deque<File> files_;
+  std::deque<Part> parts_;
+  UniqueFd empty_file_;  // Left by a part that could not begin. The next one uses it.
   capture::ChunkEncoder encoder_;
-  std::string names_;
+  uint32_t written_parts_ = 1;
+  uint64_t written_until_ns_ = 0;
+  std::string gap_cause_;
+  bool has_synced_ = false;
 
-  BoundedQueue<std::function<void()>> queue_{16};
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Task> tasks_;
+  std::optional<Time> busy_since_;
+  State state_;
+  uint32_t newest_part_ = 0;
+  uint64_t last_opening_bytes_ = 0;  // Before compression.
+  bool is_closed_ = false;
+
   std::jthread thread_;
 };
 

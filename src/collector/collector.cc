@@ -87,7 +87,11 @@ void Collector::Start(UniqueFd file, Notices notices) {
     tasks_.clear();
   };
   const Status started = Attempt([&] {
-    scribe_.emplace(ledger_, start_, std::move(file), notices_.on_failure);
+    scribe_.emplace(
+        ledger_, start_, std::move(file),
+        CaptureWriter::Notices{notices_.on_failure,
+                               ledger_.options.part_ns != 0 ? notices_.open_next_file : nullptr,
+                               std::bind_front(&Collector::Warn, this)});
     const std::lock_guard lock(mutex_);
     waker_.emplace(epoll_.get());
     thread_ = std::jthread([this, hang_up] {
@@ -196,6 +200,7 @@ void Collector::Run() {
     waker_->Sleep(roster_->feeds(), now_ns, due_ns - std::min(due_ns, ledger_.clock.Now()));
   }
   if (writer.has_failed()) return;
+  RetryFile();
   // The second round books the end of whatever the first found to have exited.
   RunRound();
   roster_->ConfirmExecs(/*all=*/true);
@@ -272,12 +277,16 @@ void Collector::DoChores(uint64_t now_ns) {
   Flush();
   PublishProgress();
   if (guardrail_hit_.empty()) guardrail_hit_ = guardrails_.Check();
-  if (!scribe_->IsTimeToRotate()) return;
-  if (auto file = notices_.open_next_file(); file.ok()) {
-    scribe_->Rotate(*roster_, MakeEnd(), *std::move(file));
-  } else {
-    guardrail_hit_ = MessageOf(file.status());
-  }
+  if (guardrail_hit_.empty() && scribe_->IsTimeToRotate()) scribe_->Rotate(*roster_, MakeEnd());
+}
+
+// For what should not wait until the next try is due.
+void Collector::RetryFile() {
+  if (scribe_->NeedsNewFile()) scribe_->Rotate(*roster_, MakeEnd());
+}
+
+void Collector::Warn(const std::string& text) const {
+  if (warn_) warn_(text);
 }
 
 void Collector::Flush() {
@@ -289,7 +298,7 @@ void Collector::TakeDumps() {
   for (auto& when_written : std::exchange(wanted_flushes_, {})) {
     Flush();
     PublishProgress();
-    scribe_->writer().WhenWritten(std::move(when_written));
+    scribe_->writer().WhenWritten(scribe_->writer().newest_part(), std::move(when_written));
   }
   if (const uint64_t now_ns = ledger_.books.now_ns(); now_ns >= next_dump_ns_) {
     const uint64_t period_ns = ledger_.options.dump_period_ns;
@@ -299,7 +308,8 @@ void Collector::TakeDumps() {
   }
   for (WantedDump& dump : std::exchange(wanted_dumps_, {})) {
     if (dump.name.empty()) dump.name = fmt::format("dump-{}", ++dump_count_);
-    scribe_->Dump(*roster_, dump.name, dump.on_taken ? dump.on_taken(dump.name) : nullptr);
+    if (dump.on_taken) RetryFile();
+    scribe_->Dump(*roster_, dump.name, std::move(dump.on_taken));
   }
   for (auto& then : std::exchange(wanted_names_, {})) {
     Flush();

@@ -51,6 +51,9 @@ class Collector {
   void Expect(pid_t pid, const std::vector<std::string>& command, wire::Obstacle obstacle);
   void DescribeTargets(const std::string& words) { start_.set_targets(words); }
 
+  // Before `Start`, if it is one of a daemon's recordings. `warn` is called on other threads.
+  void JoinDaemon(std::function<void(const std::string&)> warn) { warn_ = std::move(warn); }
+
   // Before `Start`. Returns the socket for the command to inherit as SYSPROF_CONTROL_FD.
   Result<UniqueFd> ServeSysprof();
 
@@ -70,8 +73,8 @@ class Collector {
   void ListenAlso(UniqueFd socket, ino_t network);
   void HitGuardrail(std::string words);
 
-  // An empty name becomes "dump-N". What `on_taken` returns is called once the dump is written.
-  using OnDump = std::function<std::function<void()>(const std::string& name)>;
+  // An empty name becomes "dump-N".
+  using OnDump = Scribe::OnDump;
   void Dump(std::string name, OnDump on_taken);
   Progress progress();
 
@@ -101,12 +104,15 @@ class Collector {
   void DoChores(uint64_t now_ns);
   void Flush();
   void TakeDumps();
+  void RetryFile();
+  void Warn(const std::string& text) const;
   bool WatchMemory(bool is_last);
   void SampleWall();
   void PublishProgress();
   capture::proto::End MakeEnd() const;
 
   Notices notices_;
+  std::function<void(const std::string&)> warn_;  // Only in a daemon.
   pid_t unacknowledged_pid_ = 0;
   UniqueFd epoll_;
   std::optional<Listener> listener_;

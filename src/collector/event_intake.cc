@@ -13,6 +13,7 @@ using capture::proto::Topic;
 using wire::EventType;
 
 constexpr uint64_t kHighestSeverity = 4;
+constexpr size_t kBytesPerRemembered = 256;  // With its name.
 
 }  // namespace
 
@@ -57,6 +58,7 @@ bool EventIntake::Enter(const wire::EventRecord& record, const EventParts& parts
       return Add(row) && record.first <= kHighestSeverity;
     case EventType::kMetadata:
       row.topic = journal.SharedTopic(Topic::METADATA, "", parts.name);
+      RememberMetadata(std::string(parts.name), row);
       return Add(row);
     case EventType::kFilePart:
       return AddFilePart(row, record, parts);
@@ -96,7 +98,7 @@ bool EventIntake::DefineCounter(const wire::EventRecord& record, const EventPart
   topic.set_name(std::string(parts.name));
   topic.set_description(std::string(parts.message));
   topic.set_process(IndexOf(process_));
-  counters_[record.first] = ledger_.journal.AddTopic(std::move(topic));
+  counters_[record.first] = {ledger_.journal.AddTopic(topic), topic};
   return true;
 }
 
@@ -105,7 +107,7 @@ bool EventIntake::SetCounters(capture::EventRow row, std::string_view pairs) {
        pairs.remove_prefix(sizeof pair)) {
     std::memcpy(pair.data(), pairs.data(), sizeof pair);
     const auto counter = counters_.find(pair[0]);
-    row.topic = counter != counters_.end() ? counter->second : capture::TopicId{};
+    row.topic = counter != counters_.end() ? counter->second.id : capture::TopicId{};
     row.value = pair[1];
     if (!Add(row)) ++flaws_;
   }
@@ -115,13 +117,10 @@ bool EventIntake::SetCounters(capture::EventRow row, std::string_view pairs) {
 bool EventIntake::AddFilePart(capture::EventRow row, const wire::EventRecord& record,
                               const EventParts& parts) {
   if (!files_.contains(record.first)) {
-    Topic topic;
-    topic.set_kind(Topic::FILE);
-    topic.set_name(std::string(parts.name));
-    topic.set_process(IndexOf(process_));
-    const capture::TopicId id = ledger_.journal.AddTopic(std::move(topic));
+    const capture::TopicId id = AddFileTopic(parts.name);
     if (id == capture::TopicId{}) return false;
-    files_[record.first] = {id};
+    File& file = files_[record.first] = {id, std::string(parts.name)};
+    if (for_files_.Take(kBytesPerRemembered)) file.content = {row.thread, ""};
   }
   File& file = files_[record.first];
   row.topic = file.topic;
@@ -129,13 +128,86 @@ bool EventIntake::AddFilePart(capture::EventRow row, const wire::EventRecord& re
   row.text = parts.payload;
   if (record.second >= wire::kFileFailed) {
     const bool is_whole = !file.has_gap && record.second == wire::kFileComplete;
-    files_.erase(record.first);
+    EndFile(std::move(files_.extract(record.first).mapped()), is_whole);
     return is_whole && Add(row);
   }
   file.has_gap |= record.second != file.bytes;
   if (file.has_gap || parts.payload.empty()) return true;
   file.bytes += parts.payload.size();
+  RememberFilePart(file, parts.payload);
   return Add(row);
+}
+
+capture::TopicId EventIntake::AddFileTopic(std::string_view name) {
+  Topic topic;
+  topic.set_kind(Topic::FILE);
+  topic.set_name(std::string(name));
+  topic.set_process(IndexOf(process_));
+  return ledger_.journal.AddTopic(std::move(topic));
+}
+
+void EventIntake::RememberMetadata(const std::string& name, const capture::EventRow& row) {
+  if (const auto replaced = metadata_.extract(name))
+    for_metadata_.Return(kBytesPerRemembered + replaced.mapped().text.size());
+  if (for_metadata_.Take(kBytesPerRemembered + row.text.size()))
+    metadata_[name] = {row.thread, std::string(row.text)};
+}
+
+void EventIntake::RememberFilePart(File& file, std::string_view bytes) {
+  if (!file.content) return;
+  if (for_files_.Take(bytes.size())) {
+    file.content->text += bytes;
+    return;
+  }
+  for_files_.Return(kBytesPerRemembered + file.content->text.size());
+  file.content.reset();
+}
+
+void EventIntake::EndFile(File file, bool is_whole) {
+  if (const auto replaced = whole_files_.extract(file.name))
+    for_files_.Return(kBytesPerRemembered + replaced.mapped().text.size());
+  if (!file.content) return;
+  if (is_whole) {
+    whole_files_[file.name] = *std::move(file.content);
+  } else {
+    for_files_.Return(kBytesPerRemembered + file.content->text.size());
+  }
+}
+
+void EventIntake::Repeat(capture::TopicId topic, int64_t value, capture::ThreadId thread,
+                         std::string_view text) {
+  Add({topic, thread, 0, static_cast<int64_t>(ledger_.books.now_ns()), value, text});
+}
+
+void EventIntake::CarryOver(ThreadTable& threads) {
+  capture::Journal& journal = ledger_.journal;
+  // In the order of their definitions.
+  std::vector<Counter*> counters;
+  for (auto& [index, counter] : counters_) counters.push_back(&counter);
+  std::ranges::sort(counters, {}, &Counter::id);
+  for (Counter* counter : counters) counter->id = journal.AddTopic(counter->topic);
+
+  for (auto& [name, value] : metadata_) {
+    value.thread = threads.Keep(value.thread);
+    Repeat(journal.SharedTopic(Topic::METADATA, "", name), 0, value.thread, value.text);
+  }
+  const auto repeat_file = [&](const std::string& name, Remembered& content) {
+    const capture::TopicId topic = AddFileTopic(name);
+    content.thread = threads.Keep(content.thread);
+    // Exports have room only for parts as long as the agent's.
+    for (size_t at = 0; at < content.text.size(); at += wire::kMaxMessageBytes)
+      Repeat(topic, static_cast<int64_t>(at), content.thread,
+             std::string_view(content.text).substr(at, wire::kMaxMessageBytes));
+    return topic;
+  };
+  for (auto& [name, content] : whole_files_) {
+    const capture::TopicId topic = repeat_file(name, content);
+    Repeat(topic, static_cast<int64_t>(wire::kFileComplete), content.thread, "");
+  }
+  for (auto& [index, file] : files_) {
+    file.topic = file.content ? repeat_file(file.name, *file.content) : capture::TopicId{};
+    file.has_gap |= !file.content;
+  }
 }
 
 bool EventIntake::SetLabel(const wire::EventRecord& record, const EventParts& parts,

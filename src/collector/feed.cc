@@ -123,17 +123,37 @@ void Feed::Flush() {
   for (auto& [heap, account] : events_.accounts()) ledger_.books.FlushPeak(account);
 }
 
-void Feed::CarryOver() {
-  threads_.Repeat();
+void Feed::CarryOver(Renumbering& renumbering) {
+  Books& books = ledger_.books;
+  agent_frames_.CarryOver(renumbering, modules_);
+  modules_.CarryOver(renumbering);
+  const auto loaded = modules_.Snapshot();
+  for (const unwind::Mapping& mapping : *loaded) AddMappingRow(mapping, books.now_ns());
+  last_copied_.clear();
+  residents_.StartOver();
+  if (wall_) wall_->CarryOver(renumbering);
+
+  // The agent's later records build on these stacks.
   std::vector<capture::CellId*> cells;
   for (Stream& stream : streams_) {
-    for (Memorized& known : stream.memo) cells.push_back(&known.cell);
+    for (capture::StackId& stack : stream.path) stack = renumbering.Keep(stack);
+    stream.sample_stack = renumbering.Keep(stream.sample_stack);
+    for (Memorized& known : stream.memo)
+      known = {renumbering.Keep(known.stack), Memorized::kCellIsStale, known.cell};
     if (stream.reallocated) cells.push_back(&stream.reallocated->block.cell);
   }
-  ledger_.books.CarryOver(account_, cells);
-  ledger_.books.CarryOver(mappings_.account(), {});
-  residents_.StartOver();
-  for (auto& [heap, account] : events_.accounts()) ledger_.books.CarryOver(account, {});
+
+  threads_.BeginCarryOver(renumbering);
+  const auto keep = [&](const CellKey& key) {
+    const auto& [thread, labels, stack] = key;
+    return CellKey{threads_.Keep(thread), renumbering.Keep(labels), renumbering.Keep(stack)};
+  };
+  books.CarryOver(account_, cells, keep);
+  books.CarryOver(mappings_.account(), {}, keep);
+  for (auto& [heap, account] : events_.accounts()) books.CarryOver(account, {}, keep);
+  events_.CarryOver(threads_);
+  threads_.EndCarryOver();
+  generated_code_.CarryOver(renumbering);
 }
 
 void Feed::Close() {

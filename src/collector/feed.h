@@ -13,6 +13,7 @@
 
 #include "base/files.h"
 #include "collector/address_space.h"
+#include "collector/agent_frames.h"
 #include "collector/event_intake.h"
 #include "collector/generated_code.h"
 #include "collector/ledger.h"
@@ -30,6 +31,9 @@ namespace dowse::collector {
 class Feed;
 
 struct Memorized {
+  // No thread has these labels, so the next repeat looks its cell up.
+  static constexpr capture::LabelSetId kCellIsStale{UINT32_MAX};
+
   capture::StackId stack{};
   capture::LabelSetId labels{};  // That `cell` is for.
   capture::CellId cell{};
@@ -102,13 +106,14 @@ class Feed {
   // Enters the time that no sample stands for, if the process outlives the file.
   void CloseTime();
 
-  // Enters its threads and live blocks into books that have started over.
-  void CarryOver();
+  // Enters its live blocks, and all else that it still refers to, into a new file.
+  void CarryOver(Renumbering& renumbering);
 
   // Brings up to date what the shared memory and the books know about the process.
   void Describe(capture::proto::Process& facts) const;
 
   wire::Header& header() const { return view_->memory().header; }
+  AgentFrames& agent_frames() { return agent_frames_; }
   pid_t pid() const { return pid_; }
   const process::OomWatch::Watched& oom() const { return oom_; }
   uint64_t heard_ns() const { return heard_ns_; }
@@ -132,6 +137,7 @@ class Feed {
   capture::FrameId FrameOf(const unwind::Frame& frame);
   capture::StackId StackOf(const wire::AddressesRecord& record);
   void LoadModule(const wire::ModuleRecord& record);
+  void AddMappingRow(const unwind::Mapping& mapping, uint64_t time_ns);
   bool FollowStack(Stream& stream, const wire::AllocationRecord& record);
   bool ApplyWalked(Stream& stream, const wire::AllocationRecord& record);
   bool ApplySample(Stream& stream, const wire::SampleRecord& record);
@@ -151,6 +157,7 @@ class Feed {
   process::OomWatch::Watched oom_;
   AddressSpace modules_;
   RulePublisher rules_;
+  AgentFrames agent_frames_{ledger_.tree};
   std::vector<std::pair<capture::FrameId, capture::StackId>> last_copied_;  // By depth.
   std::deque<Stream> streams_;
   ThreadTable threads_{ledger_, account_.process};

@@ -82,8 +82,10 @@ bool Feed::FollowStack(Stream& stream, const wire::AllocationRecord& record) {
   capture::StackTree& tree = ledger_.tree;
   const auto* word = reinterpret_cast<const uint32_t*>(&record + 1);
   for (const uint32_t* const end = word + record.word_count; word != end; ++word) {
-    auto frame = static_cast<capture::FrameId>(*word);
-    if (!tree.HasFrame(*word)) [[unlikely]] {
+    capture::FrameId frame{};
+    if (agent_frames_.Has(*word)) [[likely]] {
+      frame = agent_frames_.FrameOf(*word);
+    } else {
       if (*word < wire::kRawAddressFlag || ++word == end) return false;
       frame = generated_code_.FrameAt(uint64_t{word[-1] - wire::kRawAddressFlag} << 32U | *word);
     }

@@ -101,7 +101,7 @@ bool Feed::FollowRules(const wire::StackCopyRecord& record, std::vector<FrameId>
       rule = Publish({address, mapping, &mapping->call_frames->RuleAt(address - mapping->bias)},
                      record);
     }
-    frames.push_back(static_cast<FrameId>(rule.frame));
+    frames.push_back(agent_frames_.FrameOf(rule.frame));
     if (rule.step == wire::Step::kRoot) return true;
     if (rule.step != wire::Step::kFromSp && rule.step != wire::Step::kFromFp) return false;
     const uint64_t cfa =
@@ -122,14 +122,18 @@ void Feed::LoadModule(const wire::ModuleRecord& record) {
       module = ledger_.binaries.Find(tids[1], executable_.get(), record);
   }
   if (!modules_.Load(record, module)) return NoteCorruption();
+  AddMappingRow(*modules_.At(record.start), ledger_.clock.Nanoseconds(record.header.time));
+}
+
+void Feed::AddMappingRow(const unwind::Mapping& mapping, uint64_t time_ns) {
   if (ledger_.options.cpu_period_ns == 0) return;
   proto::Mapping& row = *ledger_.update.add_mappings();
   row.set_process(IndexOf(account_.process));
-  row.set_module(IndexOf(module.id));
-  row.set_time_ns(ledger_.clock.Nanoseconds(record.header.time));
-  row.set_start(record.start);
-  row.set_end(record.end);
-  row.set_bias(record.bias);
+  row.set_module(mapping.module);
+  row.set_time_ns(time_ns);
+  row.set_start(mapping.start);
+  row.set_end(mapping.end);
+  row.set_bias(mapping.bias);
 }
 
 FrameId Feed::FrameOf(const unwind::Frame& frame) {
@@ -163,7 +167,7 @@ capture::StackId Feed::StackOf(const wire::AddressesRecord& record) {
 
 wire::WalkRule Feed::Publish(const unwind::Frame& frame, const wire::StackCopyRecord& record) {
   const unwind::Mapping& mapping = *frame.mapping;
-  const wire::WalkRule rule = ReduceForAgent(frame.rule, FrameOf(frame));
+  const wire::WalkRule rule = ReduceForAgent(frame.rule, agent_frames_.NumberOf(FrameOf(frame)));
   rules_.Publish(
       frame.address,
       mapping.is_permanent ? wire::kPermanentStamp : wire::StampAfter(record.unload_count), rule);
@@ -177,7 +181,7 @@ void Feed::Learn(const UnwindJob& job, std::vector<FrameId>& frames) {
     if (frame.mapping != nullptr) {
       const wire::WalkRule known =
           rules_.Find(frame.address, wire::StampAfter(job.record->unload_count));
-      frames.push_back(static_cast<FrameId>(
+      frames.push_back(agent_frames_.FrameOf(
           (known.step != wire::Step::kUnknown ? known : Publish(frame, *job.record)).frame));
     } else if (job.record->ticket == 0) {
       frames.push_back(FrameOf(frame));

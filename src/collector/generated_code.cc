@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <array>
 #include <charconv>
 #include <optional>
 
@@ -46,7 +45,7 @@ capture::FrameId GeneratedCode::FrameAt(uint64_t address) {
   capture::FrameId& frame = range != nullptr ? range->frame : unnamed_[address];
   if (frame != capture::FrameId{}) return frame;
   frame = ledger_.tree.AddFrame(module_, address);
-  if (range != nullptr) ledger_.names.Add(frame, std::array{symbols::Location{range->name}});
+  if (range != nullptr) ledger_.names.Add(frame, range->name);
   return frame;
 }
 
@@ -64,8 +63,15 @@ void GeneratedCode::Name(uint64_t start, uint64_t size, std::string_view name) {
   const Range& range = ranges_[start] = {end, std::string(name.substr(0, symbols::kMaxNameBytes))};
   for (auto seen = unnamed_.lower_bound(start); seen != unnamed_.end() && seen->first < end;
        seen = unnamed_.erase(seen)) {
-    ledger_.names.Add(seen->second, std::array{symbols::Location{range.name}});
+    ledger_.names.Add(seen->second, range.name);
   }
+}
+
+void GeneratedCode::CarryOver(Renumbering& renumbering) {
+  module_ = renumbering.Keep(module_);
+  for (auto& [start, range] : ranges_) range.frame = renumbering.IfKept(range.frame);
+  for (auto& [address, frame] : unnamed_) frame = renumbering.IfKept(frame);
+  std::erase_if(unnamed_, [](const auto& entry) { return entry.second == capture::FrameId{}; });
 }
 
 void GeneratedCode::NameFromLine(std::string_view line) {

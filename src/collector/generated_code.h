@@ -11,6 +11,7 @@
 
 #include "base/files.h"
 #include "collector/ledger.h"
+#include "collector/renumbering.h"
 
 namespace dowse::collector {
 
@@ -28,6 +29,9 @@ class GeneratedCode {
 
   // A line of that file: START SIZE NAME.
   void NameFromLine(std::string_view line);
+
+  // For a new file, once all of the process's stacks have been kept.
+  void CarryOver(Renumbering& renumbering);
 
  private:
   struct Range {

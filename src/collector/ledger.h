@@ -8,10 +8,10 @@
 #include "capture/capture.pb.h"
 #include "capture/journal.h"
 #include "capture/stack_tree.h"
-#include "capture/symbols_builder.h"
 #include "collector/binaries.h"
 #include "collector/books.h"
 #include "collector/clock.h"
+#include "collector/generated_names.h"
 #include "collector/options.h"
 #include "process/oom_watch.h"
 
@@ -23,6 +23,13 @@ struct Ledger {
 
   bool HasMuchToFlush() const { return books.HasMuchToFlush() || journal.HasMuchToFlush(); }
 
+  // Roughly what the present file's tables take. They only grow, until the next file begins.
+  uint64_t table_bytes() const {
+    constexpr uint64_t kPerThread = 256;
+    return tree.held_bytes() + binaries.held_bytes() + books.cell_bytes() + journal.held_bytes() +
+           names.held_bytes() + thread_count * kPerThread;
+  }
+
   const Options options;
   const time_t start_unix_seconds = time(nullptr);
   Clock clock;
@@ -31,11 +38,11 @@ struct Ledger {
   Binaries binaries{update};
   Books books{update, tree, options.seed != 0 ? options.seed : clock.Ticks()};
   capture::Journal journal{update};
-  capture::SymbolsBuilder names;  // Of generated code; they follow the next update.
+  GeneratedNames names{options.part_ns != 0};  // They follow the next update.
   process::OomWatch oom;
   uint64_t next_survey_ns = 0;  // Of any process.
   uint32_t feed_count = 0;
-  uint32_t thread_count = 0;
+  uint32_t thread_count = 0;  // In the present file.
   uint64_t rules_published = 0;
 };
 

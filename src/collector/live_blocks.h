@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "capture/footprint.h"
 #include "capture/ids.h"
 #include "wire/records.h"
 
@@ -76,6 +77,22 @@ class LiveBlocks {
     for (const auto& [start, region] : sorted) visit(start, *region);
   }
 
+  // Gives back the room of blocks that have gone.
+  void Shrink() {
+    DropEmptyRegions();
+    for (auto& [number, region] : regions_) {
+      if (region.size() < region.capacity() / 3) region.rehash(0);
+    }
+  }
+
+  // Takes time in proportion to the regions.
+  uint64_t held_bytes() const {
+    uint64_t bytes = 0;
+    for (const auto& [number, region] : regions_)
+      bytes += 2 * sizeof region + capture::FootprintOf(region);
+    return bytes;
+  }
+
   // GCC deletes a call that only prefetches, unless it is inlined early.
   [[gnu::flatten]] void Prefetch(uint64_t address) {
     RegionOf(address).prefetch(OffsetOf(address));
@@ -107,11 +124,15 @@ class LiveBlocks {
   [[gnu::noinline]] Region& Lookup(uint64_t number) {
     // Programs that map and unmap move through ever new addresses.
     if (regions_.size() >= sweep_at_) {
-      absl::erase_if(regions_, [](const auto& entry) { return entry.second.empty(); });
-      recent_.fill({});
+      DropEmptyRegions();
       sweep_at_ = std::max(sweep_at_, regions_.size() * 2);
     }
     return regions_[number];
+  }
+
+  void DropEmptyRegions() {
+    absl::erase_if(regions_, [](const auto& entry) { return entry.second.empty(); });
+    recent_.fill({});
   }
 
   struct Recent {

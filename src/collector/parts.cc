@@ -3,63 +3,30 @@
 #include <algorithm>
 
 namespace dowse::collector {
-namespace {
 
 namespace proto = capture::proto;
 
-template <typename Numbers>
-uint32_t Assign(Numbers& numbers, uint32_t id) {
-  return numbers.try_emplace(id, numbers.size() + 1).first->second;
+void Parts::Begin(uint64_t time_ns) {
+  start_ns_ = time_ns;
+  processes_.clear();
 }
-
-template <typename Numbers>
-uint32_t NumberOrZero(const Numbers& numbers, uint32_t id) {
-  const auto found = numbers.find(id);
-  return found != numbers.end() ? found->second : 0;
-}
-
-}  // namespace
 
 void Parts::Translate(proto::Update& update) {
-  repeated_.mutable_modules()->MergeFrom(update.modules());
-  repeated_.mutable_frame_modules()->MergeFrom(update.frame_modules());
-  repeated_.mutable_frame_addresses()->MergeFrom(update.frame_addresses());
-  repeated_.mutable_frame_offsets()->MergeFrom(update.frame_offsets());
-  repeated_.mutable_stack_steps()->MergeFrom(update.stack_steps());
-  repeated_.mutable_stack_frames()->MergeFrom(update.stack_frames());
-  repeated_.mutable_heaps()->MergeFrom(update.heaps());
-  repeated_.mutable_label_sets()->MergeFrom(update.label_sets());
-  repeated_.mutable_topics()->MergeFrom(update.topics());
-  repeated_.mutable_mappings()->MergeFrom(update.mappings());
-  Renumber(update);
+  RenumberProcesses(update);
   ShiftTimes(update);
 }
 
-proto::Update Parts::Begin(uint64_t time_ns, const proto::Update& snapshot) {
-  start_ns_ = time_ns;
-  processes_.clear();
-  threads_.clear();
-  for (const proto::Process& process : snapshot.processes()) Assign(processes_, process.id());
-  auto& mappings = *repeated_.mutable_mappings();
-  const auto has_gone = [this](const proto::Mapping& row) {
-    return !processes_.contains(row.process());
+void Parts::RenumberProcesses(proto::Update& update) {
+  const auto number_or_zero = [this](uint32_t id) {
+    const auto found = processes_.find(id);
+    return found != processes_.end() ? found->second : 0;
   };
-  mappings.erase(std::remove_if(mappings.begin(), mappings.end(), has_gone), mappings.end());
-
-  proto::Update first = repeated_;
-  first.MergeFrom(snapshot);
-  Renumber(first);
-  ShiftTimes(first);
-  return first;
-}
-
-void Parts::Renumber(proto::Update& update) {
   for (proto::Process& process : *update.mutable_processes()) {
-    process.set_id(Assign(processes_, process.id()));
-    process.set_parent(NumberOrZero(processes_, process.parent()));
+    process.set_id(processes_.try_emplace(process.id(), processes_.size() + 1).first->second);
+    process.set_parent(number_or_zero(process.parent()));
   }
-  const auto renumber_process = [this](auto& rows) {
-    for (auto& row : rows) row.set_process(NumberOrZero(processes_, row.process()));
+  const auto renumber_process = [&](auto& rows) {
+    for (auto& row : rows) row.set_process(number_or_zero(row.process()));
   };
   renumber_process(*update.mutable_threads());
   renumber_process(*update.mutable_peaks());
@@ -68,11 +35,6 @@ void Parts::Renumber(proto::Update& update) {
   renumber_process(*update.mutable_residents());
   renumber_process(*update.mutable_surveys());
   renumber_process(*update.mutable_scans());
-  for (proto::Thread& thread : *update.mutable_threads())
-    thread.set_id(Assign(threads_, thread.id()));
-  for (uint32_t& thread : *update.mutable_cell_threads()) thread = NumberOrZero(threads_, thread);
-  for (uint32_t& thread : *update.mutable_events()->mutable_threads())
-    thread = NumberOrZero(threads_, thread);
 }
 
 void Parts::ShiftTimes(proto::Update& update) const {

@@ -1,7 +1,5 @@
-// Makes each file of a rotated recording stand by itself.
-//
-// Agents hold frame ids, so frames, stacks and names keep their numbers and every file repeats
-// them. Processes and threads are numbered afresh in each file, and its time starts at zero.
+// Makes each file of a rotated recording stand by itself: its processes are numbered from one, and
+// its time starts at zero. The ledger itself starts over with all other ids; see renumbering.h.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -14,24 +12,20 @@ namespace dowse::collector {
 
 class Parts {
  public:
+  // Later updates are for a file that begins at `time_ns`.
+  void Begin(uint64_t time_ns);
+
   // Rewrites an update for the present file.
   void Translate(capture::proto::Update& update);
-
-  // The first update of a file that begins at `time_ns`. `snapshot` has what is still running.
-  capture::proto::Update Begin(uint64_t time_ns, const capture::proto::Update& snapshot);
 
   uint64_t start_ns() const { return start_ns_; }
   bool has_processes() const { return !processes_.empty(); }
 
  private:
-  using Numbers = absl::flat_hash_map<uint32_t, uint32_t>;
-
-  void Renumber(capture::proto::Update& update);
+  void RenumberProcesses(capture::proto::Update& update);
   void ShiftTimes(capture::proto::Update& update) const;
 
-  capture::proto::Update repeated_;
-  Numbers processes_;
-  Numbers threads_;
+  absl::flat_hash_map<uint32_t, uint32_t> processes_;
   uint64_t start_ns_ = 0;
 };
 

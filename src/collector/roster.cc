@@ -275,9 +275,10 @@ void Roster::CloseTime() {
 }
 
 void Roster::CarryOver() {
+  Renumbering renumbering(ledger_);
   for (const auto& [process, member] : members_) {
     changed_.push_back(process);
-    if (member.feed != nullptr) member.feed->CarryOver();
+    if (member.feed != nullptr) member.feed->CarryOver(renumbering);
   }
 }
 

@@ -63,7 +63,8 @@ class Roster {
   // Nothing if the process has an agent, or has ended.
   std::optional<capture::proto::Obstacle> WhyNoAgentIn(pid_t pid) const;
 
-  // For a new file. Call `CloseTime` before the last flush of the old one.
+  // For a new file: the ledger forgets all that no running process refers to. Call `CloseTime`
+  // before the last flush of the old file.
   void CloseTime();
   void CarryOver();
 

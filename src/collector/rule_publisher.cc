@@ -7,7 +7,6 @@
 #include <optional>
 #include <span>
 
-#include "base/ids.h"
 #include "unwind/cpu_x86_64.h"
 
 namespace dowse::collector {
@@ -77,9 +76,9 @@ WalkRule Reduce(const FrameRule& rule) {
 
 }  // namespace
 
-WalkRule ReduceForAgent(const FrameRule* rule, capture::FrameId frame) {
+WalkRule ReduceForAgent(const FrameRule* rule, uint32_t frame) {
   WalkRule reduced = rule != nullptr ? Reduce(*rule) : WalkRule{.step = Step::kNeedsCopy};
-  reduced.frame = IndexOf(frame);
+  reduced.frame = frame;
   return reduced;
 }
 

@@ -5,14 +5,13 @@
 
 #include <cstdint>
 
-#include "capture/ids.h"
 #include "unwind/frame_rule.h"
 #include "wire/shared_memory.h"
 
 namespace dowse::collector {
 
-// `rule` is null where the binary is missing.
-wire::WalkRule ReduceForAgent(const unwind::FrameRule* rule, capture::FrameId frame);
+// `rule` is null where the binary is missing. `frame` is a number of AgentFrames.
+wire::WalkRule ReduceForAgent(const unwind::FrameRule* rule, uint32_t frame);
 
 class RulePublisher {
  public:

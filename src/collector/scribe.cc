@@ -1,5 +1,9 @@
 #include "collector/scribe.h"
 
+#include <malloc.h>
+
+#include <algorithm>
+#include <memory>
 #include <utility>
 
 namespace dowse::collector {
@@ -9,16 +13,19 @@ namespace proto = capture::proto;
 using capture::ChunkKind;
 
 constexpr uint64_t kIdleFlushNanoseconds = 900'000'000;
+constexpr uint64_t kRetryNanoseconds = 1'000'000'000;
+constexpr uint64_t kRestPerRetry = 20;  // Each one goes through all live blocks.
+constexpr uint32_t kMostOpenParts = 4;  // The namer must be able to keep up.
+constexpr uint64_t kMostTableBytes = 64 << 20;
 
 }  // namespace
 
-Scribe::Scribe(Ledger& ledger, proto::Start start, UniqueFd file,
-               std::function<void(const Status&)> on_failure)
+Scribe::Scribe(Ledger& ledger, proto::Start start, UniqueFd file, CaptureWriter::Notices notices)
     : ledger_(ledger),
       start_(std::move(start)),
-      writer_(std::move(file), may_rotate(), std::move(on_failure)),
+      writer_(std::move(file), std::move(notices)),
       namer_(writer_, ledger.options.unnamed_prefixes) {
-  writer_.Write({ChunkKind::kStart, start_.SerializeAsString()});
+  writer_.Write({ChunkKind::kStart, start_.SerializeAsString()}, 0);
 }
 
 void Scribe::Flush(Roster& roster) {
@@ -28,60 +35,108 @@ void Scribe::Flush(Roster& roster) {
   flushed_ns_ = ledger_.books.now_ns();
   proto::Update idle;
   idle.set_time_ns(update.time_ns());
-  if (!ledger_.names.empty() || update.ByteSizeLong() != idle.ByteSizeLong() ||
+  bool is_written = false;
+  if (ledger_.names.has_news() || update.ByteSizeLong() != idle.ByteSizeLong() ||
       flushed_ns_ - written_ns_ >= kIdleFlushNanoseconds) {
     written_ns_ = flushed_ns_;
     if (may_rotate()) parts_.Translate(update);
-    writer_.Write({ChunkKind::kUpdate, update.SerializeAsString()});
-    if (!ledger_.names.empty()) writer_.Write(ledger_.names.Take());
+    is_written = writer_.Write({ChunkKind::kUpdate, update.SerializeAsString()}, flushed_ns_);
   }
-  namer_.Add(update, ledger_.binaries);
-  ledger_.binaries.CloseUnused();
-  update = {};
+  PassOnNames(is_written);
 }
 
-void Scribe::Dump(Roster& roster, const std::string& name, std::function<void()> when_written) {
+// Names for frames that the file lacks would make it unreadable.
+void Scribe::PassOnNames(bool is_written) {
+  if (ledger_.names.has_news()) writer_.Write(ledger_.names.TakeNews(), flushed_ns_);
+  if (is_written) namer_.Add(ledger_.update, ledger_.binaries);
+  ledger_.binaries.CloseUnused();
+  ledger_.update = {};
+}
+
+void Scribe::Dump(Roster& roster, const std::string& name, OnDump on_taken) {
   proto::Dump& dump = *ledger_.update.add_dumps();
   dump.set_name(name);
   dump.set_time_ns(ledger_.books.now_ns());
   Flush(roster);
   // A record that comes late must not count as before the dump.
   ledger_.books.AdvanceTo(ledger_.books.now_ns() + 1);
-  if (when_written) WhenNamed(std::move(when_written));
+  if (!on_taken) return;
+  const auto when_written = std::make_shared<std::function<void()>>();
+  writer_.InTurn(
+      [when_written, name, on_taken = std::move(on_taken)] { *when_written = on_taken(name); });
+  WhenNamed([when_written] { (*when_written)(); });
 }
 
 void Scribe::WhenNamed(std::function<void()> then) {
-  namer_.WhenNamed([this, then = std::move(then)] { writer_.WhenWritten(then); });
+  namer_.WhenNamed([this, part = writer_.newest_part(), then = std::move(then)] {
+    writer_.WhenWritten(part, then);
+  });
 }
 
-bool Scribe::IsTimeToRotate() const {
+Scribe::Fill Scribe::MeasureFill() const {
+  return {ledger_.table_bytes(), ledger_.books.cell_count(), ledger_.thread_count,
+          ledger_.journal.label_set_count(), ledger_.journal.topic_count()};
+}
+
+// A table is emptied well before its limit, unless most of it would only be carried over again.
+bool Scribe::HasMuchToForget() const {
+  const Fill fill = MeasureFill();
+  const auto passes = [&](uint64_t Fill::*count, uint64_t mark) {
+    return fill.*count > std::max(mark, 2 * (carried_.*count));
+  };
+  return passes(&Fill::bytes, kMostTableBytes) || passes(&Fill::cells, kMaxCells / 2) ||
+         passes(&Fill::threads, kMaxThreadsPerProcess / 2) ||
+         passes(&Fill::label_sets, capture::kMaxLabelSets / 2) ||
+         passes(&Fill::topics, capture::kMaxTopics / 2);
+}
+
+bool Scribe::NeedsNewFile() {
+  const CaptureWriter::State state = writer_.state();
+  return state.is_broken && state.is_idle;
+}
+
+bool Scribe::IsTimeToRotate() {
   if (!may_rotate()) return false;
+  if (HasMuchToForget()) return true;
+  const CaptureWriter::State state = writer_.state();
+  if (state.open_parts >= kMostOpenParts) return false;
+  if (state.is_broken) return state.is_idle && flushed_ns_ >= next_retry_ns_;
+  if (state.bytes == 0) return false;
   const bool is_old = flushed_ns_ - parts_.start_ns() >= ledger_.options.part_ns;
-  return (is_old && parts_.has_processes()) || writer_.IsFull(ledger_.options.part_bytes);
+  // A file is not full while most of it only repeats earlier ones.
+  return (is_old && parts_.has_processes()) ||
+         state.bytes >= std::max(ledger_.options.part_bytes, 2 * state.opening_bytes);
 }
 
-void Scribe::Rotate(Roster& roster, proto::End end, UniqueFd next_file) {
+void Scribe::Rotate(Roster& roster, proto::End end, const std::function<void()>& between) {
+  const uint64_t began_ns = ledger_.clock.Now();
   roster.CloseTime();
   End(roster, std::move(end));
+  if (between) between();
 
   const uint64_t now_ns = ledger_.books.now_ns();
-  start_.set_earlier_parts(start_.earlier_parts() + 1);
   start_.set_unix_time_ns(start_.unix_time_ns() + now_ns - parts_.start_ns());
   start_.set_monotonic_ns(start_.monotonic_ns() + now_ns - parts_.start_ns());
-  ledger_.books.StartOver();
   roster.CarryOver();
   roster.Flush();
   ledger_.books.Flush();
-  const proto::Update first = parts_.Begin(now_ns, std::exchange(ledger_.update, {}));
-  writer_.Rotate(std::move(next_file), {{ChunkKind::kStart, start_.SerializeAsString()},
-                                        {ChunkKind::kUpdate, first.SerializeAsString()}});
+  parts_.Begin(now_ns);
+  parts_.Translate(ledger_.update);
+  writer_.Begin(start_, {ChunkKind::kUpdate, ledger_.update.SerializeAsString()}, now_ns);
   namer_.WhenNamed([this] { writer_.CloseOldest(); });
+  namer_.StartOver([this](capture::Chunk names) { writer_.WriteNames(std::move(names)); });
+  PassOnNames(!writer_.state().is_broken);
+  malloc_trim(0);
+
+  carried_ = MeasureFill();
+  const uint64_t took_ns = ledger_.clock.Now() - std::min(began_ns, ledger_.clock.Now());
+  next_retry_ns_ = now_ns + std::max(kRetryNanoseconds, kRestPerRetry * took_ns);
 }
 
 void Scribe::End(Roster& roster, proto::End end) {
   Flush(roster);
   end.set_time_ns(ledger_.books.now_ns() - parts_.start_ns());
-  writer_.Write({ChunkKind::kEnd, end.SerializeAsString()});
+  writer_.Write({ChunkKind::kEnd, end.SerializeAsString()}, flushed_ns_);
 }
 
 }  // namespace dowse::collector

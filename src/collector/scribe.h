@@ -1,5 +1,5 @@
 // Turns a ledger into files: updates, names, dumps and rotation. It belongs to the bookkeeper's
-// thread.
+// thread, and never touches the disk itself.
 #pragma once
 
 #include <cstdint>
@@ -16,34 +16,58 @@ namespace dowse::collector {
 
 class Scribe {
  public:
+  // Both this and what it returns are called on the writer's thread: the first while the dump's
+  // file is the newest, and the second once the dump is on the disk with its names.
+  using OnDump = std::function<std::function<void()>(const std::string& name)>;
+
   Scribe(Ledger& ledger, capture::proto::Start start, UniqueFd file,
-         std::function<void(const Status&)> on_failure);
+         CaptureWriter::Notices notices);
 
   // Writes what is new. An idle recording is written less often.
   void Flush(Roster& roster);
 
-  // Names the present moment. `when_written` may be empty, and is called on another thread.
-  void Dump(Roster& roster, const std::string& name, std::function<void()> when_written);
+  // Names the present moment. `on_taken` may be empty.
+  void Dump(Roster& roster, const std::string& name, OnDump on_taken);
 
   // Calls this, on another thread, once all that has been flushed is written with its names.
   void WhenNamed(std::function<void()> then);
 
-  bool IsTimeToRotate() const;
-  void Rotate(Roster& roster, capture::proto::End end, UniqueFd next_file);
+  bool may_rotate() const { return ledger_.options.part_ns != 0; }
+  bool IsTimeToRotate();
+
+  // The present file takes nothing more, and the writer is free to try another.
+  bool NeedsNewFile();
+
+  // What `between` changes in the books shows only in the new file. It may be empty.
+  void Rotate(Roster& roster, capture::proto::End end, const std::function<void()>& between = {});
   void End(Roster& roster, capture::proto::End end);
 
   CaptureWriter& writer() { return writer_; }
+  FrameNamer& namer() { return namer_; }
 
  private:
-  bool may_rotate() const { return ledger_.options.part_ns != 0; }
+  // How full the ledger's tables are.
+  struct Fill {
+    uint64_t bytes = 0;
+    uint64_t cells = 0;
+    uint64_t threads = 0;
+    uint64_t label_sets = 0;
+    uint64_t topics = 0;
+  };
+
+  Fill MeasureFill() const;
+  bool HasMuchToForget() const;
+  void PassOnNames(bool is_written);
 
   Ledger& ledger_;
   capture::proto::Start start_;
   CaptureWriter writer_;
   FrameNamer namer_;
   Parts parts_;
+  Fill carried_;  // As the present file began.
   uint64_t flushed_ns_ = 0;
   uint64_t written_ns_ = 0;
+  uint64_t next_retry_ns_ = 0;
 };
 
 }  // namespace dowse::collector

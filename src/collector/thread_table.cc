@@ -1,6 +1,7 @@
 #include "collector/thread_table.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace dowse::collector {
 
@@ -45,8 +46,39 @@ void ThreadTable::Name(Thread& thread, std::string_view name) {
   AddRow(thread);
 }
 
-void ThreadTable::Repeat() {
-  for (const auto& thread : all_) AddRow(*thread);
+void ThreadTable::BeginCarryOver(Renumbering& renumbering) {
+  for (std::shared_ptr<Thread>& shared : std::exchange(all_, {})) {
+    Thread& thread = *shared;
+    const auto listed = threads_.find(thread.tid);
+    const bool is_listed = listed != threads_.end() && listed->second == shared;
+    const bool is_pointed_to = shared.use_count() > (is_listed ? 2 : 1);
+    const capture::ThreadId id = thread.owner.thread;
+    earlier_[id] = {std::move(shared)};
+    if (!is_pointed_to) {
+      thread = {{id}, thread.tid, thread.name, thread.is_chosen, thread.is_introduced};
+      continue;
+    }
+    Keep(id);
+    thread.owner.labels = renumbering.Keep(thread.owner.labels);
+    thread.labels_when_asked = renumbering.Keep(thread.labels_when_asked);
+    for (capture::LabelSetId& labels : thread.label_sets) labels = renumbering.Keep(labels);
+    thread.last_stack = renumbering.Keep(thread.last_stack);
+  }
+}
+
+capture::ThreadId ThreadTable::Keep(capture::ThreadId id) {
+  auto& [thread, is_kept] = earlier_.at(id);
+  if (!std::exchange(is_kept, true)) {
+    thread->owner.thread = capture::ThreadId{++ledger_.thread_count};
+    AddRow(*all_.emplace_back(thread));
+  }
+  return thread->owner.thread;
+}
+
+void ThreadTable::EndCarryOver() {
+  earlier_ = decltype(earlier_)();
+  absl::erase_if(threads_, [](const auto& entry) { return entry.second.use_count() == 1; });
+  threads_.rehash(0);
 }
 
 void ThreadTable::AddRow(const Thread& thread) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "collector/ledger.h"
+#include "collector/renumbering.h"
 
 namespace dowse::collector {
 
@@ -51,8 +52,11 @@ class ThreadTable {
 
   void Rename(int32_t tid, std::string_view name);
 
-  // Enters every thread again, for a new file.
-  void Repeat();
+  // For a new file. Between these two, `Keep` exchanges a thread's old id for its new one. Those
+  // that are neither asked for nor pointed to are forgotten.
+  void BeginCarryOver(Renumbering& renumbering);
+  capture::ThreadId Keep(capture::ThreadId id);
+  void EndCarryOver();
 
  private:
   void Name(Thread& thread, std::string_view name);
@@ -62,6 +66,13 @@ class ThreadTable {
   capture::ProcessId process_;
   absl::flat_hash_map<int32_t, std::shared_ptr<Thread>> threads_;
   std::vector<std::shared_ptr<Thread>> all_;
+
+  // While they are carried over.
+  struct Earlier {
+    std::shared_ptr<Thread> thread;
+    bool is_kept = false;
+  };
+  absl::flat_hash_map<capture::ThreadId, Earlier> earlier_;
 };
 
 }  // namespace dowse::collector

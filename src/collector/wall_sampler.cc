@@ -225,6 +225,16 @@ void WallSampler::Close() {
   for (auto& [tid, watched] : watched_) Close(watched);
 }
 
+void WallSampler::CarryOver(Renumbering& renumbering) {
+  for (auto& [tid, watched] : watched_) {
+    watched.stack = renumbering.Keep(watched.stack);
+    watched.queued_at = {};
+    watched.cell = {};
+  }
+  modules_ = {};
+  announced_ = nullptr;
+}
+
 void WallSampler::Flush() {
   for (auto& [tid, watched] : watched_) Flush(watched);
 }

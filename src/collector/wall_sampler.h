@@ -38,6 +38,9 @@ class WallSampler {
   // As Flush, once all of the process's records have been booked.
   void Close();
 
+  // For a new file, after `Close`.
+  void CarryOver(Renumbering& renumbering);
+
   bool was_denied() const { return was_denied_; }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <atomic>
@@ -65,6 +66,12 @@ void Report(const Json& recording, Reply& reply) {
     reply.json["warnings"].push_back(file + " was moved or deleted while it was written");
 }
 
+// A file in which no part could begin.
+void RemoveIfEmpty(const std::string& path) {
+  if (struct stat status{}; lstat(path.c_str(), &status) == 0 && status.st_size == 0)
+    unlink(path.c_str());
+}
+
 class Daemon {
  public:
   Daemon(const Settings& settings, UniqueFd control, Store& store)
@@ -105,6 +112,7 @@ class Daemon {
  private:
   Result<UniqueFd> OpenNext(uint32_t id, const std::string& name, uid_t owner) {
     auto file = store_.OpenNext(id, name, owner);
+    if (!file.ok()) RemoveIfEmpty(store_.PathOf(id));
     if (file.ok() && fleet_.tracker() != nullptr)
       fleet_.tracker()->AddFile(id, Reopen(file->get(), O_RDONLY));
     return file;
@@ -114,7 +122,8 @@ class Daemon {
     return {new Reply, [this, client](Reply* finished) {
               mailbox_.Post([this, client, reply = std::shared_ptr<Reply>(finished)] {
                 if (reply->missing_dumps != 0)
-                  reply->json["error"] = "the recording ended before the dump was written";
+                  reply->json["error"] =
+                      "the dump was not written: its recording has ended, or cannot write its file";
                 clients_.Answer(client, reply->json);
               });
             }};
@@ -204,6 +213,7 @@ class Daemon {
     };
     if (is_shared)
       fleet_.tracker()->Add(id, {name, recording->plan().options.dump_period_ns, when_named});
+    Enlist(*recording, label);
     recording->Start({
         .open_file = [this, id, name, owner] { return OpenNext(id, name, owner); },
         .on_started =
@@ -218,12 +228,18 @@ class Daemon {
         .on_ended =
             [this, id, label, is_shared] {
               if (is_shared) fleet_.tracker()->End(id);
+              RemoveIfEmpty(store_.PathOf(id));
               mailbox_.Post([=, this] { NoteEnd(id, label); });
             },
     });
     const std::lock_guard lock(entries_mutex_);
     entries_.emplace(id, Entry{id, name, owner, recording});
     return {};
+  }
+
+  void Enlist(Recording& recording, const std::string& label) {
+    recording.collector().JoinDaemon(
+        [this, label](const std::string& text) { settings_.warn(label + ": " + text); });
   }
 
   // A trace's recording is listed, dumped, stopped and guarded like any other. This is called on
@@ -233,6 +249,7 @@ class Daemon {
     const uint32_t id = ++last_id_;
     const std::string name = fmt::format("trace-{}", id);
     const std::string label = fmt::format("recording {} ({})", id, name);
+    Enlist(*recording, label);
     mailbox_.Post([=, this] {
       const std::lock_guard lock(entries_mutex_);
       entries_.emplace(id, Entry{id, name, geteuid(), recording});

@@ -59,7 +59,7 @@ void Tracker::Sync(Followed& followed) {
 }
 
 void Tracker::HandOver(Followed& followed, const std::vector<ProcessDump>& dumps) const {
-  for (const ProcessDump& dump : dumps) on_dump_(followed.source, *followed.tally.model(), dump);
+  for (const ProcessDump& dump : dumps) on_dump_(followed.source, dump.catalog->model(), dump);
 }
 
 void Tracker::ForEach(std::optional<int32_t> pid, const Visit& visit) {
@@ -77,7 +77,7 @@ void Tracker::ForEach(std::optional<int32_t> pid, const Visit& visit) {
       followed->tally.CatchUp();
     }
     for (const auto& entry : followed->tally.running()) {
-      if (is_wanted(entry)) visit(followed->source, *followed->tally.model(), entry.second);
+      if (is_wanted(entry)) visit(followed->source, followed->tally.model(), entry.second);
     }
   }
 }

@@ -66,11 +66,11 @@ def test_continuous_dumps_and_dumps_on_a_signal():
     assert sum(time < 300e6 for time in times) <= 1 and times[3] >= 400e6
 
 
-def test_a_deleted_file_is_reported():
+def test_a_moved_file_is_reported():
     daemon, target = Daemon(), Target()
     [started] = ctl("start", target.pid)
     assert "was moved" not in try_ctl("dump").stdout
-    os.remove(started["file"])
+    os.rename(started["file"], "moved.dowse")
     assert "was moved or deleted" in try_ctl("dump").stdout
     assert "was moved or deleted" in try_ctl("stop").stdout
     daemon.finish()

@@ -41,10 +41,11 @@ FakeProcess::FakeProcess(uint32_t rings) {
                     0,
                     {}});
   }
-  const capture::ModuleId module = ledger_.binaries.AddGeneratedCode();
-  for (uint32_t frame = 0; frame < kFrames; ++frame) ledger_.tree.FrameAt(module, frame);
   feed_ = std::make_unique<collector::Feed>(ledger_, capture::ProcessId{1}, /*pid=*/0,
                                             std::move(view), UniqueFd());
+  const capture::ModuleId module = ledger_.binaries.AddGeneratedCode();
+  for (uint32_t frame = 0; frame < kFrames; ++frame)
+    feed_->agent_frames().NumberOf(ledger_.tree.FrameAt(module, frame));
 }
 
 void FakeProcess::Allocate(uint32_t ring, uint64_t time, uint64_t address, uint64_t bytes,

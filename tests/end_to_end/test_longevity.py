@@ -1,0 +1,187 @@
+"""A daemon that runs for months: what it forgets, and how it outlives its disk and its limits."""
+
+import json
+import os
+import re
+import resource
+import statistics
+import time
+from pathlib import Path
+
+import pytest
+from harness import DOWSE, LINK, Capture, build, plugin, succeed, wait_for
+from running import Daemon, Target, captures, ctl, needs_root, try_ctl
+
+
+def grower():
+    return Target(build("grower", *LINK))
+
+
+def dumped(*words):
+    return Capture(ctl("dump", *words)[0]["file"])
+
+
+def later_part():
+    """One that began after all that has happened so far."""
+    present = dumped().path
+    wait_for(lambda: ctl("list")[0]["file"] != str(present))
+    return dumped()
+
+
+def count(capture, rows):
+    query = f"select count(*) as n from {rows}"
+    return json.loads(succeed(DOWSE, "sql", capture.path, query, "--json"))[0]["n"]
+
+
+def anonymous_bytes(pid):
+    return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
+
+
+@pytest.mark.parametrize(
+    "growth, rows, most",
+    [
+        # A thread's 512 most recent stacks stay, since its agent may refer to them.
+        ("stacks 20000", "stacks", 512 * 32),
+        ("threads 2000", "threads", 5),
+        ("children 200", "stacks", 100),
+        ("code 20000", "frames", 600),
+    ],
+)
+def test_a_later_file_leaves_out_what_is_dead(growth, rows, most):
+    daemon, target = Daemon("--rotate-after=200ms"), grower()
+    ctl("start", target.pid, "--exact")
+    target.do(growth)
+    assert count(later_part(), rows) <= most
+    daemon.finish()
+    assert sum(count(capture, rows) for capture in captures()) > 2 * most
+
+
+def test_labels_never_run_out():
+    daemon, target = Daemon(), grower()
+    ctl("start", target.pid, "--exact")
+    for files in (2, 3):
+        target.do("labels 40000")
+        wait_for(lambda: len(captures()) >= files)
+    target.do("leak last")
+    last = dumped()
+    assert last.leaked("--label=owner=last") == 1000 and "event API" not in last.warnings()
+    assert last.path.stat().st_size < captures()[0].path.stat().st_size / 10
+    daemon.finish()
+
+
+def test_a_live_block_keeps_its_thread_labels_code_and_library():
+    daemon, target = Daemon("--rotate-after=100ms"), grower()
+    ctl("start", target.pid, "--exact", "--cpu", "--wall")
+    # All that made the blocks is gone: the thread, the code at that address, and the library.
+    target.do("leak early", f"plugin {plugin()}", "code 3000", "threads 20", "stacks 1000")
+    before = dumped().leaks()
+    later_part()
+    last = later_part()
+    assert last.leaks() == before and sorted(before.values()) == [1000, 4096]
+    assert any("early" in stack for stack in before) and any("Entry" in stack for stack in before)
+    assert last.leaked("--label=owner=early") == last.leaked("--thread=early") == 1000
+
+    # The agent's rules and memo are older than this file.
+    target.do(f"plugin {plugin('-DOTHER')}", f"plugin {plugin()}", "churn 5")
+    last = later_part()
+    assert last.leaked() == 1000 + 2 * 4096
+    assert last.sites("--metric=live")["NotThere"]["value"] == 8192
+    daemon.finish()
+    calls = (capture.sites("--metric=allocations").get("Brief") for capture in captures())
+    assert sum(site["value"] for site in calls if site) == 3000 + 20 + 1000 + 5
+
+
+def test_an_unloaded_library_is_forgotten():
+    daemon, target = Daemon("--rotate-after=100ms"), grower()
+    ctl("start", target.pid, "--exact")
+    source = Path("brief.c")
+    source.write_text("void* malloc(long); void free(void*); void Entry() { free(malloc(N)); }")
+    for number in range(1, 9):
+        name = f"./brief{number}.so"
+        succeed(
+            "gcc", "-w", "-shared", "-fPIC", "-fno-builtin", f"-DN={number}", source, "-o", name
+        )
+        target.do(f"plugin {name}")
+    libraries = "(select distinct library from frames where library like '%brief%')"
+    # They took turns at one address, and the thread's recent stacks may hold the last.
+    assert count(later_part(), libraries) <= 2
+    daemon.finish()
+    assert sum(count(capture, libraries) for capture in captures()) >= 8
+
+
+def test_each_file_repeats_the_metadata():
+    daemon, target = Daemon("--rotate-after=100ms"), grower()
+    ctl("start", target.pid, "--exact")
+    target.do("describe 1.0", "count 1", "describe 2.0")
+    later_part()
+    last = later_part()
+    assert last.report()["metadata"] == [{"key": "version", "value": "2.0"}]
+    assert [file["name"] for file in last.report()["files"]] == ["settings"]
+    assert succeed(DOWSE, "report", last.path, "--extract=settings") == "2" * 10_000
+    target.do("count 77")
+    daemon.finish()
+    assert sum(count(c, "counters where name = 'depth' and value = 77") for c in captures()) == 1
+
+
+def assert_resumed(daemon, target, cause):
+    """For a recording that had one block before a gap, and got another in it."""
+    daemon.await_words("after a gap")
+    target.do("leak after")
+    last = dumped()
+    assert last.leaked() == 3000 and re.search(f"gap of .*{cause}", last.warnings())
+    assert last.report()["metadata"] == [{"key": "version", "value": "1.0"}]
+    daemon.finish()
+    assert last.report()["complete"] and all(capture.is_readable() for capture in captures())
+
+
+def start_described(daemon):
+    target = grower()
+    ctl("start", target.pid, "--exact")
+    target.do("describe 1.0", "leak before")
+    dumped()
+    return target
+
+
+def test_a_recording_outlives_failed_writes():
+    daemon = Daemon()
+    target = start_described(daemon)
+    unlimited = resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (10, unlimited[1]))
+    daemon.await_words("cannot write the capture")
+    target.do("leak during")
+    for _ in range(3):
+        assert "cannot write its file" in try_ctl("dump").stderr
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, unlimited)
+    assert_resumed(daemon, target, "File too large")
+    assert [capture.report()["part"] for capture in captures()] == [1, 2]
+
+
+def test_a_recording_that_ends_in_a_gap_leaves_no_empty_file():
+    daemon = Daemon()
+    start_described(daemon)
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (10, 10))
+    daemon.await_words("cannot write the capture")
+    wait_for(lambda: len(captures()) == 2)
+    daemon.finish()
+    assert [capture.leaked() for capture in captures()] == [1000]
+
+
+def test_a_recording_outlives_its_folder():
+    daemon = Daemon("--rotate-after=100ms")
+    target = start_described(daemon)
+    os.rename("captures", "elsewhere")
+    daemon.await_words("cannot write the capture")
+    target.do("leak during")
+    os.rename("elsewhere", "captures")
+    daemon.await_words("after a gap")
+    assert later_part().leaked() == 2000
+    daemon.finish()
+    assert sum("gap of" in capture.warnings() for capture in captures()) == 1
+
+
+def test_a_recording_outlives_its_file():
+    daemon = Daemon()
+    target = start_described(daemon)
+    captures()[0].path.unlink()
+    target.do("leak during")
+    assert_resumed(daemon, target, "deleted")
