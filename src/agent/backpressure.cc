@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cstring>
 #include <string_view>
+#include <utility>
 
 #include "agent/handshake.h"
 #include "agent/lifecycle.h"
@@ -17,20 +18,25 @@
 namespace dowse::agent {
 namespace {
 
+using wire::WhenFull;
+
 constexpr uint64_t kSpinMicroseconds = 30;
 constexpr uint64_t kLookMicroseconds = 10'000;
 constexpr uint64_t kLongestWaitMicroseconds = 3'000'000;
 constexpr uint64_t kLongestScanMicroseconds = 60'000'000;  // Of this process or another.
 constexpr uint64_t kLongestSpinMicroseconds = 1'000'000;
+constexpr uint64_t kLongestLaunchedExitMicroseconds = 1'000'000;
 
 enum class Health : uint8_t { kBusy, kStopped, kDead };
 
 // Tells a collector that is merely slow, and worth waiting for, from one that will not come.
 Health LookAtCollector() {
   const int32_t pid = session.collector_pid;
-  if (pid == 0)
+  // A socket in another network namespace is set up by a helper, which has ended since.
+  const auto ask_socket = [] {
     return CollectorSocket(lineage.config).was_refused() ? Health::kDead : Health::kBusy;
-  if (SystemCall(SYS_kill, pid, 0) == -ESRCH) return Health::kDead;
+  };
+  if (pid == 0 || SystemCall(SYS_kill, pid, 0) == -ESRCH) return ask_socket();
   std::array<char, 32> path{"/proc/"};
   std::memcpy(std::to_chars(&path[6], &path[20], pid).ptr, "/stat", sizeof "/stat");
   const ScopedDescriptor file(SystemCall(SYS_openat, AT_FDCWD, path.data(), O_RDONLY | O_CLOEXEC));
@@ -38,24 +44,25 @@ Health LookAtCollector() {
   SystemCall(SYS_read, file.get(), text.data(), text.size() - 3);
   const size_t name_end = std::string_view(text.data()).rfind(')');
   const char state = name_end != std::string_view::npos ? text[name_end + 2] : 'R';
-  if (state == 'Z') return Health::kDead;
+  if (state == 'Z') return ask_socket();
   return state == 'T' ? Health::kStopped : Health::kBusy;
 }
 
+// For a user who has asked for every record.
 uint64_t LongestWait() {
-  if (!MayCallKernel()) return kLongestSpinMicroseconds;
-  return lineage.config.finds_leaks != 0 ? kLongestScanMicroseconds : kLongestWaitMicroseconds;
+  const wire::Config& config = lineage.config;
+  uint64_t limit = config.finds_leaks != 0 ? kLongestScanMicroseconds : kLongestWaitMicroseconds;
+  if (!MayCallKernel()) limit = kLongestSpinMicroseconds;
+  return config.longest_wait_us != 0 ? std::min<uint64_t>(limit, config.longest_wait_us) : limit;
 }
 
 template <typename Condition>
-bool AwaitCollector(wire::SharedMemory* shared, std::atomic<uint32_t>& waits, Condition done) {
+bool AwaitCollector(wire::SharedMemory* shared, std::atomic<uint32_t>& waits, uint64_t limit,
+                    Condition done) {
   wire::Header& header = shared->header;
   if (CollectorIsStalled(header)) return done();
   RingDoorbell(header);
   const uint64_t start = Now();
-  uint64_t limit = LongestWait();
-  if (lineage.config.longest_wait_us != 0)
-    limit = std::min<uint64_t>(limit, lineage.config.longest_wait_us);
   for (uint64_t waited = 0; waited < limit; waited = MicrosecondsSince(start)) {
     if (done()) return true;
     // A signal handler that forks brings its child back here, with the parent's lane.
@@ -81,6 +88,40 @@ bool AwaitCollector(wire::SharedMemory* shared, std::atomic<uint32_t>& waits, Co
   return done();
 }
 
+// Waits for as long as --when-full allows.
+template <typename Condition>
+bool AwaitReader(Lane& lane, Condition done) {
+  std::atomic<uint32_t>& waits = lane.ring.control().writer_waits;
+  const WhenFull policy = lineage.config.when_full;
+  if (policy == WhenFull::kWait) return AwaitCollector(lane.shared, waits, LongestWait(), done);
+  const uint64_t start = MicrosecondsSince(session.start_time);
+  const uint64_t limit = policy == WhenFull::kDrop ? 0 : session.wait_budget.Available(start);
+  const bool is_done = AwaitCollector(lane.shared, waits, limit, done);
+  session.wait_budget.Spend(start, std::max(MicrosecondsSince(session.start_time), start) - start);
+  return is_done;
+}
+
+// Counts what the lane has written since the last call, if the collector is not keeping up.
+void NoteBacklog(Lane& lane) {
+  const uint64_t written = lane.ring.head() - std::exchange(lane.counted_head, lane.ring.head());
+  const uint64_t unread = lane.ring.Unread();
+  if (unread < lane.ring.capacity() / 4) return;
+  session.backlog.Add(lane.shared->header.heartbeat, std::min(written, unread));
+  RingDoorbell(lane.shared->header);
+}
+
+bool MoveToSpareRing(Lane& lane, Worth worth) {
+  const wire::Header& header = lane.shared->header;
+  if (lane.shared != session.shared || header.closed != 0 || !IsRecording() ||
+      !Backlog::AllowsSpareRing(session.backlog.Bytes(header.heartbeat), lane.ring.capacity(),
+                                worth))
+    return false;
+  if (MayCallKernel() && LookAtCollector() == Health::kDead) return StopRecording(), false;
+  // A handler that forked or jumped out now would find the two rings half exchanged.
+  const ScopedSignalBlock block(MayCallKernel());
+  return lineage.lanes.ExchangeRing(lane, MayCallKernel(), Now);
+}
+
 }  // namespace
 
 bool CollectorIsStalled(const wire::Header& header) {
@@ -100,35 +141,65 @@ void RingDoorbell(wire::Header& header) {
 
 std::byte* ReserveSlowly(Lane& lane, size_t bytes, Worth worth) {
   wire::Header& header = lane.shared->header;
-  std::byte* room = lane.ring.Reserve(bytes);
-  const wire::WhenFull policy = lineage.config.when_full;
-  if (room == nullptr && (policy == wire::WhenFull::kWait || worth == Worth::kEssential)) {
-    AwaitCollector(lane.shared, lane.ring.control().writer_waits,
-                   [&] { return (room = lane.ring.Reserve(bytes)) != nullptr; });
-  } else if (lane.ring.Unread() >= lane.ring.capacity() / 4) {
-    RingDoorbell(header);
-  }
+  const WhenFull policy = lineage.config.when_full;
+  std::byte* room = nullptr;
+  const auto has_room = [&] { return (room = lane.ring.Reserve(bytes)) != nullptr; };
+  NoteBacklog(lane);
+  if (!has_room() && (policy == WhenFull::kWait || policy == WhenFull::kAdapt))
+    AwaitReader(lane, has_room);
+  if (room == nullptr && (policy == WhenFull::kAdapt || worth == Worth::kEssential) &&
+      MoveToSpareRing(lane, worth))
+    has_room();
   if (lane.shared != session.shared) return room;
   if (header.closed != 0) StopRecording();
   WatchCollector();
   if (room == nullptr) {
     auto& dropped = lane.ring.control().dropped;
     dropped.store(dropped.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-    if (policy == wire::WhenFull::kStop) StopRecording(wire::GaveUp::kRingFull);
+    if (policy == WhenFull::kStop) StopRecording(wire::GaveUp::kRingFull);
   }
   return room;
 }
 
 bool AwaitAnswer(Lane& lane) {
-  return AwaitCollector(lane.shared, lane.ring.control().writer_waits,
-                        [&] { return lane.ring.control().answered == lane.last_ticket; });
+  return AwaitReader(lane, [&] { return lane.ring.control().answered == lane.last_ticket; });
 }
 
 void AwaitFarewell(uintptr_t exit_function) {
+  const wire::Config& config = lineage.config;
   wire::Header& header = session.shared->header;
+  // Nobody but dowse waits for its own child, and dowse needs that time either way.
+  const bool is_launched = SystemCall(SYS_getppid) == session.collector_pid;
+  const bool may_wait = config.when_full == WhenFull::kWait || config.when_full == WhenFull::kAdapt;
+  // A build starts thousands of small processes, which should not all wait for the collector.
+  const bool is_worth_it = config.ignores_heap == 0 && (header.wants_farewell != 0 || is_launched);
+  if (config.finds_leaks == 0 && !(may_wait && is_worth_it)) return;
+  uint64_t limit = LongestWait();
+  if (config.when_full == WhenFull::kAdapt)
+    limit = is_launched ? kLongestLaunchedExitMicroseconds : WaitBudget::kLongestWait;
+  AllowLeakScan();
   header.exit_function = exit_function;
   header.exiting_thread = ThreadPointer();
-  AwaitCollector(session.shared, header.exit_waits, [&] { return header.farewell_is_over != 0; });
+  // Unlike room in a ring, this is worth another try however the last wait ended.
+  session.stalled_beat = 0;
+  AwaitCollector(session.shared, header.exit_waits, limit,
+                 [&] { return header.farewell_is_over != 0; });
+}
+
+wire::Interval LeastInterval() {
+  // Walking stacks only to drop them would slow the program for nothing.
+  constexpr uint64_t kIntervalWhileStalled = 512 << 10;
+  wire::Header& header = session.shared->header;
+  uint64_t bytes = 0;
+  if (lineage.config.when_full == WhenFull::kAdapt) {
+    bytes =
+        Backlog::LeastInterval(session.backlog.Bytes(header.heartbeat), lineage.config.ring_bytes);
+    if (bytes > wire::IntervalBytes(this_thread.sampler.interval())) header.outran_collector = 1;
+  } else if (lineage.config.when_full == WhenFull::kWait && CollectorIsStalled(header)) {
+    bytes = kIntervalWhileStalled;
+  }
+  bytes = std::max(bytes, header.least_interval.load(std::memory_order_relaxed));
+  return wire::IntervalOf(std::min(bytes, wire::kMaxIntervalBytes));
 }
 
 }  // namespace dowse::agent

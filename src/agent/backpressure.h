@@ -4,12 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "agent/backlog.h"
 #include "agent/lane.h"
 
 namespace dowse::agent {
-
-// Records that later ones depend on are worth a wait, whatever --when-full says.
-enum class Worth : uint8_t { kOrdinary, kEssential };
 
 std::byte* ReserveSlowly(Lane& lane, size_t bytes, Worth worth);
 
@@ -28,8 +26,11 @@ void RingDoorbell(wire::Header& header);
 // Waits until the collector has dealt with the stack copy that carried the lane's last ticket.
 bool AwaitAnswer(Lane& lane);
 
-// At exit, waits while the collector looks at the memory for the last time.
+// At exit, waits while the collector looks at the memory for the last time, if that is worth it.
 void AwaitFarewell(uintptr_t exit_function);
+
+// The least sampling interval that the collector can take at present.
+wire::Interval LeastInterval();
 
 // True from a wait that failed until the collector next moves. No thread waits meanwhile.
 bool CollectorIsStalled(const wire::Header& header);

@@ -14,9 +14,9 @@ extern "C" [[gnu::visibility("hidden")]] void DowseBootstrap(wire::Bootstrap& gi
 namespace {
 
 // Other ways to sleep would overwrite what the kernel remembers of the thread's own wait.
-[[gnu::always_inline]] inline void Sleep(long seconds, long nanoseconds) {
+[[gnu::always_inline]] inline void Sleep(long nanoseconds) {
   volatile timespec time;
-  time.tv_sec = seconds;
+  time.tv_sec = 0;
   time.tv_nsec = nanoseconds;
   wire::SystemCall(SYS_ppoll, nullptr, 0, const_cast<timespec*>(&time), nullptr, 0);
 }
@@ -31,7 +31,7 @@ namespace {
 void WaitAtGate() {
   for (int left = 10'000; left != 0 && Gate() != 0 && Gate() == wire::SystemCall(SYS_getpid);
        --left)
-    Sleep(0, 100'000);
+    Sleep(100'000);
 }
 
 [[gnu::always_inline]] inline void* FindOrLoadAgent(wire::Bootstrap& given) {
@@ -79,6 +79,6 @@ extern "C" [[gnu::used]] void DowseBootstrap(wire::Bootstrap& given) {
   *given.errno_location() = programs_errno;
   std::atomic_ref(given.reply).store(reply, std::memory_order_release);
 
-  // dowse takes the thread back from here. If it has died, returning restores the thread as well.
-  Sleep(1, 0);
+  // The tracer takes the thread back from here. If it has died, returning restores the thread too.
+  Sleep(40'000'000);
 }

@@ -12,6 +12,7 @@
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "agent/system.h"
 #include "wire/records.h"
@@ -113,6 +114,33 @@ inline unsigned CopySixteenLetters(char* to, const char* from) {
   const __m128i letters = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), letters);
   return __builtin_ctz(_mm_movemask_epi8(_mm_cmpeq_epi8(letters, _mm_setzero_si128())) | 1 << 16);
+}
+
+// Another thread can protect a page just after the kernel has vouched for it. While dowse traces
+// this thread, these two then fail instead of faulting.
+inline std::optional<uintptr_t> LoadOrRecover(uintptr_t address) {
+  uintptr_t value = 0;
+  bool is_done = false;
+  asm volatile(
+      "leaq 1f(%%rip), %%r11\n movabsq %3, %%r10\n"
+      "movq (%2), %0\n movb $1, %1\n"
+      "1: xorl %%r10d, %%r10d"
+      : "+r"(value), "+q"(is_done)
+      : "r"(address), "i"(wire::kRecoveryMark)
+      : "r10", "r11", "cc", "memory");
+  return is_done ? std::optional(value) : std::nullopt;
+}
+
+inline bool ReplaceOrRecover(uintptr_t address, uintptr_t from, uintptr_t to) {
+  bool is_done = false;
+  asm volatile(
+      "leaq 1f(%%rip), %%r11\n movabsq %4, %%r10\n"
+      "lock cmpxchgq %3, (%2)\n movb $1, %1\n"
+      "1: xorl %%r10d, %%r10d"
+      : "+&a"(from), "+&q"(is_done)
+      : "r"(address), "r"(to), "i"(wire::kRecoveryMark)
+      : "r10", "r11", "cc", "memory");
+  return is_done;
 }
 
 inline uintptr_t ThreadPointer() { return reinterpret_cast<uintptr_t>(__builtin_thread_pointer()); }

@@ -14,6 +14,7 @@
 #include "agent/next_function.h"
 #include "agent/start_values.h"
 #include "agent/state.h"
+#include "agent/summons.h"
 #include "wire/executable.h"
 
 namespace dowse::agent {
@@ -65,6 +66,7 @@ template <typename Start>
 int Launch(const Program& program, char* const* arguments, char* const* environment,
            const pid_t* spawned, Start start) {
   EnsureStarted();
+  const ExecGuard guard(/*is_exec=*/spawned == nullptr);
   if (!lineage.configured) return start(environment);
   const int32_t only_pid = lineage.config.only_pid;
   // A seccomp filter outlives exec, and might kill the new program for its agent's handshake.
@@ -153,7 +155,7 @@ DOWSE_EXPORT int execveat(int directory, const char* path, char* const arguments
                           char* const variables[], int flags) noexcept {
   return agent::Launch(
       {directory, path}, arguments, variables, nullptr, [&](char* const* environment) {
-        return DOWSE_NEXT(execveat)(directory, path, arguments, environment, flags);
+        return DOWSE_NEXT_OR(execveat, -1)(directory, path, arguments, environment, flags);
       });
 }
 

@@ -15,6 +15,7 @@
 #include "agent/scoped_lane.h"
 #include "agent/seccomp_filter.h"
 #include "agent/state.h"
+#include "agent/summons.h"
 #include "agent/time_sampler.h"
 
 namespace dowse::agent {
@@ -44,10 +45,12 @@ Restriction RestrictionOf(long number, const Arguments& arguments) {
 
 // From now on the agent makes no system call at all.
 void EnterSandbox() {
-  constexpr uint32_t kSpareLanes = 256;
+  constexpr uint32_t kLaterThreads = 256;
+  constexpr uint32_t kSpareRings = 32;
+  if (MayCallKernel()) WithdrawReadyMarker();
   if (MayCallKernel() && JoinSession()) {
     StopAllTimers();
-    lineage.lanes.Stock(kSpareLanes);
+    lineage.lanes.Stock(kLaterThreads, kSpareRings);
     session.shared->header.sandboxed = 1;
   }
   lineage.sandboxed = true;
@@ -97,6 +100,10 @@ DOWSE_EXPORT long syscall(long number, ...) noexcept {
   };
   // A clone that is given a new stack, or a vfork, cannot return through a frame of ours, but it
   // could not have returned into its caller either.
+  if (number == SYS_execve || number == SYS_execveat) {
+    const agent::ExecGuard guard;
+    return call();
+  }
   if (number != SYS_mmap && number != SYS_munmap && number != SYS_mremap)
     return agent::Supervise(number, words, call);
   const uint64_t since = agent::BeforeMappingCall();
@@ -117,7 +124,7 @@ DOWSE_EXPORT int prctl(int option, ...) noexcept {
 }
 
 DOWSE_EXPORT int pthread_setname_np(pthread_t thread, const char* name) noexcept {
-  const int error = DOWSE_NEXT(pthread_setname_np)(thread, name);
+  const int error = DOWSE_NEXT_OR(pthread_setname_np, ENOSYS)(thread, name);
   if (error == 0) agent::RecordThreadName(thread, name);
   return error;
 }
@@ -125,7 +132,7 @@ DOWSE_EXPORT int pthread_setname_np(pthread_t thread, const char* name) noexcept
 // Unlike fork, it runs no handlers.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 DOWSE_EXPORT pid_t _Fork() noexcept {
-  const pid_t pid = DOWSE_NEXT(_Fork)();
+  const pid_t pid = DOWSE_NEXT_OR(_Fork, -1)();
   if (pid == 0) agent::AfterForkInChild();
   return pid;
 }
@@ -133,12 +140,12 @@ DOWSE_EXPORT pid_t _Fork() noexcept {
 // The loader searches by its caller's address, so these two must end in a jump.
 DOWSE_EXPORT void* dlopen(const char* path, int flags) noexcept {
   if ((flags & RTLD_DEEPBIND) != 0) agent::NoteBypass();
-  return DOWSE_NEXT(dlopen)(path, flags);
+  return DOWSE_NEXT_OR(dlopen, nullptr)(path, flags);
 }
 
 DOWSE_EXPORT void* dlmopen(Lmid_t space, const char* path, int flags) noexcept {
   if (space != LM_ID_BASE || (flags & RTLD_DEEPBIND) != 0) agent::NoteBypass();
-  return DOWSE_NEXT(dlmopen)(space, path, flags);
+  return DOWSE_NEXT_OR(dlmopen, nullptr)(space, path, flags);
 }
 
 DOWSE_EXPORT void _exit(int code) {

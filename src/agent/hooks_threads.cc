@@ -42,7 +42,7 @@ Result StartThread(void* given) {
 
 template <typename Result, typename Create>
 int CreateThread(Result (*routine)(void*), void* argument, Create create) {
-  const bool was_alone = __libc_single_threaded != 0;
+  const bool was_alone = IsSingleThreaded();
   Handoff* handoff = SamplesTime() && IsRecording()
                          ? HandOff(reinterpret_cast<Routine>(routine), argument)
                          : nullptr;
@@ -63,13 +63,13 @@ extern "C" {
 DOWSE_EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
                                 void* (*routine)(void*), void* argument) noexcept {
   return agent::CreateThread(routine, argument, [=](auto start, void* given) {
-    return DOWSE_NEXT(pthread_create)(thread, attributes, start, given);
+    return DOWSE_NEXT_OR(pthread_create, ENOSYS)(thread, attributes, start, given);
   });
 }
 
 DOWSE_EXPORT int thrd_create(thrd_t* thread, thrd_start_t routine, void* argument) {
   return agent::CreateThread(routine, argument, [=](auto start, void* given) {
-    return DOWSE_NEXT(thrd_create)(thread, start, given);
+    return DOWSE_NEXT_OR(thrd_create, thrd_error)(thread, start, given);
   });
 }
 

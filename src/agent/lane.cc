@@ -47,6 +47,7 @@ bool LanePool::Renew(Lane& lane) {
   lane.ring = wire::RingWriter(shared_->rings[lane.index], data, ring_bytes_);
   lane.shared = shared_;
   lane.epoch = epoch_;
+  lane.counted_head = 0;
   lane.introduced = false;
   auto& rings_used = shared_->header.rings_used;
   for (uint32_t used = rings_used.load();
@@ -64,13 +65,45 @@ void LanePool::Release() {
 Lane* LanePool::TryTake(uint32_t index) {
   Slot& slot = slots_[index];
   Lane* lane = slot.lane.load(std::memory_order_acquire);
-  if (lane == nullptr) return nullptr;
+  if (lane == nullptr || slot.use != Use::kThread) return nullptr;
   const int result = DOWSE_LIBC(pthread_mutex_trylock)(&slot.owner);
   if (result == EOWNERDEAD) DOWSE_LIBC(pthread_mutex_consistent)(&slot.owner);
   return (result == 0 || result == EOWNERDEAD) && Renew(*lane) ? lane : nullptr;
 }
 
-bool LanePool::Create(uint32_t& index) {
+bool LanePool::TryExchange(Lane& lane, uint32_t spare_index, uint64_t (*now)()) {
+  Slot& slot = slots_[spare_index];
+  Lane* spare = slot.lane.load(std::memory_order_acquire);
+  Use expected = Use::kSpare;
+  if (spare == nullptr || !slot.use.compare_exchange_strong(expected, Use::kBeingExchanged))
+    return false;
+  // A ring that has been read can still hold the start of a page.
+  const bool is_read = Renew(*spare) && spare->ring.Unread() < kPageBytes;
+  auto* record = reinterpret_cast<wire::RecordHeader*>(
+      is_read ? spare->ring.Reserve(sizeof(wire::RecordHeader)) : nullptr);
+  if (record != nullptr) {
+    *record = {wire::MakeTag(wire::RecordKind::kHandover, lane.index), now()};
+    spare->ring.Commit(sizeof *record);
+    std::swap(lane.ring, spare->ring);
+    std::swap(lane.index, spare->index);
+    lane.counted_head = lane.ring.head();
+  }
+  slot.use = Use::kSpare;
+  return record != nullptr;
+}
+
+bool LanePool::ExchangeRing(Lane& lane, bool may_map, uint64_t (*now)()) {
+  if (lane.epoch != epoch_) return false;
+  for (uint32_t index = 0; index < count_; ++index) {
+    if (TryExchange(lane, index, now)) return true;
+  }
+  for (uint32_t index = 0; may_map && Create(index, Use::kSpare);) {
+    if (TryExchange(lane, index, now)) return true;
+  }
+  return false;
+}
+
+bool LanePool::Create(uint32_t& index, Use use) {
   index = count_.load();
   do {
     if (index >= most_rings_) return false;
@@ -89,6 +122,7 @@ bool LanePool::Create(uint32_t& index) {
   DOWSE_LIBC(pthread_mutexattr_init)(&attributes);
   DOWSE_LIBC(pthread_mutexattr_setrobust)(&attributes, PTHREAD_MUTEX_ROBUST);
   DOWSE_LIBC(pthread_mutex_init)(&slots_[index].owner, &attributes);
+  slots_[index].use = use;
   slots_[index].lane.store(lane, std::memory_order_release);
   return true;
 }
@@ -105,14 +139,15 @@ Lane* LanePool::Acquire(bool may_map) {
     return nullptr;
   };
   if (Lane* lane = search(kLanesToTry)) return lane;
-  for (uint32_t index = 0; may_map && Create(index);) {
+  for (uint32_t index = 0; may_map && Create(index, Use::kThread);) {
     if (Lane* lane = TryTake(index)) return lane;
   }
   return search(wire::kMaxRings);
 }
 
-void LanePool::Stock(uint32_t count) {
-  for (uint32_t index = 0; count != 0 && Create(index);) --count;
+void LanePool::Stock(uint32_t for_threads, uint32_t spares) {
+  for (uint32_t index = 0; for_threads != 0 && Create(index, Use::kThread);) --for_threads;
+  for (uint32_t index = 0; spares != 0 && Create(index, Use::kSpare);) --spares;
 }
 
 void LanePool::Abandon(std::array<Lane*, 2> own) {

@@ -24,9 +24,10 @@ struct Lane {
   wire::SharedMemory* shared;
   uintptr_t user_sp;  // Of the hook that is writing. Zero when none is.
   uint32_t last_ticket;
-  uint32_t index;
-  uint32_t epoch;   // Of the shared memory that its ring is in.
-  bool introduced;  // The collector knows which thread writes here.
+  uint32_t index;         // Of its ring.
+  uint64_t counted_head;  // Up to here the ring has been counted as backlog, or has been read.
+  uint32_t epoch;         // Of the shared memory that its ring is in.
+  bool introduced;        // The collector knows which thread writes here.
   // For CPU samples.
   std::atomic<int> timer;  // One more than its id.
   int32_t timer_pid;
@@ -47,8 +48,12 @@ class LanePool {
   // A lane for the calling thread, or null if none is free and none can be made.
   Lane* Acquire(bool may_map);
 
+  // Gives a lane whose ring is full an empty one, and tells the collector. The full ring becomes
+  // the spare, to be used again once it has been read.
+  bool ExchangeRing(Lane& lane, bool may_map, uint64_t (*now)());
+
   // Makes lanes ahead of need, for a program that is about to forbid system calls.
-  void Stock(uint32_t count);
+  void Stock(uint32_t for_threads, uint32_t spares);
 
   // In a forked child, lets go of the parent's memory. If the fork came from a signal handler
   // inside a hook, that hook will go on writing. So the thread's own lanes and the shared header
@@ -72,8 +77,12 @@ class LanePool {
   }
 
  private:
+  // A spare lane is never given to a thread, and only holds a ring.
+  enum class Use : uint8_t { kThread, kSpare, kBeingExchanged };
+
   Lane* TryTake(uint32_t index);
-  bool Create(uint32_t& index);
+  bool TryExchange(Lane& lane, uint32_t spare_index, uint64_t (*now)());
+  bool Create(uint32_t& index, Use use);
 
   wire::SharedMemory* shared_ = nullptr;
   std::array<Lane*, 2> scrap_lanes_{};
@@ -86,6 +95,7 @@ class LanePool {
   std::atomic<uint32_t> cursor_ = 0;
   struct Slot {
     std::atomic<Lane*> lane;
+    std::atomic<Use> use;
     pthread_mutex_t owner;
     std::byte* signal_stack;
   };

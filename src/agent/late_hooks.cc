@@ -34,7 +34,7 @@ void HookHeap() {
   Hook("reallocarray", Afresh<::reallocarray, void*, void*, size_t, size_t>);
   HookAllocatorsNewAndDelete(/*frees=*/true);
   HookAllocatorExtensions(/*frees=*/true);
-  RebindSlots(/*locks=*/true);
+  ApplyRedirects(Reach::kEveryLibrary);
   Hook("malloc", Afresh<::malloc, void*, size_t>);
   Hook("calloc", Afresh<::calloc, void*, size_t, size_t>);
   Hook("memalign", Afresh<::memalign, void*, size_t, size_t>);
@@ -44,6 +44,12 @@ void HookHeap() {
   Hook("pvalloc", Afresh<::pvalloc, void*, size_t>);
   HookAllocatorsNewAndDelete(/*frees=*/false);
   HookAllocatorExtensions(/*frees=*/false);
+}
+
+void HookExecsAndSandboxes() {
+  DOWSE_HOOK(execl), DOWSE_HOOK(execle), DOWSE_HOOK(execlp), DOWSE_HOOK(execv), DOWSE_HOOK(execve);
+  DOWSE_HOOK(execveat), DOWSE_HOOK(execvp), DOWSE_HOOK(execvpe), DOWSE_HOOK(fexecve);
+  DOWSE_HOOK(prctl), DOWSE_HOOK(syscall);
 }
 
 // A preloaded agent has its hooks in place, and only needs its threads to look up.
@@ -66,41 +72,37 @@ void RefreshExportedHooks(std::index_sequence<Index...> /*unused*/) {
   ((exported_hooks[Index] = FindDefinition(kExportedAllocators[Index], &AgentMap()).address), ...);
   (Redirect(AgentMap(), kExportedAllocators[Index], reinterpret_cast<void*>(ExportedHook<Index>)),
    ...);
-  RebindSlots(/*locks=*/true);
 }
 
 }  // namespace
 
-void InstallLateHooks() {
-  if (lineage.is_preloaded)
-    return RefreshExportedHooks(std::make_index_sequence<kExportedAllocators.size()>());
+uint32_t InstallLateHooks() {
+  if (lineage.is_preloaded) {
+    RefreshExportedHooks(std::make_index_sequence<kExportedAllocators.size()>());
+    return ApplyRedirects(Reach::kEveryLibrary);
+  }
   if (!lineage.has_own_allocator) HookHeap();
-  DOWSE_HOOK(execl), DOWSE_HOOK(execle), DOWSE_HOOK(execlp), DOWSE_HOOK(execv), DOWSE_HOOK(execve);
-  DOWSE_HOOK(execveat), DOWSE_HOOK(execvp), DOWSE_HOOK(execvpe), DOWSE_HOOK(fexecve);
+  HookExecsAndSandboxes();
   DOWSE_HOOK(posix_spawn), DOWSE_HOOK(posix_spawnp);
-  DOWSE_HOOK(_exit), DOWSE_HOOK(_Exit), DOWSE_HOOK(_Fork);
-  DOWSE_HOOK(prctl), DOWSE_HOOK(syscall), DOWSE_HOOK(pthread_setname_np);
+  DOWSE_HOOK(_exit), DOWSE_HOOK(_Exit), DOWSE_HOOK(_Fork), DOWSE_HOOK(pthread_setname_np);
   DOWSE_HOOK(munmap), DOWSE_HOOK(mremap), DOWSE_HOOK(mmap), DOWSE_HOOK(mmap64);
   if (lineage.config.cpu_period_ns != 0) {
     DOWSE_HOOK(pthread_create), DOWSE_HOOK(thrd_create), DOWSE_HOOK(sigaction),
         DOWSE_HOOK(sigaltstack);
   }
-  RebindSlots(/*locks=*/true);
+  return ApplyRedirects(Reach::kEveryLibrary);
 }
 
-void RemoveLateHooks() {
-  WithdrawRedirects(lineage.is_wakeable ? reinterpret_cast<void*>(::pthread_create) : nullptr);
-  if (lineage.is_preloaded) {
-    HookAllocatorExtensions(/*frees=*/true);
-    HookAllocatorExtensions(/*frees=*/false);
-  }
-  RebindSlots(/*locks=*/true);
+void RemoveLateHooks(Reach reach) {
+  WithdrawRedirects();
+  ApplyRedirects(reach);
 }
 
-void WatchThreadCreation() {
-  if (__libc_single_threaded == 0) return;
-  DOWSE_HOOK(pthread_create);
-  RebindSlots(/*locks=*/true);
+void InstallDormantHooks() {
+  if (IsSingleThreaded()) DOWSE_HOOK(pthread_create);
+  HookExecsAndSandboxes();
+  KeepRedirects();
+  ApplyRedirects(Reach::kEveryLibrary);
 }
 
 }  // namespace dowse::agent

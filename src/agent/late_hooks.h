@@ -4,15 +4,18 @@
 
 #include <cstdint>
 
+#include "agent/redirects.h"
 #include "agent/state.h"
 
 namespace dowse::agent {
 
-void InstallLateHooks();
-void RemoveLateHooks();
+// Returns how many slots could not be changed.
+uint32_t InstallLateHooks();
+void RemoveLateHooks(Reach reach);
 
-// glibc takes the agent's signal over when the first thread starts, so this hook stays.
-void WatchThreadCreation();
+// These stay, for what could make a wake-up fail or kill: glibc takes the agent's signal over when
+// the first thread starts, an exec drops its handler, and a sandbox forbids its system calls.
+void InstallDormantHooks();
 
 // A thread may still be counting down from an earlier recording.
 [[gnu::always_inline]] inline void ForgetStaleCountdown() {

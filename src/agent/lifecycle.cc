@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -92,6 +93,10 @@ bool Connect(wire::Greeting greeting) {
   if (lineage.has_own_allocator) hello.obstacle = wire::Obstacle::kOwnAllocator;
 
   const ScopedDescriptor pidfd(SystemCall(SYS_pidfd_open, session.pid, 0));
+  if (!CanFindModules()) {
+    hello.obstacle = wire::Obstacle::kOldLibc;
+    return socket.Send(hello, InitialArguments(), {pidfd.get()});
+  }
   const uint32_t rings = RingsAllowed(config.ring_bytes);
   const ScopedDescriptor memory(CreateSharedMemory(rings, config.ring_bytes));
   // Lanes of an earlier attach still point there.
@@ -122,6 +127,7 @@ bool Connect(wire::Greeting greeting) {
   RememberSettings(config, hello.key);
   session.start_time = hello.time;
   session.collector_pid = socket.collector_pid();
+  AllowLeakScan();
   PrepareSampledSet();
   session.key.store(hello.key, std::memory_order_release);
   TellClient();
@@ -165,21 +171,14 @@ bool CameWithProgram() {
       AfterForkInParent, AfterForkInChild);
   on_exit([](int code, void* /*unused*/) { NoteExit(code); }, nullptr);
   is_starting = CameWithProgram();
-  if (!lineage.configured && !RenameIfInjected()) LieDormant();
+  if (!lineage.configured && CanFindModules() && !RenameIfInjected()) LieDormant();
   is_starting = false;
   if (lineage.config.cpu_period_ns != 0) JoinSession();
 }
 
-// A build starts thousands of small processes, which should not all wait for the collector.
-bool IsWorthALastLook() {
-  return lineage.config.when_full == wire::WhenFull::kWait && lineage.config.ignores_heap == 0 &&
-         (session.shared->header.wants_farewell != 0 ||
-          SystemCall(SYS_getppid) == session.collector_pid);
-}
-
 // Whatever came with the program precedes the loader in its list, or follows a preloaded agent.
 const link_map* LastPermanentModule() {
-  const link_map* last = LoaderMap();
+  const link_map* last = CanFindModules() ? LoaderMap() : &AgentMap();
   while (lineage.is_preloaded && last->l_next != nullptr) last = last->l_next;
   return last;
 }
@@ -202,6 +201,7 @@ void EnsureStarted() {
   if (lineage.started) return;
   lineage.started = true;
   lineage.is_preloaded = ExportsHooks();
+  lineage.single_threaded = static_cast<const char*>(FindGlobal("__libc_single_threaded"));
   lineage.last_permanent_module = LastPermanentModule();
   FindAllocator();
   const char* text = FindVariable(InitialEnvironment(), wire::kConfigVariable);
@@ -213,10 +213,11 @@ void EnsureStarted() {
     MeasureMainStack();
     python_pools = UsesPythonPools();
   }
-  if (lineage.is_preloaded) {
+  if (lineage.is_preloaded && CanFindModules()) {
     HookAllocatorExtensions(/*frees=*/true);
     HookAllocatorExtensions(/*frees=*/false);
-    RebindSlots(/*locks=*/false);
+    KeepRedirects();
+    ApplyRedirects(Reach::kWithoutLock);
   }
   ConnectOnce(wire::Greeting::kNewImage);
 }
@@ -232,6 +233,8 @@ bool JoinLate(const wire::Config& config) {
   python_pools = UsesPythonPools();
   session.sampled.Clear(Discard);
   std::construct_at(&session.auto_interval);
+  std::construct_at(&session.backlog);
+  std::construct_at(&session.wait_budget);
   std::construct_at(&session.modules);
   session.stalled_beat = 0;
   session.widened_interval = wire::Interval::kExact;
@@ -297,8 +300,12 @@ void NoteExit(int code) {
   session.shared->header.exit_code = code & 0xff;
   session.shared->header.exit_time = Now();
   NoteCpuTime();
-  if (lineage.config.finds_leaks != 0 || IsWorthALastLook())
-    AwaitFarewell(reinterpret_cast<uintptr_t>(DOWSE_LIBC(exit)));
+  AwaitFarewell(reinterpret_cast<uintptr_t>(DOWSE_LIBC(exit)));
+}
+
+void AllowLeakScan() {
+  if (lineage.config.finds_leaks != 0 && !lineage.was_summoned)
+    SystemCall(SYS_prctl, PR_SET_PTRACER, session.collector_pid, 0, 0, 0);
 }
 
 void NoteCpuTime() {

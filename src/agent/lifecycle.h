@@ -22,6 +22,9 @@ void ReleaseSession();
 // From here on the program runs at full speed.
 void StopRecording(wire::GaveUp why = wire::GaveUp::kNo);
 
+// Yama lets only ancestors trace a process, and the helper that stops it for a scan is none.
+void AllowLeakScan();
+
 void NoteExit(int code);
 void NoteCpuTime();
 void NoteUnreachedChild();

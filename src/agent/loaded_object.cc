@@ -21,6 +21,15 @@ T* TableAt(const link_map& map, const Elf64_Dyn& entry) {
   return reinterpret_cast<T*>(address < map.l_addr ? address + map.l_addr : address);
 }
 
+void* ObjectFinder() {
+  return FindOnce([] { return FindDefinition("_dl_find_object", _r_debug.r_map); });
+}
+
+bool FindObject(void* address, dl_find_object& found) {
+  const auto find = reinterpret_cast<decltype(&_dl_find_object)>(ObjectFinder());
+  return find != nullptr && find(address, &found) == 0;
+}
+
 }  // namespace
 
 LoadedObject::LoadedObject(const link_map& map) : map_(&map) {
@@ -75,22 +84,23 @@ LoadedObject::LoadedObject(const link_map& map) : map_(&map) {
   call_relocations_ = {calls, call_bytes / sizeof(Elf64_Rela)};
 }
 
-Elf64_Sym* LoadedObject::Matching(uint32_t index, const char* name) const {
+Elf64_Sym* LoadedObject::Matching(uint32_t index, const char* name, bool is_variable) const {
   Elf64_Sym& symbol = symbols_[index];
   const unsigned type = ELF64_ST_TYPE(symbol.st_info);
-  const bool matches = symbol.st_shndx != SHN_UNDEF &&
-                       (type == STT_FUNC || type == STT_GNU_IFUNC) &&
+  const bool matches =
+      symbol.st_shndx != SHN_UNDEF &&
+      (is_variable ? type == STT_OBJECT : type == STT_FUNC || type == STT_GNU_IFUNC) &&
 
-                       SameText(strings_ + symbol.st_name, name);
+      SameText(strings_ + symbol.st_name, name);
   return matches ? &symbol : nullptr;
 }
 
-Elf64_Sym* LoadedObject::FindFunction(const char* name) const {
+Elf64_Sym* LoadedObject::Find(const char* name, bool is_variable) const {
   // glibc's debugging allocator has only versions that are not the default.
   constexpr uint16_t kNotDefault = 0x8000;
   Elf64_Sym* found = nullptr;
   const auto is_final = [&](uint32_t index) {
-    Elf64_Sym* symbol = Matching(index, name);
+    Elf64_Sym* symbol = Matching(index, name, is_variable);
     if (symbol != nullptr) found = symbol;
     return symbol != nullptr && (versions_ == nullptr || (versions_[index] & kNotDefault) == 0);
   };
@@ -128,7 +138,7 @@ std::span<const Elf64_Phdr> LoadedObject::segments() const {
             DOWSE_LIBC(getauxval)(AT_PHNUM)};
   }
   dl_find_object found;
-  if (_dl_find_object(map_->l_ld, &found) != 0) return {};
+  if (!FindObject(map_->l_ld, found)) return {};
   const auto* header = static_cast<const Elf64_Ehdr*>(found.dlfo_map_start);
   if (std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
       header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > kPageBytes) {
@@ -159,9 +169,13 @@ std::span<const uint8_t> LoadedObject::build_id() const {
 }
 
 const link_map& AgentMap() {
-  dl_find_object found;
-  _dl_find_object(reinterpret_cast<void*>(&AgentMap), &found);
-  return *found.dlfo_link_map;
+  return *static_cast<const link_map*>(FindOnce([] {
+    // The list below is only of the first namespace, and another thread may be changing it.
+    if (dl_find_object found; FindObject(_DYNAMIC, found)) return Definition{found.dlfo_link_map};
+    link_map* map = _r_debug.r_map;
+    while (map->l_ld != _DYNAMIC) map = map->l_next;
+    return Definition{map};
+  }));
 }
 
 // These are remembered, since the way to them may lead through libraries that come and go.
@@ -185,8 +199,18 @@ const link_map* LoaderMap() { return ModuleAt(_r_debug.r_brk); }
 
 const link_map* ModuleAt(uintptr_t address) {
   dl_find_object found;
-  return _dl_find_object(reinterpret_cast<void*>(address), &found) == 0 ? found.dlfo_link_map
-                                                                        : nullptr;
+  return FindObject(reinterpret_cast<void*>(address), found) ? found.dlfo_link_map : nullptr;
+}
+
+bool CanFindModules() { return ObjectFinder() != nullptr; }
+
+const void* FindGlobal(const char* name) {
+  for (const link_map* map = &ExecutableMap(); map != nullptr; map = map->l_next) {
+    const LoadedObject object(*map);
+    if (const Elf64_Sym* symbol = object.Find(name, /*is_variable=*/true))
+      return object.AddressOf(*symbol);
+  }
+  return nullptr;
 }
 
 bool ExportsHooks() { return LoadedObject(AgentMap()).FindFunction("malloc") != nullptr; }

@@ -16,7 +16,8 @@ class LoadedObject {
   explicit LoadedObject(const link_map& map);
 
   // A function that this object defines, or null.
-  Elf64_Sym* FindFunction(const char* name) const;
+  Elf64_Sym* FindFunction(const char* name) const { return Find(name, /*is_variable=*/false); }
+  Elf64_Sym* Find(const char* name, bool is_variable) const;
   void* AddressOf(const Elf64_Sym& symbol) const;
 
   std::span<const Elf64_Phdr> segments() const;
@@ -28,7 +29,7 @@ class LoadedObject {
   uintptr_t bias() const { return map_->l_addr; }
 
  private:
-  Elf64_Sym* Matching(uint32_t index, const char* name) const;
+  Elf64_Sym* Matching(uint32_t index, const char* name, bool is_variable) const;
 
   const link_map* map_;
   Elf64_Sym* symbols_ = nullptr;
@@ -46,6 +47,13 @@ const link_map& AgentMap();
 const link_map* LibcMap();
 const link_map* LoaderMap();
 const link_map* ModuleAt(uintptr_t address);
+
+// Before glibc 2.35, nothing tells without a lock which library an address is in. The agent then
+// only passes calls on. It imports nothing newer than glibc 2.17, or the program would not start.
+bool CanFindModules();
+
+// The variable that the program and its libraries are bound to, or null.
+const void* FindGlobal(const char* name);
 
 // True in the library that `dowse run` preloads.
 bool ExportsHooks();

@@ -14,12 +14,11 @@ namespace {
 using wire::Interval;
 using wire::RecordKind;
 
-// Walking stacks only to drop them would slow the program for nothing.
-constexpr Interval kIntervalWhileStalled = wire::IntervalOf(512 << 10);
-
 [[gnu::always_inline]] inline void WriteBlockEvent(Lane* lane, RecordKind kind, uintptr_t address) {
   if (lane == nullptr) return;
-  if (auto* record = Reserve<wire::RecordHeader>(*lane)) {
+  // A lost free would show as a leak. But if every free is reported, there is no bound on them.
+  const Worth worth = lineage.config.is_always_exact != 0 ? Worth::kOrdinary : Worth::kEssential;
+  if (auto* record = Reserve<wire::RecordHeader>(*lane, sizeof(wire::RecordHeader), worth)) {
     *record = {wire::MakeTag(kind, address), Now()};
     lane->ring.Commit(sizeof *record);
   }
@@ -47,14 +46,20 @@ void UpdateAutoInterval() {
   session.auto_interval.Update(MicrosecondsSince(session.start_time), session.sampled.size());
 }
 
-// A thread that allocates little after a burst would otherwise keep its wide interval for long.
+Interval ChosenInterval() {
+  if (lineage.config.auto_interval != 0) return session.auto_interval.interval();
+  return std::max(lineage.config.interval,
+                  session.widened_interval.load(std::memory_order_relaxed));
+}
+
+// After a burst or a backlog, a thread would otherwise keep its wide interval for long.
 [[gnu::noinline]] void NarrowIfQuiet() {
   if (this_thread.session_key != session.key.load(std::memory_order_relaxed)) return;
-  UpdateAutoInterval();
-  if (wire::IntervalBytes(session.auto_interval.interval()) * 2 <
-      wire::IntervalBytes(this_thread.sampler.interval())) {
+  if (lineage.config.auto_interval != 0) UpdateAutoInterval();
+  const uint64_t present = wire::IntervalBytes(this_thread.sampler.interval());
+  if (wire::IntervalBytes(ChosenInterval()) * 2 < present &&
+      wire::IntervalBytes(LeastInterval()) * 2 < present)
     DrawNextSample();
-  }
 }
 
 // An allocator may also call the program's new-handler, and a signal handler may jump out of it.
@@ -66,8 +71,7 @@ bool IsAllocatorsOwnCall(const void* caller) {
 // Once widened, the interval stays so for the whole process.
 Interval WidenIfShortOfRoom() {
   const wire::Config& config = lineage.config;
-  Interval interval =
-      std::max(config.interval, session.widened_interval.load(std::memory_order_relaxed));
+  Interval interval = ChosenInterval();
   const Lane* lane = this_thread.lanes[0];
   if (lane == nullptr || lane->ring.capacity() - lane->ring.Unread() >= config.widens_below_bytes)
     return interval;
@@ -84,12 +88,8 @@ void DrawNextSample() {
   const wire::Config& config = lineage.config;
   if (config.ignores_heap != 0) return this_thread.sampler.Pause();
   wire::Header& header = session.shared->header;
-  Interval interval =
-      config.auto_interval != 0 ? session.auto_interval.interval() : config.interval;
-  if (config.widens_below_bytes != 0) [[unlikely]] {
-    interval = WidenIfShortOfRoom();
-  }
-  if (CollectorIsStalled(header)) interval = std::max(interval, kIntervalWhileStalled);
+  const Interval interval = std::max(
+      config.widens_below_bytes != 0 ? WidenIfShortOfRoom() : ChosenInterval(), LeastInterval());
   if (interval != this_thread.sampler.interval() &&
       wire::IntervalBytes(interval) > header.widest_interval.load(std::memory_order_relaxed)) {
     header.widest_interval.store(wire::IntervalBytes(interval), std::memory_order_relaxed);
@@ -123,7 +123,7 @@ std::optional<Interval> TakeSampleSlowly(size_t bytes, const void* caller) {
     return std::nullopt;
   }
   if (this_thread.sampler.PassesCheckpoint(bytes)) {
-    if (lineage.config.auto_interval != 0) NarrowIfQuiet();
+    NarrowIfQuiet();
     return std::nullopt;
   }
   const Interval interval = this_thread.sampler.interval();

@@ -26,7 +26,8 @@ inline std::optional<wire::Interval> TakeSample(size_t bytes, const void* caller
                            this_thread.sampler.interval() == wire::Interval::kExact &&
                            session.stalled_beat.load(std::memory_order_relaxed) == 0;
   if (stays_exact && this_thread.shield_sp == 0 &&
-      this_thread.session_key == session.key.load(std::memory_order_relaxed)) {
+      this_thread.session_key == session.key.load(std::memory_order_relaxed) &&
+      session.shared->header.least_interval.load(std::memory_order_relaxed) == 0) {
     return wire::Interval::kExact;
   }
   return TakeSampleSlowly(bytes, caller);

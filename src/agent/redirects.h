@@ -6,18 +6,24 @@
 #pragma once
 
 #include <link.h>
+#include <cstdint>
 
 namespace dowse::agent {
 
 // Does nothing if the object does not define the function. The object must never be unloaded.
 void Redirect(const link_map& object, const char* name, void* hook);
 
-// Takes back every redirect, except the one to `kept_hook`.
-void WithdrawRedirects(const void* kept_hook);
+// The redirects so far are never withdrawn.
+void KeepRedirects();
+void WithdrawRedirects();
 
-// Brings the slots into line with the calls above. It takes the loader's lock on its list, unless
-// the caller knows that there is one thread.
-void RebindSlots(bool locks);
+enum class Reach : uint8_t {
+  kEveryLibrary,  // Takes the loader's lock on its list.
+  kWithoutLock,   // With several threads, only the libraries that can never be unloaded.
+};
+
+// Brings symbols and slots into line with the calls above. Returns how many could not be changed.
+uint32_t ApplyRedirects(Reach reach);
 
 // The function that this hook stands in for, or else the address itself.
 void* OriginalOf(void* address);

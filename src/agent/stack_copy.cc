@@ -19,7 +19,7 @@ size_t LargestCopy(const Lane& lane) {
 }
 
 // `record` has its registers; this adds the stack above them.
-bool WriteCopy(Lane& lane, const wire::StackCopyRecord& record, size_t wanted, Worth worth) {
+bool WriteCopy(Lane& lane, const wire::StackCopyRecord& record, size_t wanted) {
   uintptr_t sp = record.registers[wire::kSpRegister];
   StackMemory memory(lane.walker.own_stack(), sp, MayCallKernel());
   size_t stack_bytes = memory.ReadableBytes(sp, wanted) & ~7U;
@@ -32,7 +32,7 @@ bool WriteCopy(Lane& lane, const wire::StackCopyRecord& record, size_t wanted, W
   stack_bytes = std::min(stack_bytes + below, wanted);
   sp -= below;
   const size_t bytes = sizeof record + stack_bytes;
-  auto* room = Reserve<wire::StackCopyRecord>(lane, bytes, worth);
+  auto* room = Reserve<wire::StackCopyRecord>(lane, bytes);
   if (room == nullptr) return false;
   *room = record;
   room->unload_count = session.modules.unload_count();
@@ -55,7 +55,7 @@ bool WriteCopy(Lane& lane, const wire::StackCopyRecord& record, size_t wanted, W
   record.known_registers = occasion.interrupted != nullptr
                                ? CopyRegisters(*occasion.interrupted, record.registers)
                                : CaptureRegisters(record.registers);
-  const bool is_written = WriteCopy(lane, record, LargestCopy(lane), Worth::kOrdinary);
+  const bool is_written = WriteCopy(lane, record, LargestCopy(lane));
   asm volatile("" ::: "memory");  // A tail call would give this frame away.
   return is_written;
 }
@@ -70,7 +70,7 @@ bool AskForRules(Lane& lane) {
   record.registers[wire::kSpRegister] = frame.sp;
   record.registers[wire::kFpRegister] = frame.fp;
   record.ticket = lane.last_ticket = lane.last_ticket % UINT32_MAX + 1;
-  if (!WriteCopy(lane, record, kLessonBytes, Worth::kEssential) || !AwaitAnswer(lane)) return false;
+  if (!WriteCopy(lane, record, kLessonBytes) || !AwaitAnswer(lane)) return false;
   const WalkInputs inputs = CurrentWalkInputs(lane);
   return inputs.rules.Find(frame.pc, inputs.stamp).step != wire::Step::kUnknown;
 }
@@ -92,7 +92,7 @@ Resolution CopyStackOrLearnRules(Lane& lane, Outcome outcome, FrameRegisters cal
   }
   for (int lesson = 0; outcome == Outcome::kUnknownRule; ++lesson) {
     const auto news = session.modules.AnnounceAt(lane, lane.walker.stuck_at().pc);
-    // After a new library the thread always waits: its file may be about to be deleted.
+    // After a new library the thread waits if it may: its file may be about to be deleted.
     if (news == ModuleWatch::News::kNone && CopyWouldSuffice(lane, caller.sp, occasion)) break;
     bool learned = news != ModuleWatch::News::kFailed && lesson < kMostLessons;
     if (learned && !AskForRules(lane)) {
@@ -136,7 +136,10 @@ bool WriteAddresses(Lane& lane, std::span<const uintptr_t> addresses, bool was_i
 
 void WriteSample(Lane& lane, wire::SampleKind kind, uint32_t heap, uint64_t subject,
                  uint64_t amount) {
-  auto* record = Reserve<wire::SampleRecord>(lane);
+  const bool is_bounded_free =
+      kind == wire::SampleKind::kFree && lineage.config.is_always_exact == 0;
+  auto* record = Reserve<wire::SampleRecord>(
+      lane, sizeof(wire::SampleRecord), is_bounded_free ? Worth::kEssential : Worth::kOrdinary);
   if (record == nullptr) return;
   *record = {{wire::MakeTag(wire::RecordKind::kSample, sizeof *record), Now()},
              kind,

@@ -1,4 +1,5 @@
 #include "agent/stack_walker.h"
+#include "agent/loaded_object.h"
 
 #include <dlfcn.h>
 
@@ -16,11 +17,6 @@ constexpr Marker kNotCut = Marker::kHidden;
 
 // Ends a walk round a cycle of signal frames or corrupt links.
 constexpr uint32_t kMaxSteps = 1 << 22;
-
-bool InSomeModule(uintptr_t address) {
-  dl_find_object found;
-  return _dl_find_object(reinterpret_cast<void*>(address), &found) == 0;
-}
 
 // Moves to the caller's frame, and notes where its fp was found. False if memory forbids it.
 [[gnu::always_inline]] inline bool StepOut(wire::WalkRule rule, StackMemory& memory,
@@ -111,7 +107,7 @@ StackWalker::Outcome StackWalker::Walk(FrameRegisters leaf, const WalkInputs& in
     uint32_t word = rule.frame;
     if (rule.step == Step::kUnknown || rule.step == Step::kNeedsCopy) [[unlikely]] {
       const bool is_unknown = rule.step == Step::kUnknown;
-      if (is_unknown && !InSomeModule(address)) {
+      if (is_unknown && ModuleAt(address) == nullptr) {
         rule =
             wire::WalkRule{.frame = 0, .step = Step::kGuessFp, .saved_fp_words = 2, .cfa_words = 2};
         word = wire::kRawAddressFlag;

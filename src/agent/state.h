@@ -1,18 +1,18 @@
 // All of the agent's state, grouped by what becomes of it in a forked child.
 #pragma once
 
-#include <sys/single_threaded.h>
-
 #include <array>
 #include <atomic>
 #include <cstdint>
 
 #include "agent/auto_interval.h"
+#include "agent/backlog.h"
 #include "agent/lane.h"
 #include "agent/modules.h"
 #include "agent/sampled_set.h"
 #include "agent/sampler.h"
 #include "agent/system.h"
+#include "agent/wait_budget.h"
 #include "wire/session.h"
 
 namespace dowse::agent {
@@ -31,6 +31,8 @@ struct alignas(kPageBytes) Session {
   int32_t pid = 0;
   int32_t collector_pid = 0;               // Zero if it is in another namespace.
   std::atomic<uint64_t> stalled_beat = 0;  // One more than the heartbeat at which a wait failed.
+  Backlog backlog;
+  alignas(64) WaitBudget wait_budget;
   alignas(64) AutoInterval auto_interval;
   std::atomic<wire::Interval> widened_interval{};
   std::atomic<uint64_t> threads_seeded = 0;
@@ -58,6 +60,7 @@ struct Lineage {
   std::atomic<uint64_t> forks = 0;
   const link_map* last_permanent_module = nullptr;
   const link_map* other_allocator = nullptr;  // The library behind malloc, unless it is libc.
+  const char* single_threaded = nullptr;      // libc's flag, since glibc 2.32.
   StackBounds executable_code{};
   wire::SharedMemory* shared = nullptr;
   SampledSet::Levels sampled_levels;
@@ -87,6 +90,10 @@ extern constinit Lineage lineage;
 inline bool IsRecording() { return session.key.load(std::memory_order_acquire) > kNewThread; }
 inline bool MayCallKernel() { return !lineage.sandboxed.load(std::memory_order_relaxed); }
 
+inline bool IsSingleThreaded() {
+  return lineage.single_threaded != nullptr && *lineage.single_threaded != 0;
+}
+
 uint64_t ReadMonotonicClock();
 
 // The time for a record, which is also its place in the order of all records.
@@ -94,7 +101,7 @@ inline uint64_t Now() {
   if (lineage.config.clock != wire::ClockKind::kCycleCounter) [[unlikely]] {
     return ReadMonotonicClock();
   }
-  if (__libc_single_threaded == 0) wire::AwaitEarlierInstructions();
+  if (!IsSingleThreaded()) wire::AwaitEarlierInstructions();
   return wire::ReadCycleCounter();
 }
 

@@ -22,7 +22,10 @@ namespace {
 using wire::Reply;
 
 constexpr uint64_t kSilenceMicroseconds = 500'000;
-constexpr long kOrderNanoseconds = 100'000'000;
+constexpr long kDaemonNanoseconds = 100'000'000;
+constexpr long kWakerNanoseconds = WaitBudget::kLongestWait * 1000;  // It tries again.
+
+constinit std::atomic<std::byte*> ready_marker = nullptr;
 
 // One thread at a time changes what is hooked, and the others never wait for it.
 class Turn {
@@ -48,10 +51,11 @@ bool CollectorHasGone() {
   return session.shared->header.closed != 0 || CollectorSocket(lineage.config).was_refused();
 }
 
-void Leave() {
+void Leave(Reach reach) {
   StopRecording();
   lineage.configured = false;
-  if (lineage.has_late_hooks.exchange(false)) RemoveLateHooks();
+  if (lineage.has_late_hooks) RemoveLateHooks(reach);
+  if (reach == Reach::kEveryLibrary) lineage.has_late_hooks = false;
   ReleaseSession();
 }
 
@@ -64,21 +68,22 @@ Reply Obey(const wire::Order& order) {
   if (IsRecording() && !is_ours && !CollectorHasGone()) return Reply::kBusy;
   if (order.verb == wire::Verb::kAttach && IsRecording() && is_ours && !CollectorHasGone())
     return Reply::kDone;
-  Leave();
+  Leave(Reach::kEveryLibrary);
   if (order.verb == wire::Verb::kDetach) return Reply::kDone;
   if (!JoinLate(order.config)) return Reply::kUnreachable;
-  InstallLateHooks();
+  const uint32_t unhooked_slots = InstallLateHooks();
+  if (IsRecording()) session.shared->header.unhooked_slots = unhooked_slots;
   lineage.has_late_hooks = true;
   if (lineage.config.cpu_period_ns != 0) KnockOnAllThreads();
 
   return Reply::kDone;
 }
 
-void FetchOrder(uint64_t socket_id, bool may_obey) {
+void FetchOrder(uint64_t socket_id, long patience_ns, bool may_obey) {
   const CollectorSocket socket({.socket_id = socket_id});
   if (!socket.connected()) return;
   pollfd readable{socket.fd(), POLLIN, 0};
-  timespec patience{0, kOrderNanoseconds};
+  timespec patience{0, patience_ns};
   SystemCall(SYS_ppoll, &readable, 1, &patience, nullptr, 0);
   wire::Order order{.version = 0};
   if (SystemCall(SYS_read, socket.fd(), &order, sizeof order) <= 0) return;
@@ -111,12 +116,31 @@ void LieDormant() {
   if (CanRestartWaits()) {
     lineage.is_wakeable = true;
     ClaimSampleSignal();
-    if (!lineage.is_preloaded) WatchThreadCreation();
+    if (!lineage.is_preloaded) InstallDormantHooks();
     const ScopedDescriptor marker(
         SystemCall(SYS_memfd_create, wire::kReadyMarker.data(), MFD_CLOEXEC));
-    SystemCall(SYS_mmap, nullptr, kPageBytes, PROT_NONE, MAP_PRIVATE, marker.get(), 0);
+    ready_marker = MappingOrNull<std::byte>(
+        SystemCall(SYS_mmap, nullptr, kPageBytes, PROT_NONE, MAP_PRIVATE, marker.get(), 0));
   }
-  FetchOrder(setting != nullptr ? wire::HashOf(setting) : wire::kDaemonSocketId, true);
+  FetchOrder(setting != nullptr ? wire::HashOf(setting) : wire::kDaemonSocketId, kDaemonNanoseconds,
+             true);
+}
+
+void WithdrawReadyMarker() {
+  if (std::byte* marker = ready_marker.exchange(nullptr))
+    SystemCall(SYS_munmap, marker, kPageBytes);
+}
+
+ExecGuard::ExecGuard(bool is_exec) : is_armed_(is_exec && lineage.is_wakeable && MayCallKernel()) {
+  const KernelAction ignore{reinterpret_cast<uintptr_t>(SIG_IGN)};
+  if (is_armed_)
+    SystemCall(SYS_rt_sigaction, wire::kAgentSignal, &ignore, &before_, sizeof(uint64_t));
+}
+
+ExecGuard::~ExecGuard() {
+  // Another thread's exec may have been under way, and has the handler to put back.
+  if (is_armed_ && before_[0] != reinterpret_cast<uintptr_t>(SIG_IGN))
+    SystemCall(SYS_rt_sigaction, wire::kAgentSignal, &before_, nullptr, sizeof(uint64_t));
 }
 
 void OnWakeSignal(const siginfo_t& information, ucontext_t& interrupted) {
@@ -127,7 +151,8 @@ void OnWakeSignal(const siginfo_t& information, ucontext_t& interrupted) {
   const link_map* module = ModuleAt(pc);
   const bool is_safe =
       was_waiting || (module != LibcMap() && module != LoaderMap() && module != &AgentMap());
-  if (MayCallKernel()) FetchOrder(reinterpret_cast<uintptr_t>(information.si_ptr), is_safe);
+  if (MayCallKernel())
+    FetchOrder(reinterpret_cast<uintptr_t>(information.si_ptr), kWakerNanoseconds, is_safe);
 }
 
 void WatchCollector() {
@@ -145,7 +170,9 @@ void WatchCollector() {
 
 void LeaveIfDismissed() {
   if (!lineage.was_summoned || !lineage.configured || !MayCallKernel()) return;
-  if (const Turn turn; turn && lineage.configured && !IsRecording()) Leave();
+  // The caller of malloc may hold a lock that a thread inside the loader is waiting for. The hooks
+  // that this leaves in other libraries only pass calls on.
+  if (const Turn turn; turn && lineage.configured && !IsRecording()) Leave(Reach::kWithoutLock);
 }
 
 }  // namespace dowse::agent

@@ -11,6 +11,7 @@
 #include <linux/futex.h>
 #include <sys/mman.h>
 
+#include <csignal>
 #include <cstddef>
 #include <cstdint>
 #include <ctime>
@@ -49,6 +50,24 @@ T* MapPrivate(size_t bytes = sizeof(T)) {
   if (bytes > (1U << 20U)) SystemCall(SYS_madvise, address, bytes, MADV_NOHUGEPAGE);
   return MappingOrNull<T>(address);
 }
+
+class ScopedSignalBlock {
+ public:
+  explicit ScopedSignalBlock(bool may_call_kernel) : is_blocking_(may_call_kernel) {
+    constexpr uint64_t kAll = UINT64_MAX;
+    if (is_blocking_) SystemCall(SYS_rt_sigprocmask, SIG_SETMASK, &kAll, &before_, sizeof kAll);
+  }
+  ScopedSignalBlock(const ScopedSignalBlock&) = delete;
+  ScopedSignalBlock& operator=(const ScopedSignalBlock&) = delete;
+  ~ScopedSignalBlock() {
+    if (is_blocking_)
+      SystemCall(SYS_rt_sigprocmask, SIG_SETMASK, &before_, nullptr, sizeof before_);
+  }
+
+ private:
+  bool is_blocking_;
+  uint64_t before_ = 0;
+};
 
 class ScopedDescriptor {
  public:

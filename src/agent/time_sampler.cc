@@ -78,7 +78,7 @@ void Knock(int32_t tid, long after_cpu_ns) {
 }
 
 void OnSampleSignal(int signal, siginfo_t* information, void* context) {
-  if (information->si_code == SI_QUEUE)
+  if (information->si_code == SI_TIMER && information->si_ptr != nullptr)
     return OnWakeSignal(*information, *static_cast<ucontext_t*>(context));
   if (information->si_code != SI_TIMER) {
     if (const Handler handler = glibc_handler) handler(signal, information, context);

@@ -57,9 +57,8 @@ Result<wire::Reply> Wake(const Target& target, const wire::Order& order) {
   if (!wire::Listen(listener.get(), socket_id)) return SystemError("cannot open a socket");
   siginfo_t signal{};
   signal.si_signo = wire::kAgentSignal;
-  signal.si_code = SI_QUEUE;
+  signal.si_code = SI_TIMER;
   signal.si_ptr = reinterpret_cast<void*>(socket_id);
-  // The look and the signal follow closely, because an exec in between would drop the handler.
   if (!IsPrepared(target.pid))
     return absl::UnavailableError("it is not prepared. Start it with libdowse.so.1 in LD_PRELOAD");
   if (syscall(SYS_pidfd_send_signal, target.pidfd.get(), signal.si_signo, &signal, 0) != 0)

@@ -23,6 +23,9 @@ inline constexpr uint32_t kWalkRegisters =
     1U << kFpRegister | 1U << kSpRegister | 1U << kPcRegister;
 inline constexpr uint32_t kCalleeSavedRegisters = 1U << 3U | 1U << kFpRegister | 0xfU << 12U;
 
+// In r10, this tells the tracer that a fault is expected, and that r11 is where to go on.
+inline constexpr uint64_t kRecoveryMark = 0x7265'766f'6365'7264;
+
 inline uint64_t ReadCycleCounter() { return __builtin_ia32_rdtsc(); }
 
 // Waits for earlier loads, which a bare counter read may overtake.

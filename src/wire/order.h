@@ -23,8 +23,10 @@ inline constexpr std::string_view kLibraryFileName = "libdowse.so.1";
 // How an injected copy is opened. The detour keeps the name apart from any that a program uses.
 inline constexpr std::string_view kInjectedPrefix = "/proc/thread-self/fd/../fd/";
 
-// An agent that can be woken by the signal maps a memfd of this name.
-inline constexpr std::string_view kReadyMarker = "dowse-ready";
+// An agent that can be woken by the signal maps a memfd of this name, which changes if the
+// signal does. That poses as a timer's, since exec discards those, and its value is the socket's
+// id.
+inline constexpr std::string_view kReadyMarker = "dowse-ready-2";
 
 // A prepared process asks here, as it starts, whether a daemon wants it.
 inline constexpr uint64_t kDaemonSocketId = 0;

@@ -68,6 +68,7 @@ class RingWriter {
     return std::min(head_ - control_->tail.load(std::memory_order_acquire), capacity_);
   }
 
+  uint64_t head() const { return head_; }
   RingControl& control() const { return *control_; }
   std::byte* data() const { return data_; }
   uint64_t capacity() const { return capacity_; }

@@ -25,13 +25,19 @@ inline constexpr auto kAgentSystemCalls = std::to_array<uint32_t>(
      SYS_sendmsg,       SYS_sigaltstack, SYS_socket,       SYS_timer_create,   SYS_timer_delete,
      SYS_timer_settime});
 
+// What an attach adds: the loader and the allocators of several releases while they load the agent,
+// and the kernel when it resumes the thread's wait. A test holds this list to a trace as well.
+inline constexpr auto kAttachSystemCalls = std::to_array<uint32_t>(
+    {SYS_brk, SYS_fstat, SYS_getcpu, SYS_getrandom, SYS_restart_syscall, SYS_sched_getaffinity});
+
 // What the filter's accumulator holds on reaching an instruction.
 enum class Held : uint8_t { kUnreached, kNumber, kArchitecture, kAnything };
 
 inline bool IsBearable(uint32_t verdict, uint32_t number) {
   const uint32_t action = verdict & SECCOMP_RET_ACTION_FULL;
   const bool may_fail = number != SYS_rt_sigreturn && number != SYS_rt_sigprocmask &&
-                        number != SYS_clock_gettime && number != SYS_close;
+                        number != SYS_clock_gettime && number != SYS_close &&
+                        number != SYS_restart_syscall;
   // A filter can also feign success, with an errno of zero.
   return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG ||
          (action == SECCOMP_RET_ERRNO && may_fail && (verdict & SECCOMP_RET_DATA) != 0);
@@ -87,6 +93,12 @@ inline bool Spares(std::span<const sock_filter> filter, uint32_t number) {
 inline bool SparesAgent(std::span<const sock_filter> filter) {
   return std::ranges::all_of(kAgentSystemCalls,
                              [filter](uint32_t number) { return Spares(filter, number); });
+}
+
+inline bool SparesAttach(std::span<const sock_filter> filter) {
+  return SparesAgent(filter) && std::ranges::all_of(kAttachSystemCalls, [filter](uint32_t number) {
+           return Spares(filter, number);
+         });
 }
 
 }  // namespace dowse::wire::seccomp

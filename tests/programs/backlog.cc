@@ -1,0 +1,63 @@
+// Answers lines as puppet does, but the second number is how often that line's work went to sleep.
+#include <sys/resource.h>
+
+#include <iostream>
+#include <map>
+#include <random>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "program.h"
+
+static std::vector<void*> blocks;
+
+// Each path has a stack of its own, which makes for long records.
+KEEP void* Descend(unsigned path, int depth) {
+  void* block = nullptr;
+  if (depth == 0) {
+    block = malloc(2000);
+  } else if (path % 2 != 0) {
+    block = Descend(path / 2, depth - 1);
+    asm volatile("nop");
+  } else {
+    block = Descend(path / 2, depth - 1);
+  }
+  return Use(block);
+}
+
+KEEP void Churn(long count) {
+  static std::minstd_rand random(1);
+  for (; count != 0; --count) free(Descend(random(), 12));
+}
+
+KEEP void Fill(long count) {
+  for (; count != 0; --count) blocks.push_back(Use(malloc(256)));
+}
+
+static void Release(long /*unused*/) {
+  for (void* block : blocks) free(block);
+  blocks.clear();
+}
+
+static void InThreads(long count) {
+  for (; count != 0; --count) std::thread(Churn, 100).join();
+}
+
+static long Sleeps() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw;
+}
+
+int main() {
+  blocks.reserve(1'000'000);
+  const std::map<std::string, void (*)(long)> commands = {
+      {"hello", [](long) {}}, {"churn", Churn},       {"fill", Fill},
+      {"release", Release},   {"threads", InThreads}, {"leak", [](long size) { LeakHere(size); }}};
+  for (std::string command, argument; std::cin >> command && std::getline(std::cin, argument);) {
+    const long before = Sleeps();
+    commands.at(command)(argument.empty() ? 0 : std::stol(argument));
+    std::cout << getpid() << " " << Sleeps() - before << std::endl;
+  }
+}
