@@ -1,3 +1,3 @@
 dowse_library(attach
-  SOURCES address_map.cc courier.cc injection.cc payload.cc safe_point.cc target.cc tracee_x86_64.cc waking.cc
+  SOURCES address_map.cc bystanders.cc courier.cc helper.cc injection.cc payload.cc safe_point.cc search.cc target.cc tracee_x86_64.cc waking.cc
   USES dowse_process dowse_unwind dowse_wire)

@@ -126,7 +126,7 @@ bool AddressMap::OpenTables(const unwind::Mapping& mapping) {
     UniqueFd file = OpenRegularFile(fmt::format("/proc/{}/root{}", tid_, region.path));
     if (struct stat status{}; fstat(file.get(), &status) != 0 || status.st_ino != region.inode)
       file = process::CopyLoadedImage(tid_, mapping.start, mapping.bias);
-    const auto binary = elf::Binary::Open(std::move(file), "");
+    const auto binary = elf::Binary::Open(std::move(file), region.path);
     if (binary == nullptr) return false;
     tables = std::make_unique<unwind::CallFrames>(binary);
     tables->RuleAt(binary->first_address());

@@ -51,9 +51,7 @@ class Errand {
     base_ = tracee_.SystemCall(
         SYS_mmap, {0, Bytes(), PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, UINT64_MAX});
-    if (base_ < 0) return Failed("map memory for the agent", base_);
-    tracee_.EnsureSaved(base_ + Bytes());
-    return {};
+    return base_ < 0 ? Failed("map memory for the agent", base_) : Status();
   }
 
   Status FetchSocket() {
@@ -99,13 +97,13 @@ class Errand {
   }
 
  private:
-  // In order: the file, the gate, the stack, and room for the thread's saved state.
+  // In order: the file, the gate and the stack.
   uint64_t StackOffset() const {
     return injection_.payload.entry_offset / wire::kPageBytes * wire::kPageBytes +
            wire::kGateDistance + wire::kPageBytes;
   }
   uint64_t StackBottom() const { return base_ + StackOffset(); }
-  uint64_t Bytes() const { return StackOffset() + kStackBytes + kMostSavedBytes; }
+  uint64_t Bytes() const { return StackOffset() + kStackBytes; }
 
   Result<UniqueFd> Duplicate(long number) const {
     constexpr int kOfThread =
@@ -151,7 +149,7 @@ class Errand {
       if (outcome.has_begun) file_ = -1;
       keeps_gate_ = outcome.keeps_gate;
       DOWSE_TRY(is_done.status());
-      // If dowse was held up for long, the thread has gone back to its own work.
+      // If we were held up for long, the thread has gone back to its own work.
       if (tracee_.StackPointerNow() - StackBottom() >= kStackBytes) break;
       if (*is_done) return outcome;
       if (!outcome.has_begun && tracee_.WaitsForLock())
@@ -197,7 +195,7 @@ Status CheckSeccomp(pid_t tid, const Tracee* tracee) {
   Status forbidden = ForbiddenBySeccomp();
   if (mode == SECCOMP_MODE_STRICT) return forbidden;
   if (const auto filters = tracee != nullptr ? tracee->SeccompFilters() : std::nullopt)
-    return std::ranges::all_of(*filters, wire::seccomp::SparesAgent) ? Status() : forbidden;
+    return std::ranges::all_of(*filters, wire::seccomp::SparesAttach) ? Status() : forbidden;
   // In one container both have the filter that they inherited, and it has spared us.
   const process::StatusFile own(getpid());
   const bool is_like_us = status.Number("Seccomp_filters") == own.Number("Seccomp_filters") &&

@@ -52,14 +52,16 @@ bool HasRoomBelowStackPointer(const ThreadSnapshot& thread, const AddressMap& ma
   using Kind = unwind::FrameRule::Kind;
   const process::Region* stack = map.RegionAt(thread.registers.values[unwind::kSp]);
   if (stack == nullptr) return false;
-  if (!stack->is_main_stack && stack != map.RegionAt(thread.thread_pointer))
-    return IsGuarded(*stack, map);
+  // A program may also give a thread a stack among its data.
+  if (!stack->is_main_stack && !IsGuarded(*stack, map)) return false;
+  if (!stack->is_main_stack && stack != map.RegionAt(thread.thread_pointer)) return true;
+  // A coroutine's or a handler's stack may be an array on the thread's own.
   std::vector<unwind::Frame> frames;
-  Unwind(thread, map, frames);
-  return std::ranges::none_of(frames, [](const unwind::Frame& frame) {
-    return frame.rule != nullptr &&
-           (frame.rule->kind == Kind::kContextRoot || frame.rule->kind == Kind::kSignal);
-  });
+  return Unwind(thread, map, frames) == unwind::Ending::kRoot &&
+         std::ranges::none_of(frames, [](const unwind::Frame& frame) {
+           return frame.rule != nullptr &&
+                  (frame.rule->kind == Kind::kContextRoot || frame.rule->kind == Kind::kSignal);
+         });
 }
 
 }  // namespace
@@ -91,17 +93,26 @@ Safety Judge(const ThreadSnapshot& thread, const AddressMap& map) {
 }
 
 StackRoom FindStackRoom(const ThreadSnapshot& thread, const AddressMap& map) {
-  if (HasRoomBelowStackPointer(thread, map)) return {.is_below_stack_pointer = true};
-  // Should dowse die, a signal's handler may run below the saved state.
+  const uint64_t sp = thread.registers.values[unwind::kSp];
+  if (HasRoomBelowStackPointer(thread, map)) {
+    map.memory().Read<char>(sp - kMostSavedBytes);  // Makes the main stack grow that far.
+    return {.is_below_stack_pointer = true};
+  }
+  // Should the tracer die, a signal's handler may run below the saved state.
   constexpr size_t kBlankBytes = 3 * kMostSavedBytes;
+  const auto is_blank = [&](uint64_t start) {
+    return sp - start > kBlankBytes + kMostSavedBytes &&
+           map.memory().ReadUpTo(start, kBlankBytes) == std::string(kBlankBytes, '\0');
+  };
   const process::Region* own =
       thread.is_first ? map.MainStack() : map.RegionAt(thread.thread_pointer);
-  const bool is_blank =
-      own != nullptr && (own->is_main_stack || IsGuarded(*own, map)) &&
-      own->end - own->start > kBlankBytes &&
-      thread.registers.values[unwind::kSp] - own->start > kBlankBytes + kMostSavedBytes &&
-      map.memory().ReadUpTo(own->start, kBlankBytes) == std::string(kBlankBytes, '\0');
-  return {is_blank ? own->start + kBlankBytes : 0};
+  if (own == nullptr || (!own->is_main_stack && !IsGuarded(*own, map))) return {};
+  if (own->end - own->start > kBlankBytes && is_blank(own->start))
+    return {own->start + kBlankBytes};
+  // The main stack has been used to its end, but the read makes it grow.
+  const uint64_t below = own->start - kBlankBytes - 2 * kMostSavedBytes;
+  const bool is_new = own->is_main_stack && map.RegionAt(below) == nullptr && is_blank(below);
+  return {is_new ? below + kBlankBytes : 0};
 }
 
 bool OpenTablesFor(const ThreadSnapshot& thread, AddressMap& map) {

@@ -26,7 +26,7 @@ enum class Safety : uint8_t { kSafe, kUnsafe, kNeedsTables, kMapIsStale };
 Safety Judge(const ThreadSnapshot& thread, const AddressMap& map);
 
 // A coroutine's or a signal handler's stack may be tiny, and lie among the program's data. The room
-// is then at the far end of the thread's own stack, if that has never been used.
+// is then at the far end of the thread's own stack, if that has never been used. There may be none.
 StackRoom FindStackRoom(const ThreadSnapshot& thread, const AddressMap& map);
 
 // Call this after kNeedsTables, once the thread runs again. False if some cannot be had.

@@ -1,8 +1,8 @@
 // One thread under ptrace, and the means to run code on it.
 //
-// dowse may be killed at any moment, and the kernel then lets the thread go on from wherever it is.
-// So its state is first saved on its own stack, as for a signal handler, and everything that it is
-// made to do ends in libc's return from a signal.
+// The tracer may be killed at any moment, and the kernel then lets the thread go on from wherever
+// it is. So its state is first saved on its own stack, as for a signal handler, and everything that
+// it is made to do ends in libc's return from a signal.
 #pragma once
 
 #include <linux/filter.h>
@@ -18,6 +18,7 @@
 #include <string_view>
 #include <vector>
 
+#include "attach/bystanders.h"
 #include "base/status.h"
 #include "process/memory.h"
 #include "process/threads.h"
@@ -40,14 +41,26 @@ struct StackRoom {
   bool is_below_stack_pointer = false;
 };
 
-// Use it on a thread that ends soon after. That is the only way to let go of one that never stops.
+// Begins to trace a thread, without stopping it. False sets errno.
+bool Trace(pid_t tid);
+
+// Lets a traced thread go on from a stop that nobody asked for, as if it were not traced. False if
+// it has ended.
+bool PassStopOn(pid_t tid, bool follows_calls);
+
+// Ends a stop that we asked for. The thread stays traced.
+void GoOn(pid_t tid, bool is_in_stopped_process, bool follows_calls);
+
+// Use it in a Helper, whose end is the only way to let go of a thread that never stops.
 class Tracee {
  public:
-  explicit Tracee(pid_t tid) : tid_(tid) {}
+  explicit Tracee(pid_t tid, Bystanders* bystanders = nullptr)
+      : tid_(tid), bystanders_(bystanders) {}
   Tracee(const Tracee&) = delete;
   Tracee& operator=(const Tracee&) = delete;
 
-  // Lets it run on, from where it was stopped unless it has been abandoned.
+  // Lets it run on, from where it was stopped unless it has been abandoned. If bystanders are
+  // traced, it becomes one of them instead.
   ~Tracee();
 
   // A wait that this interrupts starts again afterwards.
@@ -64,9 +77,8 @@ class Tracee {
   // Nothing without the right to read them.
   std::optional<std::vector<std::vector<sock_filter>>> SeccompFilters() const;
 
-  // Without room on its stack, it is safe from our death only after `EnsureSaved`.
+  // Fails, and changes nothing, if the thread could not find its own way back.
   Status Borrow(uint64_t signal_return, StackRoom room);
-  void EnsureSaved(uint64_t top_of_spare_memory);
 
   // Returns -errno on failure, as the kernel does.
   long SystemCall(long number, std::array<uint64_t, 6> arguments = {});
@@ -95,6 +107,8 @@ class Tracee {
   Stop Poll(int resume_request);
   Stop Await(int resume_request, Deadline deadline);
   bool Interrupt(Deadline deadline);
+  void Pause(Deadline since);
+  bool RecoverFromFault();
   void RepeatCutRead();
   long DropPendingSample();
   user_regs_struct RegistersNow() const;
@@ -102,6 +116,7 @@ class Tracee {
   std::optional<uint64_t> WriteSignalFrame(uint64_t top) const;
 
   pid_t tid_;
+  Bystanders* bystanders_;
   bool is_stopped_ = false;
   bool is_borrowed_ = false;
   bool is_in_stopped_process_ = false;

@@ -17,6 +17,7 @@
 
 #include "attach/target.h"
 #include "attach/tracee.h"
+#include "wire/cpu_x86_64.h"
 #include "wire/order.h"
 
 namespace dowse::attach {
@@ -45,17 +46,10 @@ long Ptrace(int request, pid_t tid, Address address, Data data) {
   return syscall(SYS_ptrace, request, tid, address, data);
 }
 
-// The signal and event of a stop; zero if none has come, and -1 if the thread has ended. Under
-// `dowse run` it may be our own child, whose exit status must not be taken here.
+// The signal and event of a stop; zero if none has come, and -1 if the thread has ended.
 int TakeStop(pid_t tid, int options) {
   siginfo_t stop{};
   return waitid(P_PID, tid, &stop, WSTOPPED | __WALL | options) == 0 ? stop.si_status : -1;
-}
-
-// Waking from sleep takes longer than most steps do.
-void Pause(Deadline since) {
-  if (Now() < since + 200us) return std::this_thread::yield();
-  std::this_thread::sleep_for(Now() < since + 20ms ? 20us : 1ms);
 }
 
 int64_t ResultOf(const user_regs_struct& registers) {
@@ -125,7 +119,44 @@ ucontext_t ContextOf(user_regs_struct at, uint64_t mask, uint64_t vectors_addres
   return context;
 }
 
+// epoll_wait and a few others fail even though no handler ran. If one does run, they still fail.
+bool RestartIfInterrupted(pid_t tid) {
+  user_regs_struct now{};
+  Ptrace(PTRACE_GETREGS, tid, 0L, &now);
+  if (ResultOf(now) != -EINTR || now.orig_rax == SYS_close) return true;
+  now.rax = kRestartWithoutHandler;
+  return Ptrace(PTRACE_SETREGS, tid, 0L, &now) == 0;
+}
+
 }  // namespace
+
+bool Trace(pid_t tid) { return Ptrace(PTRACE_SEIZE, tid, 0L, long{PTRACE_O_TRACESYSGOOD}) == 0; }
+
+void GoOn(pid_t tid, bool is_in_stopped_process, bool follows_calls) {
+  const int resume = follows_calls ? PTRACE_SYSCALL : PTRACE_CONT;
+  Ptrace(is_in_stopped_process ? PTRACE_LISTEN : resume, tid, 0L, 0L);
+}
+
+bool PassStopOn(pid_t tid, bool follows_calls) {
+  int status = 0;
+  if (waitpid(tid, &status, WNOHANG | __WALL) != tid || !WIFSTOPPED(status)) return false;
+  const long signal = WSTOPSIG(status);
+  if (signal == (SIGTRAP | 0x80)) {
+    // The kernel restarts a call only after a stop of another kind.
+    user_regs_struct now{};
+    Ptrace(PTRACE_GETREGS, tid, 0L, &now);
+    if (ResultOf(now) == -EINTR) Ptrace(PTRACE_INTERRUPT, tid, 0L, 0L);
+    GoOn(tid, /*is_in_stopped_process=*/false, follows_calls);
+    return true;
+  }
+  RestartIfInterrupted(tid);
+  if (status >> 16 == PTRACE_EVENT_STOP) {
+    GoOn(tid, signal != SIGTRAP, follows_calls);
+  } else {
+    Ptrace(follows_calls ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0L, signal);
+  }
+  return true;
+}
 
 Tracee::~Tracee() {
   // Only in a stop for an interrupt does the kernel go on to restart the thread's wait.
@@ -136,9 +167,20 @@ Tracee::~Tracee() {
     Ptrace(PTRACE_SETREGS, tid_, 0L, &saved_);
     if (blank_top_ != 0) Write(blank_top_ - kMostSavedBytes, std::string(kMostSavedBytes, '\0'));
   }
-  if (!is_stopped_) return;
+  const bool stays_traced = bystanders_ != nullptr && bystanders_->are_traced();
+  if (!is_stopped_) {
+    if (stays_traced) bystanders_->TakeRunning(tid_);
+    return;
+  }
   const long signal = DropPendingSample();
-  Ptrace(PTRACE_DETACH, tid_, 0L, signal);
+  if (!stays_traced) {
+    Ptrace(PTRACE_DETACH, tid_, 0L, signal);
+  } else if (signal == 0) {
+    bystanders_->TakeStopped(tid_, is_in_stopped_process_);
+  } else {
+    Ptrace(PTRACE_CONT, tid_, 0L, signal);
+    bystanders_->TakeRunning(tid_);
+  }
 }
 
 // A CPU timer of the agent's can expire while we keep the thread busy, and its handler would end
@@ -165,7 +207,7 @@ long Tracee::DropPendingSample() {
 }
 
 Status Tracee::Seize(Deadline deadline) {
-  if (Ptrace(PTRACE_SEIZE, tid_, 0L, long{PTRACE_O_TRACESYSGOOD}) != 0) {
+  if ((bystanders_ == nullptr || !bystanders_->Yield(tid_)) && !Trace(tid_)) {
     if (errno == ESRCH) return absl::UnavailableError("its threads end too quickly. Try again");
     return absl::PermissionDeniedError(MessageOf(SystemError("cannot ptrace it")) +
                                        ". Check for a security module or a seccomp filter");
@@ -197,7 +239,7 @@ void Tracee::RepeatCutRead() {
 Tracee::Stop Tracee::Poll(int resume_request) {
   const int stop = TakeStop(tid_, WNOHANG);
   if (stop <= 0) return stop == 0 ? Stop::kNone : Stop::kGone;
-  const long signal = stop & 0xff;
+  long signal = stop & 0xff;
   is_stopped_ = true;
   if (signal == (SIGTRAP | 0x80)) return Stop::kSystemCall;
   if (stop >> 8 == PTRACE_EVENT_STOP) {
@@ -206,13 +248,28 @@ Tracee::Stop Tracee::Poll(int resume_request) {
   }
   siginfo_t information{};
   Ptrace(PTRACE_GETSIGINFO, tid_, 0L, &information);
-  if (is_borrowed_ && (kFaults >> (signal - 1) & 1U) != 0 && information.si_code > 0)
-    return Stop::kFault;
+  if (is_borrowed_ && (kFaults >> (signal - 1) & 1U) != 0 && information.si_code > 0) {
+    if (!RecoverFromFault()) return Stop::kFault;
+    signal = 0;
+  }
   // Any stop cancels a pending interrupt.
   if (resume_request == PTRACE_INTERRUPT) Ptrace(PTRACE_INTERRUPT, tid_, 0L, 0L);
   Ptrace(resume_request == PTRACE_SYSCALL ? PTRACE_SYSCALL : PTRACE_CONT, tid_, 0L, signal);
   is_stopped_ = false;
   return Stop::kNone;
+}
+
+bool Tracee::RecoverFromFault() {
+  user_regs_struct now = RegistersNow();
+  now.rip = now.r11;
+  return now.r10 == wire::kRecoveryMark && Ptrace(PTRACE_SETREGS, tid_, 0L, &now) == 0;
+}
+
+// Waking from sleep takes longer than most steps do.
+void Tracee::Pause(Deadline since) {
+  if (bystanders_ != nullptr) bystanders_->Serve();
+  if (Now() < since + 200us) return std::this_thread::yield();
+  std::this_thread::sleep_for(Now() < since + 20ms ? 20us : 1ms);
 }
 
 Tracee::Stop Tracee::Await(int resume_request, Deadline deadline) {
@@ -226,13 +283,8 @@ bool Tracee::Interrupt(Deadline deadline) {
   Ptrace(PTRACE_INTERRUPT, tid_, 0L, 0L);
   if (is_stopped_) Resume();
   const Stop stop = Await(PTRACE_INTERRUPT, deadline);
-  if (stop == Stop::kFault) return Interrupt(deadline);
-  if (stop != Stop::kInterrupt) return false;
-  // epoll_wait and a few others fail even though no handler ran.
-  user_regs_struct now = RegistersNow();
-  if (ResultOf(now) != -EINTR || now.orig_rax == SYS_close) return true;
-  now.rax = kRestartWithoutHandler;
-  return Ptrace(PTRACE_SETREGS, tid_, 0L, &now) == 0;
+  if (stop == Stop::kFault || stop == Stop::kSystemCall) return Interrupt(deadline);
+  return stop == Stop::kInterrupt && RestartIfInterrupted(tid_);
 }
 
 void Tracee::Resume() {
@@ -334,17 +386,13 @@ Status Tracee::Borrow(uint64_t signal_return, StackRoom room) {
     frame_ = WriteSignalFrame(saved_.rsp - kRedZoneBytes).value_or(0);
   if (frame_ == 0 && room.blank_top != 0)
     frame_ = WriteSignalFrame(blank_top_ = room.blank_top).value_or(0);
+  if (frame_ == 0)
+    return absl::FailedPreconditionError("it has no stack room for the thread's saved state");
   is_borrowed_ = true;
   EndCall();
   const uint64_t mask = ~kFaults;
   Ptrace(PTRACE_SETSIGMASK, tid_, sizeof mask, &mask);
   return {};
-}
-
-void Tracee::EnsureSaved(uint64_t top_of_spare_memory) {
-  if (frame_ != 0) return;
-  frame_ = WriteSignalFrame(top_of_spare_memory).value_or(0);
-  EndCall();
 }
 
 // The thread sets out to return from the signal, and the call's number is changed on the way in.
@@ -396,7 +444,7 @@ bool Tracee::WaitsForLock() const {
 }
 
 void Tracee::EndCall() {
-  if (is_borrowed_) Jump(signal_return_, frame_ != 0 ? frame_ + 8 : saved_.rsp, 0);
+  if (is_borrowed_) Jump(signal_return_, frame_ + 8, 0);
 }
 
 }  // namespace dowse::attach

@@ -1,9 +1,10 @@
 #include "inspect/freeze.h"
 
-#include <future>
-#include <map>
+#include <algorithm>
+#include <list>
 #include <set>
 
+#include "attach/helper.h"
 #include "attach/safe_point.h"
 #include "attach/tracee.h"
 #include "process/facts.h"
@@ -31,44 +32,88 @@ std::optional<FrozenThread> SpareIfTransferring(pid_t pid, pid_t tid) {
   return thread;
 }
 
-Status FreezeAndWork(pid_t pid, Transfers transfers,
-                     const std::function<Status(std::span<FrozenThread>)>& work) {
-  std::map<pid_t, attach::Tracee> tracees;
-  std::vector<FrozenThread> threads;
+// The part of a FrozenThread that is sent as it lies in memory. The vectors follow.
+struct FixedPart {
+  pid_t tid;
+  unwind::Registers registers;
+  uint64_t thread_pointer;
+  std::optional<process::Schedule> spared;
+};
+
+std::string Encode(const FrozenThread& thread) {
+  const FixedPart fixed{thread.tid, thread.registers, thread.thread_pointer, thread.spared};
+  return std::string(reinterpret_cast<const char*>(&fixed), sizeof fixed)
+      .append(reinterpret_cast<const char*>(thread.vectors.data()), 8 * thread.vectors.size());
+}
+
+FrozenThread Decode(std::string_view bytes) {
+  FixedPart fixed{};
+  bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&fixed), sizeof fixed));
+  std::vector<uint64_t> vectors(bytes.size() / 8);
+  bytes.copy(reinterpret_cast<char*>(vectors.data()), bytes.size());
+  return {fixed.tid, fixed.registers,    fixed.thread_pointer,
+          false,     std::move(vectors), fixed.spared};
+}
+
+// Runs in the helper. Sends each thread and an empty message, and holds the threads until dowse
+// answers. Returns whether it held them that long.
+Result<bool> Freeze(pid_t pid, Transfers transfers, attach::Parent& parent) {
+  if (!process::Memory(process::LiveThreadOf(pid)).is_open() && errno == EACCES && IsAlive(pid))
+    return SystemError("its memory could not be read");
+  // The threads that signals are aimed at are stopped last and let go first; see bystanders.h.
+  std::list<attach::Tracee> tracees;
+  std::set<pid_t> known;
   // Those that still run may start others.
-  for (size_t known = SIZE_MAX; std::exchange(known, tracees.size()) != tracees.size();) {
+  for (size_t count = SIZE_MAX; std::exchange(count, known.size()) != known.size();) {
+    std::vector<std::pair<attach::Exposure, pid_t>> fresh;
     for (const pid_t tid : process::ThreadsOf(pid)) {
-      const auto [entry, is_new] = tracees.try_emplace(tid, tid);
-      if (!is_new) continue;
-      if (auto spared =
-              transfers == Transfers::kSpare ? SpareIfTransferring(pid, tid) : std::nullopt) {
-        threads.push_back(*std::move(spared));
-        continue;
+      if (known.insert(tid).second) fresh.emplace_back(attach::ExposureOf(pid, tid), tid);
+    }
+    std::ranges::sort(fresh);
+    for (const auto& [exposure, tid] : fresh) {
+      auto thread = transfers == Transfers::kSpare ? SpareIfTransferring(pid, tid) : std::nullopt;
+      if (!thread) {
+        attach::Tracee& tracee = tracees.emplace_front(tid);
+        if (Status seized = tracee.Seize(attach::Now() + kLongestStop); !seized.ok()) {
+          if (IsAlive(tid)) return seized;
+          continue;
+        }
+        const bool is_waiting = tracee.LastCall().state == process::Whereabouts::State::kBlocked;
+        thread = {tid, tracee.registers(), tracee.thread_pointer(), false,
+                  is_waiting ? std::vector<uint64_t>() : tracee.VectorRegisters()};
       }
-      attach::Tracee& tracee = entry->second;
-      if (Status seized = tracee.Seize(attach::Now() + kLongestStop); !seized.ok()) {
-        if (IsAlive(tid)) return seized;
-        continue;
-      }
-      const bool is_waiting = tracee.LastCall().state == process::Whereabouts::State::kBlocked;
-      threads.push_back({tid, tracee.registers(), tracee.thread_pointer(), false,
-                         is_waiting ? std::vector<uint64_t>() : tracee.VectorRegisters()});
+      if (!parent.IsRunning() || !parent.Send({.bytes = Encode(*thread)})) return false;
     }
   }
-  return threads.empty() ? Error("it had ended") : work(threads);
+  return parent.Send({}) && parent.AwaitMessage();
+}
+
+Status FreezeOnce(pid_t pid, Transfers transfers,
+                  const std::function<Status(std::span<FrozenThread>)>& work) {
+  attach::Helper helper([&](attach::Parent& parent) {
+    const Result<bool> has_held = Freeze(pid, transfers, parent);
+    if (has_held.value_or(true)) parent.Send({has_held.status()});
+  });
+  std::vector<FrozenThread> threads;
+  attach::Message message;
+  while ((message = helper.Receive()).status.ok() && !message.bytes.empty())
+    threads.push_back(Decode(message.bytes));
+  DOWSE_TRY(message.status);
+  const Status outcome = threads.empty() ? Error("it had ended") : work(threads);
+  helper.Send({});
+  DOWSE_TRY(helper.Receive().status);
+  return outcome;
 }
 
 }  // namespace
 
 Status WhileFrozen(pid_t pid, Transfers transfers,
                    const std::function<Status(std::span<FrozenThread>)>& work) {
-  const std::lock_guard lock(WaitingMutex());
-  return std::async(std::launch::async, FreezeAndWork, pid, transfers, std::cref(work)).get();
-}
-
-std::mutex& WaitingMutex() {
-  static std::mutex mutex;
-  return mutex;
+  constexpr int kMostTries = 4;
+  for (int left = kMostTries; left != 0; --left) {
+    if (Status status = FreezeOnce(pid, transfers, work); !absl::IsCancelled(status)) return status;
+  }
+  return Error("dowse kept being stopped, and let the threads go on");
 }
 
 }  // namespace dowse::inspect

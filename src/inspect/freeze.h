@@ -1,11 +1,11 @@
-// Holds all threads of a process still, under ptrace. If dowse dies meanwhile, they just go on.
+// Holds all threads of a process still, under ptrace. If dowse dies or is stopped meanwhile, they
+// go on.
 #pragma once
 
 #include <sys/types.h>
 
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
@@ -33,11 +33,8 @@ struct FrozenThread {
 // What to do with a thread whose system call a stop would cut short, as in a blocked write.
 enum class Transfers : uint8_t { kSpare, kInterrupt };
 
-// Runs `work` on another thread, and waits for it.
+// If the threads had to be let go before `work` was done, it is run again.
 Status WhileFrozen(pid_t pid, Transfers transfers,
                    const std::function<Status(std::span<FrozenThread>)>& work);
-
-// Whoever waits for any child must hold this, or it would take the threads' stops for its own.
-std::mutex& WaitingMutex();
 
 }  // namespace dowse::inspect

@@ -58,7 +58,7 @@ std::optional<pid_t> PidOf(int pidfd) {
 
 bool HasExited(int pidfd) {
   pollfd exited{pidfd, POLLIN, 0};
-  return poll(&exited, 1, 0) != 0;
+  return poll(&exited, 1, 0) > 0;
 }
 
 bool MayBeSameProcess(int left, int right) {

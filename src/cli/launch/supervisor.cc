@@ -10,7 +10,6 @@
 
 #include "cli/messages.h"
 #include "cli/recording_steps.h"
-#include "inspect/freeze.h"
 
 namespace dowse::cli {
 namespace {
@@ -55,7 +54,6 @@ class Supervisor {
  private:
   // Returns whether any child is left. Orphaned descendants become our children.
   bool ReapAll() {
-    const std::lock_guard lock(inspect::WaitingMutex());
     int status = 0;
     pid_t pid = 0;
     while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0) {

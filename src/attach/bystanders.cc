@@ -1,0 +1,95 @@
+#include "attach/bystanders.h"
+
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "attach/safe_point.h"
+#include "attach/tracee.h"
+#include "base/files.h"
+#include "process/facts.h"
+
+namespace dowse::attach {
+namespace {
+
+// The kernel starts these again unless a handler runs.
+bool RestartsByItself(const process::Whereabouts& wait) {
+  constexpr auto kCalls =
+      std::to_array<long>({SYS_futex, SYS_nanosleep, SYS_clock_nanosleep, SYS_poll, SYS_ppoll,
+                           SYS_select, SYS_pselect6, SYS_wait4, SYS_waitid, SYS_restart_syscall});
+  return std::ranges::count(kCalls, wait.system_call) != 0;
+}
+
+}  // namespace
+
+Exposure ExposureOf(pid_t pid, pid_t tid) {
+  if (!ReadFile(fmt::format("/proc/{}/task/{}/children", pid, tid)).empty())
+    return Exposure::kFromChildren;
+  return tid == pid ? Exposure::kFromOutside : Exposure::kNone;
+}
+
+void Bystanders::Cover(pid_t chosen, Exposure exposure) {
+  if (exposure == Exposure::kNone) return;
+  std::vector<pid_t> tids = process::ThreadsOf(pid_);
+  if (tids.size() == 1) return;
+  are_traced_ = true;
+  // The first thread is the likeliest to be exposed, so it comes last.
+  std::ranges::reverse(tids);
+  for (const pid_t tid : tids) {
+    if (!running_.contains(tid) && Trace(tid)) running_.insert(tid);
+  }
+  // Where signals are many, one thread can take the signal that has woken another. That one's wait
+  // then fails without a stop, unless its system calls are followed.
+  if (exposure == Exposure::kFromChildren && !std::exchange(follows_calls_, true)) {
+    HoldAll();
+    ResumeAll();
+  }
+  HoldWaiting(chosen);
+}
+
+void Bystanders::Hold(const std::function<bool(pid_t, const process::Whereabouts&)>& is_chosen) {
+  using namespace std::chrono_literals;
+  // The first to stop wait for the rest.
+  const Deadline deadline = Now() + 50ms;
+  for (const pid_t tid : std::set(running_)) {
+    if (Now() > deadline) return;
+    const process::Whereabouts wait = process::WhereaboutsOf(pid_, tid);
+    if (!is_chosen(tid, wait) || WouldBeCutShort(wait)) continue;
+    // A wait that has been interrupted must be restarted, however long the thread needs for a CPU.
+    const bool is_uninterruptible = process::StatusFile(tid).state() == 'D';
+    Tracee(tid, this).Seize(Now() + (is_uninterruptible ? 5ms : 1s)).IgnoreError();
+  }
+}
+
+void Bystanders::HoldWaiting(pid_t except) {
+  Hold([except](pid_t tid, const process::Whereabouts& wait) {
+    return tid != except && wait.system_call >= 0 && !RestartsByItself(wait);
+  });
+}
+
+void Bystanders::HoldAll() {
+  HoldWaiting(0);
+  Hold([](pid_t /*tid*/, const process::Whereabouts& /*wait*/) { return true; });
+}
+
+void Bystanders::ResumeAll() {
+  for (const auto& [tid, is_in_stopped_process] : std::exchange(held_, {})) {
+    GoOn(tid, is_in_stopped_process, follows_calls_);
+    running_.insert(tid);
+  }
+}
+
+void Bystanders::Serve() {
+  // This only peeks, since the stop may be the chosen thread's.
+  for (siginfo_t stop{}; !running_.empty(); stop = {}) {
+    waitid(P_ALL, 0, &stop, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
+    if (!running_.contains(stop.si_pid)) return;
+    // A thread's end is not over, for an exec that waits for it, until its tracer has taken it.
+    if (!PassStopOn(stop.si_pid, follows_calls_)) running_.erase(stop.si_pid);
+  }
+}
+
+}  // namespace dowse::attach

@@ -1,0 +1,162 @@
+#include "attach/search.h"
+
+#include <linux/kcmp.h>
+#include <sys/file.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <thread>
+#include <tuple>
+
+#include "process/facts.h"
+#include "process/pidfd.h"
+
+namespace dowse::attach {
+namespace {
+
+using namespace std::chrono_literals;
+using wire::Reply;
+
+constexpr auto kLongestStop = 1s;
+constexpr auto kBetweenLooks = 100us;
+constexpr int kChoosyRounds = 4;
+
+// A child of vfork runs in its parent's memory, on its parent's stack.
+bool SharesMemoryWithParent(pid_t pid) {
+  return syscall(SYS_kcmp, pid, process::StatusFile(pid).Number("PPid"), KCMP_VM, 0, 0) == 0;
+}
+
+}  // namespace
+
+Status NoSafeMoment() {
+  return absl::UnavailableError(
+      "its threads are always inside libc, the allocator or the loader, in a blocked write, or "
+      "without spare stack. Try again later");
+}
+
+Result<Reply> Search::Run(Deadline deadline, Parent& parent) {
+  // Two that each took a thread would load two agents.
+  const UniqueFd lock(open(fmt::format("/proc/{}/mem", target_.pid).c_str(), O_RDONLY | O_CLOEXEC));
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    return absl::UnavailableError("another dowse is attaching to it. Try again");
+
+  constexpr int kMostRefusals = 16;
+  int refusals = 0;
+  for (;;) {
+    if (process::HasExited(target_.pidfd.get())) return Gone();
+    was_seized_ = false;
+    Result<Reply> reply = LookAtNext();
+    if (reply.value_or(Reply::kNone) == Reply::kNotNow) reply = NoSafeMoment();
+    // The thread may have been ending, or have just got another tracer. However slow the machine,
+    // a lasting refusal must come out as one, since a signal may still work.
+    const bool is_refused =
+        absl::IsPermissionDenied(reply.status()) && !was_seized_ && ++refusals < kMostRefusals;
+    const bool has_time = (Now() < deadline || rounds_ <= kChoosyRounds) && parent.IsRunning();
+    if (!is_refused && !(absl::IsUnavailable(reply.status()) && has_time)) {
+      bystanders_.HoldAll();
+      return reply;
+    }
+    bystanders_.ResumeAll();
+    std::this_thread::sleep_for(kBetweenLooks);
+    bystanders_.Serve();
+  }
+}
+
+// A thread that is blocked anyway is not held up by us, so those come first. But the first rounds
+// are for the least exposed alone.
+void Search::ListThreads() {
+  constexpr size_t kEnough = 8;
+  std::vector<std::tuple<bool, Exposure, pid_t>> ranked;
+  Exposure least = Exposure::kFromChildren;
+  size_t ideal = 0;
+  for (const pid_t tid : process::ThreadsOf(target_.pid)) {
+    const process::Whereabouts where = process::WhereaboutsOf(target_.pid, tid);
+    const bool is_running = where.state != process::Whereabouts::State::kBlocked;
+    if (!is_running &&
+        (where.sp == 0 || where.pc == 0 || WouldBeCutShort(where) || passed_over_.contains(tid)))
+      continue;
+    const Exposure exposure = ExposureOf(target_.pid, tid);
+    ranked.emplace_back(is_running, exposure, tid);
+    least = std::min(least, exposure);
+    if (exposure == Exposure::kNone && !is_running && ++ideal == kEnough) break;
+  }
+  std::ranges::sort(ranked);
+  const bool is_choosy = ++rounds_ <= kChoosyRounds;
+  for (const auto& [is_running, exposure, tid] : ranked) {
+    if (!is_choosy || (exposure == least && turns_.size() < kEnough)) turns_.push_back(tid);
+  }
+  if (turns_.empty()) passed_over_.clear();
+}
+
+Result<Reply> Search::LookAtNext() {
+  if (turns_.empty()) ListThreads();
+  if (turns_.empty() || SharesMemoryWithParent(target_.pid)) return NoSafeMoment();
+  const pid_t tid = injection_.tid = turns_.front();
+  turns_.pop_front();
+  if (!map_) {
+    auto map = AddressMap::Of(process::LiveThreadOf(target_.pid), tables_);
+    DOWSE_TRY(map.status());
+    map_.emplace(*std::move(map));
+  }
+  const process::Whereabouts wait = process::WhereaboutsOf(target_.pid, tid);
+  if (WouldBeCutShort(wait)) return NoSafeMoment();
+  OpenLikelyTables(wait, *map_);
+
+  const Exposure exposure = ExposureOf(target_.pid, tid);
+  bystanders_.Cover(tid, exposure);
+  Result<Reply> reply = StopAndInject(exposure);
+  if (safety_ == Safety::kMapIsStale) map_.reset();
+  if (safety_ == Safety::kNeedsTables) {
+    bystanders_.ResumeAll();
+    if (OpenTablesFor(snapshot_, *map_)) turns_.push_front(tid);
+  }
+  if (safety_ == Safety::kUnsafe && snapshot_.wait.state == process::Whereabouts::State::kBlocked)
+    passed_over_.insert(tid);
+  return reply;
+}
+
+Result<Reply> Search::StopAndInject(Exposure expected) {
+  Tracee tracee(injection_.tid, &bystanders_);
+  DOWSE_TRY(Look(tracee, injection_.tid));
+  // It may have forked in the meantime.
+  if (ExposureOf(target_.pid, injection_.tid) > expected) return NoSafeMoment();
+  const StackRoom room = FindStackRoom(snapshot_, *map_);
+  // Stopped threads never let go of their locks.
+  if (tracee.is_in_stopped_process()) DOWSE_TRY(CheckOtherThreads());
+  if (!BelongsTo(target_.pid, target_.requester) || process::HasExited(target_.pidfd.get()))
+    return Gone();
+  DOWSE_TRY(CheckSeccomp(injection_.tid, &tracee));
+  Result<Reply> reply = Inject(tracee, *map_, injection_, room);
+  if (!absl::IsFailedPrecondition(reply.status())) return reply;
+  safety_ = Safety::kUnsafe;
+  return NoSafeMoment();
+}
+
+Status Search::Look(Tracee& tracee, pid_t tid) {
+  safety_ = Safety::kSafe;
+  const Status seized = tracee.Seize(Now() + kLongestStop);
+  was_seized_ = seized.ok();
+  DOWSE_TRY(seized);
+  snapshot_ = {tracee.registers(), tracee.LastCall(), tracee.thread_pointer(), tid == target_.pid};
+  snapshot_.stack =
+      map_->memory().ReadUpTo(snapshot_.registers.values[unwind::kSp], kMostStackBytes);
+  safety_ = Judge(snapshot_, *map_);
+  return safety_ == Safety::kSafe && tracee.CanRunLibc(map_->memory()) ? Status() : NoSafeMoment();
+}
+
+Status Search::CheckOtherThreads() {
+  bystanders_.ResumeAll();
+  for (const pid_t tid : process::ThreadsOf(target_.pid)) {
+    if (tid == injection_.tid || process::StatusFile(tid).state() == 'Z') continue;
+    Tracee other(tid, &bystanders_);
+    Status status = Look(other, tid);
+    if (safety_ == Safety::kUnsafe)
+      return Error(
+          "it is stopped with a thread inside libc, the allocator or the loader. Continue it "
+          "first");
+    DOWSE_TRY(status);
+  }
+  return {};
+}
+
+}  // namespace dowse::attach
