@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "running")
+pytest.register_assert_rewrite("harness", "running", "strikes")
 
 # Background jobs and nohup start with these ignored, which every program under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)

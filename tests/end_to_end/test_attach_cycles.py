@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import DOWSE, PATIENCE, PREPARED, build, dowse, execute, plugin, state_of, wait_for
+from harness import DOWSE, PATIENCE, PREPARED, build, dowse, plugin, state_of, wait_for
 from running import is_recorded, start
 
 MODES = ["malloc", "dlopen", "simd", "read", "poll", "epoll", "nanosleep"]
@@ -86,7 +86,7 @@ def test_by_signal(mode, count):
     assert_unharmed(process)
 
 
-@pytest.mark.parametrize("mode", ["fork", "zeros", "coroutine", "dlerror"])
+@pytest.mark.parametrize("mode", ["fork", "zeros", "coroutine", "local_coroutine", "dlerror"])
 def test_the_first_attach_loads_the_agent_unnoticed(mode):
     for _ in range(20 if mode == "fork" else 3):
         process = start_stalwart(mode)
@@ -144,14 +144,10 @@ def test_a_kill_under_ptrace_leaves_the_program_running(mode):
 def test_a_kill_at_each_step_spares_a_thread_without_stack_room(mode):
     for step in itertools.count(1):
         process = start_stalwart(mode)
-        kill = ["strace", "-fo/dev/null", "-eptrace", f"-einject=ptrace:signal=KILL:when={step}"]
-        result = execute(*kill, DOWSE, "attach", process.pid, "--duration=1ms", "-otest.dowse")
-        assert result.returncode in (0, -signal.SIGKILL), result.stderr
-        # Inside the agent it waits a second for dowse, so the rest is left to the test above.
-        is_in_agent = "libdowse" in "".join(
-            maps.read_text() for maps in Path(f"/proc/{process.pid}/task").glob("*/maps")
-        )
+        strike = {"LD_PRELOAD": str(build("strike")), "STRIKE": f"{step} {signal.SIGKILL:d} both"}
+        result = dowse("attach", process.pid, "--duration=1ms", "-otest.dowse", env=strike)
         assert_unharmed(process)
-        if is_in_agent:
+        if result.returncode != -signal.SIGKILL:
             break
+    assert result.returncode == 0
     assert step > 20

@@ -147,11 +147,12 @@ static void ReadZeros() {
   CHECK(read(device, zeros, sizeof zeros) == sizeof zeros);
 }
 
-static void WaitOnTinyStack() {
-  static struct {
-    unsigned char neighbour[16384];
-    alignas(16) unsigned char stack[1024];
-  } memory;
+struct TinyStack {
+  unsigned char neighbour[16384];
+  alignas(16) unsigned char stack[1024];
+};
+
+static void WaitOn(TinyStack& memory) {
   memset(memory.neighbour, 7, sizeof memory.neighbour);
   CHECK(write(STDOUT_FILENO, "", 0) == 0 &&
         read(STDIN_FILENO, memory.stack, 0) == 0);  // Binds them.
@@ -163,6 +164,16 @@ static void WaitOnTinyStack() {
   makecontext(&coroutine, Read, 0);
   swapcontext(&scheduler, &coroutine);
   for (const unsigned char byte : memory.neighbour) CHECK(byte == 7);
+}
+
+static void WaitOnTinyStack() {
+  static TinyStack among_data;
+  WaitOn(among_data);
+}
+
+static void WaitOnLocalTinyStack() {
+  TinyStack on_own_stack;
+  WaitOn(on_own_stack);
 }
 
 static void WaitInHandler() {
@@ -203,6 +214,7 @@ int main(int /*count*/, char** words) {
       {"fork", ForkAndLoad},
       {"zeros", [] { OnThreads(1, ReadZeros); }},
       {"coroutine", WaitOnTinyStack},
+      {"local_coroutine", WaitOnLocalTinyStack},
       {"thread_coroutine", WaitOnThreadsTinyStack},
       {"handler", WaitInHandler},
       {"dlerror", KeepLoaderError},
