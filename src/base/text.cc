@@ -1,11 +1,13 @@
 #include "base/text.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <clocale>
+#include <cstdlib>
 #include <cwchar>
 #include <cwctype>
 
@@ -86,5 +88,11 @@ std::string ShellWords(std::span<const std::string> words) {
 }
 
 std::string_view BaseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+std::string RandomToken() {
+  std::string bytes(16, '\0');
+  arc4random_buf(bytes.data(), bytes.size());
+  return absl::BytesToHexString(bytes);
+}
 
 }  // namespace dowse

@@ -26,4 +26,7 @@ std::string ShellWords(std::span<const std::string> words);
 
 std::string_view BaseName(std::string_view path);
 
+// 128 bits that nobody can guess, in hexadecimal.
+std::string RandomToken();
+
 }  // namespace dowse

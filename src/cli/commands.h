@@ -57,6 +57,7 @@ struct DaemonArguments {
   bool perfetto = false;
   std::optional<std::string> listen;
   std::optional<std::string> token_file;
+  bool no_token = false;
   std::optional<std::string> push;
   std::optional<std::string> credentials;
   std::string max_unsent = "256M";

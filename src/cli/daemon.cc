@@ -31,9 +31,10 @@ Status ApplyFleet(const DaemonArguments& arguments, fleet::Settings& settings) {
     const auto token = arguments.token_file ? ReadSecret(*arguments.token_file)
                                             : EnvironmentVariable("DOWSE_TOKEN");
     DOWSE_TRY(token.status());
-    const auto address = fleet::Address::Parse(*arguments.listen, *token);
+    const auto address = fleet::Address::Parse(*arguments.listen, arguments.no_token);
     DOWSE_TRY(address.status());
     settings.listen = *address;
+    settings.listen->token = *token;
   }
   if (!arguments.push) return {};
   const auto server =

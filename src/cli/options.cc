@@ -66,10 +66,18 @@ void DeclareFleet(CLI::App& command, DaemonArguments& arguments) {
   auto* listen =
       command.add_option("--listen", arguments.listen, "Serve /debug/pprof, /targets and /metrics")
           ->type_name("[HOST:]PORT");
+  auto* token =
+      command
+          .add_option(
+              "--token-file", arguments.token_file,
+              "Holds the bearer token that requests need (default: one is made in DIR/dowse.token)")
+          ->type_name("FILE")
+          ->needs(listen);
   command
-      .add_option("--token-file", arguments.token_file, "Holds the bearer token that requests need")
-      ->type_name("FILE")
-      ->needs(listen);
+      .add_flag("--no-token", arguments.no_token,
+                "Let every user of this machine read what is served")
+      ->needs(listen)
+      ->excludes(token);
   auto* push = command.add_option("--push", arguments.push, "Send each dump to ClickHouse")
                    ->type_name("URL");
   command.add_option("--credentials", arguments.credentials, "Holds user:password")

@@ -74,14 +74,14 @@ std::string TokenIn(const Request& request) {
 
 }  // namespace
 
-Result<Address> Address::Parse(const std::string& text, std::string token) {
-  Address address{.token = std::move(token)};
+Result<Address> Address::Parse(const std::string& text, bool is_open) {
+  Address address{.is_open = is_open};
   if (!RE2::FullMatch(text, R"((?:(.*):)?(\d{1,5}))", &address.host, &address.port) ||
       address.port > UINT16_MAX)
     return Error("--listen {}: give PORT, or HOST:PORT", text);
   if (address.host.empty()) address.host = "127.0.0.1";
-  if (!IsLoopback(address.host) && address.token.empty())
-    return Error("--listen {} is beyond loopback, so it needs --token-file or DOWSE_TOKEN", text);
+  if (!IsLoopback(address.host) && is_open)
+    return Error("--listen {} is beyond loopback, so it needs a token; leave out --no-token", text);
   return address;
 }
 
@@ -197,16 +197,17 @@ void Endpoints::AddRoutes() {
 Result<std::string> Endpoints::Start(const Address& address) {
   AddRoutes();
   http_->new_task_queue = [] { return new httplib::ThreadPool(kMostRequests); };
-  http_->set_pre_routing_handler(
-      [token = address.token](const Request& request, Response& response) {
-        if (token.empty() ? IsLoopback(request.get_header_value("Host"))
-                          : IsSameSecret(TokenIn(request), token))
-          return httplib::Server::HandlerResponse::Unhandled;
-        response.set_header("WWW-Authenticate", "Bearer");
-        Refuse(response, token.empty() ? 403 : 401,
-               token.empty() ? "Use a loopback name.\n" : "Give the bearer token.\n");
-        return httplib::Server::HandlerResponse::Handled;
-      });
+  http_->set_pre_routing_handler([address](const Request& request, Response& response) {
+    if (address.is_open ? IsLoopback(request.get_header_value("Host"))
+                        : !address.token.empty() && IsSameSecret(TokenIn(request), address.token))
+      return httplib::Server::HandlerResponse::Unhandled;
+    response.set_header("WWW-Authenticate", "Bearer");
+    Refuse(response, address.is_open ? 403 : 401,
+           address.is_open ? "Use a loopback name.\n"
+                           : "Give the bearer token. Unless one was chosen, it is in dowse.token "
+                             "in the daemon's --dir.\n");
+    return httplib::Server::HandlerResponse::Handled;
+  });
   const bool has_brackets = address.host.starts_with('[');
   const auto port =
       Listen(*http_, has_brackets ? address.host.substr(1, address.host.size() - 2) : address.host,

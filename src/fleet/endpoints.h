@@ -17,11 +17,12 @@ struct Request;
 namespace dowse::fleet {
 
 struct Address {
-  // HOST:PORT, or a bare port on loopback. Any other host needs a token.
-  static Result<Address> Parse(const std::string& text, std::string token);
+  // HOST:PORT, or a bare port on loopback. Only loopback may be open.
+  static Result<Address> Parse(const std::string& text, bool is_open);
 
   std::string host;
   int port = 0;
+  bool is_open = false;  // No token is needed.
   std::string token;
 };
 

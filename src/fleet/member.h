@@ -23,7 +23,7 @@ class Member {
  public:
   using Say = std::function<void(const std::string&)>;
 
-  // Unsent dumps wait below `directory`.
+  // Unsent dumps wait below `directory`, which also keeps the token if the settings have none.
   Status Join(const Settings& settings, const std::filesystem::path& directory, const Say& note,
               const Say& warn);
 

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 import subprocess
 import time
@@ -58,7 +59,7 @@ def flat(result, function="LeakHere"):
 
 
 def test_pprof_scrapes_each_process_through_rotations():
-    daemon = Daemon("--listen=0", "--rotate-after=200ms")
+    daemon = Daemon("--listen=0", "--no-token", "--rotate-after=200ms")
     url = url_of(daemon)
     first, second = Target(), Target()
     ctl("start", first.pid, second.pid, "--exact")
@@ -80,7 +81,7 @@ def test_pprof_scrapes_each_process_through_rotations():
 
 
 def test_pprof_takes_cpu_time():
-    daemon = Daemon("--listen=0")
+    daemon = Daemon("--listen=0", "--no-token")
     ctl("start", start(build("churn"), 10**12).pid, "--cpu")
     result = pprof(url_of(daemon), "-seconds=1", "-cum")
     assert "Type: cpu" in result.stdout and "ReplaceBlocks" in result.stdout, result.stderr
@@ -139,16 +140,57 @@ def test_pprof_gives_the_token_as_a_password():
     assert "401" in pprof(f"http://me:sesame@{address}/debug/pprof/heap").stderr
 
 
+def test_a_token_is_made_and_kept():
+    tokens = set()
+    for _ in range(2):
+        daemon, path = Daemon("--listen=0"), Path("captures/dowse.token").resolve()
+        url, token = url_of(daemon), path.read_text().strip()
+        assert path.stat().st_mode & 0o777 == 0o600 and len(token) == 32
+        for route in ("/targets", "/metrics", "/debug/pprof/heap"):
+            assert get(url + route)[0] == get(url + route, Authorization="Bearer ")[0] == 401
+        assert get(url + "/targets", Authorization=f"Bearer {token}") == (200, "[]")
+        daemon.finish()
+        assert str(path) in daemon.said and token not in daemon.said
+        tokens.add(token)
+    assert len(tokens) == 1
+
+
+@pytest.mark.parametrize(
+    "making",
+    [
+        "ln -s mine dowse.token",
+        "ln -s missing dowse.token",
+        "ln mine dowse.token",
+        "mkfifo -m 600 dowse.token",
+        "install -m 644 mine dowse.token",
+        pytest.param(f"install -m 600 -o {NOBODY} mine dowse.token", marks=needs_root),
+    ],
+)
+def test_a_token_that_others_may_know_is_refused(making):
+    succeed("sh", "-c", f"umask 077; echo known > mine; {making}")
+    result = dowse("daemon", "--socket=control", "--listen=0")
+    assert result.returncode == 2 and "give --token-file" in result.stderr
+    assert Path("mine").read_text() == "known\n" and not Path("missing").exists()
+
+
+@needs_root
+def test_dumps_do_not_wait_in_another_users_folder():
+    os.mkdir("unsent")
+    os.chown("unsent", NOBODY, NOBODY)
+    result = dowse("daemon", "--socket=control", f"--push=http://127.0.0.1:{free_port()}")
+    assert result.returncode == 2 and "belongs to another user" in result.stderr
+
+
 def test_bad_settings():
     for words, said in {
-        "--listen=192.0.2.1:1": "needs --token-file",
+        "--listen=192.0.2.1:1 --no-token": "needs a token",
         "--listen=soon": "give PORT",
         "--push=http://me:secret@127.0.0.1:1": "Credentials go in",
         "--label=zone": "KEY=VALUE",
     }.items():
-        result = dowse("daemon", "--socket=control", words)
+        result = dowse("daemon", "--socket=control", *words.split())
         assert result.returncode == 2 and said in result.stderr and "secret" not in result.stderr
-    daemon = Daemon("--listen=0")
+    daemon = Daemon("--listen=0", "--no-token")
     assert get(url_of(daemon) + "/metrics", Host="elsewhere.example")[0] == 403
     status, text = get(url_of(daemon) + "/debug/pprof/")
     assert status == 404 and "/targets" in text
@@ -157,7 +199,7 @@ def test_bad_settings():
 @needs_root
 def test_other_users_recordings_are_not_served():
     _, puppet = publish(build("puppet"))
-    daemon = Daemon("--listen=0")
+    daemon = Daemon("--listen=0", "--no-token")
     ctl("start", Target(puppet, wrapper=as_user(NOBODY)).pid, user=as_user(NOBODY))
     assert get(url_of(daemon) + "/targets") == (200, "[]")
 
@@ -183,6 +225,7 @@ class Host(Service):
             f"--dir={name}",
             f"--host={name}",
             "--listen=0",
+            "--no-token",
         ]
         super().__init__(
             [*command, "--push", server.url, "--service", self.SERVICE, *options],
