@@ -10,17 +10,23 @@
 #include "base/signals.h"
 #include "cli/messages.h"
 #include "cli/web_bundle.h"
+#include "viewer/redirect_file.h"
 #include "viewer/server.h"
 
 namespace dowse::cli {
 namespace {
 
 // It gets a session of its own, so that Ctrl-C here does not close the user's browser.
-bool OpenBrowser(std::string address) {
+bool OpenBrowser(const std::string& address, viewer::RedirectFile& redirect) {
   const char* chosen = secure_getenv("BROWSER");
   if (chosen == nullptr && secure_getenv("DISPLAY") == nullptr &&
       secure_getenv("WAYLAND_DISPLAY") == nullptr)
     return false;
+  auto url = redirect.Write(address);
+  if (!url.ok()) {
+    PrintWarning(MessageOf(url.status()));
+    return false;
+  }
   std::string program = chosen != nullptr ? chosen : "xdg-open";
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
@@ -30,10 +36,11 @@ bool OpenBrowser(std::string address) {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
     posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
   posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-  const std::array<char*, 3> words{program.data(), address.data(), nullptr};
+  const std::array<char*, 3> words{program.data(), url->data(), nullptr};
   const int error =
       posix_spawnp(nullptr, program.c_str(), &actions, &attributes, words.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) redirect.Remove();
   return error == 0;
 }
 
@@ -61,6 +68,8 @@ Status View(const ViewArguments& arguments) {
   std::optional<ProgressMeter> meter(std::in_place);
   auto site = SiteFor(arguments);
   DOWSE_TRY(site.status());
+  viewer::RedirectFile redirect;
+  site->on_visit = [&redirect] { redirect.Remove(); };
   viewer::Server server(*std::move(site));
   DOWSE_TRY(server.Refresh());
   meter.reset();
@@ -69,8 +78,9 @@ Status View(const ViewArguments& arguments) {
   const auto address = server.Start(arguments.port);
   DOWSE_TRY(address.status());
   DOWSE_TRY(Print(*address + "\n"));
-  const bool is_open = !arguments.no_browser && OpenBrowser(*address);
-  PrintNote(is_open ? "serving; Ctrl-C ends" : "open that address in a browser; Ctrl-C ends");
+  const bool is_open = !arguments.no_browser && OpenBrowser(*address, redirect);
+  PrintNote(is_open ? "serving; if no page shows, open that address yourself; Ctrl-C ends"
+                    : "open that address in a browser; Ctrl-C ends");
   for (pollfd readable{signals.fd(), POLLIN, 0}; signals.Take() == 0;) poll(&readable, 1, -1);
   return {};
 }

@@ -7,7 +7,7 @@ add_custom_command(OUTPUT ${assets}/main.js ${assets}/style.css
   DEPENDS ${web_sources})
 
 dowse_library(viewer
-  SOURCES bundle.cc call_nodes.cc history.cc page.cc server.cc source_files.cc
+  SOURCES bundle.cc call_nodes.cc history.cc page.cc redirect_file.cc server.cc source_files.cc
   USES dowse_analysis nlohmann_json::nlohmann_json PkgConfig::httplib ZLIB::ZLIB)
 set_source_files_properties(page.cc PROPERTIES
   OBJECT_DEPENDS "${assets}/main.js;${assets}/style.css"

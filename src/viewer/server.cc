@@ -1,11 +1,9 @@
 #include "viewer/server.h"
 
-#include <absl/strings/escaping.h>
 #include <sys/stat.h>
 
-#include <cstdlib>
-
 #include "base/loopback_http.h"
+#include "base/text.h"
 #include "viewer/page.h"
 #include "viewer/source_files.h"
 
@@ -49,7 +47,8 @@ void Server::AddRoutes(const std::string& prefix) {
     Refuse(response, 403, "Open the whole address that `dowse view` printed.\n");
     return httplib::Server::HandlerResponse::Handled;
   });
-  http_->Get(prefix, [](const Request& /*request*/, Response& response) {
+  http_->Get(prefix, [this](const Request& /*request*/, Response& response) {
+    site_.on_visit();
     response.set_content(MakePage(), "text/html; charset=utf-8");
   });
   http_->Get(prefix + "version", [this](const Request& /*request*/, Response& response) {
@@ -79,9 +78,7 @@ void Server::AddRoutes(const std::string& prefix) {
 }
 
 Result<std::string> Server::Start(uint16_t port) {
-  std::string token(16, '\0');
-  arc4random_buf(token.data(), token.size());
-  const std::string prefix = fmt::format("/{}/", absl::BytesToHexString(token));
+  const std::string prefix = fmt::format("/{}/", RandomToken());
   AddRoutes(prefix);
   http_->set_default_headers({{"Cache-Control", "no-store"},
                               {"X-Content-Type-Options", "nosniff"},

@@ -22,6 +22,7 @@ struct Site {
   std::function<Result<Bundle>()> make_bundle;
   std::string baseline;  // A bundle, or empty.
   std::vector<std::filesystem::path> source_roots;
+  std::function<void()> on_visit = [] {};  // Called on another thread, as the page is served.
 };
 
 class Server {

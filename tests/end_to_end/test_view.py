@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import pytest
 from browser import Browser
@@ -348,17 +348,34 @@ def test_the_server_needs_its_token_and_its_own_name():
     assert "Address already in use" in dowse("view", "test.dowse", f"--port={address.port}").stderr
 
 
-def test_view_opens_the_browser_and_ends_cleanly():
+def view_with_opener(**variables):
+    """Returns the process, its address, and what the browser was given."""
     record("true")
-    Path("opener").write_text('#!/bin/sh\necho "$1" > partly; mv partly opened')
+    Path("opener").write_text('#!/bin/sh\necho "$@" > partly; mv partly opened')
     os.chmod("opener", 0o755)
-    view = start(
-        DOWSE, "view", Capture().path, env={"BROWSER": "./opener"}, stderr=subprocess.DEVNULL
-    )
+    variables["BROWSER"] = "./opener"
+    view = start(DOWSE, "view", Capture().path, env=variables, stderr=subprocess.DEVNULL)
     wait_for(Path("opened").exists)
-    assert Path("opened").read_text() == view.stdout.readline()
+    return view, view.stdout.readline().strip(), Path("opened").read_text().strip()
+
+
+def test_the_browser_gets_the_token_from_a_private_file(page):
+    os.mkdir("odd #folder")
+    view, address, given = view_with_opener(XDG_RUNTIME_DIR=os.path.abspath("odd #folder"))
+    file = Path(unquote(urlsplit(given).path))
+    assert urlsplit(address).path.strip("/") not in given
+    assert file.stat().st_mode & 0o777 == 0o600
+    assert page.open(given)("evaluate", "location.href").startswith(address)
+    assert not file.exists() and view.poll() is None
+
+
+def test_a_snap_can_read_the_file_and_view_ends_cleanly():
+    os.makedirs("home/snap")
+    view, _, given = view_with_opener(HOME=os.path.abspath("home"))
+    (file,) = Path("home").resolve().glob("dowse-*.html")
+    assert given == file.as_uri()
     view.terminate()
-    assert view.wait() == 0
+    assert view.wait() == 0 and not file.exists()
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
