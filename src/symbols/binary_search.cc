@@ -6,8 +6,11 @@
 #include "symbols/debug_search.h"
 
 namespace dowse::symbols {
+namespace {
 
 namespace fs = std::filesystem;
+
+}  // namespace
 
 BinarySearch::BinarySearch(std::vector<std::string> directories)
     : directories_(std::move(directories)) {

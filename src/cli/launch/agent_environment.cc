@@ -3,48 +3,21 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
-#include <filesystem>
-#include <functional>
 #include <vector>
 
 #include "base/files.h"
+#include "cli/launch/agent_link.h"
 #include "wire/sysprof.h"
 
 namespace dowse::cli {
-namespace {
-
-namespace fs = std::filesystem;
-
-// LD_PRELOAD has no way to quote these, so such a path is reached through a link. The link stays,
-// since descendants that outlive us still name it.
-Result<std::string> LinkWithPlainName(const fs::path& agent) {
-  const fs::path directory =
-      fmt::format("/tmp/dowse-{}-{:x}", geteuid(), std::hash<std::string>()(agent));
-  const fs::path link = directory / wire::kAgentFileName;
-  mkdir(directory.c_str(), 0755);
-  struct stat status {};
-  const bool is_ours = lstat(directory.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
-                       status.st_uid == geteuid() && (status.st_mode & 022) == 0;
-  std::error_code ignored;
-  if (is_ours) fs::create_symlink(agent, link, ignored);
-  if (is_ours && fs::equivalent(agent, link, ignored)) return link.string();
-  return Error(
-      "cannot preload {}: its path has a space, colon or dollar sign, and {} cannot be made",
-      agent.string(), link.string());
-}
-
-}  // namespace
 
 Result<std::string> FindAgent() {
-  const fs::path agent = LibraryPath(wire::kAgentFileName);
-  if (access(agent.c_str(), R_OK) != 0)
-    return SystemError("cannot read the agent {}", agent.string());
-  if (agent.string().find_first_of(" :$") != std::string::npos) return LinkWithPlainName(agent);
-  return agent.string();
+  const std::string agent = LibraryPath(wire::kAgentFileName);
+  if (access(agent.c_str(), R_OK) != 0) return SystemError("cannot read the agent {}", agent);
+  return IsFitForPreload(agent) ? agent : LinkWithPlainName(agent);
 }
 
 // NOLINTBEGIN(concurrency-mt-unsafe): a forked child has one thread.
