@@ -46,8 +46,11 @@ void FrameNamer::WhenNamed(std::function<void()> then) {
 
 void FrameNamer::StartOver(Sink sink) {
   frame_count_ = 0;
+  const uint32_t part = writer_.newest_part();
   const std::lock_guard lock(mutex_);
-  OpenWorkLocked().next_sink = std::move(sink);
+  Work& work = OpenWorkLocked();
+  work.next_sink = std::move(sink);
+  work.next_part = part;
 }
 
 void FrameNamer::Shed() {
@@ -88,7 +91,10 @@ void FrameNamer::NameAll() {
     if (should_shed_.exchange(false)) namer.DropSymbolizers();
     held_bytes_ = namer.held_bytes();
   };
+  uint32_t part = 0;
   while (auto work = TakeWork(namer.awaits_downloads())) {
+    // A part that has ended is closed without waiting for downloads, perhaps already.
+    if (writer_.newest_part() != part) namer.ForgetFrames();
     for (const auto& [build_id, is_cached] : work->downloads)
       namer.NoteDownload(build_id, is_cached);
     shed_if_asked();
@@ -97,7 +103,10 @@ void FrameNamer::NameAll() {
       shed_if_asked();
     }
     if (work->then) work->then();
-    if (work->next_sink) namer.StartOver(std::move(work->next_sink));
+    if (work->next_sink) {
+      namer.StartOver(std::move(work->next_sink));
+      part = work->next_part;
+    }
     namer.StartDownloads();
   }
   if (namer.awaits_downloads()) symbols::WarnOfUnfinishedDownloads();

@@ -40,8 +40,9 @@ class FrameNamer {
   // Calls this, on the namer's thread, once the frames so far are named from local files.
   void WhenNamed(std::function<void()> then);
 
-  // Later frames are numbered from one, and their names go to `sink`. The earlier sink still gets
-  // the names that it is owed, and is then destroyed on the namer's thread.
+  // Call it once the writer has begun a part. Later frames are numbered from one, and their names
+  // go to `sink`. The earlier sink still gets the names from local files that it is owed, and is
+  // then destroyed on the namer's thread.
   void StartOver(Sink sink);
 
   // An estimate of the memory that the symbolizers hold. Any thread may ask.
@@ -57,6 +58,7 @@ class FrameNamer {
     std::map<capture::ModuleId, ModuleFrames> modules;
     std::function<void()> then;
     Sink next_sink;
+    uint32_t next_part = 0;
   };
 
   Work& OpenWorkLocked();

@@ -30,7 +30,7 @@ bool HasRoomToName(const elf::Binary& binary) {
 }  // namespace
 
 ModuleNamer::ModuleNamer(Sink sink, symbols::DownloadQueue::OnDone on_download)
-    : sink_(std::make_shared<Sink>(std::move(sink))), downloads_(std::move(on_download)) {}
+    : sink_(std::move(sink)), downloads_(std::move(on_download)) {}
 
 symbols::Symbolizer& ModuleNamer::SymbolizerFor(const std::shared_ptr<const elf::Binary>& binary) {
   const auto found = std::ranges::find(recent_, binary.get(), &Recent::binary);
@@ -45,9 +45,7 @@ symbols::Symbolizer& ModuleNamer::SymbolizerFor(const std::shared_ptr<const elf:
   return *recent_.front().symbolizer;
 }
 
-void ModuleNamer::Name(const ModuleFrames& frames) { NameInto(sink_, frames); }
-
-void ModuleNamer::NameInto(const SharedSink& sink, const ModuleFrames& frames) {
+void ModuleNamer::Name(const ModuleFrames& frames) {
   if (!HasRoomToName(*frames.binary)) return;
   symbols::Symbolizer& symbolizer = SymbolizerFor(frames.binary);
   capture::SymbolsBuilder builder;
@@ -55,11 +53,11 @@ void ModuleNamer::NameInto(const SharedSink& sink, const ModuleFrames& frames) {
     // Readers keep the latest names of a frame, so an empty answer would erase an earlier one.
     if (const auto locations = symbolizer.Describe(address); !locations.empty())
       builder.Add(frame, locations);
-    if (builder.full()) (*sink)(builder.Take());
+    if (builder.full()) sink_(builder.Take());
   }
-  if (!builder.empty()) (*sink)(builder.Take());
+  if (!builder.empty()) sink_(builder.Take());
   if (const std::string& missing = symbolizer.missing_build_id(); Await(missing))
-    awaited_[missing].push_back({sink, frames});
+    awaited_[missing].push_back(frames);
 }
 
 // Whether the file is being downloaded, or is about to be.
@@ -84,13 +82,16 @@ void ModuleNamer::NoteDownload(const std::string& build_id, bool is_cached) {
   std::erase_if(recent_, [&](const Recent& entry) {
     return entry.symbolizer->missing_build_id() == build_id;
   });
-  for (const Owed& owed : awaited.mapped()) NameInto(owed.sink, owed.frames);
+  for (const ModuleFrames& frames : awaited.mapped()) Name(frames);
+}
+
+void ModuleNamer::ForgetFrames() {
+  for (auto& [build_id, frames] : awaited_) frames.clear();
 }
 
 void ModuleNamer::StartOver(Sink sink) {
-  for (auto& [build_id, all] : awaited_)
-    std::erase_if(all, [this](const Owed& owed) { return owed.sink != sink_; });
-  sink_ = std::make_shared<Sink>(std::move(sink));
+  ForgetFrames();
+  sink_ = std::move(sink);
 }
 
 void ModuleNamer::DropSymbolizers() {

@@ -38,32 +38,27 @@ class ModuleNamer {
   void NoteDownload(const std::string& build_id, bool is_cached);
   bool awaits_downloads() const { return !awaited_.empty(); }
 
-  // The earlier sink is kept for its downloads, but only until the next call.
+  // The frames so far get no more names. Downloads go on, for later ones.
+  void ForgetFrames();
   void StartOver(Sink sink);
 
   void DropSymbolizers();
   uint64_t held_bytes() const;
 
  private:
-  using SharedSink = std::shared_ptr<const Sink>;
   struct Recent {
     const elf::Binary* binary;
     std::unique_ptr<symbols::Symbolizer> symbolizer;
   };
-  struct Owed {
-    SharedSink sink;
-    ModuleFrames frames;
-  };
 
   symbols::Symbolizer& SymbolizerFor(const std::shared_ptr<const elf::Binary>& binary);
-  void NameInto(const SharedSink& sink, const ModuleFrames& frames);
   bool Await(const std::string& build_id);
 
-  SharedSink sink_;
+  Sink sink_;
   std::list<Recent> recent_;
 
   // By the build id of the debug file.
-  std::map<std::string, std::vector<Owed>> awaited_;
+  std::map<std::string, std::vector<ModuleFrames>> awaited_;
   std::map<std::string, std::chrono::steady_clock::time_point> asked_;
   std::vector<std::string> unasked_;
   symbols::DownloadQueue downloads_;

@@ -92,3 +92,17 @@ def test_a_daemon_waits_for_a_silent_server_once():
             ctl("stop")
         daemon.finish()
         assert len(server.asked) == 1 and daemon.said.count("debuginfod server") == 1
+
+
+def test_names_that_come_after_a_rotation_go_to_the_right_frames():
+    slow = strip(build("puppet"), "puppet")
+    with Server(slow, slow=slow) as server:
+        daemon = Daemon("--rotate-after=600ms", wrapper=server.wrapper)
+        target = Target("./puppet")
+        ctl("start", target.pid, "--exact")
+        target.do("churn 10", "thread worker", "leak 1000")
+        wait_for(lambda: len(captures()) > 1)
+        server.released.set()
+        wait_for(lambda: captures()[-1].is_readable() and named_bytes(captures()[-1]) >= 1000)
+        daemon.finish()
+        assert all(capture.report()["complete"] for capture in captures())

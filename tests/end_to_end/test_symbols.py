@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from debuginfod import Server, build_id
 from harness import Puppet, build, dowse, plugin, record, source_of, succeed
 
 
@@ -96,8 +97,8 @@ def test_symbolize_elsewhere(stripped, layout):
     capture = record(stripped)
     assert_unnamed(capture, "names")
     if layout == "by build id":
-        build_id = succeed("readelf", "-n", stripped).split("Build ID: ")[1].split()[0]
-        os.renames("debug/names.debug", f"debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug")
+        digits = build_id(stripped)
+        os.renames("debug/names.debug", f"debug/.build-id/{digits[:2]}/{digits[2:]}.debug")
     os.remove(stripped)
     os.link(capture.path, "before.dowse")
     before = capture.path.read_bytes()
@@ -123,6 +124,18 @@ def test_debuglink_without_a_build_id_takes_only_the_right_file():
     with open("names.debug", "ab") as file:
         file.write(b"changed")
     assert_unnamed(record("./names"), "names")
+
+
+@pytest.mark.skipif(not shutil.which("dwz"), reason="needs dwz")
+@pytest.mark.parametrize("place", ["beside", "on a server"])
+def test_names_that_dwz_has_shared(place):
+    for name in ("names", "twin"):
+        shutil.copy(build("names"), name)
+    succeed("dwz", "-m", "shared.debug", "-M", "shared.debug", "names", "twin")
+    with Server({build_id("shared.debug"): Path("shared.debug").read_bytes()}) as server:
+        if place == "on a server":
+            os.remove("shared.debug")
+        assert_fully_named(record("./names", env=server.settings))
 
 
 def test_a_pipe_in_place_of_the_debug_file(stripped):
