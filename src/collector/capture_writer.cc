@@ -1,5 +1,6 @@
 #include "collector/capture_writer.h"
 
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -24,7 +25,7 @@ Status FellBehind() { return Error("the disk did not keep up"); }
 
 CaptureWriter::CaptureWriter(UniqueFd file, Notices notices, uint64_t most_waiting_bytes)
     : notices_(std::move(notices)), most_waiting_bytes_(most_waiting_bytes) {
-  parts_.push_back({0, std::move(file)});
+  parts_[0].file = std::move(file);
   thread_ = std::jthread([this] { Run(); });
 }
 
@@ -50,8 +51,8 @@ bool CaptureWriter::Write(Chunk chunk, uint64_t time_ns) {
   if (state_.is_broken) return false;
   if (!may_rotate()) changed_.wait(lock, [this] { return HasRoomLocked(); });
   state_.is_broken = !HasRoomLocked();
-  PushLocked({[this, time_ns](const Chunk* kept) {
-                Part& part = parts_.back();
+  PushLocked({[this, number = newest_part_, time_ns](const Chunk* kept) {
+                Part& part = parts_[number];
                 if (!Append(part, kept)) return;
                 written_until_ns_ = time_ns;
                 if (!may_rotate() || !IsDeleted(part.file.get())) return;
@@ -70,19 +71,23 @@ void CaptureWriter::Begin(capture::proto::Start start, Chunk first_update, uint6
   last_opening_bytes_ = first_update.payload.size();
   PushLocked(
       {[this, number = ++newest_part_, start = std::move(start), time_ns](const Chunk* kept) {
-         Open(parts_.emplace_back(Part{number, {}, time_ns}), start, kept);
+         Open(parts_[number] = {number, {}, time_ns}, start, kept);
        },
        state_.is_broken ? std::nullopt : std::optional(std::move(first_update))});
 }
 
-void CaptureWriter::WriteNames(Chunk chunk) {
+void CaptureWriter::WriteNames(Chunk chunk, uint32_t part) {
   const std::lock_guard lock(mutex_);
-  PushLocked({[this](const Chunk* kept) { Append(parts_.front(), kept); }, std::move(chunk)});
+  PushLocked({[this, part](const Chunk* kept) { Append(parts_[part], kept); }, std::move(chunk)});
 }
 
-void CaptureWriter::CloseOldest() {
-  InTurn([this] {
-    parts_.pop_front();
+void CaptureWriter::Complete(uint32_t part) {
+  InTurn([this, part] { flock(parts_[part].file.get(), LOCK_SH | LOCK_NB); });
+}
+
+void CaptureWriter::Close(uint32_t part) {
+  InTurn([this, part] {
+    parts_.erase(part);
     const std::lock_guard lock(mutex_);
     --state_.open_parts;
   });
@@ -95,10 +100,10 @@ uint32_t CaptureWriter::newest_part() {
 
 void CaptureWriter::WhenWritten(uint32_t part, std::function<void()> then) {
   InTurn([this, part, then = std::move(then)] {
-    const auto found = std::ranges::find(parts_, part, &Part::number);
-    if (found == parts_.end() || !found->file.valid()) return;
-    if (fdatasync(found->file.get()) != 0 && errno != EINVAL)
-      return Break(*found, SystemError("cannot write the capture"));
+    const auto found = parts_.find(part);
+    if (found == parts_.end() || !found->second.file.valid()) return;
+    if (fdatasync(found->second.file.get()) != 0 && errno != EINVAL)
+      return Break(found->second, SystemError("cannot write the capture"));
     has_synced_ = true;
     then();
   });
@@ -199,7 +204,7 @@ void CaptureWriter::Break(Part& part, const Status& why) {
   if (!may_rotate() || !has_synced_) return Fail(why);
   part.file = {};
   // An earlier part had all its updates, and lacks only some names.
-  if (&part != &parts_.back()) return;
+  if (part.number != parts_.rbegin()->first) return;
   {
     const std::lock_guard lock(mutex_);
     if (part.number == newest_part_) state_.is_broken = true;

@@ -12,11 +12,11 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
-#include <vector>
 
 #include "base/files.h"
 #include "base/status.h"
@@ -59,9 +59,13 @@ class CaptureWriter {
   // Begins another part. Its `start` gets its number, and the gap before it.
   void Begin(capture::proto::Start start, capture::Chunk first_update, uint64_t time_ns);
 
-  // Names come late and in order, so they go to the oldest part that has not been closed.
-  void WriteNames(capture::Chunk chunk);
-  void CloseOldest();
+  // Names come late, so an earlier part stays open until it is closed.
+  void WriteNames(capture::Chunk chunk, uint32_t part = 0);
+  void Close(uint32_t part);
+
+  // The part lacks at most the names from downloads. Its exclusive lock becomes a shared one, which
+  // tells those who follow the recording to move on.
+  void Complete(uint32_t part);
 
   // Counts the parts that were begun, from zero.
   uint32_t newest_part();
@@ -76,6 +80,7 @@ class CaptureWriter {
   void DropWaiting();
 
   State state();
+  std::thread::native_handle_type thread() { return thread_.native_handle(); }
 
   // Ends the recording, unless the status is ok.
   void Fail(const Status& failure);
@@ -113,8 +118,8 @@ class CaptureWriter {
   std::atomic<bool> has_failed_ = false;
 
   // These belong to the thread.
-  std::deque<Part> parts_;
-  UniqueFd empty_file_;  // Left by a part that could not begin. The next one uses it.
+  std::map<uint32_t, Part> parts_;  // By number.
+  UniqueFd empty_file_;             // Left by a part that could not begin. The next one uses it.
   capture::ChunkEncoder encoder_;
   uint32_t written_parts_ = 1;
   uint64_t written_until_ns_ = 0;

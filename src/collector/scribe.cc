@@ -26,6 +26,16 @@ Scribe::Scribe(Ledger& ledger, proto::Start start, UniqueFd file, CaptureWriter:
       writer_(std::move(file), std::move(notices)),
       namer_(writer_, ledger.options.unnamed_prefixes) {
   writer_.Write({ChunkKind::kStart, start_.SerializeAsString()}, 0);
+  NameNewestPart();
+}
+
+// The part stays open for as long as the namer keeps its sink.
+void Scribe::NameNewestPart() {
+  const uint32_t part = writer_.newest_part();
+  const std::shared_ptr<CaptureWriter> open(&writer_,
+                                            [part](CaptureWriter* writer) { writer->Close(part); });
+  namer_.StartOver(
+      [open, part](capture::Chunk names) { open->WriteNames(std::move(names), part); });
 }
 
 void Scribe::Flush(Roster& roster) {
@@ -122,9 +132,10 @@ void Scribe::Rotate(Roster& roster, proto::End end, const std::function<void()>&
   ledger_.books.Flush();
   parts_.Begin(now_ns);
   parts_.Translate(ledger_.update);
+  const uint32_t old_part = writer_.newest_part();
   writer_.Begin(start_, {ChunkKind::kUpdate, ledger_.update.SerializeAsString()}, now_ns);
-  namer_.WhenNamed([this] { writer_.CloseOldest(); });
-  namer_.StartOver([this](capture::Chunk names) { writer_.WriteNames(std::move(names)); });
+  namer_.WhenNamed([this, old_part] { writer_.Complete(old_part); });
+  NameNewestPart();
   PassOnNames(!writer_.state().is_broken);
   malloc_trim(0);
 

@@ -42,6 +42,9 @@ class Scribe {
   void Rotate(Roster& roster, capture::proto::End end, const std::function<void()>& between = {});
   void End(Roster& roster, capture::proto::End end);
 
+  // What the ledger's tables took as the present file began.
+  uint64_t carried_bytes() const { return carried_.bytes; }
+
   CaptureWriter& writer() { return writer_; }
   FrameNamer& namer() { return namer_; }
 
@@ -57,6 +60,7 @@ class Scribe {
 
   Fill MeasureFill() const;
   bool HasMuchToForget() const;
+  void NameNewestPart();
   void PassOnNames(bool is_written);
 
   Ledger& ledger_;

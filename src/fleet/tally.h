@@ -43,7 +43,7 @@ class Tally {
   explicit Tally(bool keeps_dumps, size_t most_stacks = kMostStacks)
       : keeps_dumps_(keeps_dumps), most_stacks_(most_stacks) {}
 
-  // Its writer must hold a lock on it for as long as it may add to it.
+  // Its writer must hold an exclusive lock on it until it has its names.
   void AddFile(UniqueFd file) { files_.push_back(std::move(file)); }
   void CatchUp();
 
