@@ -124,7 +124,8 @@ void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
     bypassed.Add(facts, minds_malloc && facts.bypasses_hooks() ? 1 : 0);
     unhooked.Add(facts, minds_malloc ? facts.unhooked_slots() : 0);
     const bool is_exact = !model.start.auto_interval() && model.start.interval() == 0;
-    thinned.Add(facts, is_exact && facts.mean_interval() != 0 ? 1 : 0);
+    thinned.Add(facts,
+                is_exact && facts.mean_interval() != 0 && facts.least_interval() == 0 ? 1 : 0);
     coarsened.Add(facts, !is_exact && facts.outran_collector() ? 1 : 0);
   }
   const auto warn = [&](std::string text) {
@@ -194,6 +195,25 @@ void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
                                                    "own. Set PYTHONMALLOC=malloc to see them.",
                                                    pooled.Names())});
   }
+}
+
+void WarnOfCoarsening(const Scope& scope, std::vector<Warning>& warnings) {
+  Sufferers who;
+  const proto::Process* coarsest = nullptr;
+  for (const capture::ProcessId id : scope.model().processes.ids()) {
+    const proto::Process& facts = scope.model().processes[id].facts;
+    if (!scope.Has(id) || facts.least_interval() == 0) continue;
+    who.Add(facts, 1);
+    if (coarsest == nullptr || facts.least_interval() > coarsest->least_interval())
+      coarsest = &facts;
+  }
+  if (coarsest == nullptr) return;
+  warnings.push_back(
+      {Kind::kFigures,
+       fmt::format("A guardrail widened the sampling interval of {} to {}: {}. The error bars "
+                   "allow for that.",
+                   who.Names(), FormatBytes(static_cast<double>(coarsest->least_interval())),
+                   coarsest->coarsened_for())});
 }
 
 void WarnOfAttach(const Scope& scope, std::vector<Warning>& warnings) {
@@ -384,6 +404,7 @@ std::vector<Warning> WarningsFor(const Scope& scope, const Measurement& measurem
   std::vector<Warning> warnings;
   WarnOfFile(scope.model(), warnings);
   WarnOfProcesses(scope, warnings);
+  WarnOfCoarsening(scope, warnings);
   WarnOfAttach(scope, warnings);
   WarnOfTime(scope, warnings);
   WarnOfEvents(scope, warnings);

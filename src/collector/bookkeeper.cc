@@ -1,6 +1,9 @@
 #include "collector/bookkeeper.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <memory>
 #include <memory_resource>
 
 namespace dowse::collector {
@@ -23,11 +26,20 @@ bool Bookkeeper::RunRound(std::span<Feed* const> feeds, SysprofHost* sysprof, ui
   runs_.clear();
   for (Feed* feed : feeds) is_drained = feed->Gather(horizon, arena, pool_, runs_) && is_drained;
   if (sysprof != nullptr) sysprof->Gather(horizon);
+  ledger_.drainer.NoteGathered();
   Merge(sysprof);
   if (sysprof != nullptr) sysprof->BookUpTo(UINT64_MAX);
   if (ledger_.HasMuchToFlush()) flush_();
   ledger_.books.AdvanceTo(ledger_.clock.Nanoseconds(horizon));
   return is_drained;
+}
+
+void Bookkeeper::GiveBackMemory() {
+  void* start = arena_.get();
+  size_t bytes = kArenaBytes;
+  std::align(wire::kPageBytes, wire::kPageBytes, start, bytes);
+  madvise(start, bytes - bytes % wire::kPageBytes, MADV_DONTNEED);
+  pool_ = {};
 }
 
 void Bookkeeper::Merge(SysprofHost* sysprof) {
@@ -43,6 +55,7 @@ void Bookkeeper::Merge(SysprofHost* sysprof) {
       heap.pop_back();
     }
     SiftDown(heap);
+    ledger_.drainer.NoteProgress();
     if (ledger_.HasMuchToFlush()) flush_();
   }
 }

@@ -27,6 +27,9 @@ class Bookkeeper {
   // Returns false if there is more to do at once. `sysprof` may be null.
   bool RunRound(std::span<Feed* const> feeds, SysprofHost* sysprof, uint64_t horizon);
 
+  // Between rounds. A single large round leaves its pages behind.
+  void GiveBackMemory();
+
  private:
   static constexpr size_t kArenaBytes = 16 << 20;  // Pages that are never used cost nothing.
 

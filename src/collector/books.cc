@@ -80,6 +80,15 @@ capture::CellId Books::AddCell(Account& account, Owner owner, capture::StackId s
   account.joint->peak.Consider(now_ns_);
 }
 
+// The block starts out in both halves.
+[[gnu::always_inline]] inline void Books::DrawHalves(Block& block, const Weight& weight) {
+  const double draw = static_cast<double>(random_()) / std::minstd_rand::modulus;
+  if (draw >= weight.chance_of_both) {
+    block.chooses_peak = draw > (1 + weight.chance_of_both) / 2 ? 1 : 0;
+    block.values_peak = block.chooses_peak ^ 1U;
+  }
+}
+
 [[gnu::flatten]] void Books::Allocate(Account& account, uint64_t address, wire::SampledSize size,
                                       capture::CellId cell) {
   Block block{0, 1, 1, cell, size, now_ns_};
@@ -87,11 +96,7 @@ capture::CellId Books::AddCell(Account& account, Owner owner, capture::StackId s
   if (interval == 0) return Admit(account, address, block, ExactWeight(size.bytes()));
 
   const Weight weight = SampledWeight(size.bytes(), interval);
-  const double draw = static_cast<double>(random_()) / std::minstd_rand::modulus;
-  if (draw >= weight.chance_of_both) {
-    block.chooses_peak = draw > (1 + weight.chance_of_both) / 2 ? 1 : 0;
-    block.values_peak = block.chooses_peak ^ 1U;
-  }
+  DrawHalves(block, weight);
   account.interval_sum += weight.bytes.value * static_cast<double>(interval);
   Admit(account, address, block, weight);
 }
@@ -134,6 +139,25 @@ void Books::UndoFree(Account& account, uint64_t address, const FreedBlock& freed
   Retire(account, freed.block, WeightOf(freed.block.size), freed.time_ns, -1);
   account.peak.Consider(now_ns_);
   account.joint->peak.Consider(now_ns_);
+}
+
+void Books::Thin(Account& account, uint64_t interval) {
+  // The books' own generator is too plain for chances as small as these.
+  std::mt19937_64 random(random_());
+  account.blocks.KeepIf([&](Block& block) {
+    if (wire::IntervalBytes(block.size.interval()) >= interval) return true;
+    ChangeLive(account, block, WeightOf(block.size), -1);
+    if (!std::bernoulli_distribution(ChanceToStay(block.size, interval))(random)) return false;
+    block.size = wire::SampledSize::Of(block.size.bytes(), wire::IntervalOf(interval));
+    block.chooses_peak = block.values_peak = 1;
+    const Weight weight = WeightOf(block.size);
+    DrawHalves(block, weight);
+    ChangeLive(account, block, weight, 1);
+    return true;
+  });
+  account.blocks.Shrink();
+  account.joint->most_live_bytes =
+      std::max(account.joint->most_live_bytes, account.joint->live_bytes);
 }
 
 uint64_t Books::Close(Account& account) {

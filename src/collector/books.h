@@ -90,6 +90,10 @@ class Books {
   std::optional<FreedBlock> FreeForNow(Account& account, uint64_t address);
   void UndoFree(Account& account, uint64_t address, const FreedBlock& freed);
 
+  // Drops live blocks at random, so that the rest are a fair sample at that interval, which must be
+  // a power of two. The estimates keep their expected values, and their variances grow.
+  void Thin(Account& account, uint64_t interval);
+
   // The process has ended, and no longer counts towards the joint peak. Returns the time.
   uint64_t Close(Account& account);
 
@@ -121,6 +125,7 @@ class Books {
   capture::TickRow& RowOf(capture::CellId cell);
   capture::TickRow& ChangeLive(Account& account, const Block& block, const Weight& weight,
                                double sign);
+  void DrawHalves(Block& block, const Weight& weight);
   void Admit(Account& account, uint64_t address, Block block, const Weight& weight);
   void Retire(Account& account, const Block& block, const Weight& weight, uint64_t time_ns,
               double sign);

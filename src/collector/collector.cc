@@ -5,10 +5,11 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
+#include <chrono>
 #include <future>
 
 #include "collector/settings.h"
+#include "process/threads.h"
 
 namespace dowse::collector {
 namespace {
@@ -75,6 +76,8 @@ Result<UniqueFd> Collector::ServeSysprof() {
 void Collector::Start(UniqueFd file, Notices notices) {
   notices_ = std::move(notices);
   const auto hang_up = [this] {
+    ledger_.drainer.Stop();
+    costs_.reset();
     survivors_ = roster_->TakeSurvivors();
     listener_.reset();
     sysprof_.reset();
@@ -92,6 +95,13 @@ void Collector::Start(UniqueFd file, Notices notices) {
         CaptureWriter::Notices{notices_.on_failure,
                                ledger_.options.part_ns != 0 ? notices_.open_next_file : nullptr,
                                std::bind_front(&Collector::Warn, this)});
+    costs_.emplace(ledger_, *roster_, *scribe_,
+                   CostControl::Host{std::bind_front(&Collector::Rotate, this),
+                                     std::bind_front(&Collector::Warn, this)});
+    guardrails_.emplace(ledger_.options.guardrails, warn_ ? "the recording" : "dowse",
+                        std::chrono::steady_clock::now(),
+                        warn_ ? 0 : process::CpuNanosecondsOf(getpid()).value_or(0));
+    ledger_.drainer.Start();
     const std::lock_guard lock(mutex_);
     waker_.emplace(epoll_.get());
     thread_ = std::jthread([this, hang_up] {
@@ -128,8 +138,8 @@ void Collector::ListenAlso(UniqueFd socket, ino_t network) {
   });
 }
 
-void Collector::HitGuardrail(std::string words) {
-  Post([this, words = std::move(words)] { guardrail_hit_ = words; });
+void Collector::Undergo(Remedy remedy) {
+  Post([this, remedy = std::move(remedy)] { Apply(remedy); });
 }
 
 void Collector::Dump(std::string name, OnDump on_taken) {
@@ -179,6 +189,7 @@ void Collector::Run() {
   const CaptureWriter& writer = scribe_->writer();
   Flush();
   while (!writer.has_failed() && guardrail_hit_.empty()) {
+    ledger_.drainer.NoteAwake();
     waker_->Arm(roster_->feeds());
     if (is_finishing_) break;
     const uint64_t rules_before = ledger_.rules_published;
@@ -197,6 +208,7 @@ void Collector::Run() {
          sysprof_ != nullptr && sysprof_->has_rings() ? now_ns + SysprofHost::kPollNanoseconds
                                                       : UINT64_MAX,
          chores_ns_ != now_ns ? chores_ns_ + kFlushNanoseconds : UINT64_MAX});
+    ledger_.drainer.NoteAsleep();
     waker_->Sleep(roster_->feeds(), now_ns, due_ns - std::min(due_ns, ledger_.clock.Now()));
   }
   if (writer.has_failed()) return;
@@ -276,13 +288,37 @@ void Collector::DoChores(uint64_t now_ns) {
   }
   Flush();
   PublishProgress();
-  if (guardrail_hit_.empty()) guardrail_hit_ = guardrails_.Check();
-  if (guardrail_hit_.empty() && scribe_->IsTimeToRotate()) scribe_->Rotate(*roster_, MakeEnd());
+  CheckGuardrails();
+  if (guardrail_hit_.empty() && scribe_->IsTimeToRotate()) Rotate();
+}
+
+void Collector::CheckGuardrails() {
+  const auto now = std::chrono::steady_clock::now();
+  if (!guardrails_->IsDue(now)) return;
+  const Usage usage = costs_->Measure();
+  const GuardrailWatch::Total total = warn_ ? GuardrailWatch::Total{usage.bytes, usage.cpu_ns}
+                                            : GuardrailWatch::Total::OfThisProcess();
+  if (const auto remedy = guardrails_->Check(now, total, {{0, usage}})) Apply(*remedy);
+}
+
+void Collector::Apply(const Remedy& remedy) {
+  if (!guardrail_hit_.empty()) return;
+  if (remedy.kind == Remedy::Kind::kEnd) {
+    guardrail_hit_ = remedy.why;
+    return;
+  }
+  bookkeeper_.GiveBackMemory();
+  costs_->Apply(remedy);
+}
+
+void Collector::Rotate(const std::function<void()>& between) {
+  bookkeeper_.GiveBackMemory();
+  scribe_->Rotate(*roster_, MakeEnd(), between);
 }
 
 // For what should not wait until the next try is due.
 void Collector::RetryFile() {
-  if (scribe_->NeedsNewFile()) scribe_->Rotate(*roster_, MakeEnd());
+  if (guardrail_hit_.empty() && scribe_->NeedsNewFile()) Rotate();
 }
 
 void Collector::Warn(const std::string& text) const {
@@ -318,11 +354,9 @@ void Collector::TakeDumps() {
 }
 
 void Collector::PublishProgress() {
-  timespec cpu{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &cpu);
   Progress now{ledger_.books.now_ns(),     roster_->RecordedPids(),
                roster_->attached(),        ledger_.books.live_bytes(),
-               roster_->allocated_bytes(), cpu.tv_sec * uint64_t{1'000'000'000} + cpu.tv_nsec};
+               roster_->allocated_bytes(), warn_ ? costs_->Measure() : Usage{}};
   listener_->CloseUnused(now.pids);
   const std::lock_guard lock(mutex_);
   progress_ = std::move(now);

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "collector/bookkeeper.h"
+#include "collector/cost_control.h"
 #include "collector/guardrail_watch.h"
 #include "collector/ledger.h"
 #include "collector/listener.h"
@@ -31,7 +32,7 @@ struct Progress {
   uint64_t attached = 0;    // So far.
   double live_bytes = 0;
   double allocated_bytes = 0;
-  uint64_t own_cpu_ns = 0;  // Of the bookkeeper.
+  Usage usage;  // Only in a daemon.
 };
 
 class Collector {
@@ -51,7 +52,8 @@ class Collector {
   void Expect(pid_t pid, const std::vector<std::string>& command, wire::Obstacle obstacle);
   void DescribeTargets(const std::string& words) { start_.set_targets(words); }
 
-  // Before `Start`, if it is one of a daemon's recordings. `warn` is called on other threads.
+  // Before `Start`, if it is one of a daemon's recordings. Its guardrails then count only its own
+  // use. `warn` is called on other threads.
   void JoinDaemon(std::function<void(const std::string&)> warn) { warn_ = std::move(warn); }
 
   // Before `Start`. Returns the socket for the command to inherit as SYSPROF_CONTROL_FD.
@@ -71,7 +73,7 @@ class Collector {
   void NoteReaped(pid_t pid, int wait_status);
   void NoteSkipped(pid_t pid, std::vector<std::string> command, Status why);
   void ListenAlso(UniqueFd socket, ino_t network);
-  void HitGuardrail(std::string words);
+  void Undergo(Remedy remedy);
 
   // An empty name becomes "dump-N".
   using OnDump = Scribe::OnDump;
@@ -104,6 +106,9 @@ class Collector {
   void DoChores(uint64_t now_ns);
   void Flush();
   void TakeDumps();
+  void CheckGuardrails();
+  void Apply(const Remedy& remedy);
+  void Rotate(const std::function<void()>& between = {});
   void RetryFile();
   void Warn(const std::string& text) const;
   bool WatchMemory(bool is_last);
@@ -123,7 +128,8 @@ class Collector {
   std::unique_ptr<SysprofHost> sysprof_;
   Bookkeeper bookkeeper_{ledger_, [this] { Flush(); }};
   std::optional<Scribe> scribe_;
-  GuardrailWatch guardrails_{ledger_.options.guardrails};
+  std::optional<CostControl> costs_;
+  std::optional<GuardrailWatch> guardrails_;
   std::string guardrail_hit_;
   uint64_t next_wall_ns_ = ledger_.options.wall_period_ns != 0 ? 0 : UINT64_MAX;
   uint64_t wall_looks_ = 0;

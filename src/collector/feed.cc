@@ -28,6 +28,7 @@ Feed::Feed(Ledger& ledger, capture::ProcessId process, pid_t pid, std::unique_pt
       rules_(view_->memory()) {
   ++ledger_.feed_count;
   ledger_.oom.Follow(pid_, oom_);
+  header().least_interval = ledger_.least_interval;
 }
 
 Feed::~Feed() {
@@ -38,21 +39,13 @@ Feed::~Feed() {
 bool Feed::Gather(uint64_t horizon, std::pmr::memory_resource& arena, UnwinderPool& pool,
                   std::vector<Run>& runs) {
   if (has_ended()) return true;
-  if (!is_corrupt_ && !FindNewRings()) NoteCorruption();
   bool is_drained = true;
-  std::vector<wire::RecordHeader*> headers;
   std::vector<SlowRecord> slow_records;
-  for (uint32_t index = 0; index < streams_.size() && !is_corrupt_; ++index) {
-    Stream& stream = streams_[index];
-    if (stream.thread != nullptr && !ledger_.options.threads.empty())
-      stream.reader.Mute(!stream.thread->is_chosen);
-    if (!stream.reader.HasNews()) continue;
+  const auto take = [&](uint32_t ring, const Batch& batch, std::span<wire::RecordHeader*> slow) {
+    if (ring >= streams_.size()) streams_.resize(ring + 1);
+    Stream& stream = streams_[ring];
     heard_ns_ = ledger_.clock.Nanoseconds(horizon);
-    const Batch batch = stream.reader.Take(view_->Ring(index), horizon, arena, headers);
-    stream.reader.Release(view_->Ring(index), /*frees_pages=*/index >= kResidentRings ||
-                                                  ledger_.feed_count > kResidentProcesses);
-    for (wire::RecordHeader* header : headers) slow_records.push_back({header, &stream});
-    headers.clear();
+    for (wire::RecordHeader* header : slow) slow_records.push_back({header, ring});
     if (!batch.records.empty()) {
       const auto& first = *reinterpret_cast<const wire::RecordHeader*>(batch.records.data());
       runs.push_back({this, &stream, batch.records.data(),
@@ -67,6 +60,12 @@ bool Feed::Gather(uint64_t horizon, std::pmr::memory_resource& arena, UnwinderPo
          batch.next_time > clock.Ticks() + kMostSkewMicroseconds * clock.ticks_per_microsecond())) {
       NoteCorruption();
     }
+  };
+  const uint32_t first_unresident = ledger_.feed_count > kResidentProcesses ? 0 : kResidentRings;
+  if (!is_corrupt_ && !rings_.Take(horizon, arena, first_unresident, take)) NoteCorruption();
+  streams_.resize(rings_.count());
+  for (uint32_t ring = 0; !ledger_.options.threads.empty() && ring < streams_.size(); ++ring) {
+    if (streams_[ring].thread != nullptr) rings_.Mute(ring, !streams_[ring].thread->is_chosen);
   }
   if (!runs.empty() && runs.back().feed == this) generated_code_.ReadMapFile();
   if (!slow_records.empty()) Resolve(slow_records, pool);
@@ -76,17 +75,6 @@ bool Feed::Gather(uint64_t horizon, std::pmr::memory_resource& arena, UnwinderPo
   if (!is_drained || *end_time_ > horizon) return false;
   runs.push_back(
       {this, nullptr, nullptr, nullptr, OrderOf(std::max(*end_time_, last_time_) + 1, true)});
-  return true;
-}
-
-bool Feed::FindNewRings() {
-  wire::SharedMemory& memory = view_->memory();
-  const uint32_t count = memory.header.rings_used.load(std::memory_order_acquire);
-  if (memory.header.magic != wire::kHeaderMagic || memory.header.closed != 0 ||
-      count < streams_.size() || !view_->Cover(count)) {
-    return false;
-  }
-  while (streams_.size() < count) streams_.push_back({RingReader(memory.rings[streams_.size()])});
   return true;
 }
 
@@ -105,7 +93,7 @@ void Feed::ReadHeader() {
               shared.outran_collector != 0};
   if (seen.sampled_since_ns == 0)
     seen.sampled_since_ns = ledger_.clock.Nanoseconds(shared.first_sampled_time);
-  for (const Stream& stream : streams_) seen.dropped_records += stream.reader.dropped();
+  seen.dropped_records += rings_.dropped();
   // No real count is anywhere near this.
   const bool is_plausible = (seen.dropped_records >> 48U) == 0 &&
                             seen.gave_up <= wire::GaveUp::kClockDenied && seen.timer_error < 4096 &&
@@ -129,6 +117,7 @@ void Feed::CarryOver(Renumbering& renumbering) {
   modules_.CarryOver(renumbering);
   const auto loaded = modules_.Snapshot();
   for (const unwind::Mapping& mapping : *loaded) AddMappingRow(mapping, books.now_ns());
+  all_modules_.Forget();
   last_copied_.clear();
   residents_.StartOver();
   if (wall_) wall_->CarryOver(renumbering);
@@ -154,6 +143,19 @@ void Feed::CarryOver(Renumbering& renumbering) {
   events_.CarryOver(threads_);
   threads_.EndCarryOver();
   generated_code_.CarryOver(renumbering);
+}
+
+void Feed::Coarsen() {
+  header().least_interval = ledger_.least_interval;
+  if (losses_.widest_interval == 0 && losses_.sampled_since_ns == 0)
+    losses_.sampled_since_ns = ledger_.books.now_ns();
+}
+
+uint64_t Feed::held_bytes() const {
+  uint64_t bytes = sizeof *this + mappings_.account().blocks.Measure().bytes;
+  for (const Stream& stream : streams_) bytes += stream.memo.size() * sizeof(Memorized);
+  for (const auto& [heap, account] : events_.accounts()) bytes += account.blocks.Measure().bytes;
+  return bytes;
 }
 
 void Feed::Close() {
@@ -192,13 +194,16 @@ void Feed::Describe(proto::Process& facts) const {
   }
   facts.set_flawed_events(flaws);
   facts.set_unmatched_frees(unmatched_frees_);
-  if (losses_.widest_interval != 0 || interval_sum > 0) {
+  facts.set_least_interval(ledger_.least_interval);
+  facts.set_coarsened_for(ledger_.coarsened_for);
+  if (losses_.widest_interval != 0 || interval_sum > 0 || ledger_.least_interval != 0) {
     facts.set_sampled_since_ns(losses_.sampled_since_ns);
     // Before the first sample, the interval that the agent chose is all there is to go by.
     const double mean = interval_sum > 0 ? interval_sum / allocated_bytes
                                          : static_cast<double>(losses_.widest_interval);
-    facts.set_mean_interval(
-        wire::IntervalBytes(wire::IntervalOf(static_cast<uint64_t>(std::ceil(mean)))));
+    // Thinning has made the earlier samples that coarse too.
+    facts.set_mean_interval(wire::IntervalBytes(wire::IntervalOf(
+        std::max(static_cast<uint64_t>(std::ceil(mean)), ledger_.least_interval))));
   }
   if (is_corrupt_) {
     facts.set_interruption(proto::INTERRUPTION_CORRUPT);

@@ -18,8 +18,9 @@
 #include "collector/generated_code.h"
 #include "collector/ledger.h"
 #include "collector/mapping_book.h"
+#include "collector/module_finder.h"
 #include "collector/resident_watch.h"
-#include "collector/ring_reader.h"
+#include "collector/rings.h"
 #include "collector/rule_publisher.h"
 #include "collector/shared_view.h"
 #include "collector/thread_table.h"
@@ -39,9 +40,8 @@ struct Memorized {
   capture::CellId cell{};
 };
 
-// A ring, with what its earlier records have established.
+// What a ring's earlier records have established.
 struct Stream {
-  RingReader reader;
   std::shared_ptr<Thread> thread;
   std::vector<capture::StackId> path{1};  // The last walked stack, at each depth from zero.
   std::vector<Memorized> memo;            // By slot.
@@ -109,6 +109,16 @@ class Feed {
   // Enters its live blocks, and all else that it still refers to, into a new file.
   void CarryOver(Renumbering& renumbering);
 
+  // Has the agent obey the ledger's least interval. `ThinBlocks` brings the live blocks to it.
+  void Coarsen();
+  void ThinBlocks() { ledger_.books.Thin(account_, ledger_.least_interval); }
+
+  void ShrinkBlocks() { account_.blocks.Shrink(); }
+  const Account& malloc_account() const { return account_; }
+
+  // Roughly, and without the blocks of malloc.
+  uint64_t held_bytes() const;
+
   // Brings up to date what the shared memory and the books know about the process.
   void Describe(capture::proto::Process& facts) const;
 
@@ -124,13 +134,14 @@ class Feed {
  private:
   struct SlowRecord {
     wire::RecordHeader* header;
-    Stream* stream;
+    uint32_t ring;
   };
 
-  bool FindNewRings();
   void ReadHeader();
   void Resolve(std::vector<SlowRecord>& records, UnwinderPool& pool);
-  void Learn(const UnwindJob& job, std::vector<capture::FrameId>& frames);
+  void CrossUnannounced(UnwindJob& job);
+  void Learn(const UnwindJob& job, const AddressSpace::Mappings& announced,
+             std::vector<capture::FrameId>& frames);
   bool FollowRules(const wire::StackCopyRecord& record, std::vector<capture::FrameId>& frames);
   wire::WalkRule Publish(const unwind::Frame& frame, const wire::StackCopyRecord& record);
   capture::StackId StackOf(capture::proto::Cut cut, std::vector<capture::FrameId>& frames);
@@ -150,12 +161,15 @@ class Feed {
   Ledger& ledger_;
   pid_t pid_;
   std::unique_ptr<SharedView> view_;
+  Rings rings_{*view_, ledger_.drainer};
   UniqueFd executable_;
   Account account_;
   MappingBook mappings_{ledger_.books, account_.process};
   ResidentWatch residents_{ledger_, holdings()};
   process::OomWatch::Watched oom_;
   AddressSpace modules_;
+  AllModules all_modules_{ledger_};
+  uint32_t unload_count_ = 0;  // As of the last search among those.
   RulePublisher rules_;
   AgentFrames agent_frames_{ledger_.tree};
   std::vector<std::pair<capture::FrameId, capture::StackId>> last_copied_;  // By depth.

@@ -33,9 +33,9 @@ void Feed::TakeLeave(const capture::proto::Process& facts, const std::function<v
           if (is_corrupt_ || losses_.dropped_records != 0 || losses_.gave_up != wire::GaveUp::kNo)
             return Error("some of its records are missing, so freed blocks would look lost");
           return ScanConditions{
-              .knows_every_block = losses_.widest_interval == 0 && !losses_.bypasses_hooks &&
-                                   losses_.unhooked_slots == 0 && !facts.was_running() &&
-                                   !facts.was_forked() &&
+              .knows_every_block = losses_.widest_interval == 0 && ledger_.least_interval == 0 &&
+                                   !losses_.bypasses_hooks && losses_.unhooked_slots == 0 &&
+                                   !facts.was_running() && !facts.was_forked() &&
                                    facts.obstacle() == capture::proto::OBSTACLE_NONE,
               .is_reallocating = std::ranges::any_of(
                   streams_,

@@ -146,10 +146,7 @@ bool Feed::ApplyRare(Stream& stream, const wire::RecordHeader& record) {
   Books& books = ledger_.books;
   if (record.kind() == RecordKind::kHandover) {
     if (record.operand() >= streams_.size()) return false;
-    // Each ring keeps its reader.
-    Stream& full = streams_[record.operand()];
-    std::swap(stream, full);
-    std::swap(stream.reader, full.reader);
+    std::swap(stream, streams_[record.operand()]);
     return true;
   }
   if (stream.thread == nullptr && record.kind() != RecordKind::kThreadStart) return false;

@@ -45,24 +45,26 @@ void Feed::Resolve(std::vector<SlowRecord>& records, UnwinderPool& pool) {
   std::ranges::stable_sort(records, {},
                            [](const SlowRecord& record) { return record.header->time; });
   std::vector<FrameId> frames;
-  const auto settle = [&](wire::StackCopyRecord& record, Stream& asker, proto::Cut cut) {
-    if (record.ticket != 0) asker.reader.Answer(record.ticket);
+  const auto settle = [&](wire::StackCopyRecord& record, uint32_t ring, proto::Cut cut) {
+    if (record.ticket != 0) rings_.Answer(ring, record.ticket);
     if (record.was_interrupted != 0 && !frames.empty() && frames[0] == FrameId{})
       frames[0] = capture::StackTree::FrameOf(proto::CUT_IN_AGENT);
     // The record is our own copy, and carries the result to its turn in this spent field.
     record.ticket = record.ticket == 0 ? IndexOf(StackOf(cut, frames)) : 0;
   };
-  std::vector<Stream*> askers;
+  std::vector<uint32_t> askers;
   const auto finish_batch = [&] {
-    const std::span<const UnwindJob> jobs = pool.Finish();
+    const std::span<UnwindJob> jobs = pool.Finish();
     for (size_t i = 0; i < jobs.size(); ++i) {
-      Learn(jobs[i], frames);
-      settle(*jobs[i].record, *askers[i], CutOf(jobs[i]));
+      const auto announced = jobs[i].mappings;
+      if (jobs[i].record->ticket == 0) CrossUnannounced(jobs[i]);
+      Learn(jobs[i], *announced, frames);
+      settle(*jobs[i].record, askers[i], CutOf(jobs[i]));
     }
     askers.clear();
   };
 
-  for (const auto& [header, stream] : records) {
+  for (const auto& [header, ring] : records) {
     const auto* module = reinterpret_cast<const wire::ModuleRecord*>(header);
     auto* copy = reinterpret_cast<wire::StackCopyRecord*>(header);
     if (header->kind() == RecordKind::kModuleUnload) {
@@ -76,10 +78,10 @@ void Feed::Resolve(std::vector<SlowRecord>& records, UnwinderPool& pool) {
       auto& addresses = *reinterpret_cast<wire::AddressesRecord*>(header);
       addresses.stack = IndexOf(StackOf(addresses));
     } else if (FollowRules(*copy, frames)) {
-      settle(*copy, *stream, proto::CUT_NONE);
+      settle(*copy, ring, proto::CUT_NONE);
     } else {
       pool.Add(*copy, modules_.Snapshot());
-      askers.push_back(stream);
+      askers.push_back(ring);
       if (askers.size() == kJobsPerBatch) finish_batch();
     }
   }
@@ -175,10 +177,43 @@ wire::WalkRule Feed::Publish(const unwind::Frame& frame, const wire::StackCopyRe
   return rule;
 }
 
-void Feed::Learn(const UnwindJob& job, std::vector<FrameId>& frames) {
+// A thread that cannot wait for an answer sends its stack without announcing what is on it.
+void Feed::CrossUnannounced(UnwindJob& job) {
+  size_t stranger =
+      std::ranges::find(job.frames, nullptr, &unwind::Frame::mapping) - job.frames.begin();
+  if (stranger == job.frames.size()) return;
+  if (std::exchange(unload_count_, job.record->unload_count) != job.record->unload_count)
+    all_modules_.Forget();
+  all_modules_.Follow(modules_);
+  // Generated code may be called from such a library as well.
+  for (; stranger < job.frames.size(); ++stranger) {
+    const unwind::Frame& frame = job.frames[stranger];
+    if (frame.mapping != nullptr || !all_modules_.Find(pid_, frame.address)) continue;
+    UnwindJob again{job.record, all_modules_.Snapshot()};
+    again.Run();
+    // An inner library may have been unloaded since.
+    const auto is_same = [](const unwind::Frame& left, const unwind::Frame& right) {
+      return left.address == right.address &&
+             (left.mapping != nullptr ? left.mapping->module : 0) ==
+                 (right.mapping != nullptr ? right.mapping->module : 0);
+    };
+    if (again.frames.size() <= stranger ||
+        !std::ranges::equal(std::span(job.frames).first(stranger),
+                            std::span(again.frames).first(stranger), is_same))
+      return;
+    job = std::move(again);
+  }
+}
+
+// Nothing would retire the rules of a module that the agent does not know to be there.
+void Feed::Learn(const UnwindJob& job, const AddressSpace::Mappings& announced,
+                 std::vector<FrameId>& frames) {
   frames.clear();
+  const bool has_only_announced = job.mappings.get() == &announced;
   for (const unwind::Frame& frame : job.frames) {
-    if (frame.mapping != nullptr) {
+    const unwind::Mapping* then =
+        has_only_announced ? frame.mapping : unwind::MappingAt(announced, frame.address);
+    if (then != nullptr && frame.mapping != nullptr && then->module == frame.mapping->module) {
       const wire::WalkRule known =
           rules_.Find(frame.address, wire::StampAfter(job.record->unload_count));
       frames.push_back(agent_frames_.FrameOf(

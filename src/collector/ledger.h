@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <ctime>
+#include <string>
 #include <utility>
 
 #include "capture/capture.pb.h"
@@ -11,6 +12,7 @@
 #include "collector/binaries.h"
 #include "collector/books.h"
 #include "collector/clock.h"
+#include "collector/drainer.h"
 #include "collector/generated_names.h"
 #include "collector/options.h"
 #include "process/oom_watch.h"
@@ -40,10 +42,13 @@ struct Ledger {
   capture::Journal journal{update};
   GeneratedNames names{options.part_ns != 0};  // They follow the next update.
   process::OomWatch oom;
+  Drainer drainer;
   uint64_t next_survey_ns = 0;  // Of any process.
   uint32_t feed_count = 0;
   uint32_t thread_count = 0;  // In the present file.
   uint64_t rules_published = 0;
+  uint64_t least_interval = 0;  // What a guardrail has set,
+  std::string coarsened_for;    // and why, in words.
 };
 
 }  // namespace dowse::collector

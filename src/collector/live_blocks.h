@@ -66,6 +66,13 @@ class LiveBlocks {
     }
   }
 
+  // `keeps` may change the block, but for its offset.
+  template <typename Keeps>
+  void KeepIf(Keeps keeps) {
+    for (auto& [number, region] : regions_)
+      absl::erase_if(region, [&](const Block& block) { return !keeps(const_cast<Block&>(block)); });
+  }
+
   // Visits each region's first address and blocks, in the order of addresses.
   template <typename Visit>
   void ForEachRegion(Visit visit) const {
@@ -81,16 +88,25 @@ class LiveBlocks {
   void Shrink() {
     DropEmptyRegions();
     for (auto& [number, region] : regions_) {
-      if (region.size() < region.capacity() / 3) region.rehash(0);
+      if (region.size() < region.capacity() * 7 / 16) region.rehash(0);
     }
   }
 
-  // Takes time in proportion to the regions.
-  uint64_t held_bytes() const {
+  struct Footprint {
     uint64_t bytes = 0;
-    for (const auto& [number, region] : regions_)
-      bytes += 2 * sizeof region + capture::FootprintOf(region);
-    return bytes;
+    uint64_t spare_bytes = 0;  // `Shrink` would free at least about this many.
+  };
+
+  // Takes time in proportion to the regions.
+  Footprint Measure() const {
+    Footprint all;
+    for (const auto& [number, region] : regions_) {
+      const uint64_t bytes = 2 * sizeof region + capture::FootprintOf(region);
+      const uint64_t needed = 2 * sizeof region + region.size() * (sizeof(Block) + 1) * 16 / 7;
+      all.bytes += bytes;
+      all.spare_bytes += region.empty() ? bytes : bytes - std::min(bytes, needed);
+    }
+    return all;
   }
 
   // GCC deletes a call that only prefetches, unless it is inlined early.

@@ -24,6 +24,7 @@ class MappingBook {
   std::vector<inspect::Piece> Pieces() const;
 
   Account& account() { return account_; }
+  const Account& account() const { return account_; }
 
  private:
   struct Entry {

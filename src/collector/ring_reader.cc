@@ -102,30 +102,77 @@ size_t CheckRecords(std::span<std::byte> copy, uint64_t horizon, Batch& batch,
 
 }  // namespace
 
-Batch RingReader::Take(std::span<const std::byte> ring, uint64_t horizon,
-                       std::pmr::memory_resource& arena,
-                       std::vector<wire::RecordHeader*>& slow_records) {
+// Nothing if the positions make no sense.
+std::optional<size_t> RingReader::UnreadBytes(size_t ring_bytes) const {
   const uint64_t head = control_->head.load(std::memory_order_acquire);
-  if (head - tail_ > ring.size() || head % 8 != 0 ||
+  if (head - tail_ > ring_bytes || head % 8 != 0 ||
       control_->tail.load(std::memory_order_relaxed) != released_) {
-    return {.is_corrupt = true};
+    return std::nullopt;
   }
-  Batch batch;
-  auto* const copy = static_cast<std::byte*>(arena.allocate(head - tail_, 8));
+  return head - tail_;
+}
+
+// Reads at most as many bytes as `copy` has, and returns the length of the records in it.
+size_t RingReader::CopyFromRing(std::span<const std::byte> ring, std::span<std::byte> copy,
+                                uint64_t horizon, Batch& batch,
+                                std::vector<wire::RecordHeader*>& slow_records) {
+  const uint64_t head = tail_ + copy.size();
   size_t kept = 0;
   while (tail_ != head && !batch.is_corrupt && batch.next_time == 0) {
     const size_t offset = tail_ % ring.size();
     const size_t bytes = std::min(head - tail_, ring.size() - offset);
-    std::memcpy(copy + kept, &ring[offset], bytes);
-    const size_t good = CheckRecords({copy + kept, bytes}, horizon, batch, slow_records);
+    std::memcpy(&copy[kept], &ring[offset], bytes);
+    const size_t good = CheckRecords(copy.subspan(kept, bytes), horizon, batch, slow_records);
     kept += good;
     // Short of the end for no other reason, it has met padding, which fills the rest of the lap.
     const bool met_padding = good != bytes && !batch.is_corrupt && batch.next_time == 0;
     if (met_padding && offset + bytes != ring.size()) batch.is_corrupt = true;
-    tail_ += met_padding ? bytes : good;
+    tail_ += met_padding && !batch.is_corrupt ? bytes : good;
   }
+  return kept;
+}
+
+Batch RingReader::Take(std::span<const std::byte> ring, uint64_t horizon,
+                       std::pmr::memory_resource& arena,
+                       std::vector<wire::RecordHeader*>& slow_records) {
+  const std::optional<size_t> unread = UnreadBytes(ring.size());
+  auto* const copy =
+      static_cast<std::byte*>(arena.allocate(backlog_bytes_ + unread.value_or(0), 8));
+  Batch batch;
+  size_t kept = 0;
+  auto piece = backlog_.begin();
+  for (; piece != backlog_.end(); ++piece) {
+    std::memcpy(copy + kept, piece->records.data(), piece->records.size());
+    const size_t good =
+        CheckRecords({copy + kept, piece->records.size()}, horizon, batch, slow_records);
+    kept += good;
+    piece->records = piece->records.subspan(good);
+    if (!piece->records.empty()) break;
+    piece->memory.reset();
+  }
+  backlog_.erase(backlog_.begin(), piece);
+  backlog_bytes_ -= kept;
+  batch.is_corrupt = !unread;
+  kept += CopyFromRing(ring, {copy + kept, unread.value_or(0)}, horizon, batch, slow_records);
   batch.records = {copy, kept};
   return batch;
+}
+
+// It stops short of what makes no sense, and leaves that for `Take` to find.
+bool RingReader::Save(std::span<const std::byte> ring) {
+  const size_t unread = UnreadBytes(ring.size()).value_or(0);
+  if (unread < ring.size() / 16) return false;
+  // Once the tail has moved, nothing may fail.
+  auto memory = std::make_unique_for_overwrite<std::byte[]>(unread);
+  std::vector<wire::RecordHeader*> unheeded;
+  unheeded.reserve(unread / sizeof(wire::AddressesRecord));
+  Piece& piece = backlog_.emplace_back(Piece{std::move(memory)});
+  Batch batch;
+  const size_t kept = CopyFromRing(ring, {piece.memory.get(), unread}, UINT64_MAX, batch, unheeded);
+  piece.records = {piece.memory.get(), kept};
+  backlog_bytes_ += kept;
+  if (kept == 0) backlog_.pop_back();
+  return true;
 }
 
 void RingReader::Release(std::span<std::byte> ring, bool frees_pages) {

@@ -4,7 +4,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <memory_resource>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -33,12 +35,19 @@ class RingReader {
  public:
   explicit RingReader(wire::RingControl& control) : control_(&control) {}
 
-  bool HasNews() const { return control_->head.load(std::memory_order_relaxed) != tail_; }
+  bool HasNews() const {
+    return control_->head.load(std::memory_order_relaxed) != tail_ || backlog_bytes_ != 0;
+  }
 
   // Copies the records up to `horizon` into `arena`. Stacks to unwind and news of code, which need
   // work before their turn comes, are also added to `slow_records`.
   Batch Take(std::span<const std::byte> ring, uint64_t horizon, std::pmr::memory_resource& arena,
              std::vector<wire::RecordHeader*>& slow_records);
+
+  // Moves the ring's records into a private backlog, which `Take` reads first. False if there are
+  // too few to be worth it.
+  bool Save(std::span<const std::byte> ring);
+  size_t backlog_bytes() const { return backlog_bytes_; }
 
   // Gives the space of what was taken back to the writer. With `frees_pages` the memory goes back
   // to the system as well.
@@ -52,11 +61,21 @@ class RingReader {
   uint64_t dropped() const { return control_->dropped.load(std::memory_order_relaxed); }
 
  private:
+  struct Piece {
+    std::unique_ptr<std::byte[]> memory;
+    std::span<std::byte> records;
+  };
+
+  std::optional<size_t> UnreadBytes(size_t ring_bytes) const;
+  size_t CopyFromRing(std::span<const std::byte> ring, std::span<std::byte> copy, uint64_t horizon,
+                      Batch& batch, std::vector<wire::RecordHeader*>& slow_records);
   void WakeWriter();
 
   wire::RingControl* control_;
   uint64_t tail_ = 0;
   uint64_t released_ = 0;
+  std::vector<Piece> backlog_;
+  size_t backlog_bytes_ = 0;
 };
 
 }  // namespace dowse::collector

@@ -148,14 +148,16 @@ void Roster::Fill(ProcessId process, Arrival arrival) {
                                       : proto::OBSTACLE_NO_AGENT);
     return;
   }
-  const elf::Runtime runtime = ledger_.binaries.RuntimeOf(arrival.executable.get());
+  // The feed comes first, so that its rings are drained while the executable is read.
+  const int executable = arrival.executable.get();
+  members_[process].feed = std::make_unique<Feed>(ledger_, process, arrival.pid, std::move(view),
+                                                  std::move(arrival.executable));
+  const elf::Runtime runtime = ledger_.binaries.RuntimeOf(executable);
   if (runtime == elf::Runtime::kGo) facts.set_obstacle(proto::OBSTACLE_GO);
   if (runtime == elf::Runtime::kBuiltInAllocator && hello.obstacle == wire::Obstacle::kNone) {
     facts.set_obstacle(proto::OBSTACLE_BUILT_IN_ALLOCATOR);
   }
   by_key_.try_emplace(hello.key, process);
-  members_[process].feed = std::make_unique<Feed>(ledger_, process, arrival.pid, std::move(view),
-                                                  std::move(arrival.executable));
 }
 
 bool Roster::ConfirmExec(pid_t pid) {
@@ -254,6 +256,7 @@ void Roster::RetireEnded() {
     if (member.feed != nullptr) {
       member.feed->Describe(facts_[process]);
       retired_allocated_bytes_ += member.feed->allocated_bytes();
+      retired_heap_samples_ += member.feed->malloc_account().samples;
     }
     changed_.push_back(process);
     entry = members_.erase(entry);
@@ -329,6 +332,12 @@ double Roster::allocated_bytes() const {
   double bytes = retired_allocated_bytes_;
   for (const Feed* feed : feeds()) bytes += feed->allocated_bytes();
   return bytes;
+}
+
+uint64_t Roster::heap_samples() const {
+  uint64_t samples = retired_heap_samples_;
+  for (const Feed* feed : feeds()) samples += feed->malloc_account().samples;
+  return samples;
 }
 
 std::optional<proto::Obstacle> Roster::WhyNoAgentIn(pid_t pid) const {

@@ -75,6 +75,7 @@ class Roster {
   std::vector<Feed*> feeds() const;
   uint64_t attached() const { return attached_; }
   double allocated_bytes() const;
+  uint64_t heap_samples() const;
   uint64_t refused() const { return refused_; }
 
  private:
@@ -107,6 +108,7 @@ class Roster {
   uint64_t refused_ = 0;
   uint64_t attached_ = 0;
   double retired_allocated_bytes_ = 0;
+  uint64_t retired_heap_samples_ = 0;
 };
 
 }  // namespace dowse::collector

@@ -64,6 +64,9 @@ void Scribe::PassOnNames(bool is_written) {
 }
 
 void Scribe::Dump(Roster& roster, const std::string& name, OnDump on_taken) {
+  // A span includes a tick at either end, so none may have the dump's own time.
+  ledger_.books.Flush();
+  ledger_.books.AdvanceTo(ledger_.books.now_ns() + 1);
   proto::Dump& dump = *ledger_.update.add_dumps();
   dump.set_name(name);
   dump.set_time_ns(ledger_.books.now_ns());

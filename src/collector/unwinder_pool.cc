@@ -13,19 +13,18 @@ namespace {
 constexpr size_t kJobsWorthSharing = 64;
 constexpr size_t kMostHelpers = 7;
 
-void Unwind(UnwindJob& job) {
-  const wire::StackCopyRecord& record = *job.record;
-  job.frames.clear();
-  unwind::Registers registers{record.registers, record.known_registers};
-  job.ending = unwind::Unwind(registers, StackIn(record), *job.mappings, job.frames);
-}
-
 size_t UsableCpus() {
   cpu_set_t cpus;
   return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
 }
 
 }  // namespace
+
+void UnwindJob::Run() {
+  frames.clear();
+  unwind::Registers registers{record->registers, record->known_registers};
+  ending = unwind::Unwind(registers, StackIn(*record), *mappings, frames);
+}
 
 class UnwinderPool::Helpers {
  public:
@@ -53,7 +52,7 @@ class UnwinderPool::Helpers {
 
 void UnwinderPool::Work::Help() {
   ptrdiff_t done = 0;
-  for (size_t index = next++; index < jobs.size(); index = next++, ++done) Unwind(jobs[index]);
+  for (size_t index = next++; index < jobs.size(); index = next++, ++done) jobs[index].Run();
   if (done != 0) unfinished.count_down(done);
 }
 
@@ -65,10 +64,10 @@ void UnwinderPool::Add(wire::StackCopyRecord& record,
   job.mappings = std::move(mappings);
 }
 
-std::span<const UnwindJob> UnwinderPool::Finish() {
+std::span<UnwindJob> UnwinderPool::Finish() {
   const std::span jobs(jobs_.data(), std::exchange(job_count_, 0));
   if (jobs.size() < kJobsWorthSharing) {
-    std::ranges::for_each(jobs, Unwind);
+    std::ranges::for_each(jobs, &UnwindJob::Run);
     return jobs;
   }
   static Helpers helpers;

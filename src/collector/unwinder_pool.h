@@ -21,6 +21,8 @@ inline unwind::StackCopy StackIn(const wire::StackCopyRecord& record) {
 }
 
 struct UnwindJob {
+  void Run();
+
   wire::StackCopyRecord* record = nullptr;
   std::shared_ptr<const AddressSpace::Mappings> mappings;  // As at the record's moment.
 
@@ -35,7 +37,7 @@ class UnwinderPool {
 
   // Returns the jobs in the order in which they were added, all done. They last until the next Add.
   // The caller works too, and does a small batch alone.
-  std::span<const UnwindJob> Finish();
+  std::span<UnwindJob> Finish();
 
  private:
   class Helpers;

@@ -16,7 +16,6 @@ namespace proto = capture::proto;
 using State = process::Whereabouts::State;
 using unwind::Ending;
 
-constexpr uint64_t kModuleMemoryNanoseconds = 1'000'000'000;
 constexpr uint64_t kMostLooksOwed = 10;
 constexpr size_t kFirstStackBytes = 2 << 10;
 constexpr size_t kMostStackBytes = 8 << 20;
@@ -54,12 +53,7 @@ WallSampler::WallSampler(Ledger& ledger, pid_t pid, Account& account, ThreadTabl
 void WallSampler::Look(const AddressSpace& announced) {
   const uint64_t now_ns = ledger_.clock.Now();
   const uint64_t elapsed_ns = now_ns - std::min(std::exchange(looked_ns_, now_ns), now_ns);
-  if (announced.Snapshot() != announced_ || now_ns > learned_ns_ + kModuleMemoryNanoseconds) {
-    modules_ = announced;
-    announced_ = announced.Snapshot();
-    finder_.ForgetRegions();
-    learned_ns_ = now_ns;
-  }
+  modules_.Follow(announced);
   auto gone = std::exchange(watched_, {});
   for (const pid_t tid : process::ThreadsOf(pid_)) {
     const auto schedule = process::ScheduleOf(pid_, tid);
@@ -172,17 +166,12 @@ capture::StackId WallSampler::ReadStack(pid_t tid, const process::Whereabouts& w
       ending = unwind::UnwindBlockedThread(where.pc, {where.sp, std::span(bytes).first(got)},
                                            is_whole, *mappings, frames);
       const auto stranger = std::ranges::find(frames, nullptr, &unwind::Frame::mapping);
-      is_done = stranger == frames.end() || !LearnModuleAt(tid, stranger->address);
+      is_done = stranger == frames.end() || !modules_.Find(tid, stranger->address);
     }
     const bool may_go_on =
         ending == Ending::kLeftTheCopy || (ending != Ending::kRoot && wanted == kFirstStackBytes);
     if (!may_go_on || is_whole) return make_stack_(frames, CutOf(ending));
   }
-}
-
-bool WallSampler::LearnModuleAt(pid_t tid, uint64_t address) {
-  if (!finder_.HasRegionAt(address)) finder_.ReadRegions(tid);
-  return finder_.Learn(tid, address, modules_);
 }
 
 void WallSampler::Settle(Watched& watched) {
@@ -231,8 +220,7 @@ void WallSampler::CarryOver(Renumbering& renumbering) {
     watched.queued_at = {};
     watched.cell = {};
   }
-  modules_ = {};
-  announced_ = nullptr;
+  modules_.Forget();
 }
 
 void WallSampler::Flush() {

@@ -62,7 +62,6 @@ class WallSampler {
   bool FindStack(pid_t tid, Watched& watched);
   capture::StackId ReadStack(pid_t tid, const process::Whereabouts& where,
                              const std::optional<process::Schedule>& schedule);
-  bool LearnModuleAt(pid_t tid, uint64_t address);
   void Settle(Watched& watched);
   void Charge(Watched& watched, capture::StackId stack, uint64_t nanoseconds);
   void Flush(Watched& watched);
@@ -78,13 +77,7 @@ class WallSampler {
   uint64_t looked_ns_;
 
   bool was_denied_ = false;
-
-  // The announced modules, and those that only /proc tells of. Nothing says when one of the latter
-  // is unloaded, so they are soon forgotten.
-  AddressSpace modules_;
-  std::shared_ptr<const AddressSpace::Mappings> announced_;
-  ModuleFinder finder_{ledger_.binaries};
-  uint64_t learned_ns_ = 0;
+  AllModules modules_{ledger_};
 };
 
 }  // namespace dowse::collector

@@ -41,6 +41,18 @@ inline Weight SampledWeight(uint64_t bytes, uint64_t interval) {
           half_chance / (2 - half_chance)};
 }
 
+inline double ChanceOf(uint64_t bytes, uint64_t interval) {
+  return interval == 0
+             ? 1
+             : -std::expm1(-static_cast<double>(bytes | 1U) / static_cast<double>(interval));
+}
+
+// Keeping a sample with this chance gives one that is as if taken at the wider interval.
+inline double ChanceToStay(wire::SampledSize size, uint64_t interval) {
+  const uint64_t own = wire::IntervalBytes(size.interval());
+  return own >= interval ? 1 : ChanceOf(size.bytes(), interval) / ChanceOf(size.bytes(), own);
+}
+
 inline Weight WeightOf(wire::SampledSize size) {
   const uint64_t interval = wire::IntervalBytes(size.interval());
   return interval == 0 ? ExactWeight(size.bytes()) : SampledWeight(size.bytes(), interval);

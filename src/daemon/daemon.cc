@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cctype>
+#include <chrono>
 #include <cmath>
 #include <map>
 #include <mutex>
@@ -24,6 +25,7 @@
 namespace dowse::daemon {
 namespace {
 
+using collector::GuardrailWatch;
 using recording::Plan;
 using recording::Recording;
 
@@ -341,16 +343,14 @@ class Daemon {
             {"file", store_.PathOf(entry.id)}};
   }
 
-  // One recording at a time gives way: the one that has made most work.
   void CheckGuardrails() {
-    if (entries_.empty() || entries_.contains(giving_way_)) return;
-    std::string words = guardrails_.Check();
-    if (words.empty()) return;
-    const auto busiest = std::ranges::max_element(entries_, {}, [](const auto& entry) {
-      return entry.second.recording->collector().progress().own_cpu_ns;
-    });
-    giving_way_ = busiest->first;
-    busiest->second.recording->collector().HitGuardrail(std::move(words));
+    const auto now = std::chrono::steady_clock::now();
+    if (!guardrails_.IsDue(now)) return;
+    GuardrailWatch::Recordings recordings;
+    for (const auto& [id, entry] : entries_)
+      recordings[id] = entry.recording->collector().progress().usage;
+    if (auto remedy = guardrails_.Check(now, GuardrailWatch::Total::OfThisProcess(), recordings))
+      entries_.at(remedy->recording).recording->collector().Undergo(*remedy);
   }
 
   std::optional<wire::Order> OrderFor(pid_t pid) {
@@ -370,18 +370,22 @@ class Daemon {
   SignalQueue signals_{SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGPIPE, SIGXFSZ};
   Mailbox mailbox_;
   Clients clients_;
-  collector::GuardrailWatch guardrails_{settings_.guardrails};
+  GuardrailWatch guardrails_{settings_.guardrails, "dowse", std::chrono::steady_clock::now(),
+                             GuardrailWatch::Total::OfThisProcess().cpu_ns};
   fleet::Member fleet_;
   std::mutex entries_mutex_;  // For changes to the map, and for other threads' reading of it.
   std::map<uint32_t, Entry> entries_;
   std::atomic<uint32_t> last_id_ = 0;
-  uint32_t giving_way_ = 0;
   bool is_ending_ = false;
 };
 
 }  // namespace
 
 Status Serve(const Settings& settings, const std::vector<Plan>& plans) {
+  // Left to itself, glibc raises both with each large free, and then keeps up to 64 MiB for every
+  // thread.
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);  // NOLINT(concurrency-mt-unsafe): there is one thread yet
+  mallopt(M_TRIM_THRESHOLD, 2 << 20);  // NOLINT(concurrency-mt-unsafe)
   const auto store =
       Store::Open(settings.directory, settings.most_disk_bytes, settings.part_bytes, settings.note);
   DOWSE_TRY(store.status());

@@ -6,10 +6,11 @@ import re
 import resource
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import DOWSE, LINK, Capture, build, plugin, succeed, wait_for
+from harness import DOWSE, LINK, Capture, Puppet, build, plugin, succeed, wait_for
 from running import Daemon, Target, captures, ctl, needs_root, try_ctl
 
 
@@ -134,7 +135,7 @@ def assert_resumed(daemon, target, cause):
     assert last.report()["complete"] and all(capture.is_readable() for capture in captures())
 
 
-def start_described(daemon):
+def start_described():
     target = grower()
     ctl("start", target.pid, "--exact")
     target.do("describe 1.0", "leak before")
@@ -144,7 +145,7 @@ def start_described(daemon):
 
 def test_a_recording_outlives_failed_writes():
     daemon = Daemon()
-    target = start_described(daemon)
+    target = start_described()
     unlimited = resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (10, unlimited[1]))
     daemon.await_words("cannot write the capture")
@@ -158,7 +159,7 @@ def test_a_recording_outlives_failed_writes():
 
 def test_a_recording_that_ends_in_a_gap_leaves_no_empty_file():
     daemon = Daemon()
-    start_described(daemon)
+    start_described()
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (10, 10))
     daemon.await_words("cannot write the capture")
     wait_for(lambda: len(captures()) == 2)
@@ -168,7 +169,7 @@ def test_a_recording_that_ends_in_a_gap_leaves_no_empty_file():
 
 def test_a_recording_outlives_its_folder():
     daemon = Daemon("--rotate-after=100ms")
-    target = start_described(daemon)
+    target = start_described()
     os.rename("captures", "elsewhere")
     daemon.await_words("cannot write the capture")
     target.do("leak during")
@@ -181,7 +182,147 @@ def test_a_recording_outlives_its_folder():
 
 def test_a_recording_outlives_its_file():
     daemon = Daemon()
-    target = start_described(daemon)
+    target = start_described()
     captures()[0].path.unlink()
     target.do("leak during")
     assert_resumed(daemon, target, "deleted")
+
+
+@needs_root
+def test_a_recording_outlives_a_full_disk():
+    Path("captures").mkdir()
+    mount = 'mount -t tmpfs -o size=1m none captures && exec "$@"'
+    daemon = Daemon(wrapper=["unshare", "--mount", "sh", "-c", mount, "sh"])
+    disk = Path(f"/proc/{daemon.pid}/cwd/captures")
+    target = start_described()
+    with pytest.raises(OSError):
+        (disk / "filler").write_bytes(bytes(2 << 20))
+    target.do("stacks 5000", "leak during")
+    daemon.await_words("No space left")
+    (disk / "filler").unlink()
+    daemon.await_words("after a gap")
+    last = Capture(disk / dumped().path.name)
+    assert last.leaked() == 2000 and re.search("gap of .*No space left", last.warnings())
+    daemon.finish()
+
+
+def states():
+    return {row["name"]: row["state"] for row in ctl("list")}
+
+
+def feed_until(target, command, daemon, words):
+    """Repeats the command until the daemon has said the words."""
+    with ThreadPoolExecutor() as pool:
+        said = pool.submit(daemon.await_words, words)
+        try:
+            wait_for(lambda: target.do(command) and said.done())
+        finally:
+            if not said.done():
+                daemon.process.kill()
+        said.result()
+
+
+def start_two(*limits):
+    """An innocent recording that has made most work, and another with those limits."""
+    innocent, hog = grower(), grower()
+    ctl("start", innocent.pid, "--exact", "--as=innocent")
+    innocent.do("leak kept", "churn 2000000")
+    ctl("start", hog.pid, "--exact", "--as=hog", *limits)
+    return hog
+
+
+def assert_innocent_is_untouched(daemon):
+    assert states() == {"innocent": "recording", "hog": "recording"}
+    capture = dumped("innocent")
+    assert capture.report()["exact"] and capture.leaked() == 1000
+    daemon.finish()
+    assert "has stopped" not in daemon.said
+
+
+def test_the_memory_guardrail_has_the_responsible_recording_forget():
+    daemon = Daemon("--max-memory=64M")
+    hog = start_two()
+    feed_until(hog, "stacks 1000", daemon, r"\(hog\): .* of memory.* to forget")
+    assert dumped("hog").report()["exact"]
+    wait_for(lambda: anonymous_bytes(daemon.pid) < 64 << 20)
+    assert_innocent_is_untouched(daemon)
+
+
+@pytest.mark.parametrize("daemons, own", [(["--max-memory=64M"], []), ([], ["--max-memory=48M"])])
+def test_the_memory_guardrail_thins_a_large_heap(daemons, own):
+    blocks = 2_500_000
+    daemon = Daemon(*daemons)
+    hog = start_two(*own)
+    hog.do(f"hoard {blocks}")
+    daemon.await_words(r"\(hog\): .* of memory.* an interval of at least")
+    capture = dumped("hog")
+    live = capture.sites("--metric=live")["Hoard"]
+    assert 0 < live["error"] and abs(live["value"] - 100 * blocks) < 3 * live["error"]
+    assert not capture.report()["exact"] and "A guardrail widened" in capture.warnings()
+    assert "Despite --exact" not in capture.warnings()
+    wait_for(lambda: anonymous_bytes(daemon.pid) < 64 << 20)
+    hog.do("release")
+    assert dumped("hog").sites("--metric=live").get("Hoard", {"value": 0})["value"] == 0
+    assert_innocent_is_untouched(daemon)
+
+
+def test_run_thins_a_large_heap_in_its_one_file():
+    blocks = 2_500_000
+    with Puppet("--exact", "--max-memory=64M", program=build("grower", *LINK)) as puppet:
+        puppet.do(f"hoard {blocks}")
+        wait_for(lambda: puppet.capture.is_readable() and "widened" in puppet.capture.warnings())
+        live = puppet.do("hello").capture.sites("--metric=live")["Hoard"]
+        report = puppet.finish().report()
+    assert report["guardrail"] is None and report["complete"] and not report["exact"]
+    assert 0 < live["error"] and abs(live["value"] - 100 * blocks) < 3 * live["error"]
+
+
+def test_a_share_of_cpu_has_the_responsible_recording_sample_less():
+    daemon = Daemon("--max-cpu=2%")
+    hog = start_two()
+    feed_until(hog, "churn 200000", daemon, r"\(hog\): .* of a core.* an interval of at least")
+    ctl("dump", "hog", "--as=coarse")
+    hog.do("churn 200000")
+    calls = dumped("hog").sites("--metric=allocations", "--from=coarse")["Brief"]
+    assert 0 < calls["error"] and abs(calls["value"] - 200_000) < 3 * calls["error"]
+    assert_innocent_is_untouched(daemon)
+
+
+def test_a_recordings_own_limits_ignore_the_others():
+    daemon, modest, hog = Daemon(), grower(), grower()
+    ctl("start", modest.pid, "--as=modest", "--max-memory=40M", "--max-cpu=1s")
+    ctl("start", hog.pid, "--exact", "--as=hog", "--max-cpu=1500ms")
+    hog.do("hoard 2000000")
+    wait_for(lambda: hog.do("churn 500000") and "hog" not in states())
+    assert states() == {"modest": "recording"}
+    daemon.finish()
+    assert "(modest): the recording used" not in daemon.said
+
+
+@pytest.mark.soak
+def test_a_daemon_that_is_fed_new_stacks_stays_level():
+    """Takes an hour, or DOWSE_SOAK_SECONDS. Run it with -s to see the figures."""
+    seconds = int(os.environ.get("DOWSE_SOAK_SECONDS", 3600))
+    daemon, target = Daemon("--rotate-after=5s", "--max-disk=256M", "--listen=0"), grower()
+    # The log has a line for each file that the cap deletes, and must not fill its pipe.
+    log = ThreadPoolExecutor().submit(daemon.process.stderr.read)
+    ctl("start", target.pid, "--exact", "--cpu")
+    memory, sizes = [], {}
+    for _ in range(seconds):
+        end = time.monotonic() + 1
+        target.do("stacks 5000", "labels 500", "code 500", "threads 50", "children 5")
+        time.sleep(max(0, end - time.monotonic()))  # Sets the rate, and waits for nothing.
+        memory.append(anonymous_bytes(daemon.pid))
+        for capture in captures()[-3:-1]:
+            sizes[capture.path] = capture.path.stat().st_size
+    assert len(ctl("list")) == 1
+    daemon.process.terminate()
+    assert "warning" not in log.result()
+
+    # Memory rises and falls within each file, and the first fifth is for warming up.
+    series = ("memory", memory, max), ("file", list(sizes.values()), statistics.median)
+    for name, values, level in series:
+        fifth = len(values) // 5
+        levels = [level(values[start : start + fifth]) for start in range(0, 5 * fifth, fifth)]
+        print(name, "in KiB, by fifths:", [round(value / 1024) for value in levels])
+        assert levels[-1] < 1.2 * levels[1]

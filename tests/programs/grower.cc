@@ -134,7 +134,6 @@ int main() {
          for (void* block : hoard) free(block);
          hoard = std::vector<void*>();
        }},
-      {"rest", [](Text milliseconds) { usleep(1000 * std::stoi(milliseconds)); }},
   };
   for (std::string command, argument; std::cin >> command && std::getline(std::cin, argument);) {
     commands.at(command)(argument.substr(argument.empty() ? 0 : 1));

@@ -22,7 +22,7 @@ Result<capture::Model> ReadBytes(std::string_view bytes) {
   return capture::ReadCapture(FileHolding(bytes).get(), "test", capture::Detail::kEveryTick);
 }
 
-FakeProcess::FakeProcess(uint32_t rings) {
+FakeProcess::FakeProcess(uint32_t rings, pid_t pid) {
   const UniqueFd file = FileHolding("");
   if (ftruncate(file.get(), wire::RingOffset(wire::kMaxRings, kRingBytes)) != 0 ||
       fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0) {
@@ -41,8 +41,8 @@ FakeProcess::FakeProcess(uint32_t rings) {
                     0,
                     {}});
   }
-  feed_ = std::make_unique<collector::Feed>(ledger_, capture::ProcessId{1}, /*pid=*/0,
-                                            std::move(view), UniqueFd());
+  feed_ = std::make_unique<collector::Feed>(ledger_, capture::ProcessId{1}, pid, std::move(view),
+                                            UniqueFd());
   const capture::ModuleId module = ledger_.binaries.AddGeneratedCode();
   for (uint32_t frame = 0; frame < kFrames; ++frame)
     feed_->agent_frames().NumberOf(ledger_.tree.FrameAt(module, frame));

@@ -23,12 +23,14 @@ class FakeProcess {
   static constexpr uint32_t kFrames = 4;  // Their addresses count from zero.
 
   // Ring n belongs to the thread with tid n.
-  explicit FakeProcess(uint32_t rings);
+  explicit FakeProcess(uint32_t rings, pid_t pid = 0);
 
   // Times count from the start. One that is over 100 ms ahead of the clock counts as corrupt.
   void Allocate(uint32_t ring, uint64_t time, uint64_t address, uint64_t bytes, uint32_t frame);
   void Note(uint32_t ring, uint64_t time, wire::RecordKind kind, uint64_t address);
   void WriteBytes(uint32_t ring, std::span<const uint8_t> bytes);
+
+  bool HasRoom(uint32_t ring, size_t bytes) { return writers_[ring].Reserve(bytes) != nullptr; }
 
   void RunRound(uint64_t horizon);
   void Flush();
@@ -37,6 +39,8 @@ class FakeProcess {
   std::string Finish(uint64_t time);
 
   uint64_t start() const { return start_; }
+  collector::Ledger& ledger() { return ledger_; }
+  collector::Feed& feed() { return *feed_; }
   wire::SharedMemory& memory() const { return *memory_; }
 
  private:

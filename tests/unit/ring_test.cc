@@ -45,6 +45,10 @@ class NumberedRing {
     return !batch.is_corrupt;
   }
 
+  void Save() {
+    if (reader_.Save(bytes())) reader_.Release(bytes(), /*frees_pages=*/false);
+  }
+
   wire::RingControl& control() { return control_; }
   uint64_t written() const { return written_; }
   uint64_t read() const { return read_; }
@@ -66,6 +70,7 @@ RC_GTEST_PROP(Ring, DeliversExactlyWhatWasWrittenUpToTheHorizon, ()) {
     const uint16_t words = *rc::gen::inRange<uint16_t>(0, 2000);
     for (int count = *rc::gen::inRange(0, 40); count > 0; --count) {
       RC_ASSERT(ring.Write(words) || ring.read() < ring.written());
+      if (*rc::gen::inRange(0, 20) == 1) ring.Save();
     }
     const uint64_t horizon = *rc::gen::inRange(ring.read(), ring.written() + 2);
     RC_ASSERT(ring.Read(horizon));
@@ -90,6 +95,7 @@ TEST(Ring, NoticesImpossiblePositions) {
        {uint64_t{4}, uint64_t{wire::kMinRingBytes} + 8, uint64_t{64}, UINT64_MAX - 7}) {
     NumberedRing ring;
     ring.control().head = head;
+    ring.Save();
     EXPECT_FALSE(ring.Read(UINT64_MAX)) << head;
   }
 }
