@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 
@@ -16,6 +16,7 @@ from rows import Row
 from subjects import CAPTURE, DOWSE, ROOT
 
 ATTACH = [DOWSE, "attach", "-o", CAPTURE]
+SPINNER = ["env", "PYTHONMALLOC=malloc", "/usr/bin/python3", f"{ROOT}/bench/workloads/pauses.py"]
 
 
 @contextmanager
@@ -37,14 +38,8 @@ def _answer(process: Popen[str], question: str | None = None) -> str:
 
 def delays() -> Iterator[Row]:
     firsts, pauses = [], []
-    spinner = [
-        "env",
-        "PYTHONMALLOC=malloc",
-        "/usr/bin/python3",
-        f"{ROOT}/bench/workloads/pauses.py",
-    ]
     for _ in range(15):
-        with _running(spinner) as program:
+        with _running(SPINNER) as program:
             _answer(program)
             start_ns = time.monotonic_ns()
             subprocess.run([*ATTACH, "-q", "--duration=100ms", str(program.pid)], check=True)
@@ -54,13 +49,56 @@ def delays() -> Iterator[Row]:
             # A thread is entered just before its first sample.
             first_ns = report["monotonic_start_ns"] + report["thread_names"][0]["time_ns"]
             firsts.append((first_ns - start_ns) / 1e6)
-        with _running(spinner) as program:
+        with _running(SPINNER) as program:
             _answer(program)
             subprocess.run([*ATTACH, "-q", "--duration=100ms", str(program.pid)], check=True)
             pauses.append(float(_answer(program, "")) * 1000)
     yield Row("`attach`: command to first sample", statistics.median(firsts), 100, "{:.0f} ms")
     name = f"`attach`: longest pause of a busy thread (worst of 15: {max(pauses):.1f} ms)"
     yield Row(name, statistics.median(pauses), 10, "{:.1f} ms")
+
+
+def _tracer_of(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/status").read_text().split("\nTracerPid:")[1].split()[0])
+
+
+def strikes() -> Iterator[Row]:
+    """Signals dowse and its helper alike, at moments spread over the time that a thread is held."""
+    for name, number in (("killed", signal.SIGKILL), ("stopped", signal.SIGSTOP)):
+        pauses = []
+        for index in range(40):
+            with _running(SPINNER) as program:
+                _answer(program)
+                with _running([*ATTACH, "-q", "--duration=1ms", str(program.pid)]) as attach:
+                    while not (tracer := _tracer_of(program.pid)) and attach.poll() is None:
+                        pass
+                    time.sleep(index * 0.0001)
+                    attach.send_signal(number)
+                    with suppress(ProcessLookupError):
+                        os.kill(tracer or attach.pid, number)
+                    time.sleep(0.2)
+                    pauses.append(float(_answer(program, "")) * 1000)
+        yield Row(f"`attach`: longest pause if dowse is {name}", max(pauses), 100, "{:.0f} ms")
+
+
+def starvation() -> Iterator[Row]:
+    """dowse gets only what four spinning loops leave of one core."""
+    core = str(max(os.sched_getaffinity(0)))
+    with ExitStack() as stack:
+        program = stack.enter_context(_running([f"{ROOT}/build/bench/waits", "20"]))
+        _answer(program)
+        attach = stack.enter_context(_running([*ATTACH, str(program.pid)]))
+        _answer(attach)
+        for _ in range(4):
+            stack.enter_context(
+                _running(["taskset", "-c", core, "sh", "-c", "while :; do :; done"])
+            )
+        for tid in map(int, os.listdir(f"/proc/{attach.pid}/task")):
+            os.sched_setaffinity(tid, {int(core)})
+            os.sched_setscheduler(tid, os.SCHED_IDLE, os.sched_param(0))
+        longest, share = map(float, _answer(program, "").split())
+    yield Row("Starved dowse: longest wait in one call", longest * 1000, 10, "{:.1f} ms")
+    yield Row("Starved dowse: share of a thread's time spent waiting", share, 0.01, "{:.2%}")
 
 
 def _load_seconds(socket: str) -> float:

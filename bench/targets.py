@@ -276,6 +276,11 @@ def attach(bench: Bench) -> Iterator[Row]:
     yield Row("A dormant agent on churn, against native", ratio, 1.10, "{:.2f}×")
 
 
+def safety(bench: Bench) -> Iterator[Row]:
+    yield from live_targets.strikes()
+    yield from live_targets.starvation()
+
+
 def daemon(_: Bench) -> Iterator[Row]:
     yield from live_targets.daemon()
 
@@ -291,5 +296,5 @@ def peers(bench: Bench) -> Iterator[Row]:
 GROUPS = {
     group.__name__: group
     for group in (default, sampled, exact, collector, startup, memory, reports, cpu, events)
-    + (exports, leaks, page, fleet, attach, daemon, peers)
+    + (exports, leaks, page, fleet, attach, safety, daemon, peers)
 }

@@ -192,8 +192,7 @@ wire::Interval LeastInterval() {
   wire::Header& header = session.shared->header;
   uint64_t bytes = 0;
   if (lineage.config.when_full == WhenFull::kAdapt) {
-    bytes =
-        Backlog::LeastInterval(session.backlog.Bytes(header.heartbeat), lineage.config.ring_bytes);
+    bytes = session.backlog.LeastInterval(header.heartbeat);
     if (bytes > wire::IntervalBytes(this_thread.sampler.interval())) header.outran_collector = 1;
   } else if (lineage.config.when_full == WhenFull::kWait && CollectorIsStalled(header)) {
     bytes = kIntervalWhileStalled;

@@ -131,6 +131,7 @@ std::optional<Interval> TakeSampleSlowly(size_t bytes, const void* caller) {
     session.auto_interval.CountSample();
     UpdateAutoInterval();
   }
+  session.backlog.CountSample(lineage.config.ring_bytes);
   DrawNextSample();
   return interval;
 }
