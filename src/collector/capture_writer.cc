@@ -1,6 +1,5 @@
 #include "collector/capture_writer.h"
 
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -79,10 +78,6 @@ void CaptureWriter::Begin(capture::proto::Start start, Chunk first_update, uint6
 void CaptureWriter::WriteNames(Chunk chunk, uint32_t part) {
   const std::lock_guard lock(mutex_);
   PushLocked({[this, part](const Chunk* kept) { Append(parts_[part], kept); }, std::move(chunk)});
-}
-
-void CaptureWriter::Complete(uint32_t part) {
-  InTurn([this, part] { flock(parts_[part].file.get(), LOCK_SH | LOCK_NB); });
 }
 
 void CaptureWriter::Close(uint32_t part) {

@@ -63,10 +63,6 @@ class CaptureWriter {
   void WriteNames(capture::Chunk chunk, uint32_t part = 0);
   void Close(uint32_t part);
 
-  // The part lacks at most the names from downloads. Its exclusive lock becomes a shared one, which
-  // tells those who follow the recording to move on.
-  void Complete(uint32_t part);
-
   // Counts the parts that were begun, from zero.
   uint32_t newest_part();
 

@@ -135,9 +135,7 @@ void Scribe::Rotate(Roster& roster, proto::End end, const std::function<void()>&
   ledger_.books.Flush();
   parts_.Begin(now_ns);
   parts_.Translate(ledger_.update);
-  const uint32_t old_part = writer_.newest_part();
   writer_.Begin(start_, {ChunkKind::kUpdate, ledger_.update.SerializeAsString()}, now_ns);
-  namer_.WhenNamed([this, old_part] { writer_.Complete(old_part); });
   NameNewestPart();
   PassOnNames(!writer_.state().is_broken);
   malloc_trim(0);

@@ -114,7 +114,6 @@ class Daemon {
  private:
   Result<UniqueFd> OpenNext(uint32_t id, const std::string& name, uid_t owner) {
     auto file = store_.OpenNext(id, name, owner);
-    if (!file.ok()) RemoveIfEmpty(store_.PathOf(id));
     if (file.ok() && fleet_.tracker() != nullptr)
       fleet_.tracker()->AddFile(id, Reopen(file->get(), O_RDONLY));
     return file;

@@ -141,7 +141,7 @@ TEST(Tally, StaysWithAFileUntilItHasItsNames) {
   tally.AddFile(PartWithNewStacks(1, 1));
   tally.CatchUp();
   EXPECT_EQ(AllocatedIn(tally.running().begin()->second), 501);
-  flock(first.get(), LOCK_SH);
+  flock(first.get(), LOCK_UN);
   tally.CatchUp();
   EXPECT_EQ(AllocatedIn(tally.running().begin()->second), 502);
 }
