@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(dowse VERSION 0.1.0 LANGUAGES C CXX)
 
 option(DOWSE_TESTS "Declare the targets unit_tests, workloads and fuzzers" ON)
-option(DOWSE_UNITY "Compile each folder as one unit, which is faster from scratch" OFF)
+option(DOWSE_UNITY "Compile the files of a folder together, which is faster from scratch" ON)
 set(DOWSE_SANITIZE "" CACHE STRING "Sanitizers for all that runs outside the profiled program")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -20,10 +20,10 @@ include(cmake/targets.cmake)
 
 add_library(dowse_wire INTERFACE)
 target_include_directories(dowse_wire INTERFACE src)
-add_subdirectory(src/agent)
-add_subdirectory(src/api)
-foreach(folder base elf process unwind symbols capture sysprof attach inspect collector analysis sql viewer formats fleet recording daemon cli)
-  add_subdirectory(src/${folder})
+file(GLOB folder_lists CONFIGURE_DEPENDS src/*/CMakeLists.txt)
+foreach(folder_list IN LISTS folder_lists)
+  cmake_path(GET folder_list PARENT_PATH folder)
+  add_subdirectory(${folder})
 endforeach()
 
 include(cmake/install.cmake)

@@ -1,10 +1,7 @@
 # The agent is optimised and free of sanitizers in every configuration, since it runs inside other
 # programs. It links as C, so any use of the C++ runtime is a link error.
-add_library(dowse_agent OBJECT
-  allocator.cc backpressure.cc environment.cc handshake.cc lane.cc lifecycle.cc loaded_object.cc
-  modules.cc recorder.cc sampled_set.cc stack_copy.cc stack_memory.cc stack_walker.cc state.cc strings.cc
-  bootstrap.cc events.cc late_hooks.cc protections.cc redirects.cc summons.cc scoped_lane.cc seccomp_filter.cc time_sampler.cc
-  hooks_threads.cc hooks_exec.cc hooks_extensions.cc hooks_malloc.cc hooks_mappings.cc hooks_new.cc hooks_process.cc)
+dowse_sources(sources)
+add_library(dowse_agent OBJECT ${sources})
 set_source_files_properties(strings.cc PROPERTIES COMPILE_OPTIONS -ffreestanding)
 target_link_libraries(dowse_agent PRIVATE dowse_wire)
 target_compile_options(dowse_agent PRIVATE

@@ -1,6 +1,7 @@
 # libdowse is the event API together with an agent whose hooks are not exported. Programs link or
 # preload it, and `dowse attach` injects it. Like the preloaded agent, it links as C.
-add_library(dowse_api_objects OBJECT api.cc definitions.cc sysprof_client.cc sysprof_rings.cc)
+dowse_sources(sources)
+add_library(dowse_api_objects OBJECT ${sources})
 target_include_directories(dowse_api_objects PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(dowse_api_objects PRIVATE dowse_wire)
 target_compile_options(dowse_api_objects PRIVATE -O2 -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti)

@@ -1,1 +1,1 @@
-dowse_library(elf SOURCES binary.cc runtime.cc USES dowse_base PkgConfig::libdw)
+dowse_library(elf USES dowse_base PkgConfig::libdw)

@@ -1,3 +1,1 @@
-dowse_library(inspect
-  SOURCES block_index.cc freeze.cc glibc.cc layout.cc pointer_graph.cc pointer_scan.cc residency.cc
-  USES dowse_attach)
+dowse_library(inspect USES dowse_attach)

@@ -1,1 +1,1 @@
-dowse_library(sql SOURCES query.cc tables.cc USES dowse_analysis SQLite::SQLite3)
+dowse_library(sql USES dowse_analysis SQLite::SQLite3)

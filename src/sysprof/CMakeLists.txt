@@ -1,3 +1,1 @@
-dowse_library(sysprof
-  SOURCES event_reader.cc frame.cc
-  USES dowse_capture dowse_wire)
+dowse_library(sysprof USES dowse_capture dowse_wire)

@@ -1,1 +1,1 @@
-dowse_library(unwind SOURCES blocked_thread.cc call_frames.cc expression.cc unwinder.cc USES dowse_elf)
+dowse_library(unwind USES dowse_elf)

@@ -6,9 +6,7 @@ add_custom_command(OUTPUT ${assets}/main.js ${assets}/style.css
     --log-level=warning --outdir=${assets}
   DEPENDS ${web_sources})
 
-dowse_library(viewer
-  SOURCES bundle.cc call_nodes.cc history.cc page.cc redirect_file.cc server.cc source_files.cc
-  USES dowse_analysis nlohmann_json::nlohmann_json PkgConfig::httplib ZLIB::ZLIB)
+dowse_library(viewer USES dowse_analysis nlohmann_json::nlohmann_json PkgConfig::httplib ZLIB::ZLIB)
 set_source_files_properties(page.cc PROPERTIES
   OBJECT_DEPENDS "${assets}/main.js;${assets}/style.css"
   COMPILE_DEFINITIONS DOWSE_ASSETS="${assets}"
