@@ -29,13 +29,16 @@ Status SystemError(fmt::format_string<Arguments...> format, Arguments&&... argum
   return Error("{}: {}", fmt::format(format, std::forward<Arguments>(arguments)...), cause);
 }
 
-// For the top of a thread. The standard library throws when memory or threads run out.
+// Says what the exception means for the user. Only a shortage is blamed on their limits.
+Status ErrorFrom(const std::exception& failure);
+
+// For the top of a thread, where an exception would end dowse.
 template <typename Work>
 Status Attempt(Work work) try {
   work();
   return absl::OkStatus();
 } catch (const std::exception& failure) {
-  return Error("dowse has run out of memory or threads ({}); see ulimit -v and -u", failure.what());
+  return ErrorFrom(failure);
 }
 
 inline std::string MessageOf(const Status& status) { return std::string(status.message()); }
