@@ -12,7 +12,7 @@
 #include "base/files.h"
 #include "base/progress.h"
 #include "capture/chunks.h"
-#include "capture/journal_reader.h"
+#include "capture/event_log_reader.h"
 
 namespace dowse::capture {
 namespace {
@@ -79,7 +79,7 @@ class ModelBuilder {
   bool AddUpdate() {
     if (!AddProcesses() || !AddThreads()) return false;
     for (const proto::Module& module : update_.modules()) model_.modules.Add(module);
-    return AddJournalNames(update_, model_) && AddFrames() && AddStacks() && AddCells() &&
+    return AddEventLogNames(update_, model_) && AddFrames() && AddStacks() && AddCells() &&
            AddSamples(update_.samples(), detail_, model_) && AddEvents(update_.events(), model_) &&
            std::ranges::all_of(update_.ticks(),
                                [this](const auto& tick) { return AddTick(tick); }) &&

@@ -36,13 +36,13 @@ void EventIntake::Take(const wire::EventRecord& record, Thread& thread) {
 }
 
 bool EventIntake::Enter(const wire::EventRecord& record, const EventParts& parts, Thread& thread) {
-  capture::Journal& journal = ledger_.journal;
+  capture::EventLog& event_log = ledger_.event_log;
   const Clock& clock = ledger_.clock;
   const auto now_ns = static_cast<int64_t>(clock.Nanoseconds(record.header.time));
   capture::EventRow row{{}, thread.owner.thread, record.cpu, now_ns, 0, parts.message};
   switch (record.type) {
     case EventType::kSpan:
-      row.topic = journal.SharedTopic(Topic::MARK, parts.group, parts.name);
+      row.topic = event_log.SharedTopic(Topic::MARK, parts.group, parts.name);
       row.time_ns =
           static_cast<int64_t>(clock.Nanoseconds(std::min(record.first, record.header.time)));
       row.value = now_ns - row.time_ns;
@@ -50,14 +50,14 @@ bool EventIntake::Enter(const wire::EventRecord& record, const EventParts& parts
     case EventType::kMark:
       row.time_ns = clock.FromMonotonic(record.first);
       row.value = static_cast<int64_t>(record.second);
-      if (row.value >= 0) row.topic = journal.SharedTopic(Topic::MARK, parts.group, parts.name);
+      if (row.value >= 0) row.topic = event_log.SharedTopic(Topic::MARK, parts.group, parts.name);
       return Add(row);
     case EventType::kLog:
-      row.topic = journal.SharedTopic(Topic::LOG, parts.group, "");
+      row.topic = event_log.SharedTopic(Topic::LOG, parts.group, "");
       row.value = std::clamp<int64_t>(static_cast<int64_t>(record.first), 0, kHighestSeverity);
       return Add(row) && record.first <= kHighestSeverity;
     case EventType::kMetadata:
-      row.topic = journal.SharedTopic(Topic::METADATA, "", parts.name);
+      row.topic = event_log.SharedTopic(Topic::METADATA, "", parts.name);
       RememberMetadata(std::string(parts.name), row);
       return Add(row);
     case EventType::kFilePart:
@@ -68,7 +68,7 @@ bool EventIntake::Enter(const wire::EventRecord& record, const EventParts& parts
       return SetCounters(row, parts.payload);
     case EventType::kHeapDefinition: {
       const capture::HeapId heap =
-          record.first <= wire::kMaxHeaps ? journal.HeapNamed(parts.name) : capture::HeapId{};
+          record.first <= wire::kMaxHeaps ? event_log.HeapNamed(parts.name) : capture::HeapId{};
       if (heap == capture::HeapId{}) return false;
       if (!accounts_.contains(heap)) accounts_.emplace(heap, ledger_.books.Open(process_, heap));
       heaps_[record.first] = &accounts_.at(heap);
@@ -85,7 +85,7 @@ bool EventIntake::Enter(const wire::EventRecord& record, const EventParts& parts
 }
 
 bool EventIntake::Add(const capture::EventRow& row) {
-  if (row.topic != capture::TopicId{}) ledger_.journal.AddEvent(row);
+  if (row.topic != capture::TopicId{}) ledger_.event_log.AddEvent(row);
   return row.topic != capture::TopicId{};
 }
 
@@ -98,7 +98,7 @@ bool EventIntake::DefineCounter(const wire::EventRecord& record, const EventPart
   topic.set_name(std::string(parts.name));
   topic.set_description(std::string(parts.message));
   topic.set_process(IndexOf(process_));
-  counters_[record.first] = {ledger_.journal.AddTopic(topic), topic};
+  counters_[record.first] = {ledger_.event_log.AddTopic(topic), topic};
   return true;
 }
 
@@ -143,7 +143,7 @@ capture::TopicId EventIntake::AddFileTopic(std::string_view name) {
   topic.set_kind(Topic::FILE);
   topic.set_name(std::string(name));
   topic.set_process(IndexOf(process_));
-  return ledger_.journal.AddTopic(std::move(topic));
+  return ledger_.event_log.AddTopic(std::move(topic));
 }
 
 void EventIntake::RememberMetadata(const std::string& name, const capture::EventRow& row) {
@@ -180,16 +180,16 @@ void EventIntake::Repeat(capture::TopicId topic, int64_t value, capture::ThreadI
 }
 
 void EventIntake::CarryOver(ThreadTable& threads) {
-  capture::Journal& journal = ledger_.journal;
+  capture::EventLog& event_log = ledger_.event_log;
   // In the order of their definitions.
   std::vector<Counter*> counters;
   for (auto& [index, counter] : counters_) counters.push_back(&counter);
   std::ranges::sort(counters, {}, &Counter::id);
-  for (Counter* counter : counters) counter->id = journal.AddTopic(counter->topic);
+  for (Counter* counter : counters) counter->id = event_log.AddTopic(counter->topic);
 
   for (auto& [name, value] : metadata_) {
     value.thread = threads.Keep(value.thread);
-    Repeat(journal.SharedTopic(Topic::METADATA, "", name), 0, value.thread, value.text);
+    Repeat(event_log.SharedTopic(Topic::METADATA, "", name), 0, value.thread, value.text);
   }
   const auto repeat_file = [&](const std::string& name, Remembered& content) {
     const capture::TopicId topic = AddFileTopic(name);
@@ -219,7 +219,7 @@ bool EventIntake::SetLabel(const wire::EventRecord& record, const EventParts& pa
   thread.owner.labels = sets.empty() ? capture::LabelSetId{} : sets.back();
   if (record.type == EventType::kLabelEnd) return true;
   const capture::LabelSetId larger =
-      ledger_.journal.WithLabel(thread.owner.labels, parts.name, parts.message);
+      ledger_.event_log.WithLabel(thread.owner.labels, parts.name, parts.message);
   if (larger != capture::LabelSetId{}) thread.owner.labels = larger;
   sets.push_back(thread.owner.labels);
   return larger != capture::LabelSetId{};

@@ -123,9 +123,9 @@ bool Feed::ApplySample(Stream& stream, const wire::SampleRecord& record) {
       BookCpuSample(stream, record.amount);
       return true;
     case wire::SampleKind::kSupplied:
-      ledger_.journal.AddSample(books.CellFor(account_, owner, stream.sample_stack),
-                                capture::proto::Samples::SUPPLIED,
-                                ledger_.clock.FromMonotonic(record.subject), record.amount);
+      ledger_.event_log.AddSample(books.CellFor(account_, owner, stream.sample_stack),
+                                  capture::proto::Samples::SUPPLIED,
+                                  ledger_.clock.FromMonotonic(record.subject), record.amount);
       return true;
     case wire::SampleKind::kAllocation:
       if (Account* account = events_.AccountOf(record.heap)) {

@@ -12,9 +12,9 @@ void Feed::BookCpuSample(Stream& stream, uint64_t nanoseconds) {
   Thread& thread = *stream.thread;
   if (!thread.is_chosen) return;
   thread.last_stack = stream.sample_stack;
-  ledger_.journal.AddSample(ledger_.books.CellFor(account_, thread.owner, stream.sample_stack),
-                            proto::Samples::CPU, static_cast<int64_t>(ledger_.books.now_ns()),
-                            nanoseconds);
+  ledger_.event_log.AddSample(ledger_.books.CellFor(account_, thread.owner, stream.sample_stack),
+                              proto::Samples::CPU, static_cast<int64_t>(ledger_.books.now_ns()),
+                              nanoseconds);
   sampled_cpu_ns_ += nanoseconds;
 }
 
@@ -50,8 +50,8 @@ void Feed::CloseTime() {
       ledger_.tree.Extend({}, capture::StackTree::FrameOf(proto::CUT_NOT_SAMPLED));
   const capture::CellId cell =
       ledger_.books.CellFor(account_, threads_.Find(0, "[any thread]")->owner, stack);
-  ledger_.journal.AddSample(cell, proto::Samples::NOT_SAMPLED,
-                            static_cast<int64_t>(ledger_.books.now_ns()), last_ns - accounted_ns);
+  ledger_.event_log.AddSample(cell, proto::Samples::NOT_SAMPLED,
+                              static_cast<int64_t>(ledger_.books.now_ns()), last_ns - accounted_ns);
   sampled_cpu_ns_ += last_ns - accounted_ns;
 }
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "capture/capture.pb.h"
-#include "capture/journal.h"
+#include "capture/event_log.h"
 #include "capture/stack_tree.h"
 #include "collector/binaries.h"
 #include "collector/books.h"
@@ -23,12 +23,12 @@ struct Ledger {
   Ledger(wire::ClockKind clock_kind, Options chosen)
       : options(std::move(chosen)), clock(clock_kind) {}
 
-  bool HasMuchToFlush() const { return books.HasMuchToFlush() || journal.HasMuchToFlush(); }
+  bool HasMuchToFlush() const { return books.HasMuchToFlush() || event_log.HasMuchToFlush(); }
 
   // Roughly what the present file's tables take. They only grow, until the next file begins.
   uint64_t table_bytes() const {
     constexpr uint64_t kPerThread = 256;
-    return tree.held_bytes() + binaries.held_bytes() + books.cell_bytes() + journal.held_bytes() +
+    return tree.held_bytes() + binaries.held_bytes() + books.cell_bytes() + event_log.held_bytes() +
            names.held_bytes() + thread_count * kPerThread;
   }
 
@@ -39,7 +39,7 @@ struct Ledger {
   capture::StackTree tree{update};
   Binaries binaries{update};
   Books books{update, tree, options.seed != 0 ? options.seed : clock.Ticks()};
-  capture::Journal journal{update};
+  capture::EventLog event_log{update};
   GeneratedNames names{options.part_ns != 0};  // They follow the next update.
   process::OomWatch oom;
   Drainer drainer;

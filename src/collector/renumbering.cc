@@ -16,7 +16,7 @@ Renumbering::Renumbering(Ledger& ledger) : ledger_(ledger) {
   old_modules_ = ledger.binaries.StartOver();
   old_tree_ = ledger.tree.StartOver();
   old_names_ = ledger.names.StartOver();
-  old_label_sets_ = ledger.journal.StartOver();
+  old_label_sets_ = ledger.event_log.StartOver();
   modules_ = decltype(modules_)(old_modules_.size());
   frames_ = decltype(frames_)(old_tree_.frames.size());
   stacks_ = decltype(stacks_)(old_tree_.stacks.size());
@@ -56,7 +56,7 @@ StackId Renumbering::Keep(StackId stack) {
 LabelSetId Renumbering::Keep(LabelSetId labels) {
   if (labels != LabelSetId{} && label_sets_[labels] == LabelSetId{}) {
     const auto& [parent, key, value] = old_label_sets_[labels];
-    label_sets_[labels] = ledger_.journal.WithLabel(Keep(parent), key, value);
+    label_sets_[labels] = ledger_.event_log.WithLabel(Keep(parent), key, value);
   }
   return label_sets_[labels];
 }

@@ -28,7 +28,7 @@ class Renumbering {
   Binaries::Modules old_modules_;
   capture::StackTree::Rows old_tree_;
   GeneratedNames::Names old_names_;
-  Table<capture::LabelSetId, capture::Journal::LabelSet> old_label_sets_;
+  Table<capture::LabelSetId, capture::EventLog::LabelSet> old_label_sets_;
 
   // From old ids to new.
   Table<capture::ModuleId, capture::ModuleId> modules_;

@@ -88,7 +88,7 @@ void Scribe::WhenNamed(std::function<void()> then) {
 
 Scribe::Fill Scribe::MeasureFill() const {
   return {ledger_.table_bytes(), ledger_.books.cell_count(), ledger_.thread_count,
-          ledger_.journal.label_set_count(), ledger_.journal.topic_count()};
+          ledger_.event_log.label_set_count(), ledger_.event_log.topic_count()};
 }
 
 // A table is emptied well before its limit, unless most of it would only be carried over again.

@@ -19,7 +19,7 @@ void SysprofGuest::NameCode(const sysprof::Frame& frame) {
 }
 
 void SysprofGuest::BookSample(const sysprof::StackFrame& sample, int64_t time_ns) {
-  ledger_.journal.AddSample(
+  ledger_.event_log.AddSample(
       ledger_.books.CellFor(time_, OwnerOf(sample.tid), StackOf(sample.addresses)),
       capture::proto::Samples::SUPPLIED, time_ns, sysprof::kSampleNanoseconds);
 }
@@ -27,7 +27,7 @@ void SysprofGuest::BookSample(const sysprof::StackFrame& sample, int64_t time_ns
 void SysprofGuest::BookBlock(const sysprof::StackFrame& block) {
   Books& books = ledger_.books;
   if (!heap_) {
-    const capture::HeapId heap = ledger_.journal.HeapNamed(kSysprofHeap);
+    const capture::HeapId heap = ledger_.event_log.HeapNamed(kSysprofHeap);
     if (heap == capture::HeapId::kMalloc) return;
     heap_ = books.Open(process_, heap);
   }

@@ -71,7 +71,7 @@ class SysprofHost {
   std::vector<Lease> leases_;
   uint64_t lease_count_ = 0;
   std::map<capture::ProcessId, Guest> guests_;  // That have not ended.
-  sysprof::EventReader events_{ledger_.journal, sysprof::EventReader::Source::kRings};
+  sysprof::EventReader events_{ledger_.event_log, sysprof::EventReader::Source::kRings};
   std::deque<Waiting> waiting_;
   uint64_t horizon_order_ = 0;
   uint64_t swept_ns_ = 0;

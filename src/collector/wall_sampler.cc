@@ -194,9 +194,9 @@ void WallSampler::Charge(Watched& watched, capture::StackId stack, uint64_t nano
 
 void WallSampler::Flush(Watched& watched) {
   if (watched.cell_ns == 0) return;
-  ledger_.journal.AddSample(watched.cell, proto::Samples::OFF_CPU,
-                            static_cast<int64_t>(std::min(looked_ns_, ledger_.books.now_ns())),
-                            std::exchange(watched.cell_ns, 0));
+  ledger_.event_log.AddSample(watched.cell, proto::Samples::OFF_CPU,
+                              static_cast<int64_t>(std::min(looked_ns_, ledger_.books.now_ns())),
+                              std::exchange(watched.cell_ns, 0));
 }
 
 void WallSampler::Close(Watched& watched) {

@@ -8,10 +8,10 @@ void Enter(const Amounts& change, capture::CellId cell, uint64_t time_ns,
            formats::CaptureBuilder& builder) {
   const capture::Counters& heap = change.heap;
   if (heap.live.value != 0 || heap.allocated.value != 0 || heap.allocations.value != 0)
-    builder.books().Add({time_ns, cell, heap});
+    builder.heap().Add({time_ns, cell, heap});
   if (change.cpu_ns >= 1)
-    builder.journal().AddSample(cell, capture::proto::Samples::SUMMED,
-                                static_cast<int64_t>(time_ns), formats::Rounded(change.cpu_ns));
+    builder.event_log().AddSample(cell, capture::proto::Samples::SUMMED,
+                                  static_cast<int64_t>(time_ns), formats::Rounded(change.cpu_ns));
 }
 
 }  // namespace dowse::fleet

@@ -62,10 +62,10 @@ void CaptureBuilder::Restore(const extras::Recording& recording) {
     threads_.erase(std::tuple(process, thread.tid(), thread.tid() == 0 ? thread.name() : ""));
     ThreadFor(process, thread.tid(), thread.name());
   }
-  for (const std::string& name : recording.heaps()) journal_.HeapNamed(name);
+  for (const std::string& name : recording.heaps()) event_log_.HeapNamed(name);
   *update_.mutable_dumps() = recording.dumps();
   for (const capture::proto::Peak& peak : recording.peaks()) {
-    if (std::abs(peak.rival_bytes()) + std::abs(peak.highest_bytes()) < 1e20) books_.AddPeak(peak);
+    if (std::abs(peak.rival_bytes()) + std::abs(peak.highest_bytes()) < 1e20) heap_.AddPeak(peak);
   }
 }
 
@@ -78,9 +78,9 @@ void CaptureBuilder::RestoreSample(capture::CellId cell, uint64_t monotonic_ns,
   if (about().has_no_unit()) {
     kind = Samples::SUMMED;
     const capture::Estimate value{static_cast<double>(nanoseconds)};
-    books_.Add({0, cell, {value, value, value, value}});
+    heap_.Add({0, cell, {value, value, value, value}});
   }
-  journal().AddSample(cell, kind, SinceStart(monotonic_ns), nanoseconds);
+  event_log().AddSample(cell, kind, SinceStart(monotonic_ns), nanoseconds);
 }
 
 int64_t CaptureBuilder::SinceStart(uint64_t monotonic_ns) const {
@@ -193,13 +193,13 @@ capture::CellId CaptureBuilder::CellFor(capture::ThreadId thread, capture::Stack
   update_.add_cell_label_sets(IndexOf(labels));
   update_.add_cell_stack_steps(IndexOf(stack) - std::exchange(last_cell_stack_, IndexOf(stack)));
   update_.add_cell_heaps(IndexOf(heap));
-  books_.AddCell(owners_[thread], heap);
+  heap_.AddCell(owners_[thread], heap);
   return entry->second;
 }
 
-capture::Journal& CaptureBuilder::journal() {
-  if (journal_.HasMuchToFlush()) Flush();
-  return journal_;
+capture::EventLog& CaptureBuilder::event_log() {
+  if (event_log_.HasMuchToFlush()) Flush();
+  return event_log_;
 }
 
 void CaptureBuilder::Flush() {
@@ -216,7 +216,7 @@ void CaptureBuilder::NameMoment(const std::string& name, uint64_t time_ns) {
 
 Result<Imported> CaptureBuilder::Finish() {
   if (processes_.size() == 1) return Error("holds no samples, allocations or events");
-  LastUntil(books_.Write(processes_, update_, [this] { Flush(); }));
+  LastUntil(heap_.Write(processes_, update_, [this] { Flush(); }));
   for (const capture::ProcessId id : processes_.ids()) {
     capture::proto::Process& facts = *update_.add_processes() = processes_[id];
     facts.set_id(IndexOf(id));

@@ -11,12 +11,12 @@
 #include <vector>
 
 #include "capture/chunks.h"
-#include "capture/journal.h"
+#include "capture/event_log.h"
 #include "capture/stack_tree.h"
 #include "capture/symbols_builder.h"
 #include "formats/extras.pb.h"
 #include "formats/import.h"
-#include "formats/import_books.h"
+#include "formats/imported_heap.h"
 #include "symbols/location.h"
 
 namespace dowse::formats {
@@ -30,7 +30,7 @@ class CaptureBuilder {
   capture::proto::Start& start() { return start_; }
   capture::proto::Import& about() { return *start_.mutable_import(); }
   capture::proto::End& end() { return end_; }
-  ImportBooks& books() { return books_; }
+  ImportedHeap& heap() { return heap_; }
 
   // Each text is kept once.
   void Warn(const std::string& text);
@@ -50,7 +50,7 @@ class CaptureBuilder {
   void NameMoment(const std::string& name, uint64_t time_ns);
 
   capture::ProcessId AddProcess(int32_t pid);
-  ImportBooks::Processes& processes() { return processes_; }
+  ImportedHeap::Processes& processes() { return processes_; }
 
   // A thread without an id is known by its name.
   capture::ThreadId ThreadFor(capture::ProcessId process, int32_t tid, std::string_view name = "");
@@ -71,7 +71,7 @@ class CaptureBuilder {
   capture::CellId CellFor(capture::ThreadId thread, capture::StackId stack,
                           capture::HeapId heap = {}, capture::LabelSetId labels = {});
 
-  capture::Journal& journal();
+  capture::EventLog& event_log();
 
   Result<Imported> Finish();
 
@@ -83,13 +83,13 @@ class CaptureBuilder {
   bool is_complete_ = true;
   capture::proto::Update update_;
   capture::StackTree tree_{update_};
-  capture::Journal journal_{update_};
+  capture::EventLog event_log_{update_};
   capture::SymbolsBuilder names_;
-  ImportBooks books_;
+  ImportedHeap heap_;
   capture::ChunkEncoder encoder_;
   std::string chunks_;
 
-  ImportBooks::Processes processes_;
+  ImportedHeap::Processes processes_;
   Table<capture::ThreadId, capture::ProcessId> owners_;
   Table<capture::ModuleId, std::string> module_names_;
   absl::flat_hash_map<std::tuple<capture::ProcessId, int32_t, std::string>, capture::ThreadId>

@@ -67,14 +67,14 @@ extras::Recording DescribeRecording(const analysis::Answer& answer,
     const uint32_t process = numbers[capture::ProcessId{model.threads[id].process()}];
     if (process != 0) (*recording.add_threads() = model.threads[id]).set_process(process);
   }
-  for (const auto& [account, peak] : model.peaks) {
-    const bool is_joint = account.first == capture::ProcessId{};
-    if (!KeepsPeaks(scope) || about.has_no_unit() || account.second == capture::HeapId::kMappings ||
-        (is_joint ? !scope.selection().pids.empty() : numbers[account.first] == 0))
+  for (const auto& [key, peak] : model.peaks) {
+    const bool is_joint = key.first == capture::ProcessId{};
+    if (!KeepsPeaks(scope) || about.has_no_unit() || key.second == capture::HeapId::kMappings ||
+        (is_joint ? !scope.selection().pids.empty() : numbers[key.first] == 0))
       continue;
     capture::proto::Peak& row = *recording.add_peaks();
-    row.set_process(numbers[account.first]);
-    row.set_heap(IndexOf(account.second));
+    row.set_process(numbers[key.first]);
+    row.set_heap(IndexOf(key.second));
     row.set_time_ns(peak.time_ns);
     row.set_rival_bytes(peak.rival_bytes);
     row.set_highest_bytes(peak.highest_bytes);

@@ -7,7 +7,7 @@
 
 #include "analysis/answer.h"
 #include "formats/extras.pb.h"
-#include "formats/import_books.h"
+#include "formats/imported_heap.h"
 
 namespace dowse::formats {
 

@@ -18,7 +18,7 @@ class Historian {
       : scope_(scope), model_(scope.model()), moments_(moments) {
     history_.totals = Table<CellId, CellTotals>(model_.cells.size());
     for (const capture::ProcessId id : model_.processes.ids()) {
-      if (scope.Has(id) && scope.IsVisible(id)) AccountOf(id, scope.heap());
+      if (scope.Has(id) && scope.IsVisible(id)) ProcessHeapOf(id, scope.heap());
     }
     for (const CellId id : model_.cells.ids()) {
       const capture::Cell& cell = model_.cells[id];
@@ -26,8 +26,8 @@ class Historian {
                            cell.total.live.value != 0 || cell.at_process_peak.value != 0 ||
                            cell.at_joint_peak.value != 0;
       if (!is_used || !(every_heap ? scope.HasButForHeap(id) : scope.Has(id))) continue;
-      cells_[id].account = &AccountOf(cell.process, cell.heap);
-      cells_[id].account->cells.push_back(id);
+      cells_[id].owner = &ProcessHeapOf(cell.process, cell.heap);
+      cells_[id].owner->cells.push_back(id);
     }
   }
 
@@ -37,23 +37,23 @@ class Historian {
       if (tick.time_ns > selection.to_ns.value_or(UINT64_MAX)) break;
       for (const capture::Change& change : model_.ChangesOf(tick)) {
         Cell& cell = cells_[change.cell];
-        if (cell.account == nullptr) continue;
-        DumpBefore(*cell.account, tick.time_ns);
+        if (cell.owner == nullptr) continue;
+        DumpBefore(*cell.owner, tick.time_ns);
         const capture::Counters& counters = change.counters;
         history_.totals[change.cell].counters +=
             scope_.Has(tick)
                 ? counters
                 : capture::Counters{.live = counters.live, .live_blocks = counters.live_blocks};
-        if (!std::exchange(cell.has_changed, true)) cell.account->changed.push_back(change.cell);
+        if (!std::exchange(cell.has_changed, true)) cell.owner->changed.push_back(change.cell);
       }
     }
-    for (auto& [key, account] : accounts_) Close(account);
+    for (auto& [key, owner] : heaps_) Close(owner);
     std::ranges::stable_sort(history_.dumps, {}, &HeapDump::time_ns);
     return std::move(history_);
   }
 
  private:
-  struct Account {
+  struct ProcessHeap {
     capture::ProcessId process;
     capture::HeapId heap;
     uint64_t end_ns;
@@ -64,13 +64,13 @@ class Historian {
   };
 
   struct Cell {
-    Account* account = nullptr;
+    ProcessHeap* owner = nullptr;
     Flow flow;
     bool has_changed = false;
   };
 
-  Account& AccountOf(capture::ProcessId process, capture::HeapId heap) {
-    const auto [entry, is_new] = accounts_.try_emplace({process, heap});
+  ProcessHeap& ProcessHeapOf(capture::ProcessId process, capture::HeapId heap) {
+    const auto [entry, is_new] = heaps_.try_emplace({process, heap});
     if (!is_new) return entry->second;
     const capture::proto::Process& facts = model_.processes[process].facts;
     const analysis::Selection& selection = scope_.selection();
@@ -90,29 +90,28 @@ class Historian {
   }
 
   // No tick spans a named moment, but the peak lies inside one.
-  void DumpBefore(Account& account, uint64_t tick_ns) {
-    const uint64_t limit_ns = std::min(tick_ns, account.end_ns);
-    if (!account.moments.empty() && account.moments[0] < limit_ns) {
-      if (account.peak_ns <= account.moments[0]) DumpPeak(account);
-      Dump(account, account.moments[0], std::exchange(account.changed, {}));
+  void DumpBefore(ProcessHeap& owner, uint64_t tick_ns) {
+    const uint64_t limit_ns = std::min(tick_ns, owner.end_ns);
+    if (!owner.moments.empty() && owner.moments[0] < limit_ns) {
+      if (owner.peak_ns <= owner.moments[0]) DumpPeak(owner);
+      Dump(owner, owner.moments[0], std::exchange(owner.changed, {}));
       // At the others nothing has changed, unless the peak has come between.
-      account.moments = {std::ranges::lower_bound(account.moments, limit_ns),
-                         account.moments.end()};
+      owner.moments = {std::ranges::lower_bound(owner.moments, limit_ns), owner.moments.end()};
     }
-    if (account.peak_ns <= tick_ns) DumpPeak(account);
+    if (owner.peak_ns <= tick_ns) DumpPeak(owner);
   }
 
-  void DumpPeak(Account& account) {
-    const uint64_t peak_ns = std::exchange(account.peak_ns, UINT64_MAX);
+  void DumpPeak(ProcessHeap& owner) {
+    const uint64_t peak_ns = std::exchange(owner.peak_ns, UINT64_MAX);
     double peak = 0;
     double live = 0;
-    for (const CellId id : account.cells) {
+    for (const CellId id : owner.cells) {
       peak += model_.cells[id].at_process_peak.value;
       live += model_.cells[id].total.live.value;
     }
     if (peak <= live) return;
-    HeapDump dump{account.process, account.heap, peak_ns};
-    for (const CellId id : account.cells) {
+    HeapDump dump{owner.process, owner.heap, peak_ns};
+    for (const CellId id : owner.cells) {
       const capture::Cell& stored = model_.cells[id];
       capture::Counters counters = history_.totals[id].counters;
       // A sampled peak is valued by other samples than the totals are, and may not fit between
@@ -127,14 +126,14 @@ class Historian {
                                   : stored.at_process_peak.value;
       if (const Flow step = Advance(cells_[id].flow, counters); step != Flow{})
         dump.steps.emplace_back(id, step);
-      if (!std::exchange(cells_[id].has_changed, true)) account.changed.push_back(id);
+      if (!std::exchange(cells_[id].has_changed, true)) owner.changed.push_back(id);
     }
     history_.dumps.push_back(std::move(dump));
   }
 
-  void Dump(const Account& account, uint64_t time_ns, const std::vector<CellId>& ids,
+  void Dump(const ProcessHeap& owner, uint64_t time_ns, const std::vector<CellId>& ids,
             bool is_last = false) {
-    HeapDump dump{account.process, account.heap, time_ns, is_last};
+    HeapDump dump{owner.process, owner.heap, time_ns, is_last};
     for (const CellId id : ids) {
       cells_[id].has_changed = false;
       const Flow step = Advance(cells_[id].flow, history_.totals[id].counters);
@@ -143,10 +142,10 @@ class Historian {
     if (is_last || !dump.steps.empty()) history_.dumps.push_back(std::move(dump));
   }
 
-  void Close(Account& account) {
-    DumpBefore(account, account.end_ns);
-    Dump(account, account.end_ns, account.cells, /*is_last=*/true);
-    for (const CellId id : KeepsPeaks(scope_) ? account.cells : std::vector<CellId>()) {
+  void Close(ProcessHeap& owner) {
+    DumpBefore(owner, owner.end_ns);
+    Dump(owner, owner.end_ns, owner.cells, /*is_last=*/true);
+    for (const CellId id : KeepsPeaks(scope_) ? owner.cells : std::vector<CellId>()) {
       history_.totals[id].at_process_peak = model_.cells[id].at_process_peak;
       history_.totals[id].at_joint_peak = model_.cells[id].at_joint_peak;
     }
@@ -155,7 +154,7 @@ class Historian {
   const analysis::Scope& scope_;
   const capture::Model& model_;
   std::span<const uint64_t> moments_;
-  std::map<std::pair<capture::ProcessId, capture::HeapId>, Account> accounts_;
+  std::map<std::pair<capture::ProcessId, capture::HeapId>, ProcessHeap> heaps_;
   Table<CellId, Cell> cells_{model_.cells.size()};
   HeapHistory history_;
 };

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "analysis/scope.h"
-#include "formats/import_books.h"
+#include "formats/imported_heap.h"
 
 namespace dowse::formats {
 

@@ -20,7 +20,7 @@ Status CutOff() { return absl::DataLossError("is cut off in the middle of its co
 
 }  // namespace
 
-Status Unpacker::Account(size_t read_bytes, std::string_view made, std::string& out) {
+Status Unpacker::Append(size_t read_bytes, std::string_view made, std::string& out) {
   if (!is_inside_) read_bytes_ += read_bytes;
   made_bytes_ += made.size();
   if (made_bytes_ > kFreeAllowance + kHighestRatio * read_bytes_)
@@ -48,7 +48,7 @@ Status Unpacker::Inflate(std::string_view packed, std::string& out) {
     const int result = inflate(&stream, Z_NO_FLUSH);
     packed.remove_prefix(offered - stream.avail_in);
     DOWSE_TRY(
-        Account(offered - stream.avail_in, {buffer.data(), buffer.size() - stream.avail_out}, out));
+        Append(offered - stream.avail_in, {buffer.data(), buffer.size() - stream.avail_out}, out));
     if (result == Z_BUF_ERROR) return CutOff();
     if (result == Z_STREAM_END) {
       if (packed.empty()) return {};
@@ -70,7 +70,7 @@ Status Unpacker::Unzstd(std::string_view packed, std::string& out) {
     const size_t left = ZSTD_decompressStream(context.get(), &output, &input);
     if (ZSTD_isError(left) != 0)
       return Error("has corrupt compressed data: {}", ZSTD_getErrorName(left));
-    DOWSE_TRY(Account(input.pos - before, {buffer.data(), output.pos}, out));
+    DOWSE_TRY(Append(input.pos - before, {buffer.data(), output.pos}, out));
     if (input.pos == input.size && left == 0) return {};
     if (input.pos == input.size && output.pos < output.size) return CutOff();
   }

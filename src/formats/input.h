@@ -26,7 +26,7 @@ class Unpacker {
   void EnterInnerLayer() { is_inside_ = true; }
 
  private:
-  Status Account(size_t read_bytes, std::string_view made, std::string& out);
+  Status Append(size_t read_bytes, std::string_view made, std::string& out);
 
   uint64_t read_bytes_ = 0;
   uint64_t made_bytes_ = 0;

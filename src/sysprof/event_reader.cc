@@ -53,19 +53,19 @@ bool EventReader::Read(const Frame& frame, const Origin& origin) {
       return AddFileChunk(rest, origin, row);
     case layout::Type::kMark:
       if (const auto mark = Take<layout::Mark>(rest)) {
-        row.topic = journal_.SharedTopic(Topic::MARK, TextOf(mark->group), TextOf(mark->name));
+        row.topic = event_log_.SharedTopic(Topic::MARK, TextOf(mark->group), TextOf(mark->name));
         row.value = std::max<int64_t>(mark->duration_ns, 0);
       }
       break;
     case layout::Type::kLog:
       if (const auto log = Take<layout::Log>(rest)) {
-        row.topic = journal_.SharedTopic(Topic::LOG, TextOf(log->domain), "");
+        row.topic = event_log_.SharedTopic(Topic::LOG, TextOf(log->domain), "");
         row.value = SeverityOf(log->level);
       }
       break;
     default:
       if (const auto metadata = Take<layout::Metadata>(rest)) {
-        row.topic = journal_.SharedTopic(Topic::METADATA, "", TextOf(metadata->key));
+        row.topic = event_log_.SharedTopic(Topic::METADATA, "", TextOf(metadata->key));
         rest = value = WithoutEnvironment(TextOf(metadata->key), TakeText(rest));
       }
   }
@@ -74,7 +74,7 @@ bool EventReader::Read(const Frame& frame, const Origin& origin) {
 }
 
 bool EventReader::Add(const capture::EventRow& row) {
-  if (row.topic != TopicId{}) journal_.AddEvent(row);
+  if (row.topic != TopicId{}) event_log_.AddEvent(row);
   return row.topic != TopicId{};
 }
 
@@ -92,7 +92,7 @@ bool EventReader::Define(std::string_view body, const Origin& origin) {
     topic.set_process(IndexOf(origin.process));
     const uint32_t id = counter->id;
     TopicId& known = counters_[topic.SerializeAsString() + std::to_string(id)];
-    if (known == TopicId{}) known = journal_.AddTopic(std::move(topic));
+    if (known == TopicId{}) known = event_log_.AddTopic(std::move(topic));
     const TopicId earlier = std::exchange(by_writer_[{origin.writer, id}], known);
     has_shared_ids_ |= earlier != TopicId{} && earlier != known;
     by_process_[{origin.process, id}] = known;
@@ -133,7 +133,7 @@ bool EventReader::AddFileChunk(std::string_view body, const Origin& origin, capt
     topic.set_kind(Topic::FILE);
     topic.set_name(entry->first.second);
     topic.set_process(IndexOf(origin.process));
-    file.topic = journal_.AddTopic(std::move(topic));
+    file.topic = event_log_.AddTopic(std::move(topic));
   }
   row.topic = file.topic;
   row.value = std::exchange(file.bytes, file.bytes + chunk->bytes);

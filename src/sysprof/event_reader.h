@@ -1,4 +1,4 @@
-// Enters Sysprof's marks, logs, counters, metadata and files into a journal.
+// Enters Sysprof's marks, logs, counters, metadata and files into an event log.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "capture/journal.h"
+#include "capture/event_log.h"
 #include "sysprof/frame.h"
 
 namespace dowse::sysprof {
@@ -24,7 +24,8 @@ class EventReader {
   // In a file, any process may set the counter of another.
   enum class Source : uint8_t { kRings, kFile };
 
-  EventReader(capture::Journal& journal, Source source) : journal_(journal), source_(source) {}
+  EventReader(capture::EventLog& event_log, Source source)
+      : event_log_(event_log), source_(source) {}
 
   static bool Reads(layout::Type type) {
     return type >= layout::Type::kCounterDefinitions && type <= layout::Type::kFileChunk;
@@ -47,7 +48,7 @@ class EventReader {
   bool AddFileChunk(std::string_view body, const Origin& origin, capture::EventRow row);
   bool Add(const capture::EventRow& row);
 
-  capture::Journal& journal_;
+  capture::EventLog& event_log_;
   Source source_;
   absl::flat_hash_map<std::string, capture::TopicId> counters_;  // By their serialised topic.
   absl::flat_hash_map<std::pair<uint64_t, uint32_t>, capture::TopicId> by_writer_;

@@ -65,8 +65,8 @@ class Reader {
       if (std::abs(value.value - values_[cell]) > 1e-6)
         builder_.Warn(
             "Values were rounded to whole numbers. Scale them up first if they are small.");
-      builder_.books().Add({0, cell, {value, value, value, value}});
-      builder_.journal().AddSample(cell, capture::proto::Samples::SUMMED, 0, whole);
+      builder_.heap().Add({0, cell, {value, value, value, value}});
+      builder_.event_log().AddSample(cell, capture::proto::Samples::SUMMED, 0, whole);
     }
   }
 

@@ -91,7 +91,7 @@ class TraceReader {
                          (packet.has_track_event() && !ReadWarning(packet.track_event()));
     } else if (packet.has_dowse_topic()) {
       const bool is_sound = builder_.processes().Has(packet.dowse_topic().process());
-      topics_.push_back(is_sound ? builder_.journal().AddTopic(packet.dowse_topic())
+      topics_.push_back(is_sound ? builder_.event_log().AddTopic(packet.dowse_topic())
                                  : capture::TopicId{});
     } else if (packet.has_dowse_row() && !ReadRow(packet)) {
       fault_ = fmt::format("is damaged after {} packets", packet_count_);
@@ -138,8 +138,8 @@ class TraceReader {
       text = packet.track_event().annotations(0).text();
     if (text.empty() && !packet.interned().log_bodies().empty())
       text = packet.interned().log_bodies(0).text();
-    builder_.journal().AddEvent({topics_[row.topic() - 1], thread, row.cpu(),
-                                 builder_.SinceStart(packet.timestamp()), row.value(), text});
+    builder_.event_log().AddEvent({topics_[row.topic() - 1], thread, row.cpu(),
+                                   builder_.SinceStart(packet.timestamp()), row.value(), text});
     return true;
   }
 

@@ -96,7 +96,7 @@ void HeapImport::Add(uint32_t sequence, const ProcessDump& dump) {
   const bool is_malloc =
       dump.heap().empty() || dump.heap() == kMallocHeap || dump.heap() == "malloc";
   const capture::HeapId heap =
-      is_malloc ? capture::HeapId::kMalloc : builder_.journal().HeapNamed(dump.heap());
+      is_malloc ? capture::HeapId::kMalloc : builder_.event_log().HeapNamed(dump.heap());
   if (!is_malloc && heap == capture::HeapId::kMalloc) {
     builder_.Warn("Some heaps were left out, because there are too many.");
     return;
@@ -139,15 +139,15 @@ void HeapImport::AddSample(uint32_t sequence, const ProcessDump& dump, const Hea
   const double weight = dump.has_dowse_process() ? interval * blocks / std::max(allocated, 1.0)
                                                  : std::min(interval, 1.0);
   const capture::CellId cell = builder_.CellFor(thread, *stack, heap);
-  builder_.books().Add({builder_.MomentOf(dump.timestamp()),
-                        cell,
-                        {{allocated, allocated * interval},
-                         {blocks, std::min(blocks * weight, 1e26)},
-                         {live, live * interval},
-                         {},
-                         blocks - step(&Flow::frees)}});
+  builder_.heap().Add({builder_.MomentOf(dump.timestamp()),
+                       cell,
+                       {{allocated, allocated * interval},
+                        {blocks, std::min(blocks * weight, 1e26)},
+                        {live, live * interval},
+                        {},
+                        blocks - step(&Flow::frees)}});
   if (is_export_ && sample.has_dowse_totals())
-    builder_.books().AddTotals(cell, Load(sample.dowse_totals()));
+    builder_.heap().AddTotals(cell, Load(sample.dowse_totals()));
   before = now;
 }
 

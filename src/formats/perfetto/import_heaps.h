@@ -1,4 +1,4 @@
-// Enters a trace's heap dumps into the books, with what their flags say.
+// Enters a trace's heap dumps into the capture, with what their flags say.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>

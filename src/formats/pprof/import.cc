@@ -219,17 +219,17 @@ class Reader {
                              bytes(Metric::kLive),
                              {value(Metric::kTemporary)},
                              value(Metric::kLiveBlocks)}};
-    if (HasHeap()) builder_.books().Add(change);
+    if (HasHeap()) builder_.heap().Add(change);
     if (Has(Metric::kPeak))
-      builder_.books().AddTotals(cell,
-                                 {change.counters, bytes(Metric::kPeak), bytes(Metric::kPeak)});
+      builder_.heap().AddTotals(cell,
+                                {change.counters, bytes(Metric::kPeak), bytes(Metric::kPeak)});
     if (const uint64_t time = Rounded(value(Metric::kCpu)); time != 0) {
-      builder_.journal().AddSample(cell, capture::proto::Samples::SUMMED, 0, time);
+      builder_.event_log().AddSample(cell, capture::proto::Samples::SUMMED, 0, time);
       cpu_ns_ += static_cast<double>(time);
       if (counts_ >= 0) cpu_samples_ += static_cast<double>(sample.value(counts_));
     }
     if (const uint64_t time = Rounded(value(Metric::kWall)); time != 0)
-      builder_.journal().AddSample(cell, capture::proto::Samples::OFF_CPU, 0, time);
+      builder_.event_log().AddSample(cell, capture::proto::Samples::OFF_CPU, 0, time);
     return {};
   }
 
@@ -247,7 +247,7 @@ class Reader {
       } else if (key == "thread" && thread.empty()) {
         thread = value;
       } else if (const auto larger = ++count <= kMostLabels
-                                         ? builder_.journal().WithLabel(labels, key, value)
+                                         ? builder_.event_log().WithLabel(labels, key, value)
                                          : capture::LabelSetId{};
                  larger != capture::LabelSetId{}) {
         labels = larger;
@@ -297,9 +297,9 @@ class Reader {
           profile_.mapping(0).filename() != 0)
         facts.add_command(Text(profile_.mapping(0).filename()));
       capture::proto::Peak peak;
-      builder_.books().AddPeak(peak);
+      builder_.heap().AddPeak(peak);
       peak.set_process(IndexOf(process));
-      builder_.books().AddPeak(peak);
+      builder_.heap().AddPeak(peak);
     }
     if (Has(Metric::kPeak) && processes_.size() > 1)
       builder_.Note("The profile has one peak, so each process's peak is its share of that one.");

@@ -59,7 +59,7 @@ class FrameReader {
     own_cells_.resize(extras_->cells_size());
     if (std::cmp_less_equal(extras_->heap(), extras_->recording().heaps_size()) &&
         extras_->heap() != 0) {
-      heap_ = builder_.journal().HeapNamed(
+      heap_ = builder_.event_log().HeapNamed(
           extras_->recording().heaps(static_cast<int>(extras_->heap() - 1)));
       builder_.start().set_ignores_malloc(true);
     }
@@ -71,7 +71,7 @@ class FrameReader {
 
   // A capture of a whole machine names hundreds that did nothing, so only those with data count.
   void FindProcesses() {
-    builder_.books().ExpectSingleBlocks();
+    builder_.heap().ExpectSingleBlocks();
     for (const bool takes_any : {false, true}) {
       for (const Frame& frame : survey_.timed) {
         const Type type = frame.header.type;
@@ -139,7 +139,7 @@ class FrameReader {
 
   bool AddEvent(const Frame& frame) {
     const ProcessId process = ProcessOf(frame.header);
-    builder_.journal();  // Lets it flush.
+    builder_.event_log();  // Lets it flush.
     return events_.Read(
         frame, {process, builder_.ThreadFor(process, 0), builder_.SinceStart(frame.header.time_ns),
                 static_cast<uint32_t>(frame.header.pid)});
@@ -159,9 +159,9 @@ class FrameReader {
       return true;
     }
     const CellId cell = builder_.CellFor(builder_.ThreadFor(ProcessOf(header), stack_.tid), stack);
-    builder_.journal().AddSample(cell, capture::proto::Samples::CPU,
-                                 builder_.SinceStart(header.time_ns),
-                                 dowse::sysprof::kSampleNanoseconds);
+    builder_.event_log().AddSample(cell, capture::proto::Samples::CPU,
+                                   builder_.SinceStart(header.time_ns),
+                                   dowse::sysprof::kSampleNanoseconds);
     return true;
   }
 
@@ -208,7 +208,7 @@ class FrameReader {
   void AddChange(HeapChange change, uint32_t bucket) {
     if (extras_ == nullptr) change.bucket = bucket;
     change.bucket_blocks = 1;
-    builder_.books().Add(change);
+    builder_.heap().Add(change);
   }
 
   void RestoreTotals() {
@@ -224,9 +224,9 @@ class FrameReader {
                            {row.addresses().data(), row.addresses().data() + row.addresses_size()},
                            true),
             heap_);
-        builder_.books().Add({std::min<uint64_t>(facts.start_ns(), kLatestTime), cell});
+        builder_.heap().Add({std::min<uint64_t>(facts.start_ns(), kLatestTime), cell});
       }
-      if (cell != CellId{}) builder_.books().AddTotals(cell, Load(row.totals()));
+      if (cell != CellId{}) builder_.heap().AddTotals(cell, Load(row.totals()));
     }
   }
 
@@ -256,7 +256,7 @@ class FrameReader {
   const extras::Sysprof* extras_;
   ImportNames& names_;
   CaptureBuilder& builder_;
-  dowse::sysprof::EventReader events_{builder_.journal(),
+  dowse::sysprof::EventReader events_{builder_.event_log(),
                                       dowse::sysprof::EventReader::Source::kFile};
   dowse::sysprof::StackFrame stack_;
   std::map<std::pair<int32_t, uint64_t>, ProcessId> processes_;  // By pid and start.

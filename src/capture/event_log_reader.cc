@@ -1,4 +1,4 @@
-#include "capture/journal_reader.h"
+#include "capture/event_log_reader.h"
 
 #include <algorithm>
 
@@ -15,7 +15,7 @@ size_t DepthOf(const Model& model, uint32_t set) {
 
 }  // namespace
 
-bool AddJournalNames(const proto::Update& update, Model& model) {
+bool AddEventLogNames(const proto::Update& update, Model& model) {
   for (const std::string& name : update.heaps()) model.heaps.Add(name);
   model.dumps.insert(model.dumps.end(), update.dumps().begin(), update.dumps().end());
   for (const proto::LabelSet& set : update.label_sets()) {

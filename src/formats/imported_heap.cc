@@ -1,4 +1,4 @@
-#include "formats/import_books.h"
+#include "formats/imported_heap.h"
 
 #include <algorithm>
 #include <random>
@@ -59,20 +59,20 @@ class TickWriter {
 
 }  // namespace
 
-void ImportBooks::AddTotals(CellId cell, const CellTotals& totals) {
+void ImportedHeap::AddTotals(CellId cell, const CellTotals& totals) {
   cells_[cell].has_totals = true;
   cells_[cell].totals += totals;
 }
 
-void ImportBooks::AddPeak(const capture::proto::Peak& peak) {
+void ImportedHeap::AddPeak(const capture::proto::Peak& peak) {
   capture::proto::Peak& kept = peaks_[{ProcessId{peak.process()}, HeapId{peak.heap()}}];
   kept.set_time_ns(peak.time_ns());
   kept.set_rival_bytes(peak.rival_bytes());
   kept.set_highest_bytes(peak.highest_bytes());
 }
 
-uint64_t ImportBooks::Write(Processes& processes, capture::proto::Update& update,
-                            const std::function<void()>& flush) {
+uint64_t ImportedHeap::Write(Processes& processes, capture::proto::Update& update,
+                             const std::function<void()>& flush) {
   if (!std::ranges::is_sorted(changes_, {}, &HeapChange::time_ns))
     std::ranges::stable_sort(changes_, {}, &HeapChange::time_ns);
   for (const HeapChange& change : changes_) {
@@ -87,7 +87,7 @@ uint64_t ImportBooks::Write(Processes& processes, capture::proto::Update& update
 }
 
 // A cell's last change makes up the difference.
-void ImportBooks::SettleTotals() {
+void ImportedHeap::SettleTotals() {
   Table<CellId, HeapChange*> last(cells_.size());
   for (HeapChange& change : changes_) {
     Cell& cell = cells_[change.cell];
@@ -102,8 +102,8 @@ void ImportBooks::SettleTotals() {
   }
 }
 
-void ImportBooks::WriteTicks(const Processes& processes, capture::proto::Update& update,
-                             const std::function<void()>& flush) {
+void ImportedHeap::WriteTicks(const Processes& processes, capture::proto::Update& update,
+                              const std::function<void()>& flush) {
   constexpr uint64_t kShortestTick = 100'000;
   constexpr uint64_t kLongestTick = 200'000'000;
   std::multimap<uint64_t, ProcessId> endings;
@@ -149,7 +149,7 @@ void ImportBooks::WriteTicks(const Processes& processes, capture::proto::Update&
   }
 }
 
-void ImportBooks::FindShares() {
+void ImportedHeap::FindShares() {
   for (const CellId id : cells_.ids()) cells_[id].totals = {};
   for (size_t i = 0; i < changes_.size(); ++i) {
     Cell& cell = cells_[changes_[i].cell];
@@ -157,34 +157,34 @@ void ImportBooks::FindShares() {
     if (i < levels_[{cell.process, cell.heap}].highest_after) cell.totals.at_process_peak += live;
     if (i < levels_[{{}, cell.heap}].highest_after) cell.totals.at_joint_peak += live;
   }
-  for (const auto& [account, level] : levels_) {
+  for (const auto& [key, level] : levels_) {
     if (level.highest_after != 0)
-      peaks_[account].set_time_ns(changes_[level.highest_after - 1].time_ns);
+      peaks_[key].set_time_ns(changes_[level.highest_after - 1].time_ns);
   }
 }
 
-void ImportBooks::WritePeaks(capture::proto::Update& update, const std::function<void()>& flush) {
-  std::map<Account, std::vector<CellId>> members;
+void ImportedHeap::WritePeaks(capture::proto::Update& update, const std::function<void()>& flush) {
+  std::map<HeapKey, std::vector<CellId>> members;
   for (const CellId id : cells_.ids()) {
     const Cell& cell = cells_[id];
     if (cell.totals.at_process_peak.value != 0) members[{cell.process, cell.heap}].push_back(id);
     if (cell.totals.at_joint_peak.value != 0) members[{{}, cell.heap}].push_back(id);
   }
-  for (const auto& [account, ids] : members) {
-    if (!peaks_.contains(account)) continue;
+  for (const auto& [key, ids] : members) {
+    if (!peaks_.contains(key)) continue;
     capture::proto::Peak* peak = nullptr;
     int64_t previous = 0;
     for (const CellId id : ids) {
       if (peak == nullptr || peak->bytes_size() == kMostRowsAtOnce) {
         if (peak != nullptr) flush();
-        peak = &(*update.add_peaks() = peaks_[account]);
-        peak->set_process(IndexOf(account.first));
-        peak->set_heap(IndexOf(account.second));
+        peak = &(*update.add_peaks() = peaks_[key]);
+        peak->set_process(IndexOf(key.first));
+        peak->set_heap(IndexOf(key.second));
         previous = 0;
       }
       const CellTotals& totals = cells_[id].totals;
       const capture::Estimate& share =
-          account.first == ProcessId{} ? totals.at_joint_peak : totals.at_process_peak;
+          key.first == ProcessId{} ? totals.at_joint_peak : totals.at_process_peak;
       peak->add_cell_steps(IndexOf(id) - std::exchange(previous, IndexOf(id)));
       peak->add_bytes(share.value);
       peak->add_variances(share.variance);

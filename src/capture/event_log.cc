@@ -1,4 +1,4 @@
-#include "capture/journal.h"
+#include "capture/event_log.h"
 
 #include <utility>
 
@@ -14,8 +14,8 @@ int64_t StepTo(int64_t time, int64_t& last) {
 
 }  // namespace
 
-void Journal::AddSample(CellId cell, proto::Samples::Kind kind, int64_t time_ns,
-                        uint64_t nanoseconds) {
+void EventLog::AddSample(CellId cell, proto::Samples::Kind kind, int64_t time_ns,
+                         uint64_t nanoseconds) {
   proto::Samples& samples = *update_.mutable_samples();
   if (samples.cells().empty()) last_sample_ns_ = 0;
   samples.add_cells(IndexOf(cell));
@@ -24,7 +24,7 @@ void Journal::AddSample(CellId cell, proto::Samples::Kind kind, int64_t time_ns,
   samples.add_nanoseconds(nanoseconds);
 }
 
-void Journal::AddEvent(const EventRow& row) {
+void EventLog::AddEvent(const EventRow& row) {
   proto::Events& events = *update_.mutable_events();
   if (events.topics().empty()) last_event_ns_ = 0;
   events.add_topics(IndexOf(row.topic));
@@ -36,14 +36,14 @@ void Journal::AddEvent(const EventRow& row) {
   if (!row.text.empty()) events.mutable_texts()->append(row.text);
 }
 
-capture::TopicId Journal::AddTopic(proto::Topic topic) {
+capture::TopicId EventLog::AddTopic(proto::Topic topic) {
   if (topic_count_ == kMaxTopics) return {};
   *update_.add_topics() = std::move(topic);
   return TopicId{++topic_count_};
 }
 
-capture::TopicId Journal::SharedTopic(proto::Topic::Kind kind, std::string_view group,
-                                      std::string_view name) {
+capture::TopicId EventLog::SharedTopic(proto::Topic::Kind kind, std::string_view group,
+                                       std::string_view name) {
   key_.assign(1, static_cast<char>(kind)).append(group).append(1, '\0').append(name);
   if (const auto found = shared_topics_.find(key_); found != shared_topics_.end())
     return found->second;
@@ -56,7 +56,7 @@ capture::TopicId Journal::SharedTopic(proto::Topic::Kind kind, std::string_view 
   return shared_topics_[key_] = AddTopic(std::move(topic));
 }
 
-capture::HeapId Journal::HeapNamed(std::string_view name) {
+capture::HeapId EventLog::HeapNamed(std::string_view name) {
   const std::string text(name);
   if (const auto found = heaps_.find(text); found != heaps_.end()) return found->second;
   if (heaps_.size() == kMaxHeapNames || name == "malloc") return {};
@@ -65,8 +65,8 @@ capture::HeapId Journal::HeapNamed(std::string_view name) {
   return heaps_[text] = heap;
 }
 
-capture::LabelSetId Journal::WithLabel(LabelSetId parent, std::string_view key,
-                                       std::string_view value) {
+capture::LabelSetId EventLog::WithLabel(LabelSetId parent, std::string_view key,
+                                        std::string_view value) {
   LabelSet identity(parent, std::string(key), std::string(value));
   if (const auto found = label_sets_.find(identity); found != label_sets_.end())
     return found->second;
@@ -80,14 +80,14 @@ capture::LabelSetId Journal::WithLabel(LabelSetId parent, std::string_view key,
   return label_sets_[std::move(identity)] = id;
 }
 
-bool Journal::HasMuchToFlush() const {
+bool EventLog::HasMuchToFlush() const {
   constexpr size_t kMostRows = 128 << 10;
   const proto::Events& events = update_.events();
   return events.topics_size() + events.texts().size() / 32 + update_.samples().cells_size() >
          kMostRows;
 }
 
-Table<LabelSetId, Journal::LabelSet> Journal::StartOver() {
+Table<LabelSetId, EventLog::LabelSet> EventLog::StartOver() {
   Table<LabelSetId, LabelSet> sets(label_sets_.size() + 1);
   for (const auto& [set, id] : std::exchange(label_sets_, {})) sets[id] = set;
   shared_topics_ = decltype(shared_topics_)();
@@ -99,7 +99,7 @@ Table<LabelSetId, Journal::LabelSet> Journal::StartOver() {
   return sets;
 }
 
-uint64_t Journal::held_bytes() const {
+uint64_t EventLog::held_bytes() const {
   return FootprintOf(shared_topics_) + FootprintOf(label_sets_) + text_bytes_;
 }
 

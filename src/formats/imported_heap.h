@@ -33,7 +33,7 @@ struct CellTotals {
   }
 };
 
-class ImportBooks {
+class ImportedHeap {
  public:
   using Processes = Table<capture::ProcessId, capture::proto::Process>;
 
@@ -54,7 +54,7 @@ class ImportBooks {
                  const std::function<void()>& flush);
 
  private:
-  using Account = std::pair<capture::ProcessId, capture::HeapId>;  // Process zero is all of them.
+  using HeapKey = std::pair<capture::ProcessId, capture::HeapId>;  // Process zero is all of them.
 
   struct Cell {
     capture::ProcessId process{};
@@ -77,8 +77,8 @@ class ImportBooks {
 
   Table<capture::CellId, Cell> cells_;
   std::vector<HeapChange> changes_;
-  std::map<Account, Level> levels_;
-  std::map<Account, capture::proto::Peak> peaks_;
+  std::map<HeapKey, Level> levels_;
+  std::map<HeapKey, capture::proto::Peak> peaks_;
   bool has_single_blocks_ = false;
 };
 

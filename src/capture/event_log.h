@@ -28,12 +28,12 @@ struct EventRow {
   std::string_view text;
 };
 
-class Journal {
+class EventLog {
  public:
   using LabelSet = std::tuple<LabelSetId, std::string, std::string>;  // Parent, key and value.
 
   // New rows are added to `update`.
-  explicit Journal(proto::Update& update) : update_(update) {}
+  explicit EventLog(proto::Update& update) : update_(update) {}
 
   void AddSample(CellId cell, proto::Samples::Kind kind, int64_t time_ns, uint64_t nanoseconds);
   void AddEvent(const EventRow& row);

@@ -8,7 +8,7 @@
 namespace dowse::capture {
 
 // What cells and events refer to.
-bool AddJournalNames(const proto::Update& update, Model& model);
+bool AddEventLogNames(const proto::Update& update, Model& model);
 
 bool AddSamples(const proto::Samples& samples, Detail detail, Model& model);
 bool AddEvents(const proto::Events& events, Model& model);
