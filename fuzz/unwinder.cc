@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "arch/registers.h"
 #include "collector/rule_publisher.h"
 #include "support/fake_process.h"
 
@@ -36,7 +37,7 @@ void Fuzz(FuzzedDataProvider& input) {
 
   unwind::Registers registers{.known = input.ConsumeIntegral<uint32_t>()};
   for (uint64_t& value : registers.values) value = kStackStart + input.ConsumeIntegral<int16_t>();
-  registers.Set(unwind::kPc, input.ConsumeIntegral<uint16_t>());
+  registers.Set(arch::kPc, input.ConsumeIntegral<uint16_t>());
   std::vector<unwind::Operation> expression(input.ConsumeIntegralInRange(0, 80));
   for (unwind::Operation& operation : expression) {
     operation = {input.ConsumeIntegral<uint8_t>(),

@@ -14,6 +14,7 @@
 #include "agent/lifecycle.h"
 #include "agent/state.h"
 #include "agent/summons.h"
+#include "arch/cpu.h"
 
 namespace dowse::agent {
 namespace {
@@ -68,7 +69,7 @@ bool AwaitCollector(wire::SharedMemory* shared, std::atomic<uint32_t>& waits, ui
     // A signal handler that forks brings its child back here, with the parent's lane.
     if (header.closed != 0 || !IsRecording() || shared != session.shared) return false;
     if (waited < kSpinMicroseconds || !MayCallKernel()) {
-      wire::SpinPause();
+      arch::SpinPause();
       continue;
     }
     const uint32_t beat = header.heartbeat;
@@ -165,25 +166,25 @@ bool AwaitAnswer(Lane& lane) {
   return AwaitReader(lane, [&] { return lane.ring.control().answered == lane.last_ticket; });
 }
 
-void AwaitFarewell(uintptr_t exit_function) {
+void PauseAtExit(uintptr_t exit_function) {
   const wire::Config& config = lineage.config;
   wire::Header& header = session.shared->header;
   // Nobody but dowse waits for its own child, and dowse needs that time either way.
   const bool is_launched = SystemCall(SYS_getppid) == session.collector_pid;
   const bool may_wait = config.when_full == WhenFull::kWait || config.when_full == WhenFull::kAdapt;
   // A build starts thousands of small processes, which should not all wait for the collector.
-  const bool is_worth_it = config.ignores_heap == 0 && (header.wants_farewell != 0 || is_launched);
+  const bool is_worth_it =
+      config.ignores_heap == 0 && (header.wants_exit_pause != 0 || is_launched);
   if (config.finds_leaks == 0 && !(may_wait && is_worth_it)) return;
   uint64_t limit = LongestWait();
   if (config.when_full == WhenFull::kAdapt)
     limit = is_launched ? kLongestLaunchedExitMicroseconds : WaitBudget::kLongestWait;
   AllowLeakScan();
   header.exit_function = exit_function;
-  header.exiting_thread = ThreadPointer();
+  header.exiting_thread = arch::ThreadPointer();
   // Unlike room in a ring, this is worth another try however the last wait ended.
   session.stalled_beat = 0;
-  AwaitCollector(session.shared, header.exit_waits, limit,
-                 [&] { return header.farewell_is_over != 0; });
+  AwaitCollector(session.shared, header.exit_waits, limit, [&] { return header.may_exit != 0; });
 }
 
 wire::Interval LeastInterval() {

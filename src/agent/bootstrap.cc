@@ -4,9 +4,11 @@
 #include <utility>
 
 #include "agent/system.h"
-#include "wire/order.h"
+#include "arch/system_call.h"
+#include "wire/attach_request.h"
 #include "wire/shared_memory.h"
 
+namespace arch = dowse::arch;
 namespace wire = dowse::wire;
 
 extern "C" [[gnu::visibility("hidden")]] void DowseBootstrap(wire::Bootstrap& given);
@@ -18,7 +20,7 @@ namespace {
   volatile timespec time;
   time.tv_sec = 0;
   time.tv_nsec = nanoseconds;
-  wire::SystemCall(SYS_ppoll, nullptr, 0, const_cast<timespec*>(&time), nullptr, 0);
+  arch::SystemCall(SYS_ppoll, nullptr, 0, const_cast<timespec*>(&time), nullptr, 0);
 }
 
 // Holds our pid while it is shut.
@@ -29,7 +31,7 @@ namespace {
 
 // A child that was forked in the middle of our dlopen could never load a library itself.
 void WaitAtGate() {
-  for (int left = 10'000; left != 0 && Gate() != 0 && Gate() == wire::SystemCall(SYS_getpid);
+  for (int left = 10'000; left != 0 && Gate() != 0 && Gate() == arch::SystemCall(SYS_getpid);
        --left)
     Sleep(100'000);
 }
@@ -37,8 +39,8 @@ void WaitAtGate() {
 [[gnu::always_inline]] inline void* FindOrLoadAgent(wire::Bootstrap& given) {
   if (void* obey = given.dlsym(RTLD_DEFAULT, given.entry.data())) return obey;
   void* library = given.dlopen(given.library.data(), RTLD_NOW | RTLD_NOLOAD);
-  if (library == nullptr && given.order.verb == wire::Verb::kAttach) {
-    Gate() = wire::SystemCall(SYS_getpid);
+  if (library == nullptr && given.request.verb == wire::Verb::kAttach) {
+    Gate() = arch::SystemCall(SYS_getpid);
     given.keeps_gate = given.register_atfork != nullptr;
     if (given.keeps_gate) given.register_atfork(WaitAtGate, nullptr, nullptr, nullptr);
     library = given.dlopen(given.path.data(), RTLD_NOW);
@@ -73,8 +75,8 @@ extern "C" [[gnu::used]] void DowseBootstrap(wire::Bootstrap& given) {
   given.has_begun = true;
   const auto obey =
       has_agent ? given.obey : reinterpret_cast<decltype(given.obey)>(LoadKeepingError(given));
-  wire::SystemCall(SYS_close, given.file);
-  const wire::Reply reply = obey != nullptr ? obey(&given.order) : wire::Reply::kNotLoaded;
+  arch::SystemCall(SYS_close, given.file);
+  const wire::Reply reply = obey != nullptr ? obey(&given.request) : wire::Reply::kNotLoaded;
   Gate() = 0;
   *given.errno_location() = programs_errno;
   std::atomic_ref(given.reply).store(reply, std::memory_order_release);

@@ -14,13 +14,15 @@
 #include "agent/recorder.h"
 #include "agent/scoped_lane.h"
 #include "agent/stack_copy.h"
+#include "arch/cpu.h"
+#include "arch/registers.h"
 
 namespace dowse::agent {
 namespace {
 
 using wire::Event;
 using wire::EventType;
-using wire::SampleKind;
+using wire::RecordKind;
 
 constexpr size_t kCopySlack = 16;
 constexpr size_t kLongestTexts =
@@ -44,7 +46,7 @@ wire::Interval ChosenInterval(const char* heap_name) {
   for (bool has_ended = text == nullptr; !has_ended && length <= limit;) {
     if (reinterpret_cast<uintptr_t>(text + length) % kPageBytes <= kPageBytes - kCopySlack)
         [[likely]] {
-      const unsigned copied = CopySixteenLetters(to + length, text + length);
+      const unsigned copied = arch::CopySixteenLetters(to + length, text + length);
       length += copied;
       has_ended = copied != kCopySlack;
     } else {
@@ -81,13 +83,14 @@ template <typename Clock>
       *lane, wire::PaddedLength(sizeof(wire::EventRecord) + payload_bytes + kLongestTexts), worth);
   if (record == nullptr) return;
   char* end = reinterpret_cast<char*>(record + 1);
-  if (payload_bytes != 0) CopyBytes(end, reinterpret_cast<uintptr_t>(event.payload), payload_bytes);
+  if (payload_bytes != 0)
+    arch::CopyBytes(end, reinterpret_cast<uintptr_t>(event.payload), payload_bytes);
   bool is_flawed = event.group == nullptr || event.name == nullptr;
   end = AppendText(end + payload_bytes, event.group, wire::kMaxGroupBytes, is_flawed);
   end = AppendText(end, event.name, wire::kMaxNameBytes, is_flawed);
   end = AppendText(end, event.message, wire::kMaxMessageBytes, is_flawed);
   const size_t bytes = wire::PaddedLength(end - reinterpret_cast<char*>(record));
-  *record = {{wire::MakeTag(wire::RecordKind::kEvent, bytes), clock()},
+  *record = {{wire::MakeTag(RecordKind::kEvent, bytes), clock()},
              event.first,
              event.second,
              static_cast<uint16_t>(payload_bytes),
@@ -99,7 +102,7 @@ template <typename Clock>
 
 // A span has no place in the order of other threads' records, so it can do without Now's fence.
 uint64_t Ticks() {
-  return lineage.config.clock == wire::ClockKind::kCycleCounter ? wire::ReadCycleCounter()
+  return lineage.config.clock == wire::ClockKind::kCycleCounter ? arch::ReadCycleCounter()
                                                                 : ReadMonotonicClock();
 }
 
@@ -126,7 +129,9 @@ void WriteSuppliedSample(int64_t time, int64_t duration, const uintptr_t* stack,
   const ScopedLane lane;
   if (lane.get() != nullptr &&
       WriteAddresses(*lane.get(), {stack, std::min(depth, wire::kMaxFrames)}, false)) {
-    WriteSample(*lane.get(), SampleKind::kSupplied, 0, time, duration);
+    WriteRecord(*lane.get(), RecordKind::kSuppliedSample,
+                wire::SuppliedSampleRecord{.monotonic_ns = static_cast<uint64_t>(time),
+                                           .duration_ns = static_cast<uint64_t>(duration)});
   }
 }
 
@@ -136,13 +141,13 @@ uintptr_t KeyOf(uint32_t heap, uint64_t id) {
   return (mixed ^ mixed >> 29U) | 1U;
 }
 
-[[gnu::noinline]] void WriteBlockWithBacktrace(uint32_t heap, uint64_t id, uint64_t size,
+[[gnu::noinline]] void WriteBlockWithBacktrace(const wire::CustomAllocationRecord& block,
                                                wire::Backtrace backtrace, void* context) {
   std::array<uintptr_t, kDeepestBacktrace> stack;
   const size_t depth = std::min(backtrace(stack.data(), stack.size(), context), stack.size());
   const ScopedLane lane;
   if (lane.get() != nullptr && WriteAddresses(*lane.get(), {stack.data(), depth}, false)) {
-    WriteSample(*lane.get(), SampleKind::kAllocation, heap, id, size);
+    WriteRecord(*lane.get(), RecordKind::kCustomAllocation, block);
   }
 }
 
@@ -165,17 +170,20 @@ void Allocate(uint32_t heap, uint64_t id, size_t bytes, wire::Backtrace backtrac
   const bool is_chosen = lineage.config.chooses_heaps != 0;
   ForgetStaleCountdown();
   if (!is_chosen && this_thread.sampler.Skips(bytes)) return;
-  const auto interval = is_chosen ? SampleChosenHeap(heap, bytes)
-                                  : TakeSample(bytes, reinterpret_cast<void*>(CallerOf(frame).pc));
+  const auto interval = is_chosen
+                            ? SampleChosenHeap(heap, bytes)
+                            : TakeSample(bytes, reinterpret_cast<void*>(arch::CallerOf(frame).pc));
   if (!interval) return;
   EnsureDefinitions();
   session.sampled.Insert(KeyOf(heap, id));
-  const uint64_t size =
-      wire::SampledSize::Of(std::min(bytes, wire::kMaxBlockBytes), *interval).packed;
-  if (backtrace != nullptr) return WriteBlockWithBacktrace(heap, id, size, backtrace, context);
+  const wire::CustomAllocationRecord block{
+      .id = id,
+      .size = wire::SampledSize::Of(std::min(bytes, wire::kMaxBlockBytes), *interval),
+      .heap = heap};
+  if (backtrace != nullptr) return WriteBlockWithBacktrace(block, backtrace, context);
   const ScopedLane lane;
-  if (lane.get() != nullptr && WriteSampleStack(*lane.get(), CallerOf(frame))) {
-    WriteSample(*lane.get(), SampleKind::kAllocation, heap, id, size);
+  if (lane.get() != nullptr && WriteSampleStack(*lane.get(), arch::CallerOf(frame))) {
+    WriteRecord(*lane.get(), RecordKind::kCustomAllocation, block);
   }
 }
 
@@ -192,7 +200,9 @@ void Free(uint32_t heap, uint64_t id) {
     return;
   EnsureDefinitions();
   const ScopedLane lane;
-  if (lane.get() != nullptr) WriteSample(*lane.get(), SampleKind::kFree, heap, id, 0);
+  if (lane.get() != nullptr)
+    WriteRecord(*lane.get(), RecordKind::kCustomFree,
+                wire::CustomFreeRecord{.id = id, .heap = heap}, WorthOfFree());
 }
 
 template <size_t Size>

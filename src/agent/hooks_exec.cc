@@ -20,7 +20,7 @@
 namespace dowse::agent {
 namespace {
 
-using wire::Greeting;
+using wire::HelloKind;
 using wire::Obstacle;
 
 struct Program {
@@ -46,13 +46,13 @@ Obstacle Inspect(const Program& program) {
 }
 
 // Speaks for a program that will have no agent. With no obstacle, only checks that it could speak.
-void SendNotice(Greeting greeting, Obstacle obstacle, char* const* arguments, pid_t spawned = 0) {
+void SendNotice(HelloKind kind, Obstacle obstacle, char* const* arguments, pid_t spawned = 0) {
   const CollectorSocket socket(lineage.config);
-  if (!socket.connected() && greeting != Greeting::kExecFailed) return NoteUnreachedChild();
+  if (!socket.connected() && kind != HelloKind::kExecFailed) return NoteUnreachedChild();
   if (obstacle == Obstacle::kNone) return;
   const long pid = spawned != 0 ? spawned : SystemCall(SYS_getpid);
   const ScopedDescriptor pidfd(SystemCall(SYS_pidfd_open, pid, 0));
-  const wire::Hello hello{.greeting = greeting,
+  const wire::Hello hello{.kind = kind,
                           .obstacle = obstacle,
                           .time = Now(),
                           .parent_key = lineage.key,
@@ -78,16 +78,16 @@ int Launch(const Program& program, char* const* arguments, char* const* environm
                                                 ? ChildEnvironment::Aim::kWithAgent
                                                 : ChildEnvironment::Aim::kWithoutAgent);
   if (sandboxed && only_pid == 0) NoteUnreachedChild();
-  if (follows && spawned == nullptr) SendNotice(Greeting::kUnseenExec, obstacle, arguments);
+  if (follows && spawned == nullptr) SendNotice(HelloKind::kUnseenExec, obstacle, arguments);
 
   if (spawned == nullptr) NoteCpuTime();
   const int result =
       start(lineage.was_summoned ? environment : child.Build(alloca(child.bytes_needed())));
 
   if (follows && spawned == nullptr && obstacle != Obstacle::kNone) {
-    SendNotice(Greeting::kExecFailed, obstacle, nullptr);
+    SendNotice(HelloKind::kExecFailed, obstacle, nullptr);
   } else if (follows && spawned != nullptr && result == 0) {
-    SendNotice(Greeting::kUnseenSpawn, obstacle, arguments, *spawned);
+    SendNotice(HelloKind::kUnseenSpawn, obstacle, arguments, *spawned);
   }
   return result;
 }

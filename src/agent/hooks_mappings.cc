@@ -10,6 +10,7 @@
 #include "agent/next_function.h"
 #include "agent/scoped_lane.h"
 #include "agent/stack_copy.h"
+#include "arch/registers.h"
 
 namespace dowse::agent {
 namespace {
@@ -20,7 +21,7 @@ uint64_t WholePages(uint64_t bytes) { return (bytes + kPageBytes - 1) & ~(kPageB
 
 bool IsFromAllocator(const void* hook_frame) {
   return lineage.other_allocator != nullptr &&
-         ModuleAt(CallerOf(hook_frame).pc) == lineage.other_allocator;
+         ModuleAt(arch::CallerOf(hook_frame).pc) == lineage.other_allocator;
 }
 
 void RecordMapping(MappingKind kind, uint64_t start, uint64_t bytes, uint64_t since,
@@ -30,7 +31,7 @@ void RecordMapping(MappingKind kind, uint64_t start, uint64_t bytes, uint64_t si
   Lane* lane = scoped.get();
   if (lane == nullptr) return;
   if (kind != MappingKind::kGone && IsFromAllocator(hook_frame)) kind = MappingKind::kAllocators;
-  if (kind == MappingKind::kOwn && !WriteSampleStack(*lane, CallerOf(hook_frame))) return;
+  if (kind == MappingKind::kOwn && !WriteSampleStack(*lane, arch::CallerOf(hook_frame))) return;
   auto* record = Reserve<wire::MappingRecord>(*lane);
   if (record == nullptr) return;
   *record = {{wire::MakeTag(wire::RecordKind::kMapping, sizeof *record), Now()},

@@ -24,7 +24,7 @@
 #include "agent/state.h"
 #include "agent/summons.h"
 #include "agent/time_sampler.h"
-#include "wire/order.h"
+#include "wire/attach_request.h"
 
 namespace dowse::agent {
 namespace {
@@ -80,13 +80,13 @@ void LetInterruptedHookFinish() {
 }
 
 // Returns false if the collector was not told of this process.
-bool Connect(wire::Greeting greeting) {
+bool Connect(wire::HelloKind kind) {
   const wire::Config& config = lineage.config;
   const CollectorSocket socket(config);
   if (!socket.connected()) return false;
 
-  wire::Hello hello{.greeting = greeting, .python_pools = python_pools, .time = Now()};
-  hello.was_running = greeting == wire::Greeting::kAttached && !is_starting;
+  wire::Hello hello{.kind = kind, .python_pools = python_pools, .time = Now()};
+  hello.was_running = kind == wire::HelloKind::kAttached && !is_starting;
   hello.key = (hello.time * 0x9e3779b97f4a7c15 + session.pid) | uint64_t{1} << 63U;
   hello.parent_key = lineage.key != 0 ? lineage.key : config.ancestor_key;
   hello.parent_pid = static_cast<int32_t>(SystemCall(SYS_getppid));
@@ -100,7 +100,7 @@ bool Connect(wire::Greeting greeting) {
   const uint32_t rings = RingsAllowed(config.ring_bytes);
   const ScopedDescriptor memory(CreateSharedMemory(rings, config.ring_bytes));
   // Lanes of an earlier attach still point there.
-  void* const place = greeting == wire::Greeting::kAttached ? lineage.lanes.shared() : nullptr;
+  void* const place = kind == wire::HelloKind::kAttached ? lineage.lanes.shared() : nullptr;
   auto* shared = MappingOrNull<wire::SharedMemory>(
       SystemCall(SYS_mmap, place, sizeof(wire::SharedMemory), PROT_READ | PROT_WRITE,
                  MAP_SHARED | (place != nullptr ? MAP_FIXED : 0), memory.get(), 0));
@@ -120,7 +120,7 @@ bool Connect(wire::Greeting greeting) {
     return false;
   }
 
-  if (greeting != wire::Greeting::kAttached) LeaveParentSession();
+  if (kind != wire::HelloKind::kAttached) LeaveParentSession();
   lineage.lanes.Start(shared, rings, config.ring_bytes);
   lineage.shared = session.shared = shared;
   lineage.key = hello.key;
@@ -134,15 +134,15 @@ bool Connect(wire::Greeting greeting) {
   return true;
 }
 
-void ConnectOnce(wire::Greeting greeting) {
+void ConnectOnce(wire::HelloKind kind) {
   uint64_t expected = kNotConnected;
   if (!session.key.compare_exchange_strong(expected, kNotRecording) || !lineage.configured) return;
   const int32_t only_pid = lineage.config.only_pid;
-  if (only_pid != 0 && greeting == wire::Greeting::kForked) return;
+  if (only_pid != 0 && kind == wire::HelloKind::kForked) return;
   if (!MayCallKernel()) return NoteUnreachedChild();
   session.pid = static_cast<int32_t>(SystemCall(SYS_getpid));
   if (only_pid != 0 && only_pid != session.pid) return;
-  if (!Connect(greeting)) NoteUnreachedChild();
+  if (!Connect(kind)) NoteUnreachedChild();
 }
 
 // An injected copy is named for a descriptor, which a debugger would look for among its own.
@@ -219,7 +219,7 @@ void EnsureStarted() {
     KeepRedirects();
     ApplyRedirects(Reach::kWithoutLock);
   }
-  ConnectOnce(wire::Greeting::kNewImage);
+  ConnectOnce(wire::HelloKind::kNewImage);
 }
 
 bool JoinLate(const wire::Config& config) {
@@ -239,7 +239,7 @@ bool JoinLate(const wire::Config& config) {
   session.stalled_beat = 0;
   session.widened_interval = wire::Interval::kExact;
   session.has_definitions = false;
-  return lineage.configured = Connect(wire::Greeting::kAttached);
+  return lineage.configured = Connect(wire::HelloKind::kAttached);
 }
 
 void ReleaseSession() {
@@ -253,7 +253,7 @@ void ReleaseSession() {
 void AfterForkInChild() {
   if (session.forks_under_way != 0) session.forks_under_way = 0;  // Only a recording's is wiped.
   if (!lineage.configured) return;
-  CarryLabelsThrough([] { ConnectOnce(wire::Greeting::kForked); });
+  CarryLabelsThrough([] { ConnectOnce(wire::HelloKind::kForked); });
   if (!IsRecording() && lineage.shared != nullptr) LetInterruptedHookFinish();
   this_thread.sampler.Interrupt();
   if (lineage.config.cpu_period_ns != 0) JoinSession();
@@ -262,7 +262,7 @@ void AfterForkInChild() {
 bool JoinSession() {
   EnsureStarted();
   if (session.key.load(std::memory_order_relaxed) == kNotConnected) {
-    ConnectOnce(wire::Greeting::kForked);
+    ConnectOnce(wire::HelloKind::kForked);
   }
   const uint64_t key = session.key.load(std::memory_order_acquire);
   if (key <= kNewThread) {
@@ -300,7 +300,7 @@ void NoteExit(int code) {
   session.shared->header.exit_code = code & 0xff;
   session.shared->header.exit_time = Now();
   NoteCpuTime();
-  AwaitFarewell(reinterpret_cast<uintptr_t>(DOWSE_LIBC(exit)));
+  PauseAtExit(reinterpret_cast<uintptr_t>(DOWSE_LIBC(exit)));
 }
 
 void AllowLeakScan() {

@@ -112,12 +112,9 @@ void ModuleWatch::NoteUnload(Lane* lane, uintptr_t address) {
   while (std::atomic<uintptr_t>* slot = Find(address, address)) slot->store(0);
   ++unload_count_;
   if (lane == nullptr) return;
-  auto* record = Reserve<wire::ModuleRecord>(*lane, sizeof(wire::ModuleRecord), Worth::kEssential);
-  if (record == nullptr) return;
-  *record = {};
-  record->start = reinterpret_cast<uintptr_t>(reinterpret_cast<const link_map*>(address)->l_ld);
-  record->header = {wire::MakeTag(wire::RecordKind::kModuleUnload, sizeof *record), Now()};
-  lane->ring.Commit(sizeof *record);
+  const auto inside = reinterpret_cast<uintptr_t>(reinterpret_cast<const link_map*>(address)->l_ld);
+  WriteRecord(*lane, wire::RecordKind::kModuleUnload, wire::ModuleUnloadRecord{.address = inside},
+              Worth::kEssential);
 }
 
 }  // namespace dowse::agent

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <span>
 
-#include "agent/cpu_x86_64.h"
 #include "agent/stack_memory.h"
 #include "agent/system.h"
+#include "arch/cpu.h"
 
 namespace dowse::agent {
 namespace {
@@ -93,12 +93,12 @@ std::optional<uintptr_t> Protections::Read(uintptr_t address) {
   uintptr_t& known = readable_pages_[page % readable_pages_.size()];
   if (known != page && !IsReadable(address)) return std::nullopt;
   known = page;
-  return LoadOrRecover(address);
+  return arch::LoadOrRecover(address);
 }
 
 bool Protections::Replace(const LoadedObject& object, uintptr_t address, uintptr_t from,
                           uintptr_t to) {
-  if (IsWritable(address)) return ReplaceOrRecover(address, from, to);
+  if (IsWritable(address)) return arch::ReplaceOrRecover(address, from, to);
   // The program has protected this page itself, and may open it at any moment. If that came while
   // we had it open, our closing it would crash the program.
   const int by_loader = ProtectionByLoader(object, address);
@@ -107,11 +107,11 @@ bool Protections::Replace(const LoadedObject& object, uintptr_t address, uintptr
   const int protection = ProtectionAt(address).value_or(by_loader);
   const uintptr_t page = address & ~(kPageBytes - 1);
   // Reading the regions may have taken a while.
-  if (IsWritable(address)) return ReplaceOrRecover(address, from, to);
+  if (IsWritable(address)) return arch::ReplaceOrRecover(address, from, to);
   if ((protection & PROT_WRITE) != 0 ||
       SystemCall(SYS_mprotect, page, kPageBytes, protection | PROT_WRITE) != 0)
     return false;
-  const bool is_replaced = IsWritable(address) && ReplaceOrRecover(address, from, to);
+  const bool is_replaced = IsWritable(address) && arch::ReplaceOrRecover(address, from, to);
   SystemCall(SYS_mprotect, page, kPageBytes, protection);
   return is_replaced;
 }

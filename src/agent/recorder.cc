@@ -7,6 +7,8 @@
 #include "agent/scoped_lane.h"
 #include "agent/stack_copy.h"
 #include "agent/summons.h"
+#include "arch/cpu.h"
+#include "arch/registers.h"
 
 namespace dowse::agent {
 namespace {
@@ -16,9 +18,8 @@ using wire::RecordKind;
 
 [[gnu::always_inline]] inline void WriteBlockEvent(Lane* lane, RecordKind kind, uintptr_t address) {
   if (lane == nullptr) return;
-  // A lost free would show as a leak. But if every free is reported, there is no bound on them.
-  const Worth worth = lineage.config.is_always_exact != 0 ? Worth::kOrdinary : Worth::kEssential;
-  if (auto* record = Reserve<wire::RecordHeader>(*lane, sizeof(wire::RecordHeader), worth)) {
+  if (auto* record =
+          Reserve<wire::RecordHeader>(*lane, sizeof(wire::RecordHeader), WorthOfFree())) {
     *record = {wire::MakeTag(kind, address), Now()};
     lane->ring.Commit(sizeof *record);
   }
@@ -26,14 +27,16 @@ using wire::RecordKind;
 
 [[gnu::noinline]] void WriteWithStack(Lane& lane, uintptr_t address, wire::SampledSize size,
                                       const void* hook_frame, StackMemo::Search search) {
-  const FrameRegisters caller = CallerOf(hook_frame);
+  const FrameRegisters caller = arch::CallerOf(hook_frame);
   const auto outcome = lane.walker.Walk(caller, CurrentWalkInputs(lane), /*must_finish=*/false);
   if (outcome != StackWalker::Outcome::kWalked &&
-      CopyStackOrLearnRules(lane, outcome, caller, {address, size}) != Resolution::kWalked)
+      CopyStackOrLearnRules(lane, outcome, caller,
+                            {wire::CopyPurpose::kAllocation, address, size}) != Resolution::kWalked)
       [[unlikely]] {
     return;
   }
-  auto* record = Reserve<wire::AllocationRecord>(lane, lane.walker.MaxRecordBytes());
+  auto* record =
+      Reserve<wire::AllocationRecord>(lane, lane.walker.MaxRecordBytes<wire::AllocationRecord>());
   if (record == nullptr) return;
   record->header = {wire::MakeTag(RecordKind::kAllocation, address), Now()};
   record->size = size;
@@ -142,7 +145,7 @@ void RecordAllocation(const void* block, size_t bytes, Interval interval, const 
   Lane* lane = scoped.get();
   if (lane == nullptr) return;
   session.sampled.Insert(address);
-  const StackMemo::Search search = lane->walker.memo().Find(CallerOf(hook_frame));
+  const StackMemo::Search search = lane->walker.memo().Find(arch::CallerOf(hook_frame));
   if (!search.is_found || bytes > UINT32_MAX ||
       lane->walker.stamp() != wire::StampAfter(session.modules.unload_count())) {
     const auto size = wire::SampledSize::Of(std::min(bytes, wire::kMaxBlockBytes), interval);
@@ -162,7 +165,7 @@ void ClearStalePointers(void* block, size_t bytes) {
   constexpr uintptr_t kLowestAddress = 64 << 10;
   if (bytes > kLargestCleared) return;
   for (uintptr_t& word : std::span(static_cast<uintptr_t*>(block), bytes / sizeof(uintptr_t))) {
-    if (word >= kLowestAddress && word >> 47U == 0) word = 0;
+    if (word >= kLowestAddress && word >> arch::kUserAddressBits == 0) word = 0;
   }
 }
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "agent/cpu_x86_64.h"
 #include "agent/state.h"
+#include "agent/system.h"
 #include "wire/session.h"
 
 namespace dowse::agent {

@@ -9,11 +9,12 @@
 #include <optional>
 #include <span>
 
-#include "agent/cpu_x86_64.h"
 #include "agent/loaded_object.h"
 #include "agent/next_function.h"
 #include "agent/protections.h"
 #include "agent/state.h"
+#include "agent/system.h"
+#include "arch/elf.h"
 
 namespace dowse::agent {
 namespace {
@@ -91,7 +92,7 @@ class Rebinding {
     const std::span<Entry> entries = Entries();
     for (const Elf64_Rela& relocation : relocations) {
       const uintptr_t slot = object.bias() + relocation.r_offset;
-      if (!StoresSymbolAddress(relocation) || slot % sizeof(uintptr_t) != 0) continue;
+      if (!arch::StoresSymbolAddress(relocation) || slot % sizeof(uintptr_t) != 0) continue;
       const std::optional<uintptr_t> value = memory_.Read(slot);
       if (value && !unwanted_.MayHold(*value)) continue;
       for (const Entry& entry : entries) {

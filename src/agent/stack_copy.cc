@@ -4,6 +4,9 @@
 
 #include "agent/backpressure.h"
 #include "agent/state.h"
+#include "arch/cpu.h"
+#include "arch/registers.h"
+#include "arch/signal_frame.h"
 
 namespace dowse::agent {
 namespace {
@@ -20,14 +23,14 @@ size_t LargestCopy(const Lane& lane) {
 
 // `record` has its registers; this adds the stack above them.
 bool WriteCopy(Lane& lane, const wire::StackCopyRecord& record, size_t wanted) {
-  uintptr_t sp = record.registers[wire::kSpRegister];
+  uintptr_t sp = record.registers[arch::kSp];
   StackMemory memory(lane.walker.own_stack(), sp, MayCallKernel());
   size_t stack_bytes = memory.ReadableBytes(sp, wanted) & ~7U;
   const bool is_whole = stack_bytes + sizeof(uintptr_t) <= wanted;
   // An interrupted function may keep saved registers below the stack pointer.
-  const size_t below = record.was_interrupted != 0 &&
-                               (sp % kPageBytes >= kRedZoneBytes || IsReadable(sp - kRedZoneBytes))
-                           ? kRedZoneBytes
+  const size_t below = record.was_interrupted != 0 && (sp % kPageBytes >= arch::kRedZoneBytes ||
+                                                       IsReadable(sp - arch::kRedZoneBytes))
+                           ? arch::kRedZoneBytes
                            : 0;
   stack_bytes = std::min(stack_bytes + below, wanted);
   sp -= below;
@@ -38,7 +41,7 @@ bool WriteCopy(Lane& lane, const wire::StackCopyRecord& record, size_t wanted) {
   room->unload_count = session.modules.unload_count();
   room->holds_whole_stack = is_whole;
   room->bytes_below_sp = below;
-  CopyBytes(room + 1, sp, stack_bytes);
+  arch::CopyBytes(room + 1, sp, stack_bytes);
   room->header = {wire::MakeTag(wire::RecordKind::kStackCopy, bytes), Now()};
   lane.ring.Commit(bytes);
   // The next CPU sample is far off, so its rules can wait for the collector's next round.
@@ -48,13 +51,14 @@ bool WriteCopy(Lane& lane, const wire::StackCopyRecord& record, size_t wanted) {
 
 [[gnu::noinline]] bool SendWholeStack(Lane& lane, const Occasion& occasion) {
   wire::StackCopyRecord record{};
+  record.purpose = occasion.purpose;
   record.address = occasion.block;
   record.size = occasion.size;
   record.was_interrupted = occasion.interrupted != nullptr;
   // Without a signal's context, this very frame is the only place where every register is known.
   record.known_registers = occasion.interrupted != nullptr
-                               ? CopyRegisters(*occasion.interrupted, record.registers)
-                               : CaptureRegisters(record.registers);
+                               ? arch::CopyRegisters(*occasion.interrupted, record.registers)
+                               : arch::CaptureRegisters(record.registers);
   const bool is_written = WriteCopy(lane, record, LargestCopy(lane));
   asm volatile("" ::: "memory");  // A tail call would give this frame away.
   return is_written;
@@ -65,10 +69,11 @@ bool AskForRules(Lane& lane) {
   if (CollectorIsStalled(lane.shared->header)) return false;
   const FrameRegisters& frame = lane.walker.stuck_at();
   wire::StackCopyRecord record{};
-  record.known_registers = wire::kWalkRegisters;
-  record.registers[wire::kPcRegister] = frame.pc;
-  record.registers[wire::kSpRegister] = frame.sp;
-  record.registers[wire::kFpRegister] = frame.fp;
+  record.purpose = wire::CopyPurpose::kRuleRequest;
+  record.known_registers = arch::kWalkRegisters;
+  record.registers[arch::kPc] = frame.pc;
+  record.registers[arch::kSp] = frame.sp;
+  record.registers[arch::kFp] = frame.fp;
   record.ticket = lane.last_ticket = lane.last_ticket % UINT32_MAX + 1;
   if (!WriteCopy(lane, record, kLessonBytes) || !AwaitAnswer(lane)) return false;
   const WalkInputs inputs = CurrentWalkInputs(lane);
@@ -110,15 +115,19 @@ Resolution CopyStackOrLearnRules(Lane& lane, Outcome outcome, FrameRegisters cal
 bool WriteSampleStack(Lane& lane, FrameRegisters caller, const ucontext_t* interrupted) {
   const Outcome outcome = lane.walker.Walk(caller, CurrentWalkInputs(lane), /*must_finish=*/false);
   if (outcome != Outcome::kWalked) {
-    const Resolution resolution =
-        CopyStackOrLearnRules(lane, outcome, caller, {.interrupted = interrupted});
+    const Resolution resolution = CopyStackOrLearnRules(
+        lane, outcome, caller,
+        {.purpose = wire::CopyPurpose::kSampleStack, .interrupted = interrupted});
     if (resolution != Resolution::kWalked) return resolution == Resolution::kCopied;
   }
-  auto* record = Reserve<wire::AllocationRecord>(lane, lane.walker.MaxRecordBytes());
+  auto* record =
+      Reserve<wire::WalkedStackRecord>(lane, lane.walker.MaxRecordBytes<wire::WalkedStackRecord>());
   if (record == nullptr) return false;
-  *record = {{wire::MakeTag(wire::RecordKind::kAllocation, 0), Now()}};
-  record->memo_slot = interrupted != nullptr;
-  lane.ring.Commit(lane.walker.WriteStack(*record));
+  const uint64_t time = Now();
+  const size_t bytes = lane.walker.WriteStack(*record);
+  record->header = {wire::MakeTag(wire::RecordKind::kWalkedStack, bytes), time};
+  record->was_interrupted = interrupted != nullptr;
+  lane.ring.Commit(bytes);
   return true;
 }
 
@@ -129,24 +138,10 @@ bool WriteAddresses(Lane& lane, std::span<const uintptr_t> addresses, bool was_i
   auto* record = Reserve<wire::AddressesRecord>(lane, bytes);
   if (record == nullptr) return false;
   *record = {{wire::MakeTag(wire::RecordKind::kAddresses, bytes), Now()}, was_interrupted, 0};
-  CopyBytes(record + 1, reinterpret_cast<uintptr_t>(addresses.data()), addresses.size_bytes());
+  arch::CopyBytes(record + 1, reinterpret_cast<uintptr_t>(addresses.data()),
+                  addresses.size_bytes());
   lane.ring.Commit(bytes);
   return true;
-}
-
-void WriteSample(Lane& lane, wire::SampleKind kind, uint32_t heap, uint64_t subject,
-                 uint64_t amount) {
-  const bool is_bounded_free =
-      kind == wire::SampleKind::kFree && lineage.config.is_always_exact == 0;
-  auto* record = Reserve<wire::SampleRecord>(
-      lane, sizeof(wire::SampleRecord), is_bounded_free ? Worth::kEssential : Worth::kOrdinary);
-  if (record == nullptr) return;
-  *record = {{wire::MakeTag(wire::RecordKind::kSample, sizeof *record), Now()},
-             kind,
-             heap,
-             subject,
-             amount};
-  lane.ring.Commit(sizeof *record);
 }
 
 }  // namespace dowse::agent

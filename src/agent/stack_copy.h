@@ -17,8 +17,9 @@ inline WalkInputs CurrentWalkInputs(const Lane& lane) {
           wire::StampAfter(session.modules.unload_count()), MayCallKernel()};
 }
 
-// What a stack copy is for. Without a block, it is the stack for the kSample that follows.
+// What a stack copy is for.
 struct Occasion {
+  wire::CopyPurpose purpose;
   uintptr_t block = 0;
   wire::SampledSize size{};
   const ucontext_t* interrupted = nullptr;
@@ -32,11 +33,8 @@ enum class Resolution : uint8_t { kWalked, kCopied, kDropped };
 Resolution CopyStackOrLearnRules(Lane& lane, StackWalker::Outcome outcome, FrameRegisters caller,
                                  const Occasion& occasion);
 
-// Each gives the stack for a kSample, and returns false if it was dropped.
+// Each gives the ring its sample stack, and returns false if it was dropped.
 bool WriteSampleStack(Lane& lane, FrameRegisters caller, const ucontext_t* interrupted = nullptr);
 bool WriteAddresses(Lane& lane, std::span<const uintptr_t> addresses, bool was_interrupted);
-
-void WriteSample(Lane& lane, wire::SampleKind kind, uint32_t heap, uint64_t subject,
-                 uint64_t amount);
 
 }  // namespace dowse::agent

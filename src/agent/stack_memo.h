@@ -12,7 +12,7 @@
 #include <array>
 #include <cstdint>
 
-#include "agent/cpu_x86_64.h"
+#include "agent/system.h"
 #include "wire/records.h"
 
 namespace dowse::agent {

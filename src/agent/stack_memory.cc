@@ -6,9 +6,9 @@
 #include <cerrno>
 #include <csignal>
 
-#include "agent/cpu_x86_64.h"
 #include "agent/start_values.h"
 #include "agent/system.h"
+#include "arch/cpu.h"
 
 namespace dowse::agent {
 namespace {
@@ -31,7 +31,7 @@ StackBounds OwnStack() {
   // in it the stack's start and size, side by side: the only two words that describe such a range.
   constexpr size_t kDescriptorBytes = 2048;
   constexpr size_t kLargestGapAbove = 64 << 10;
-  const uintptr_t descriptor = ThreadPointer();
+  const uintptr_t descriptor = arch::ThreadPointer();
   for (uintptr_t at = descriptor; at < descriptor + kDescriptorBytes; at += sizeof(uintptr_t)) {
     const uintptr_t start = Load(at);
     const uintptr_t size = Load(at + sizeof(uintptr_t));

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "arch/load.h"
+
 namespace dowse::agent {
 
 struct StackBounds {
@@ -37,6 +39,8 @@ class StackMemory {
     return address % sizeof(uintptr_t) == 0 &&
            (known_.Contains(address) || Probe(address, by_rule));
   }
+
+  static uintptr_t Load(uintptr_t address) { return arch::Load(address); }
 
   // How many bytes from `sp`, which is in use, can be copied.
   size_t ReadableBytes(uintptr_t sp, size_t wanted);

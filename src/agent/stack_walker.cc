@@ -1,10 +1,10 @@
 #include "agent/stack_walker.h"
-#include "agent/loaded_object.h"
-
-#include <dlfcn.h>
 
 #include <algorithm>
 #include <cstring>
+
+#include "agent/loaded_object.h"
+#include "wire/rule_step.h"
 
 namespace dowse::agent {
 namespace {
@@ -12,40 +12,10 @@ namespace {
 using wire::Marker;
 using wire::Step;
 
-constexpr uintptr_t kWord = sizeof(uintptr_t);
 constexpr Marker kNotCut = Marker::kHidden;
 
 // Ends a walk round a cycle of signal frames or corrupt links.
 constexpr uint32_t kMaxSteps = 1 << 22;
-
-// Moves to the caller's frame, and notes where its fp was found. False if memory forbids it.
-[[gnu::always_inline]] inline bool StepOut(wire::WalkRule rule, StackMemory& memory,
-                                           FrameRegisters& at, uintptr_t& fp_slot) {
-  const bool by_rule = rule.step != Step::kGuessFp;
-  const uintptr_t offset = rule.cfa_words * kWord;
-  uintptr_t cfa = (rule.step == Step::kFromSp ? at.sp : at.fp) + offset;
-  fp_slot = rule.saved_fp_words == 0 ? 0 : cfa - rule.saved_fp_words * kWord;
-  if (rule.step == Step::kSignal) [[unlikely]] {
-    if (!memory.CanRead(at.sp, true) || !memory.CanRead(at.sp + kSignalContextBytes, true)) {
-      return false;
-    }
-    at = InterruptedBy(at.sp);
-    return true;
-  }
-  if (rule.step == Step::kRealigned) [[unlikely]] {
-    if (!memory.CanRead(at.fp - offset, true)) return false;
-    cfa = Load(at.fp - offset);
-    fp_slot = at.fp;
-  }
-  if (cfa <= at.sp || !memory.CanRead(cfa - kWord, by_rule)) return false;
-  if (fp_slot != 0) {
-    if (!memory.CanRead(fp_slot, by_rule)) return false;
-    at.fp = Load(fp_slot);
-  }
-  at.pc = Load(cfa - kWord);
-  at.sp = cfa;
-  return true;
-}
 
 }  // namespace
 
@@ -58,7 +28,7 @@ void StackWalker::Reset(StackBounds own_stack) {
 uint32_t StackWalker::CountIntactFrames(uintptr_t sp) const {
   const Frame* frame = shadow_.data();
   for (const Frame* end = frame + reusable_; frame != end; ++frame) {
-    if (frame->sp <= sp || Load(frame->sp - kWord) != frame->pc) break;
+    if (frame->sp <= sp || Load(frame->sp + arch::kReturnAddressOffset) != frame->pc) break;
     if (frame->fp_slot != 0 && Load(frame->fp_slot) != frame->fp) break;
   }
   return frame - shadow_.data();
@@ -108,8 +78,7 @@ StackWalker::Outcome StackWalker::Walk(FrameRegisters leaf, const WalkInputs& in
     if (rule.step == Step::kUnknown || rule.step == Step::kNeedsCopy) [[unlikely]] {
       const bool is_unknown = rule.step == Step::kUnknown;
       if (is_unknown && ModuleAt(address) == nullptr) {
-        rule =
-            wire::WalkRule{.frame = 0, .step = Step::kGuessFp, .saved_fp_words = 2, .cfa_words = 2};
+        rule = wire::kFramePointerRule;
         word = wire::kRawAddressFlag;
       } else if (must_finish) {
         cut = is_unknown ? Marker::kNoAnswer : Marker::kUnsupportedRule;
@@ -130,7 +99,7 @@ StackWalker::Outcome StackWalker::Walk(FrameRegisters leaf, const WalkInputs& in
                         .is_barrier = rule.step == Step::kSignal || rule.step == Step::kRealigned ||
                                       step_back == 0};
     if (rule.step == Step::kRoot) break;
-    if (!StepOut(rule, memory, at, fp_slot) || found == kMaxSteps) {
+    if (!wire::StepOut(rule, memory, at, fp_slot) || found == kMaxSteps) {
       cut = rule.step == Step::kGuessFp ? Marker::kNoUnwindInfo : Marker::kLeftTheStack;
       break;
     }
@@ -155,7 +124,8 @@ StackWalker::Outcome StackWalker::Walk(FrameRegisters leaf, const WalkInputs& in
   slot.fp_slot = needs_fp ? frame.fp_slot : 0;
   slot.word = frame.word;
   slot.needs_fp = needs_fp;
-  if (reusable_ == depth_ && !frame.is_barrier && own_stack_.Contains(frame.sp - kWord))
+  if (reusable_ == depth_ && !frame.is_barrier &&
+      own_stack_.Contains(frame.sp + arch::kReturnAddressOffset))
     ++reusable_;
   ++depth_;
 }
@@ -197,14 +167,13 @@ void StackWalker::Memorize(const StackMemo::Search& search) {
   memo_.Add(search, {leaf.pc, leaf.sp, leaf.needs_fp ? leaf.fp : 0}, [this](auto note) {
     for (uint32_t i = depth_; i-- != 0;) {
       const Frame& frame = shadow_[i];
-      note(frame.sp - kWord, frame.pc);
+      note(frame.sp + arch::kReturnAddressOffset, frame.pc);
       if (frame.fp_slot != 0) note(frame.fp_slot, frame.fp);
     }
   });
 }
 
-size_t StackWalker::WriteStack(wire::AllocationRecord& record) {
-  auto* const words = reinterpret_cast<uint32_t*>(&record + 1);
+size_t StackWalker::WriteChange(wire::StackChange& change, uint32_t* words) {
   size_t count = 0;
   uint32_t keepable = depth_;  // Generated code may have another name by the next sample.
   for (uint32_t i = sent_; i < depth_; ++i) {
@@ -217,10 +186,10 @@ size_t StackWalker::WriteStack(wire::AllocationRecord& record) {
       words[count++] = frame.word;
     }
   }
-  record.kept_frames = sent_;
-  record.word_count = count;
+  change.kept_frames = sent_;
+  change.word_count = count;
   sent_ = keepable;
-  return wire::AllocationRecord::Length(count);
+  return count;
 }
 
 }  // namespace dowse::agent

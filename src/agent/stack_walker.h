@@ -15,9 +15,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "agent/cpu_x86_64.h"
 #include "agent/stack_memo.h"
 #include "agent/stack_memory.h"
+#include "agent/system.h"
 #include "wire/records.h"
 #include "wire/rule_table.h"
 
@@ -48,12 +48,16 @@ class StackWalker {
   // Holds only while `stamp` does.
   StackMemo& memo() { return memo_; }
 
+  template <typename Record>
   size_t MaxRecordBytes() const {
-    return wire::AllocationRecord::Length(size_t{2} * (depth_ - sent_));
+    return Record::Length(size_t{2} * (depth_ - sent_));
   }
 
   // Fills in the stack, as a change to the last one written. Returns the record's length.
-  size_t WriteStack(wire::AllocationRecord& record);
+  template <typename Record>
+  size_t WriteStack(Record& record) {
+    return Record::Length(WriteChange(record.stack, reinterpret_cast<uint32_t*>(&record + 1)));
+  }
 
   // Remembers the stack where a search for it ended.
   void Memorize(const StackMemo::Search& search);
@@ -72,6 +76,7 @@ class StackWalker {
   static constexpr uint32_t kHalf = wire::kMaxFrames / 2;
 
   uint32_t CountIntactFrames(uintptr_t sp) const;
+  size_t WriteChange(wire::StackChange& change, uint32_t* words);
   Frame& FoundAt(uint32_t index);
   void Push(const Frame& frame);
   void PushMarker(wire::Marker marker);

@@ -13,6 +13,7 @@
 #include "agent/sampler.h"
 #include "agent/system.h"
 #include "agent/wait_budget.h"
+#include "arch/cpu.h"
 #include "wire/session.h"
 
 namespace dowse::agent {
@@ -101,8 +102,8 @@ inline uint64_t Now() {
   if (lineage.config.clock != wire::ClockKind::kCycleCounter) [[unlikely]] {
     return ReadMonotonicClock();
   }
-  if (!IsSingleThreaded()) wire::AwaitEarlierInstructions();
-  return wire::ReadCycleCounter();
+  if (!IsSingleThreaded()) arch::AwaitEarlierInstructions();
+  return arch::ReadCycleCounter();
 }
 
 inline uint64_t MicrosecondsSince(uint64_t time) {

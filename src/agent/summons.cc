@@ -14,7 +14,8 @@
 #include "agent/start_values.h"
 #include "agent/state.h"
 #include "agent/time_sampler.h"
-#include "wire/order.h"
+#include "arch/signal_frame.h"
+#include "wire/attach_request.h"
 
 namespace dowse::agent {
 namespace {
@@ -59,18 +60,18 @@ void Leave(Reach reach) {
   ReleaseSession();
 }
 
-Reply Obey(const wire::Order& order) {
-  if (order.version != wire::kProtocolVersion) return Reply::kOtherVersion;
+Reply Obey(const wire::AttachRequest& request) {
+  if (request.version != wire::kProtocolVersion) return Reply::kOtherVersion;
   if (!MayCallKernel()) return Reply::kSandboxed;
   const Turn turn;
   if (!turn) return Reply::kNotNow;
-  const bool is_ours = order.config.secret == lineage.config.secret;
+  const bool is_ours = request.config.secret == lineage.config.secret;
   if (IsRecording() && !is_ours && !CollectorHasGone()) return Reply::kBusy;
-  if (order.verb == wire::Verb::kAttach && IsRecording() && is_ours && !CollectorHasGone())
+  if (request.verb == wire::Verb::kAttach && IsRecording() && is_ours && !CollectorHasGone())
     return Reply::kDone;
   Leave(Reach::kEveryLibrary);
-  if (order.verb == wire::Verb::kDetach) return Reply::kDone;
-  if (!JoinLate(order.config)) return Reply::kUnreachable;
+  if (request.verb == wire::Verb::kDetach) return Reply::kDone;
+  if (!JoinLate(request.config)) return Reply::kUnreachable;
   const uint32_t unhooked_slots = InstallLateHooks();
   if (IsRecording()) session.shared->header.unhooked_slots = unhooked_slots;
   lineage.has_late_hooks = true;
@@ -79,15 +80,15 @@ Reply Obey(const wire::Order& order) {
   return Reply::kDone;
 }
 
-void FetchOrder(uint64_t socket_id, long patience_ns, bool may_obey) {
+void FetchRequest(uint64_t socket_id, long patience_ns, bool may_obey) {
   const CollectorSocket socket({.socket_id = socket_id});
   if (!socket.connected()) return;
   pollfd readable{socket.fd(), POLLIN, 0};
   timespec patience{0, patience_ns};
   SystemCall(SYS_ppoll, &readable, 1, &patience, nullptr, 0);
-  wire::Order order{.version = 0};
-  if (SystemCall(SYS_read, socket.fd(), &order, sizeof order) <= 0) return;
-  const Reply reply = may_obey ? Obey(order) : Reply::kNotNow;
+  wire::AttachRequest request{.version = 0};
+  if (SystemCall(SYS_read, socket.fd(), &request, sizeof request) <= 0) return;
+  const Reply reply = may_obey ? Obey(request) : Reply::kNotNow;
   SystemCall(SYS_sendto, socket.fd(), &reply, sizeof reply, MSG_NOSIGNAL, nullptr, 0);
 }
 
@@ -122,8 +123,8 @@ void LieDormant() {
     ready_marker = MappingOrNull<std::byte>(
         SystemCall(SYS_mmap, nullptr, kPageBytes, PROT_NONE, MAP_PRIVATE, marker.get(), 0));
   }
-  FetchOrder(setting != nullptr ? wire::HashOf(setting) : wire::kDaemonSocketId, kDaemonNanoseconds,
-             true);
+  FetchRequest(setting != nullptr ? wire::HashOf(setting) : wire::kDaemonSocketId,
+               kDaemonNanoseconds, true);
 }
 
 void WithdrawReadyMarker() {
@@ -145,14 +146,14 @@ ExecGuard::~ExecGuard() {
 
 void OnWakeSignal(const siginfo_t& information, ucontext_t& interrupted) {
   if (!lineage.is_wakeable) return;
-  const uintptr_t pc = InterruptedBy(reinterpret_cast<uintptr_t>(&interrupted)).pc;
-  const bool was_waiting = RestartInterruptedWait(interrupted);
+  const uintptr_t pc = arch::InterruptedBy(interrupted).pc;
+  const bool was_waiting = arch::RestartInterruptedWait(interrupted);
   // Elsewhere in these, the thread could be in the middle of taking the loader's lock.
   const link_map* module = ModuleAt(pc);
   const bool is_safe =
       was_waiting || (module != LibcMap() && module != LoaderMap() && module != &AgentMap());
   if (MayCallKernel())
-    FetchOrder(reinterpret_cast<uintptr_t>(information.si_ptr), kWakerNanoseconds, is_safe);
+    FetchRequest(reinterpret_cast<uintptr_t>(information.si_ptr), kWakerNanoseconds, is_safe);
 }
 
 void WatchCollector() {
@@ -177,6 +178,6 @@ void LeaveIfDismissed() {
 
 }  // namespace dowse::agent
 
-dowse::wire::Reply dowse_agent_obey(const dowse::wire::Order* order) {
-  return dowse::agent::Obey(*order);
+dowse::wire::Reply dowse_agent_obey(const dowse::wire::AttachRequest* request) {
+  return dowse::agent::Obey(*request);
 }

@@ -1,4 +1,5 @@
-// Joining and leaving a recording while the program runs; src/wire/order.h is the protocol.
+// Joining and leaving a recording while the program runs; src/wire/attach_request.h is the
+// protocol.
 #pragma once
 
 #include <ucontext.h>

@@ -2,7 +2,8 @@
 // exec. So all code in this folder keeps to these rules:
 //
 //  - It never allocates, throws or takes a lock that it would wait for.
-//  - It uses src/wire, the header-only parts of the C++ library and its own string functions.
+//  - It uses src/wire, src/arch, the header-only parts of the C++ library and its own string
+//  functions.
 //  - System calls are made directly, which leaves errno alone.
 //  - Its globals are ready before any constructor runs, and have no destructors.
 //  - It uses no floating point, whose flags belong to the program, and little stack.
@@ -16,22 +17,19 @@
 #include <cstdint>
 #include <ctime>
 
-#include "wire/cpu_x86_64.h"
+#include "arch/load.h"
+#include "arch/registers.h"
+#include "arch/system_call.h"
 #include "wire/shared_memory.h"
 
 #define DOWSE_EXPORT __attribute__((visibility("default")))
 
 namespace dowse::agent {
 
+using arch::FrameRegisters;
+using arch::Load;
+using arch::SystemCall;
 using wire::kPageBytes;
-using wire::SystemCall;
-
-template <typename T = uintptr_t>
-T Load(uintptr_t address) {
-  T value;
-  __builtin_memcpy(&value, reinterpret_cast<const void*>(address), sizeof value);
-  return value;
-}
 
 template <typename T>
 T* MappingOrNull(long result) {

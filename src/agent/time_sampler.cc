@@ -7,11 +7,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "agent/backpressure.h"
 #include "agent/lifecycle.h"
 #include "agent/next_function.h"
 #include "agent/scoped_lane.h"
 #include "agent/stack_copy.h"
 #include "agent/summons.h"
+#include "arch/signal_frame.h"
 
 // Unlike sigaction, it accepts the signals that glibc reserves.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
@@ -97,12 +99,12 @@ void OnSampleSignal(int signal, siginfo_t* information, void* context) {
 
   const ucontext_t* running = static_cast<ucontext_t*>(context);
   // A timer of the program's that fired on the same tick has not yet used any of this time.
-  while (const ucontext_t* below = BelowUnstartedHandler(*running)) running = below;
-  FrameRegisters at = InterruptedBy(reinterpret_cast<uintptr_t>(running));
+  while (const ucontext_t* below = arch::BelowUnstartedHandler(*running)) running = below;
+  FrameRegisters at = arch::InterruptedBy(*running);
   const uintptr_t leaf = at.pc++;  // The walker steps back from every address.
   if (lineage.config.leaf_only != 0 ? WriteAddresses(*lane, {&leaf, 1}, /*was_interrupted=*/true)
                                     : WriteSampleStack(*lane, at, running)) {
-    WriteSample(*lane, wire::SampleKind::kCpu, 0, 0, elapsed);
+    WriteRecord(*lane, wire::RecordKind::kCpuSample, wire::CpuSampleRecord{.cpu_ns = elapsed});
   }
 }
 

@@ -12,7 +12,7 @@
 #include <ctime>
 
 #include "agent/state.h"
-#include "wire/order.h"
+#include "wire/attach_request.h"
 
 namespace dowse::agent {
 

@@ -11,7 +11,7 @@
 
 #include "api/connection.h"
 #include "api/sysprof_rings.h"
-#include "wire/cpu_x86_64.h"
+#include "arch/system_call.h"
 #include "wire/records.h"
 
 namespace dowse::api {
@@ -28,7 +28,7 @@ const int* next_flag = nullptr;
 uint64_t first_pid = 0;  // Names of code outlive a fork.
 
 bool IsAttached() { return __atomic_load_n(next_flag, __ATOMIC_ACQUIRE) != 0; }
-int32_t OwnTid() { return static_cast<int32_t>(wire::SystemCall(SYS_gettid)); }
+int32_t OwnTid() { return static_cast<int32_t>(arch::SystemCall(SYS_gettid)); }
 
 std::string_view Cut(const char* text) {
   return text != nullptr ? std::string_view(text, strnlen(text, wire::kMaxMessageBytes)) : "";

@@ -14,14 +14,14 @@
 #include <charconv>
 #include <cstring>
 
-#include "wire/cpu_x86_64.h"
+#include "arch/system_call.h"
 #include "wire/shared_memory.h"
 
 namespace dowse::api {
 namespace {
 
 namespace layout = wire::sysprof;
-using wire::SystemCall;
+using arch::SystemCall;
 
 constexpr int64_t kLongestRingRequest = 2'000'000'000;
 constexpr int64_t kLongestWaitForRoom = 100'000'000;
@@ -60,7 +60,7 @@ long Retry(short events, int64_t deadline, Call call) {
     const long result = call();
     if ((result != -EAGAIN && result != -EINTR) || dowse_now() > deadline) return result;
     pollfd wait{control_socket, events, 0};
-    SystemCall(SYS_poll, &wait, 1, 50);
+    arch::Poll(wait, /*milliseconds=*/50);
   }
 }
 

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "arch/instructions.h"
 #include "attach/target.h"
-#include "attach/tracee.h"
 #include "process/facts.h"
 #include "process/loaded_image.h"
-#include "wire/order.h"
+#include "wire/attach_request.h"
 
 namespace dowse::attach {
 
@@ -74,7 +74,7 @@ Status AddressMap::FindLibc() {
            find("dlerror").start,
            find("__errno_location").start,
            find("__register_atfork").start,
-           image.FindCode(memory_, kSignalReturnCode),
+           image.FindCode(memory_, arch::kSignalReturnCode),
            find("dl_iterate_phdr")};
   const uint64_t added_in_2_36 = find("arc4random").start;
   if (!memory_.Read<char>(image.range().start))

@@ -34,14 +34,14 @@ Status Failed(const char* what, long result) {
 }
 
 // What the thread holds on our behalf, until this is destroyed.
-class Errand {
+class BootstrapCall {
  public:
-  Errand(Tracee& tracee, const AddressMap& map, const Injection& injection)
+  BootstrapCall(ptrace::Tracee& tracee, const AddressMap& map, const Injection& injection)
       : tracee_(tracee), map_(map), injection_(injection) {}
-  Errand(const Errand&) = delete;
-  Errand& operator=(const Errand&) = delete;
+  BootstrapCall(const BootstrapCall&) = delete;
+  BootstrapCall& operator=(const BootstrapCall&) = delete;
 
-  ~Errand() {
+  ~BootstrapCall() {
     if (file_ >= 0) tracee_.SystemCall(SYS_close, {static_cast<uint64_t>(file_)});
     const uint64_t start = keeps_gate_ ? StackBottom() : base_;
     if (base_ > 0) tracee_.SystemCall(SYS_munmap, {start, base_ + Bytes() - start});
@@ -89,7 +89,7 @@ class Errand {
     const auto outcome = Await(address);
     tracee_.EndCall();
     DOWSE_TRY(outcome.status());
-    if (outcome->reply != Reply::kNotLoaded || injection_.order.verb == wire::Verb::kDetach)
+    if (outcome->reply != Reply::kNotLoaded || injection_.request.verb == wire::Verb::kDetach)
       return outcome->reply;
     return Error(
         "it cannot load the agent ({}). It needs /proc to be mounted, and glibc 2.36 or later",
@@ -131,7 +131,7 @@ class Errand {
       point(given.register_atfork, libc.register_atfork);
     fmt::format("{}{}", wire::kInjectedPrefix, file_)
         .copy(given.path.data(), given.path.size() - 1);
-    given.order = injection_.order;
+    given.request = injection_.request;
     return given;
   }
 
@@ -141,8 +141,8 @@ class Errand {
     const auto read = [&] { return map_.memory().Read<Bootstrap>(address).value_or(Bootstrap{}); };
     const auto has_begun = [&] { return read().has_begun; };
     const auto has_replied = [&] { return read().reply != Reply::kNone; };
-    const Deadline start = Now();
-    for (Deadline now = start; now < start + kLongestCall; now = Now()) {
+    const ptrace::Deadline start = ptrace::Now();
+    for (ptrace::Deadline now = start; now < start + kLongestCall; now = ptrace::Now()) {
       const auto is_done = tracee_.RunUntil(
           has_replied, has_begun() ? start + kLongestCall : now + kLongestLockWait);
       const Bootstrap outcome = read();
@@ -154,7 +154,7 @@ class Errand {
       if (*is_done) return outcome;
       if (!outcome.has_begun && tracee_.WaitsForLock())
         return absl::UnavailableError("it is always loading libraries. Try again later");
-      if (Now() < start + kLongestCall) tracee_.Resume();
+      if (ptrace::Now() < start + kLongestCall) tracee_.Resume();
     }
     tracee_.Abandon();
     if (has_replied()) return read();
@@ -162,7 +162,7 @@ class Errand {
         "the agent did not answer in time. Continue the process if it is stopped, and try again");
   }
 
-  Tracee& tracee_;
+  ptrace::Tracee& tracee_;
   const AddressMap& map_;
   const Injection& injection_;
   long file_ = -1;
@@ -172,14 +172,14 @@ class Errand {
 
 }  // namespace
 
-Result<Reply> Inject(Tracee& tracee, const AddressMap& map, const Injection& injection,
-                     StackRoom room) {
+Result<Reply> Inject(ptrace::Tracee& tracee, const AddressMap& map, const Injection& injection,
+                     ptrace::StackRoom room) {
   DOWSE_TRY(tracee.Borrow(map.libc().signal_return, room));
-  Errand errand(tracee, map, injection);
-  DOWSE_TRY(errand.MapMemory());
-  if (injection.take_socket) DOWSE_TRY(errand.FetchSocket());
-  DOWSE_TRY(errand.MapAgent());
-  return errand.Run();
+  BootstrapCall call(tracee, map, injection);
+  DOWSE_TRY(call.MapMemory());
+  if (injection.take_socket) DOWSE_TRY(call.FetchSocket());
+  DOWSE_TRY(call.MapAgent());
+  return call.Run();
 }
 
 Status ForbiddenBySeccomp() {
@@ -188,7 +188,7 @@ Status ForbiddenBySeccomp() {
       "instead");
 }
 
-Status CheckSeccomp(pid_t tid, const Tracee* tracee) {
+Status CheckSeccomp(pid_t tid, const ptrace::Tracee* tracee) {
   const process::StatusFile status(tid);
   const uint64_t mode = status.Number("Seccomp");
   if (mode == SECCOMP_MODE_DISABLED) return {};

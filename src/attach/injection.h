@@ -1,18 +1,18 @@
-// Has a stopped thread load the agent and give it an order.
+// Has a stopped thread load the agent and give it a request.
 #pragma once
 
 #include <functional>
 
 #include "attach/address_map.h"
 #include "attach/payload.h"
-#include "attach/tracee.h"
-#include "wire/order.h"
+#include "ptrace/tracee.h"
+#include "wire/attach_request.h"
 
 namespace dowse::attach {
 
 struct Injection {
   const Payload& payload;
-  const wire::Order& order;
+  const wire::AttachRequest& request;
   pid_t pid;
   pid_t tid;
 
@@ -21,11 +21,11 @@ struct Injection {
 };
 
 // The thread must be at a safe point.
-Result<wire::Reply> Inject(Tracee& tracee, const AddressMap& map, const Injection& injection,
-                           StackRoom room);
+Result<wire::Reply> Inject(ptrace::Tracee& tracee, const AddressMap& map,
+                           const Injection& injection, ptrace::StackRoom room);
 
 // Whether the agent's system calls could kill it. The thread may be null, if nothing is stopped.
-Status CheckSeccomp(pid_t tid, const Tracee* tracee);
+Status CheckSeccomp(pid_t tid, const ptrace::Tracee* tracee);
 
 Status ForbiddenBySeccomp();
 

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "elf/binary.h"
-#include "wire/order.h"
+#include "wire/attach_request.h"
 
 namespace dowse::attach {
 

@@ -1,12 +1,14 @@
 #include "attach/safe_point.h"
 
 #include <linux/futex.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
 #include <vector>
+
+#include "arch/registers.h"
+#include "arch/system_call.h"
 
 namespace dowse::attach {
 namespace {
@@ -14,18 +16,18 @@ namespace {
 unwind::Ending Unwind(const ThreadSnapshot& thread, const AddressMap& map,
                       std::vector<unwind::Frame>& frames) {
   unwind::Registers registers = thread.registers;
-  const unwind::StackCopy stack{registers.values[unwind::kSp],
+  const unwind::StackCopy stack{registers.values[arch::kSp],
                                 std::as_bytes(std::span(thread.stack))};
   return unwind::Unwind(registers, stack, map.mappings(), frames);
 }
 
 // The allocator makes none of these, but for short reads of settings and a seed.
-bool HasDoneInputOrOutput(const process::Whereabouts& call) {
+bool HasDoneInputOrOutput(const process::SyscallState& call) {
   constexpr auto kCalls = std::to_array<long>(
-      {SYS_write,    SYS_pread64,  SYS_pwrite64,   SYS_readv,           SYS_writev,
-       SYS_preadv,   SYS_pwritev,  SYS_sendto,     SYS_recvfrom,        SYS_sendmsg,
-       SYS_recvmsg,  SYS_sendfile, SYS_splice,     SYS_copy_file_range, SYS_poll,
-       SYS_ppoll,    SYS_pselect6, SYS_epoll_wait, SYS_epoll_pwait,     SYS_fsync,
+      {SYS_write,    SYS_pread64,  SYS_pwrite64,         SYS_readv,           SYS_writev,
+       SYS_preadv,   SYS_pwritev,  SYS_sendto,           SYS_recvfrom,        SYS_sendmsg,
+       SYS_recvmsg,  SYS_sendfile, SYS_splice,           SYS_copy_file_range, arch::kPollCall,
+       SYS_ppoll,    SYS_pselect6, arch::kEpollWaitCall, SYS_epoll_pwait,     SYS_fsync,
        SYS_fdatasync});
   return std::ranges::count(kCalls, call.system_call) != 0 ||
          (call.system_call == SYS_read && call.arguments[2] > 1024) ||
@@ -33,12 +35,12 @@ bool HasDoneInputOrOutput(const process::Whereabouts& call) {
 }
 
 // glibc's own locks wait for the value 2, and the thread may hold another of them.
-bool IsIdle(const process::Whereabouts& wait) {
+bool IsIdle(const process::SyscallState& wait) {
   const bool wants_lock = wait.system_call == SYS_futex &&
                           (wait.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT &&
                           static_cast<uint32_t>(wait.arguments[2]) == 2;
-  return wait.state == process::Whereabouts::State::kBlocked ? !wants_lock
-                                                             : HasDoneInputOrOutput(wait);
+  return wait.state == process::SyscallState::State::kBlocked ? !wants_lock
+                                                              : HasDoneInputOrOutput(wait);
 }
 
 bool IsGuarded(const process::Region& stack, const AddressMap& map) {
@@ -50,7 +52,7 @@ bool IsGuarded(const process::Region& stack, const AddressMap& map) {
 // Whether writing there can only hit free stack or a guard page.
 bool HasRoomBelowStackPointer(const ThreadSnapshot& thread, const AddressMap& map) {
   using Kind = unwind::FrameRule::Kind;
-  const process::Region* stack = map.RegionAt(thread.registers.values[unwind::kSp]);
+  const process::Region* stack = map.RegionAt(thread.registers.values[arch::kSp]);
   if (stack == nullptr) return false;
   // A program may also give a thread a stack among its data.
   if (!stack->is_main_stack && !IsGuarded(*stack, map)) return false;
@@ -67,7 +69,7 @@ bool HasRoomBelowStackPointer(const ThreadSnapshot& thread, const AddressMap& ma
 }  // namespace
 
 Safety Judge(const ThreadSnapshot& thread, const AddressMap& map) {
-  if (thread.stack.empty() || !map.Knows(thread.registers.values[unwind::kPc]))
+  if (thread.stack.empty() || !map.Knows(thread.registers.values[arch::kPc]))
     return Safety::kMapIsStale;
   std::vector<unwind::Frame> frames;
   const unwind::Ending ending = Unwind(thread, map, frames);
@@ -92,16 +94,16 @@ Safety Judge(const ThreadSnapshot& thread, const AddressMap& map) {
   return ending == unwind::Ending::kBinaryMissing ? Safety::kNeedsTables : Safety::kSafe;
 }
 
-StackRoom FindStackRoom(const ThreadSnapshot& thread, const AddressMap& map) {
-  const uint64_t sp = thread.registers.values[unwind::kSp];
+ptrace::StackRoom FindStackRoom(const ThreadSnapshot& thread, const AddressMap& map) {
+  const uint64_t sp = thread.registers.values[arch::kSp];
   if (HasRoomBelowStackPointer(thread, map)) {
-    map.memory().Read<char>(sp - kMostSavedBytes);  // Makes the main stack grow that far.
+    map.memory().Read<char>(sp - ptrace::kMostSavedBytes);  // Makes the main stack grow that far.
     return {.is_below_stack_pointer = true};
   }
   // Should the tracer die, a signal's handler may run below the saved state.
-  constexpr size_t kBlankBytes = 3 * kMostSavedBytes;
+  constexpr size_t kBlankBytes = 3 * ptrace::kMostSavedBytes;
   const auto is_blank = [&](uint64_t start) {
-    return sp - start > kBlankBytes + kMostSavedBytes &&
+    return sp - start > kBlankBytes + ptrace::kMostSavedBytes &&
            map.memory().ReadUpTo(start, kBlankBytes) == std::string(kBlankBytes, '\0');
   };
   const process::Region* own =
@@ -110,7 +112,7 @@ StackRoom FindStackRoom(const ThreadSnapshot& thread, const AddressMap& map) {
   if (own->end - own->start > kBlankBytes && is_blank(own->start))
     return {own->start + kBlankBytes};
   // The main stack has been used to its end, but the read makes it grow.
-  const uint64_t below = own->start - kBlankBytes - 2 * kMostSavedBytes;
+  const uint64_t below = own->start - kBlankBytes - 2 * ptrace::kMostSavedBytes;
   const bool is_new = own->is_main_stack && map.RegionAt(below) == nullptr && is_blank(below);
   return {is_new ? below + kBlankBytes : 0};
 }
@@ -123,8 +125,8 @@ bool OpenTablesFor(const ThreadSnapshot& thread, AddressMap& map) {
   return true;
 }
 
-void OpenLikelyTables(const process::Whereabouts& wait, AddressMap& map) {
-  if (wait.state != process::Whereabouts::State::kBlocked) return;
+void OpenLikelyTables(const process::SyscallState& wait, AddressMap& map) {
+  if (wait.state != process::SyscallState::State::kBlocked) return;
   const std::string bytes = map.memory().ReadUpTo(wait.sp, kMostStackBytes);
   const unwind::StackCopy stack{0, std::as_bytes(std::span(bytes))};
   for (uint64_t at = 0, word = wait.pc; at < bytes.size();
@@ -133,15 +135,6 @@ void OpenLikelyTables(const process::Whereabouts& wait, AddressMap& map) {
     if (mapping != nullptr && mapping->call_frames == nullptr && map.Knows(word))
       map.OpenTables(*mapping);
   }
-}
-
-bool WouldBeCutShort(const process::Whereabouts& wait) {
-  constexpr auto kTransfers = std::to_array<long>(
-      {SYS_write, SYS_writev, SYS_pwritev2, SYS_sendto, SYS_sendmsg, SYS_sendmmsg, SYS_recvmmsg,
-       SYS_sendfile, SYS_splice, SYS_vmsplice, SYS_close});
-  return std::ranges::count(kTransfers, wait.system_call) != 0 ||
-         (wait.system_call == SYS_recvfrom && (wait.arguments[3] & MSG_WAITALL) != 0) ||
-         (wait.system_call == SYS_recvmsg && (wait.arguments[2] & MSG_WAITALL) != 0);
 }
 
 }  // namespace dowse::attach

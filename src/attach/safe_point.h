@@ -5,8 +5,8 @@
 #include <string>
 
 #include "attach/address_map.h"
-#include "attach/tracee.h"
 #include "process/threads.h"
+#include "ptrace/tracee.h"
 #include "unwind/machine.h"
 
 namespace dowse::attach {
@@ -15,7 +15,7 @@ inline constexpr size_t kMostStackBytes = 128 << 10;
 
 struct ThreadSnapshot {
   unwind::Registers registers;
-  process::Whereabouts wait;
+  process::SyscallState wait;
   uint64_t thread_pointer = 0;
   bool is_first = false;  // Of its process.
   std::string stack;
@@ -27,15 +27,12 @@ Safety Judge(const ThreadSnapshot& thread, const AddressMap& map);
 
 // A coroutine's or a signal handler's stack may be tiny, and lie among the program's data. The room
 // is then at the far end of the thread's own stack, if that has never been used. There may be none.
-StackRoom FindStackRoom(const ThreadSnapshot& thread, const AddressMap& map);
+ptrace::StackRoom FindStackRoom(const ThreadSnapshot& thread, const AddressMap& map);
 
 // Call this after kNeedsTables, once the thread runs again. False if some cannot be had.
 bool OpenTablesFor(const ThreadSnapshot& thread, AddressMap& map);
 
 // For a blocked thread: opens every table that its stack might need, so that one stop is enough.
-void OpenLikelyTables(const process::Whereabouts& wait, AddressMap& map);
-
-// Stopping a thread in such a call would make it return with part of its work done.
-bool WouldBeCutShort(const process::Whereabouts& wait);
+void OpenLikelyTables(const process::SyscallState& wait, AddressMap& map);
 
 }  // namespace dowse::attach

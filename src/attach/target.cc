@@ -7,6 +7,8 @@
 
 #include <algorithm>
 
+#include "arch/cpu.h"
+#include "arch/traced_thread.h"
 #include "elf/runtime.h"
 #include "process/facts.h"
 #include "process/mappings.h"
@@ -90,7 +92,7 @@ Status CheckProgram(pid_t pid) {
     case wire::Obstacle::kMusl:
       return Error("it uses musl. Build it with glibc 2.36 or later");
     case wire::Obstacle::kOtherArchitecture:
-      return Error("it is a 32-bit program, or one for another CPU. Build it for x86-64");
+      return Error("it is a 32-bit program, or one for another CPU. Build it for {}", arch::kName);
     default:
       return {};
   }
@@ -107,7 +109,7 @@ Status CheckPtrace(pid_t pid) {
     const bool is_brief = process::ExecutablePathOf(tracer) == process::ExecutablePathOf(getpid());
     return is_brief ? absl::UnavailableError(message) : Denied(message);
   }
-  if (std::ranges::count(status.Words("x86_Thread_features"), "shstk") != 0)
+  if (std::ranges::count(status.Words(arch::kShadowStackField), arch::kShadowStackWord) != 0)
     return Denied("it runs with a shadow stack. Start it with libdowse.so.1 in LD_PRELOAD");
   return {};
 }

@@ -11,7 +11,7 @@
 
 #include "analysis/warnings.h"
 #include "attach/injection.h"
-#include "attach/waking.h"
+#include "attach/wake_signal.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"

@@ -14,11 +14,10 @@
 namespace dowse::collector {
 namespace {
 
-using wire::Greeting;
+using wire::HelloKind;
 
-bool BringsRings(Greeting greeting) {
-  return greeting == Greeting::kNewImage || greeting == Greeting::kForked ||
-         greeting == Greeting::kAttached;
+bool BringsRings(HelloKind kind) {
+  return kind == HelloKind::kNewImage || kind == HelloKind::kForked || kind == HelloKind::kAttached;
 }
 
 // A page of a huge-page file can be refused, which would be a SIGBUS in dowse.
@@ -47,15 +46,15 @@ bool HasMemory(pid_t pid) {
 }  // namespace
 
 bool Admit(Arrival& arrival, const ucred& sender, std::optional<uid_t> owner) {
-  const Greeting greeting = arrival.hello.greeting;
-  if (!BringsRings(greeting) || !IsOrdinaryMemory(arrival.memory.get())) arrival.memory = {};
+  const HelloKind kind = arrival.hello.kind;
+  if (!BringsRings(kind) || !IsOrdinaryMemory(arrival.memory.get())) arrival.memory = {};
   if (!IsRegularFile(arrival.executable.get())) arrival.executable = {};
   if (owner && sender.uid != *owner) return false;
 
   const std::optional<pid_t> pid = process::PidOf(arrival.pidfd.get());
   // Without a pidfd a process counts as ended, so its pid is never followed to another process.
   if (!pid && !process::HasExited(arrival.pidfd.get())) arrival.pidfd = {};
-  if (greeting == Greeting::kUnseenSpawn) {
+  if (kind == HelloKind::kUnseenSpawn) {
     // The number of a child that has been reaped is only a label.
     arrival.pid = pid.value_or(arrival.hello.spawned_pid);
     return !pid || MayHaveSpawned(sender, *pid);

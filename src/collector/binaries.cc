@@ -10,7 +10,7 @@
 
 #include "process/loaded_image.h"
 #include "process/mappings.h"
-#include "wire/order.h"
+#include "wire/attach_request.h"
 #include "wire/shared_memory.h"
 
 namespace dowse::collector {

@@ -4,8 +4,8 @@
 #include <chrono>
 #include <cmath>
 
+#include "arch/cpu.h"
 #include "base/files.h"
-#include "wire/cpu_x86_64.h"
 
 namespace dowse::collector {
 namespace {
@@ -21,20 +21,22 @@ uint64_t MonotonicNanoseconds() {
 wire::ClockKind Clock::BestKind() {
   const std::string sources =
       ReadFile("/sys/devices/system/clocksource/clocksource0/available_clocksource");
-  return (" " + sources).find(" tsc ") != std::string::npos ? wire::ClockKind::kCycleCounter
-                                                            : wire::ClockKind::kMonotonic;
+  return (" " + sources).find(fmt::format(" {} ", arch::kCycleCounterClockSource)) !=
+                 std::string::npos
+             ? wire::ClockKind::kCycleCounter
+             : wire::ClockKind::kMonotonic;
 }
 
 Clock::Clock(wire::ClockKind kind) : kind_(kind), start_(ReadBoth()) {
-  while (MonotonicNanoseconds() - start_.nanoseconds < kCalibrationNanoseconds) wire::SpinPause();
+  while (MonotonicNanoseconds() - start_.nanoseconds < kCalibrationNanoseconds) arch::SpinPause();
   Refine();
 }
 
 uint64_t Clock::Ticks() const {
-  wire::AwaitEarlierInstructions();
+  arch::AwaitEarlierInstructions();
   const uint64_t ticks =
-      kind_ == wire::ClockKind::kCycleCounter ? wire::ReadCycleCounter() : MonotonicNanoseconds();
-  wire::AwaitEarlierInstructions();
+      kind_ == wire::ClockKind::kCycleCounter ? arch::ReadCycleCounter() : MonotonicNanoseconds();
+  arch::AwaitEarlierInstructions();
   return ticks;
 }
 

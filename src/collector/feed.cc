@@ -68,6 +68,7 @@ bool Feed::Gather(uint64_t horizon, std::pmr::memory_resource& arena, UnwinderPo
     if (streams_[ring].thread != nullptr) rings_.Mute(ring, !streams_[ring].thread->is_chosen);
   }
   if (!runs.empty() && runs.back().feed == this) generated_code_.ReadMapFile();
+  if (!resolved_.empty()) resolved_.clear();
   if (!slow_records.empty()) Resolve(slow_records, pool);
   if (!is_corrupt_) ReadHeader();
 

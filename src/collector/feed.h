@@ -149,9 +149,10 @@ class Feed {
   capture::StackId StackOf(const wire::AddressesRecord& record);
   void LoadModule(const wire::ModuleRecord& record);
   void AddMappingRow(const unwind::Mapping& mapping, uint64_t time_ns);
-  bool FollowStack(Stream& stream, const wire::AllocationRecord& record);
+  bool FollowStack(Stream& stream, wire::StackChange change, const void* words);
   bool ApplyWalked(Stream& stream, const wire::AllocationRecord& record);
-  bool ApplySample(Stream& stream, const wire::SampleRecord& record);
+  bool ApplyWalked(Stream& stream, const wire::WalkedStackRecord& record);
+  bool ApplyCopy(Stream& stream, const wire::StackCopyRecord& record);
   bool ApplyRare(Stream& stream, const wire::RecordHeader& record);
   void BookCpuSample(Stream& stream, uint64_t nanoseconds);
   void Close();
@@ -173,6 +174,8 @@ class Feed {
   RulePublisher rules_;
   AgentFrames agent_frames_{ledger_.tree};
   std::vector<std::pair<capture::FrameId, capture::StackId>> last_copied_;  // By depth.
+  // The stacks of this round's copies and address lists, until their turn comes.
+  absl::flat_hash_map<const wire::RecordHeader*, capture::StackId> resolved_;
   std::deque<Stream> streams_;
   ThreadTable threads_{ledger_, account_.process};
   EventIntake events_{ledger_, account_.process};

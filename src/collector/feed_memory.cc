@@ -3,19 +3,19 @@
 
 #include <algorithm>
 
+#include "arch/system_call.h"
 #include "collector/feed.h"
 #include "collector/leak_scan.h"
-#include "wire/cpu_x86_64.h"
 
 namespace dowse::collector {
 
 bool Feed::WatchMemory() {
-  constexpr uint64_t kWorthAFarewell = 8 << 20;
+  constexpr uint64_t kWorthAnExitPause = 8 << 20;
   if (end_time_ || is_corrupt_ || has_taken_leave_) return false;
   if (header().exiting_thread != 0) return true;
-  const bool is_large = residents_.bytes() >= kWorthAFarewell;
+  const bool is_large = residents_.bytes() >= kWorthAnExitPause;
   if (residents_.Look()) ledger_.oom.Follow(pid_, oom_);
-  if (!is_large && residents_.bytes() >= kWorthAFarewell) header().wants_farewell = 1;
+  if (!is_large && residents_.bytes() >= kWorthAnExitPause) header().wants_exit_pause = 1;
   return false;
 }
 
@@ -47,9 +47,9 @@ void Feed::TakeLeave(const capture::proto::Process& facts, const std::function<v
               .exit_function = header().exit_function};
         });
   }
-  header().farewell_is_over = 1;
+  header().may_exit = 1;
   header().exit_waits = 0;
-  wire::SystemCall(SYS_futex, &header().exit_waits, FUTEX_WAKE, INT32_MAX);
+  arch::SystemCall(SYS_futex, &header().exit_waits, FUTEX_WAKE, INT32_MAX);
 }
 
 }  // namespace dowse::collector

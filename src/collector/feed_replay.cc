@@ -75,13 +75,13 @@ bool Feed::Replay(Run& run, uint64_t limit) {
 }
 
 // From here on, false means that the record makes no sense.
-bool Feed::FollowStack(Stream& stream, const wire::AllocationRecord& record) {
+bool Feed::FollowStack(Stream& stream, wire::StackChange change, const void* words) {
   std::vector<capture::StackId>& path = stream.path;
-  if (record.kept_frames >= path.size()) return false;
-  path.resize(record.kept_frames + 1);
+  if (change.kept_frames >= path.size()) return false;
+  path.resize(change.kept_frames + 1);
   capture::StackTree& tree = ledger_.tree;
-  const auto* word = reinterpret_cast<const uint32_t*>(&record + 1);
-  for (const uint32_t* const end = word + record.word_count; word != end; ++word) {
+  const auto* word = static_cast<const uint32_t*>(words);
+  for (const uint32_t* const end = word + change.word_count; word != end; ++word) {
     capture::FrameId frame{};
     if (agent_frames_.Has(*word)) [[likely]] {
       frame = agent_frames_.FrameOf(*word);
@@ -96,17 +96,9 @@ bool Feed::FollowStack(Stream& stream, const wire::AllocationRecord& record) {
 }
 
 bool Feed::ApplyWalked(Stream& stream, const wire::AllocationRecord& record) {
-  if (record.memo_slot >= wire::kMemoSlots || !FollowStack(stream, record)) return false;
+  if (record.memo_slot >= wire::kMemoSlots || !FollowStack(stream, record.stack, &record + 1))
+    return false;
   const capture::StackId stack = stream.path.back();
-  if (record.header.operand() == 0) {
-    const bool is_in_agent =
-        record.memo_slot != 0 && stream.path.size() > 1 && stream.path.end()[-2] == stack;
-    stream.sample_stack =
-        is_in_agent
-            ? ledger_.tree.Extend(stack, capture::StackTree::FrameOf(capture::proto::CUT_IN_AGENT))
-            : stack;
-    return true;
-  }
   const Owner& owner = stream.thread->owner;
   const capture::CellId cell = ledger_.books.CellFor(account_, owner, stack);
   stream.memo.resize(wire::kMemoSlots);
@@ -115,28 +107,29 @@ bool Feed::ApplyWalked(Stream& stream, const wire::AllocationRecord& record) {
   return true;
 }
 
-bool Feed::ApplySample(Stream& stream, const wire::SampleRecord& record) {
+bool Feed::ApplyWalked(Stream& stream, const wire::WalkedStackRecord& record) {
+  if (!FollowStack(stream, record.stack, &record + 1)) return false;
+  const capture::StackId stack = stream.path.back();
+  const bool is_in_agent =
+      record.was_interrupted != 0 && stream.path.size() > 1 && stream.path.end()[-2] == stack;
+  stream.sample_stack =
+      is_in_agent
+          ? ledger_.tree.Extend(stack, capture::StackTree::FrameOf(capture::proto::CUT_IN_AGENT))
+          : stack;
+  return true;
+}
+
+bool Feed::ApplyCopy(Stream& stream, const wire::StackCopyRecord& record) {
   Books& books = ledger_.books;
-  const Owner& owner = stream.thread->owner;
-  switch (record.kind) {
-    case wire::SampleKind::kCpu:
-      BookCpuSample(stream, record.amount);
+  switch (record.purpose) {
+    case wire::CopyPurpose::kAllocation:
+      books.Allocate(account_, record.address, record.size,
+                     books.CellFor(account_, stream.thread->owner, resolved_[&record.header]));
       return true;
-    case wire::SampleKind::kSupplied:
-      ledger_.event_log.AddSample(books.CellFor(account_, owner, stream.sample_stack),
-                                  capture::proto::Samples::SUPPLIED,
-                                  ledger_.clock.FromMonotonic(record.subject), record.amount);
+    case wire::CopyPurpose::kSampleStack:
+      stream.sample_stack = resolved_[&record.header];
       return true;
-    case wire::SampleKind::kAllocation:
-      if (Account* account = events_.AccountOf(record.heap)) {
-        books.Allocate(*account, record.subject, {record.amount},
-                       books.CellFor(*account, owner, stream.sample_stack));
-      }
-      return true;
-    case wire::SampleKind::kFree:
-      if (Account* account = events_.AccountOf(record.heap);
-          account != nullptr && !books.Free(*account, record.subject))
-        ++unmatched_frees_;
+    case wire::CopyPurpose::kRuleRequest:
       return true;
   }
   return false;
@@ -153,8 +146,34 @@ bool Feed::ApplyRare(Stream& stream, const wire::RecordHeader& record) {
   switch (record.kind()) {
     case RecordKind::kAllocation:
       return ApplyWalked(stream, reinterpret_cast<const wire::AllocationRecord&>(record));
-    case RecordKind::kSample:
-      return ApplySample(stream, reinterpret_cast<const wire::SampleRecord&>(record));
+    case RecordKind::kWalkedStack:
+      return ApplyWalked(stream, reinterpret_cast<const wire::WalkedStackRecord&>(record));
+    case RecordKind::kCpuSample:
+      BookCpuSample(stream, reinterpret_cast<const wire::CpuSampleRecord&>(record).cpu_ns);
+      return true;
+    case RecordKind::kSuppliedSample: {
+      const auto& sample = reinterpret_cast<const wire::SuppliedSampleRecord&>(record);
+      ledger_.event_log.AddSample(
+          books.CellFor(account_, stream.thread->owner, stream.sample_stack),
+          capture::proto::Samples::SUPPLIED, ledger_.clock.FromMonotonic(sample.monotonic_ns),
+          sample.duration_ns);
+      return true;
+    }
+    case RecordKind::kCustomAllocation: {
+      const auto& block = reinterpret_cast<const wire::CustomAllocationRecord&>(record);
+      if (Account* account = events_.AccountOf(block.heap)) {
+        books.Allocate(*account, block.id, block.size,
+                       books.CellFor(*account, stream.thread->owner, stream.sample_stack));
+      }
+      return true;
+    }
+    case RecordKind::kCustomFree: {
+      const auto& block = reinterpret_cast<const wire::CustomFreeRecord&>(record);
+      if (Account* account = events_.AccountOf(block.heap);
+          account != nullptr && !books.Free(*account, block.id))
+        ++unmatched_frees_;
+      return true;
+    }
     case RecordKind::kMapping:
       return mappings_.Apply(reinterpret_cast<const wire::MappingRecord&>(record),
                              stream.thread->owner, stream.sample_stack);
@@ -172,17 +191,10 @@ bool Feed::ApplyRare(Stream& stream, const wire::RecordHeader& record) {
       }
       stream.reallocated.reset();
       return true;
-    case RecordKind::kStackCopy: {
-      const auto& copy = reinterpret_cast<const wire::StackCopyRecord&>(record);
-      stream.sample_stack = capture::StackId{copy.ticket};
-      if (copy.address != 0)
-        books.Allocate(account_, copy.address, copy.size,
-                       books.CellFor(account_, stream.thread->owner, stream.sample_stack));
-      return true;
-    }
+    case RecordKind::kStackCopy:
+      return ApplyCopy(stream, reinterpret_cast<const wire::StackCopyRecord&>(record));
     case RecordKind::kAddresses:
-      stream.sample_stack =
-          capture::StackId{reinterpret_cast<const wire::AddressesRecord&>(record).stack};
+      stream.sample_stack = resolved_[&record];
       return true;
     case RecordKind::kThreadStart: {
       const auto& start = reinterpret_cast<const wire::ThreadRecord&>(record);

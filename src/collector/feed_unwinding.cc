@@ -2,8 +2,10 @@
 #include <algorithm>
 #include <span>
 
+#include "arch/registers.h"
 #include "collector/feed.h"
 #include "process/threads.h"
+#include "wire/rule_step.h"
 
 namespace dowse::collector {
 namespace {
@@ -14,6 +16,10 @@ using unwind::Ending;
 using wire::RecordKind;
 
 constexpr size_t kJobsPerBatch = 512;
+
+bool IsRuleRequest(const wire::StackCopyRecord& record) {
+  return record.purpose == wire::CopyPurpose::kRuleRequest;
+}
 
 proto::Cut CutOf(const UnwindJob& job) {
   switch (job.ending) {
@@ -45,19 +51,18 @@ void Feed::Resolve(std::vector<SlowRecord>& records, UnwinderPool& pool) {
   std::ranges::stable_sort(records, {},
                            [](const SlowRecord& record) { return record.header->time; });
   std::vector<FrameId> frames;
-  const auto settle = [&](wire::StackCopyRecord& record, uint32_t ring, proto::Cut cut) {
-    if (record.ticket != 0) rings_.Answer(ring, record.ticket);
+  const auto settle = [&](const wire::StackCopyRecord& record, uint32_t ring, proto::Cut cut) {
+    if (IsRuleRequest(record)) return rings_.Answer(ring, record.ticket);
     if (record.was_interrupted != 0 && !frames.empty() && frames[0] == FrameId{})
       frames[0] = capture::StackTree::FrameOf(proto::CUT_IN_AGENT);
-    // The record is our own copy, and carries the result to its turn in this spent field.
-    record.ticket = record.ticket == 0 ? IndexOf(StackOf(cut, frames)) : 0;
+    resolved_[&record.header] = StackOf(cut, frames);
   };
   std::vector<uint32_t> askers;
   const auto finish_batch = [&] {
     const std::span<UnwindJob> jobs = pool.Finish();
     for (size_t i = 0; i < jobs.size(); ++i) {
       const auto announced = jobs[i].mappings;
-      if (jobs[i].record->ticket == 0) CrossUnannounced(jobs[i]);
+      if (!IsRuleRequest(*jobs[i].record)) CrossUnannounced(jobs[i]);
       Learn(jobs[i], *announced, frames);
       settle(*jobs[i].record, askers[i], CutOf(jobs[i]));
     }
@@ -68,15 +73,14 @@ void Feed::Resolve(std::vector<SlowRecord>& records, UnwinderPool& pool) {
     const auto* module = reinterpret_cast<const wire::ModuleRecord*>(header);
     auto* copy = reinterpret_cast<wire::StackCopyRecord*>(header);
     if (header->kind() == RecordKind::kModuleUnload) {
-      modules_.Unload(module->start);
+      modules_.Unload(reinterpret_cast<const wire::ModuleUnloadRecord*>(header)->address);
     } else if (header->kind() == RecordKind::kModuleLoad) {
       LoadModule(*module);
     } else if (header->kind() == RecordKind::kEvent) {
       const auto& event = *reinterpret_cast<const wire::EventRecord*>(header);
       generated_code_.Name(event.first, event.second, EventParts(event).message);
     } else if (header->kind() == RecordKind::kAddresses) {
-      auto& addresses = *reinterpret_cast<wire::AddressesRecord*>(header);
-      addresses.stack = IndexOf(StackOf(addresses));
+      resolved_[header] = StackOf(*reinterpret_cast<const wire::AddressesRecord*>(header));
     } else if (FollowRules(*copy, frames)) {
       settle(*copy, ring, proto::CUT_NONE);
     } else {
@@ -92,9 +96,9 @@ void Feed::Resolve(std::vector<SlowRecord>& records, UnwinderPool& pool) {
 // Nearly all need only the rules that the agent uses, which are ten times as fast as the full ones.
 bool Feed::FollowRules(const wire::StackCopyRecord& record, std::vector<FrameId>& frames) {
   const unwind::StackCopy stack = StackIn(record);
-  uint64_t address = record.registers[unwind::kPc];
-  uint64_t sp = record.registers[unwind::kSp];
-  std::optional<uint64_t> fp = record.registers[unwind::kFp];
+  arch::FrameRegisters at{record.registers[arch::kPc], record.registers[arch::kSp],
+                          record.registers[arch::kFp]};
+  uint64_t address = at.pc;
   for (frames.clear();;) {
     wire::WalkRule rule = rules_.Find(address, wire::StampAfter(record.unload_count));
     if (rule.step == wire::Step::kUnknown) {
@@ -106,13 +110,8 @@ bool Feed::FollowRules(const wire::StackCopyRecord& record, std::vector<FrameId>
     frames.push_back(agent_frames_.FrameOf(rule.frame));
     if (rule.step == wire::Step::kRoot) return true;
     if (rule.step != wire::Step::kFromSp && rule.step != wire::Step::kFromFp) return false;
-    const uint64_t cfa =
-        (rule.step == wire::Step::kFromSp ? sp : *fp) + uint64_t{rule.cfa_words} * 8;
-    if (rule.saved_fp_words != 0) fp = stack.Read(cfa - uint64_t{rule.saved_fp_words} * 8);
-    const uint64_t caller = stack.Read(cfa - 8).value_or(0);
-    if (cfa <= sp || !fp || caller == 0) return false;
-    sp = cfa;
-    address = caller - 1;
+    if (uintptr_t fp_slot = 0; !wire::StepOut(rule, stack, at, fp_slot) || at.pc == 0) return false;
+    address = at.pc - 1;
   }
 }
 
@@ -218,7 +217,7 @@ void Feed::Learn(const UnwindJob& job, const AddressSpace::Mappings& announced,
           rules_.Find(frame.address, wire::StampAfter(job.record->unload_count));
       frames.push_back(agent_frames_.FrameOf(
           (known.step != wire::Step::kUnknown ? known : Publish(frame, *job.record)).frame));
-    } else if (job.record->ticket == 0) {
+    } else if (!IsRuleRequest(*job.record)) {
       frames.push_back(FrameOf(frame));
     }
   }

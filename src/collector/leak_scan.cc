@@ -5,6 +5,7 @@
 #include <optional>
 #include <thread>
 
+#include "arch/registers.h"
 #include "base/huge_vector.h"
 #include "inspect/pointer_scan.h"
 
@@ -17,16 +18,16 @@ constexpr int kMostScanRows = 64 << 10;
 
 // The frames of exit and of our hook are full of stale words from earlier, deeper calls. So the
 // thread is taken to be where it called them.
-void LeaveExit(inspect::FrozenThread& thread, const inspect::Subject& subject,
+void LeaveExit(inspect::FrozenThread& thread, const inspect::Target& target,
                const AddressSpace& modules, uint64_t exit_function) {
   constexpr size_t kStackBytes = 16 << 10;
   unwind::Registers registers = thread.registers;
-  const uint64_t sp = registers.values[unwind::kSp];
-  const std::string bytes = subject.memory.ReadUpTo(sp, kStackBytes);
+  const uint64_t sp = registers.values[arch::kSp];
+  const std::string bytes = target.memory.ReadUpTo(sp, kStackBytes);
   const unwind::StackCopy stack{sp, std::as_bytes(std::span(bytes))};
   bool has_left_agent = false;
   for (uint64_t step_back = 0;; step_back = 1) {
-    const uint64_t pc = registers.values[unwind::kPc] - step_back;
+    const uint64_t pc = registers.values[arch::kPc] - step_back;
     const unwind::Mapping* module = modules.At(pc);
     if (module == nullptr || module->call_frames == nullptr) return;
     const unwind::FrameRule& rule = module->call_frames->RuleAt(pc - module->bias);
@@ -70,21 +71,21 @@ class LeakScan {
       : holdings_(holdings), modules_(modules) {}
 
   Status Read(std::span<inspect::FrozenThread> threads, const ScanConditions& conditions) {
-    const inspect::Subject subject(threads[0].tid);
-    if (!subject.memory.is_open()) return SystemError("its memory could not be read");
+    const inspect::Target target(threads[0].tid);
+    if (!target.memory.is_open()) return SystemError("its memory could not be read");
     for (inspect::FrozenThread& thread : threads) {
       if (!thread.spared && thread.thread_pointer == conditions.exiting_thread)
-        LeaveExit(thread, subject, modules_, conditions.exit_function);
+        LeaveExit(thread, target, modules_, conditions.exit_function);
     }
-    const inspect::Layout layout = inspect::ReadLayout(subject, holdings_.Summarise());
+    const inspect::Layout layout = inspect::ReadLayout(target, holdings_.Summarise());
     if (!layout.has_ring) return Error("it had ended, or begun another program");
     is_whole_ = conditions.knows_every_block && !conditions.is_reallocating;
     const HugeVector<inspect::Range> ranges = ListBlocks();
     auto result = inspect::ScanForPointers(
-        subject, layout, {ranges, threads, is_whole_, conditions.uses_glibc_malloc});
+        target, layout, {ranges, threads, is_whole_, conditions.uses_glibc_malloc});
     DOWSE_TRY(result.status());
     result_ = *std::move(result);
-    if (process::ResidentBytesOf(subject.tid) == 0) return Error("it was killed meanwhile");
+    if (process::ResidentBytesOf(target.tid) == 0) return Error("it was killed meanwhile");
     spared_threads_ = 0;
     for (const inspect::FrozenThread& thread : threads) {
       if (thread.HasRun(holdings_.pid))

@@ -116,7 +116,7 @@ bool Listener::Read(Connection& connection, std::vector<Arrival>& arrivals) {
 
   const wire::Hello& hello = arrival.hello;
   if (std::cmp_less(bytes, sizeof hello) || hello.secret != secret_) return true;
-  if (hello.version != wire::kProtocolVersion || hello.greeting > wire::Greeting::kLast ||
+  if (hello.version != wire::kProtocolVersion || hello.kind > wire::HelloKind::kLast ||
       hello.obstacle > wire::Obstacle::kLast) {
     ++refused_;
     return true;

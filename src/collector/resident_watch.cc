@@ -19,8 +19,8 @@ constexpr uint64_t kLargeBlockBytes = 64 << 10;
 
 }  // namespace
 
-inspect::Knowledge Holdings::Summarise() const {
-  inspect::Knowledge known{.pieces = mappings.Pieces(), .ring_inode = ring_inode};
+inspect::KnownMemory Holdings::Summarise() const {
+  inspect::KnownMemory known{.pieces = mappings.Pieces(), .ring_inode = ring_inode};
   heap.blocks.ForEachRegion([&](uint64_t start, const auto& blocks) {
     known.landmarks.push_back(start + blocks.begin()->offset);
     for (const Block& block : blocks) {
@@ -71,7 +71,7 @@ bool ResidentWatch::NeedsSurvey() const {
 }
 
 // Pages of a large block that were never written are not part of RSS.
-double ResidentWatch::UntouchedBytes(const inspect::Subject& subject) const {
+double ResidentWatch::UntouchedBytes(const inspect::Target& target) const {
   constexpr uint64_t kLargestCounted = uint64_t{64} << 30U;
   double untouched = 0;
   std::vector<inspect::Range> runs;
@@ -85,10 +85,10 @@ double ResidentWatch::UntouchedBytes(const inspect::Subject& subject) const {
     uint64_t end = region;
     for (const Block& block : blocks) end = spans_pages(block) ? std::max(end, end_of(block)) : end;
     runs.clear();
-    subject.pages.ForEachRun(region, end, process::PageMap::Wanted::kResident,
-                             [&](uint64_t from, uint64_t to) {
-                               runs.push_back({from, to});
-                             });
+    target.pages.ForEachRun(region, end, process::PageMap::Wanted::kResident,
+                            [&](uint64_t from, uint64_t to) {
+                              runs.push_back({from, to});
+                            });
     for (const Block& block : blocks) {
       if (end == region) return;
       if (!spans_pages(block)) continue;
@@ -106,16 +106,16 @@ double ResidentWatch::UntouchedBytes(const inspect::Subject& subject) const {
 
 void ResidentWatch::Survey(bool is_last) {
   if (ledger_.options.ignores_heap) return;
-  const inspect::Subject subject(process::LiveThreadOf(holdings_.pid));
+  const inspect::Target target(process::LiveThreadOf(holdings_.pid));
   seen_.surveyed_ns = ledger_.books.now_ns();
   seen_.surveyed_bytes = static_cast<double>(seen_.bytes);
   seen_.surveyed_heap_bytes = holdings_.heap.live_bytes;
   seen_.most_surveyed_bytes = std::max(seen_.most_surveyed_bytes, seen_.surveyed_bytes);
-  if (!subject.memory.is_open()) return;
-  const inspect::Layout layout = inspect::ReadLayout(subject, holdings_.Summarise());
-  auto [parts, own_mappings] = inspect::ResidencyOf(subject, layout);
-  const double live = holdings_.heap.live_bytes - UntouchedBytes(subject);
-  const process::StatusFile status(subject.tid);
+  if (!target.memory.is_open()) return;
+  const inspect::Layout layout = inspect::ReadLayout(target, holdings_.Summarise());
+  auto [parts, own_mappings] = inspect::ResidencyOf(target, layout);
+  const double live = holdings_.heap.live_bytes - UntouchedBytes(target);
+  const process::StatusFile status(target.tid);
   // A process that ends meanwhile leaves only half a picture.
   if (!layout.has_ring || status.Number("VmRSS") == 0) return;
 

@@ -13,7 +13,7 @@ namespace dowse::collector {
 // What the books know of one process's memory.
 struct Holdings {
   // Takes time in proportion to the live blocks.
-  inspect::Knowledge Summarise() const;
+  inspect::KnownMemory Summarise() const;
 
   pid_t pid;
   uint64_t ring_inode;
@@ -37,7 +37,7 @@ class ResidentWatch {
  private:
   void Note(uint64_t bytes);
   bool NeedsSurvey() const;
-  double UntouchedBytes(const inspect::Subject& subject) const;
+  double UntouchedBytes(const inspect::Target& target) const;
 
   Ledger& ledger_;
   Holdings holdings_;

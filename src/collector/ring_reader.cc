@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "wire/cpu_x86_64.h"
+#include "arch/system_call.h"
 #include "wire/shared_memory.h"
 
 namespace dowse::collector {
@@ -50,8 +50,21 @@ bool IsWellFormedModule(const wire::RecordHeader& header) {
       return length % 8 == 0 && length - sizeof(wire::StackCopyRecord) <= wire::kMaxStackCopyBytes
                  ? length
                  : 0;
-    case RecordKind::kSample:
-      return length == sizeof(wire::SampleRecord) ? length : 0;
+    case RecordKind::kWalkedStack:
+      return length >= sizeof(wire::WalkedStackRecord) &&
+                     length == wire::WalkedStackRecord::Length(
+                                   reinterpret_cast<const wire::WalkedStackRecord&>(record)
+                                       .stack.word_count)
+                 ? length
+                 : 0;
+    case RecordKind::kCpuSample:
+      return length == sizeof(wire::CpuSampleRecord) ? length : 0;
+    case RecordKind::kSuppliedSample:
+      return length == sizeof(wire::SuppliedSampleRecord) ? length : 0;
+    case RecordKind::kCustomAllocation:
+      return length == sizeof(wire::CustomAllocationRecord) ? length : 0;
+    case RecordKind::kCustomFree:
+      return length == sizeof(wire::CustomFreeRecord) ? length : 0;
     case RecordKind::kMapping:
       return length == sizeof(wire::MappingRecord) ? length : 0;
     case RecordKind::kEvent:
@@ -66,8 +79,9 @@ bool IsWellFormedModule(const wire::RecordHeader& header) {
     case RecordKind::kThreadName:
       return length == sizeof(wire::ThreadRecord) ? length : 0;
     case RecordKind::kModuleLoad:
-    case RecordKind::kModuleUnload:
       return IsWellFormedModule(record) ? length : 0;
+    case RecordKind::kModuleUnload:
+      return length == sizeof(wire::ModuleUnloadRecord) ? length : 0;
     default:
       return 0;
   }
@@ -196,7 +210,7 @@ void RingReader::Answer(uint32_t ticket) {
 
 void RingReader::WakeWriter() {
   if (control_->writer_waits.exchange(0) != 0) {
-    wire::SystemCall(SYS_futex, &control_->writer_waits, FUTEX_WAKE, 1);
+    arch::SystemCall(SYS_futex, &control_->writer_waits, FUTEX_WAKE, 1);
   }
 }
 

@@ -18,7 +18,7 @@ namespace dowse::collector {
 inline size_t LengthOf(const wire::RecordHeader& record) {
   if (record.kind() == wire::RecordKind::kAllocation) {
     return wire::AllocationRecord::Length(
-        reinterpret_cast<const wire::AllocationRecord&>(record).word_count);
+        reinterpret_cast<const wire::AllocationRecord&>(record).stack.word_count);
   }
   if (record.kind() == wire::RecordKind::kRepeat) return sizeof(wire::RepeatRecord);
   return record.kind() < wire::RecordKind::kStackCopy ? sizeof record : record.operand();

@@ -15,7 +15,7 @@ namespace {
 
 namespace proto = capture::proto;
 using capture::ProcessId;
-using wire::Greeting;
+using wire::HelloKind;
 
 // An exec that fails says so at once.
 constexpr uint64_t kExecNanoseconds = 500'000'000;
@@ -31,9 +31,9 @@ ProcessId Lookup(const Map& map, Key key) {
 // Whether the entry stands for the very program that now greets us. A set-user-id bit is not
 // always honoured.
 bool WasOnlyPresumedUnseen(const proto::Process& facts, const Arrival& arrival) {
-  if (arrival.hello.greeting == Greeting::kAttached)
+  if (arrival.hello.kind == HelloKind::kAttached)
     return facts.obstacle() >= proto::OBSTACLE_ATTACHED_PARENT;
-  return arrival.hello.greeting == Greeting::kNewImage &&
+  return arrival.hello.kind == HelloKind::kNewImage &&
          (facts.obstacle() == proto::OBSTACLE_NO_AGENT ||
           (facts.obstacle() == proto::OBSTACLE_SETUID &&
            std::ranges::equal(facts.command(), arrival.command)));
@@ -67,16 +67,16 @@ ProcessId Roster::FindOrExpect(pid_t pid) {
 }
 
 void Roster::Admit(Arrival arrival) {
-  const Greeting greeting = arrival.hello.greeting;
-  if (greeting == Greeting::kAttached) ++attached_;
-  if (greeting == Greeting::kExecFailed) {
+  const HelloKind kind = arrival.hello.kind;
+  if (kind == HelloKind::kAttached) ++attached_;
+  if (kind == HelloKind::kExecFailed) {
     announced_execs_.erase(arrival.pid);
     return;
   }
   // The spawned program may have moved on to one that greeted us first.
-  if (greeting == Greeting::kUnseenSpawn && Has(Lookup(latest_by_pid_, arrival.pid))) return;
+  if (kind == HelloKind::kUnseenSpawn && Has(Lookup(latest_by_pid_, arrival.pid))) return;
   ConfirmExec(arrival.pid);
-  if (greeting == Greeting::kUnseenExec) {
+  if (kind == HelloKind::kUnseenExec) {
     const pid_t pid = arrival.pid;
     announced_execs_[pid] = std::move(arrival);
   } else {
@@ -88,7 +88,7 @@ void Roster::Admit(Arrival arrival) {
 ProcessId Roster::Predecessor(const Arrival& arrival) const {
   const auto member = members_.find(Lookup(latest_by_pid_, arrival.pid));
   if (member == members_.end() || member->second.is_ending ||
-      arrival.hello.greeting == Greeting::kForked ||
+      arrival.hello.kind == HelloKind::kForked ||
       !process::MayBeSameProcess(member->second.pidfd.get(), arrival.pidfd.get())) {
     return {};
   }
@@ -104,7 +104,7 @@ void Roster::Enter(Arrival arrival) {
     End(parent, std::min(arrival.hello.time, ledger_.clock.Ticks()));
   }
   // A new image knows only of some ancestor, so there the parent's pid is the better clue.
-  if (parent == ProcessId{} && arrival.hello.greeting == Greeting::kNewImage)
+  if (parent == ProcessId{} && arrival.hello.kind == HelloKind::kNewImage)
     parent = Lookup(latest_by_pid_, arrival.hello.parent_pid);
   if (parent == ProcessId{}) parent = Lookup(by_key_, arrival.hello.parent_key);
   if (facts_.size() >= kMaxProcesses) {
@@ -136,7 +136,7 @@ void Roster::Fill(ProcessId process, Arrival arrival) {
   facts.set_python_pools(hello.python_pools != 0);
   facts.set_obstacle(static_cast<proto::Obstacle>(hello.obstacle));
   facts.clear_attach_error();
-  facts.set_was_forked(hello.greeting == Greeting::kForked);
+  facts.set_was_forked(hello.kind == HelloKind::kForked);
   facts.set_was_running(hello.was_running != 0);
   if (facts.was_running())
     facts.set_held_bytes(process::StatusFile(process::LiveThreadOf(arrival.pid)).anonymous_bytes());

@@ -7,7 +7,7 @@
 #include <optional>
 #include <span>
 
-#include "unwind/cpu_x86_64.h"
+#include "arch/registers.h"
 
 namespace dowse::collector {
 namespace {
@@ -23,7 +23,7 @@ std::optional<uint64_t> InWords(int64_t bytes, uint64_t limit) {
 
 // The offset, if the expression is *(fp + offset).
 std::optional<int64_t> LoadFromFp(std::span<const unwind::Operation> expression) {
-  if (expression.size() != 2 || expression[0].code != DW_OP_breg0 + unwind::kFp ||
+  if (expression.size() != 2 || expression[0].code != DW_OP_breg0 + arch::kFp ||
       expression[1].code != DW_OP_deref) {
     return std::nullopt;
   }
@@ -40,9 +40,10 @@ const FrameRule::Saved* SavedAs(const FrameRule& rule, unsigned number) {
 
 WalkRule ReduceOrdinary(const FrameRule& rule) {
   constexpr WalkRule kNeedsCopy{.step = Step::kNeedsCopy};
-  const FrameRule::Saved* pc = SavedAs(rule, unwind::kPc);
-  const FrameRule::Saved* fp = SavedAs(rule, unwind::kFp);
-  if (pc == nullptr || !pc->expression.empty() || pc->offset != -8) return kNeedsCopy;
+  const FrameRule::Saved* pc = SavedAs(rule, arch::kPc);
+  const FrameRule::Saved* fp = SavedAs(rule, arch::kFp);
+  if (pc == nullptr || !pc->expression.empty() || pc->offset != arch::kReturnAddressOffset)
+    return kNeedsCopy;
 
   if (!rule.cfa_expression.empty()) {
     const auto offset = LoadFromFp(rule.cfa_expression);
@@ -52,11 +53,11 @@ WalkRule ReduceOrdinary(const FrameRule& rule) {
   }
   const auto cfa_words = InWords(rule.cfa_offset, WalkRule::kMaxCfaWords);
   const auto fp_words = fp != nullptr ? InWords(Negated(fp->offset), WalkRule::kMaxFpWords) : 0;
-  if ((rule.cfa_register != unwind::kSp && rule.cfa_register != unwind::kFp) || !cfa_words ||
+  if ((rule.cfa_register != arch::kSp && rule.cfa_register != arch::kFp) || !cfa_words ||
       !fp_words || (fp != nullptr && *fp_words == 0)) {
     return kNeedsCopy;
   }
-  return WalkRule{.step = rule.cfa_register == unwind::kSp ? Step::kFromSp : Step::kFromFp,
+  return WalkRule{.step = rule.cfa_register == arch::kSp ? Step::kFromSp : Step::kFromFp,
                   .saved_fp_words = *fp_words,
                   .cfa_words = *cfa_words};
 }
@@ -64,7 +65,7 @@ WalkRule ReduceOrdinary(const FrameRule& rule) {
 WalkRule Reduce(const FrameRule& rule) {
   switch (rule.kind) {
     case FrameRule::Kind::kNoInformation:
-      return WalkRule{.step = Step::kGuessFp, .saved_fp_words = 2, .cfa_words = 2};
+      return wire::kFramePointerRule;
     case FrameRule::Kind::kOrdinary:
       return ReduceOrdinary(rule);
     case FrameRule::Kind::kSignal:

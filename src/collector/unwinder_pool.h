@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "arch/registers.h"
 #include "collector/address_space.h"
 #include "unwind/unwinder.h"
 #include "wire/records.h"
@@ -16,7 +17,7 @@ namespace dowse::collector {
 
 inline unwind::StackCopy StackIn(const wire::StackCopyRecord& record) {
   return {
-      record.registers[unwind::kSp] - record.bytes_below_sp,
+      record.registers[arch::kSp] - record.bytes_below_sp,
       {reinterpret_cast<const std::byte*>(&record + 1), record.header.operand() - sizeof record}};
 }
 

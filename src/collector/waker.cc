@@ -11,7 +11,7 @@
 #include <ctime>
 #include <vector>
 
-#include "wire/cpu_x86_64.h"
+#include "arch/system_call.h"
 
 namespace dowse::collector {
 namespace {
@@ -93,16 +93,16 @@ void Waker::Sleep(std::vector<Feed*> feeds, uint64_t now_ns, uint64_t longest_ns
   deadline = {deadline.tv_sec + (deadline.tv_nsec + nanoseconds) / kSecond,
               (deadline.tv_nsec + nanoseconds) % kSecond};
   const long result =
-      wire::SystemCall(SYS_futex_waitv, waits.data(), waits.size(), 0, &deadline, CLOCK_MONOTONIC);
+      arch::SystemCall(SYS_futex_waitv, waits.data(), waits.size(), 0, &deadline, CLOCK_MONOTONIC);
   if (result >= 0 || result == -EAGAIN || result == -ETIMEDOUT) return;
   // Before Linux 5.16, or where a container forbids the call.
   const timespec timeout{0, kPollNanoseconds};
-  wire::SystemCall(SYS_futex, waits.back().uaddr, FUTEX_WAIT, waits.back().val, &timeout);
+  arch::SystemCall(SYS_futex, waits.back().uaddr, FUTEX_WAIT, waits.back().val, &timeout);
 }
 
 void Waker::Nudge() {
   if (doorbell_.exchange(Doorbell::kRung) == Doorbell::kAsleep)
-    wire::SystemCall(SYS_futex, &doorbell_, FUTEX_WAKE, 1);
+    arch::SystemCall(SYS_futex, &doorbell_, FUTEX_WAKE, 1);
 }
 
 }  // namespace dowse::collector

@@ -13,7 +13,7 @@ namespace dowse::collector {
 namespace {
 
 namespace proto = capture::proto;
-using State = process::Whereabouts::State;
+using State = process::SyscallState::State;
 using unwind::Ending;
 
 constexpr uint64_t kMostLooksOwed = 10;
@@ -117,7 +117,7 @@ bool WallSampler::FindStack(pid_t tid, Watched& watched) {
   for (int tries = 0; tries < kMostTries; ++tries) {
     const auto before = tries == 0 ? watched.schedule : process::ScheduleOf(pid_, tid);
     watched.thread->asked_at = ledger_.clock.Ticks();
-    const process::Whereabouts where = process::WhereaboutsOf(pid_, tid);
+    const process::SyscallState where = process::SyscallStateOf(pid_, tid);
     if (where.state == State::kRunnable) {
       // Trying again here would favour threads that wait briefly.
       if (!was_blocked) break;
@@ -149,7 +149,7 @@ bool WallSampler::FindStack(pid_t tid, Watched& watched) {
 }
 
 // Gives nothing if the thread has run since `schedule`.
-capture::StackId WallSampler::ReadStack(pid_t tid, const process::Whereabouts& where,
+capture::StackId WallSampler::ReadStack(pid_t tid, const process::SyscallState& where,
                                         const std::optional<process::Schedule>& schedule) {
   std::vector<unwind::Frame> frames;
   std::vector<std::byte> bytes;

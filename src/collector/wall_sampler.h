@@ -60,7 +60,7 @@ class WallSampler {
   void LookAt(pid_t tid, Watched& watched, const process::Schedule& schedule, uint64_t elapsed_ns);
   void PlaceQueuedTime(Watched& watched, uint64_t turns);
   bool FindStack(pid_t tid, Watched& watched);
-  capture::StackId ReadStack(pid_t tid, const process::Whereabouts& where,
+  capture::StackId ReadStack(pid_t tid, const process::SyscallState& where,
                              const std::optional<process::Schedule>& schedule);
   void Settle(Watched& watched);
   void Charge(Watched& watched, capture::StackId stack, uint64_t nanoseconds);

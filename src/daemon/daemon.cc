@@ -352,7 +352,7 @@ class Daemon {
       entries_.at(remedy->recording).recording->collector().Undergo(*remedy);
   }
 
-  std::optional<wire::Order> OrderFor(pid_t pid) {
+  std::optional<wire::AttachRequest> OrderFor(pid_t pid) {
     std::vector<std::shared_ptr<Recording>> recordings;
     {
       const std::lock_guard lock(entries_mutex_);

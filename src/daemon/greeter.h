@@ -12,13 +12,13 @@
 
 #include "base/files.h"
 #include "base/status.h"
-#include "wire/order.h"
+#include "wire/attach_request.h"
 
 namespace dowse::daemon {
 
 class Greeter {
  public:
-  using Decide = std::function<std::optional<wire::Order>(pid_t)>;
+  using Decide = std::function<std::optional<wire::AttachRequest>(pid_t)>;
 
   static Result<std::unique_ptr<Greeter>> Start(Decide decide);
 

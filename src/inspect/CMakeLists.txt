@@ -1,1 +1,1 @@
-dowse_library(inspect USES dowse_attach)
+dowse_library(inspect USES dowse_process dowse_ptrace dowse_unwind)

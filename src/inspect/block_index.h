@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/huge_vector.h"
-#include "inspect/subject.h"
+#include "inspect/target.h"
 
 namespace dowse::inspect {
 

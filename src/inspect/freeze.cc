@@ -4,10 +4,11 @@
 #include <list>
 #include <set>
 
-#include "attach/helper.h"
-#include "attach/safe_point.h"
-#include "attach/tracee.h"
+#include "arch/registers.h"
 #include "process/facts.h"
+#include "ptrace/blocked_call.h"
+#include "ptrace/helper.h"
+#include "ptrace/tracee.h"
 
 namespace dowse::inspect {
 namespace {
@@ -22,11 +23,11 @@ bool IsAlive(pid_t tid) {
 }
 
 std::optional<FrozenThread> SpareIfTransferring(pid_t pid, pid_t tid) {
-  const process::Whereabouts wait = process::WhereaboutsOf(pid, tid);
-  if (!attach::WouldBeCutShort(wait)) return std::nullopt;
+  const process::SyscallState wait = process::SyscallStateOf(pid, tid);
+  if (!ptrace::WouldBeCutShort(wait)) return std::nullopt;
   FrozenThread thread{.tid = tid};
   thread.spared = process::ScheduleOf(pid, tid).value_or(process::Schedule{});
-  thread.registers.Set(unwind::kSp, wait.sp);
+  thread.registers.Set(arch::kSp, wait.sp);
   // A buffer that is being written may have no other pointer.
   thread.vectors.assign(wait.arguments.begin(), wait.arguments.end());
   return thread;
@@ -57,28 +58,29 @@ FrozenThread Decode(std::string_view bytes) {
 
 // Runs in the helper. Sends each thread and an empty message, and holds the threads until dowse
 // answers. Returns whether it held them that long.
-Result<bool> Freeze(pid_t pid, Transfers transfers, attach::Parent& parent) {
+Result<bool> Freeze(pid_t pid, Transfers transfers, ptrace::Parent& parent) {
   if (!process::Memory(process::LiveThreadOf(pid)).is_open() && errno == EACCES && IsAlive(pid))
     return SystemError("its memory could not be read");
-  // The threads that signals are aimed at are stopped last and let go first; see bystanders.h.
-  std::list<attach::Tracee> tracees;
+  // The threads that signals are aimed at are stopped last and let go first; see
+  // ptrace/sibling_threads.h.
+  std::list<ptrace::Tracee> tracees;
   std::set<pid_t> known;
   // Those that still run may start others.
   for (size_t count = SIZE_MAX; std::exchange(count, known.size()) != known.size();) {
-    std::vector<std::pair<attach::Exposure, pid_t>> fresh;
+    std::vector<std::pair<ptrace::Exposure, pid_t>> fresh;
     for (const pid_t tid : process::ThreadsOf(pid)) {
-      if (known.insert(tid).second) fresh.emplace_back(attach::ExposureOf(pid, tid), tid);
+      if (known.insert(tid).second) fresh.emplace_back(ptrace::ExposureOf(pid, tid), tid);
     }
     std::ranges::sort(fresh);
     for (const auto& [exposure, tid] : fresh) {
       auto thread = transfers == Transfers::kSpare ? SpareIfTransferring(pid, tid) : std::nullopt;
       if (!thread) {
-        attach::Tracee& tracee = tracees.emplace_front(tid);
-        if (Status seized = tracee.Seize(attach::Now() + kLongestStop); !seized.ok()) {
+        ptrace::Tracee& tracee = tracees.emplace_front(tid);
+        if (Status seized = tracee.Seize(ptrace::Now() + kLongestStop); !seized.ok()) {
           if (IsAlive(tid)) return seized;
           continue;
         }
-        const bool is_waiting = tracee.LastCall().state == process::Whereabouts::State::kBlocked;
+        const bool is_waiting = tracee.LastCall().state == process::SyscallState::State::kBlocked;
         thread = {tid, tracee.registers(), tracee.thread_pointer(), false,
                   is_waiting ? std::vector<uint64_t>() : tracee.VectorRegisters()};
       }
@@ -90,12 +92,12 @@ Result<bool> Freeze(pid_t pid, Transfers transfers, attach::Parent& parent) {
 
 Status FreezeOnce(pid_t pid, Transfers transfers,
                   const std::function<Status(std::span<FrozenThread>)>& work) {
-  attach::Helper helper([&](attach::Parent& parent) {
+  ptrace::Helper helper([&](ptrace::Parent& parent) {
     const Result<bool> has_held = Freeze(pid, transfers, parent);
     if (has_held.value_or(true)) parent.Send({has_held.status()});
   });
   std::vector<FrozenThread> threads;
-  attach::Message message;
+  ptrace::Message message;
   while ((message = helper.Receive()).status.ok() && !message.bytes.empty())
     threads.push_back(Decode(message.bytes));
   DOWSE_TRY(message.status);

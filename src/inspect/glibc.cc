@@ -14,7 +14,7 @@ constexpr uint64_t kChunkFlags = 7;
 
 class ChunkWalker {
  public:
-  ChunkWalker(const Subject& subject, uint64_t end) : subject_(subject), end_(end) {}
+  ChunkWalker(const Target& target, uint64_t end) : target_(target), end_(end) {}
 
   // False unless a chain of chunks leads from `chunk` exactly to the end.
   bool Walk(uint64_t chunk, std::vector<Range>& free) {
@@ -44,7 +44,7 @@ class ChunkWalker {
       // After a large block the next header is alone on its page, and what follows is untouched.
       const bool is_dense =
           window_start_ - std::exchange(last_start_, window_start_) <= kWindowBytes;
-      window_ = subject_.memory.ReadUpTo(window_start_, is_dense ? kWindowBytes : kPageBytes);
+      window_ = target_.memory.ReadUpTo(window_start_, is_dense ? kWindowBytes : kPageBytes);
     }
     uint64_t word = UINT64_MAX;
     if (address + 8 <= window_start_ + window_.size())
@@ -52,7 +52,7 @@ class ChunkWalker {
     return word;
   }
 
-  const Subject& subject_;
+  const Target& target_;
   uint64_t end_;
   uint64_t window_start_ = 0;
   uint64_t last_start_ = 0;
@@ -61,18 +61,18 @@ class ChunkWalker {
 
 }  // namespace
 
-uint64_t ArenaAt(const Subject& subject, uint64_t start) {
+uint64_t ArenaAt(const Target& target, uint64_t start) {
   if (start % kArenaBytes != 0) return 0;
-  const std::vector<uint64_t> words = subject.Peek(start, 4);
+  const std::vector<uint64_t> words = target.Peek(start, 4);
   const auto [state, previous, used, writable] = std::tuple(words[0], words[1], words[2], words[3]);
   const bool is_arena = state != 0 && state % kArenaBytes < 128 && previous % kArenaBytes == 0 &&
                         used % kPageBytes == 0 && used <= writable && writable <= kArenaBytes;
   return is_arena ? used : 0;
 }
 
-uint64_t MappedChunkAt(const Subject& subject, uint64_t start) {
+uint64_t MappedChunkAt(const Target& target, uint64_t start) {
   if (start % kPageBytes != 0) return 0;
-  const std::vector<uint64_t> words = subject.Peek(start, 2);
+  const std::vector<uint64_t> words = target.Peek(start, 2);
   return words[0] == 0 && words[1] % kPageBytes == kIsMapped ? words[1] - kIsMapped : 0;
 }
 
@@ -81,10 +81,10 @@ uint64_t UsableBytes(uint64_t header, uint64_t requested) {
   return usable - requested < 2 * kPageBytes ? usable : requested;
 }
 
-std::vector<Range> FreeChunksIn(const Subject& subject, Range heap, bool is_arena) {
+std::vector<Range> FreeChunksIn(const Target& target, Range heap, bool is_arena) {
   // The size of the state before an arena's first chunk differs between versions.
   constexpr uint64_t kLargestState = 2560;
-  ChunkWalker walker(subject, is_arena ? heap.start + ArenaAt(subject, heap.start) : heap.end);
+  ChunkWalker walker(target, is_arena ? heap.start + ArenaAt(target, heap.start) : heap.end);
   for (uint64_t offset = 0; offset <= (is_arena ? kLargestState : 0); offset += kChunkHeaderBytes) {
     std::vector<Range> free{{heap.start, heap.start + offset + 8}};
     if (walker.Walk(heap.start + offset, free)) return free;
@@ -93,10 +93,10 @@ std::vector<Range> FreeChunksIn(const Subject& subject, Range heap, bool is_aren
 }
 
 // The descriptor points to itself twice, and holds the stack's start and size side by side.
-std::optional<ThreadStack> ThreadStackBelow(const Subject& subject, uint64_t top) {
+std::optional<ThreadStack> ThreadStackBelow(const Target& target, uint64_t top) {
   if (top % kPageBytes != 0) return std::nullopt;
   const uint64_t page = top - kPageBytes;
-  const std::vector<uint64_t> words = subject.Peek(page, kPageBytes / 8);
+  const std::vector<uint64_t> words = target.Peek(page, kPageBytes / 8);
   for (size_t at = 0; at < words.size(); at += 8) {
     const uint64_t descriptor = page + 8 * at;
     if (words[at] != descriptor || words[at + 2] != descriptor) continue;

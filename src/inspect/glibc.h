@@ -6,29 +6,29 @@
 #include <optional>
 #include <vector>
 
-#include "inspect/subject.h"
+#include "inspect/target.h"
 
 namespace dowse::inspect {
 
 inline constexpr uint64_t kArenaBytes = 64 << 20;
 
 // The bytes in use of a thread's arena that starts here, or zero.
-uint64_t ArenaAt(const Subject& subject, uint64_t start);
+uint64_t ArenaAt(const Target& target, uint64_t start);
 
 // The size of a block with a mapping of its own that starts here, or zero.
-uint64_t MappedChunkAt(const Subject& subject, uint64_t start);
+uint64_t MappedChunkAt(const Target& target, uint64_t start);
 
 // What the program may use of a block, given the word before it.
 uint64_t UsableBytes(uint64_t header, uint64_t requested);
 
 // The free chunks of the main heap or an arena, with the arena's own state. Chunks in a thread's
 // cache or a fast bin look used, and are left out. Empty if the chunks do not add up.
-std::vector<Range> FreeChunksIn(const Subject& subject, Range heap, bool is_arena);
+std::vector<Range> FreeChunksIn(const Target& target, Range heap, bool is_arena);
 
 struct ThreadStack {
   uint64_t start;
   uint64_t descriptor;  // The thread pointer. Thread-local variables lie right below it.
 };
-std::optional<ThreadStack> ThreadStackBelow(const Subject& subject, uint64_t top);
+std::optional<ThreadStack> ThreadStackBelow(const Target& target, uint64_t top);
 
 }  // namespace dowse::inspect

@@ -21,10 +21,10 @@ bool BelongsToDowse(const MeasuredRegion& region) {
 
 class LayoutReader {
  public:
-  LayoutReader(const Subject& subject, const Knowledge& known) : subject_(subject), known_(known) {}
+  LayoutReader(const Target& target, const KnownMemory& known) : target_(target), known_(known) {}
 
   Layout Read() {
-    std::vector<MeasuredRegion> regions = process::MeasureRegions(subject_.tid);
+    std::vector<MeasuredRegion> regions = process::MeasureRegions(target_.tid);
     for (size_t i = 0; i < regions.size(); ++i) {
       MeasuredRegion& region = regions[i];
       if (region.offset == 0 && region.inode != 0 && HasCode(std::span(regions).subspan(i)))
@@ -46,7 +46,7 @@ class LayoutReader {
 
   // A binary's zeroed variables are anonymous memory, and only its headers say where they end.
   void EnterImage(const MeasuredRegion& first) {
-    const auto image = process::LoadedImage::At(subject_.memory, first.start);
+    const auto image = process::LoadedImage::At(target_.memory, first.start);
     if (!image) return;
     image_ = {{first.start, (image->range().end + kPageBytes - 1) & ~(kPageBytes - 1)},
               BelongsToDowse(first) ? Purpose::kDowse : Purpose::kStaticData};
@@ -77,7 +77,7 @@ class LayoutReader {
     }
     if (area.region.is_break) return Add(area, {rest, Purpose::kMainHeap});
     while (rest.size() != 0) {
-      const auto stack = ThreadStackBelow(subject_, rest.end);
+      const auto stack = ThreadStackBelow(target_, rest.end);
       if (!stack) break;
       Add(area,
           {{std::max(stack->start, rest.start), rest.end}, Purpose::kStack, stack->descriptor});
@@ -90,18 +90,18 @@ class LayoutReader {
     const auto first = [&](uint64_t bytes, Purpose purpose, uint64_t tag = 0) {
       return Piece{{rest.start, rest.start + std::min(bytes, rest.size())}, purpose, tag};
     };
-    if (ArenaAt(subject_, rest.start) != 0) return first(kArenaBytes, Purpose::kArena);
-    if (const uint64_t bytes = MappedChunkAt(subject_, rest.start); bytes != 0)
+    if (ArenaAt(target_, rest.start) != 0) return first(kArenaBytes, Purpose::kArena);
+    if (const uint64_t bytes = MappedChunkAt(target_, rest.start); bytes != 0)
       return first(bytes, Purpose::kAllocator);
     if (rest.size() > kUsualStackBytes) {
-      if (const auto stack = ThreadStackBelow(subject_, rest.start + kUsualStackBytes);
+      if (const auto stack = ThreadStackBelow(target_, rest.start + kUsualStackBytes);
           stack && stack->start <= rest.start)
         return first(kUsualStackBytes, Purpose::kStack, stack->descriptor);
     }
     const auto block = std::ranges::lower_bound(known_.landmarks, rest.start);
     if (block == known_.landmarks.end() || *block >= rest.end) return {rest};
     const uint64_t page = *block & ~(kPageBytes - 1);
-    if (page > rest.start && MappedChunkAt(subject_, page) != 0) return {{rest.start, page}};
+    if (page > rest.start && MappedChunkAt(target_, page) != 0) return {{rest.start, page}};
     return {rest, Purpose::kAroundBlocks};
   }
 
@@ -109,16 +109,16 @@ class LayoutReader {
     if (piece.size() != 0) area.pieces.push_back(piece);
   }
 
-  const Subject& subject_;
-  const Knowledge& known_;
+  const Target& target_;
+  const KnownMemory& known_;
   Layout layout_;
   Piece image_;
 };
 
 }  // namespace
 
-Layout ReadLayout(const Subject& subject, const Knowledge& known) {
-  return LayoutReader(subject, known).Read();
+Layout ReadLayout(const Target& target, const KnownMemory& known) {
+  return LayoutReader(target, known).Read();
 }
 
 }  // namespace dowse::inspect

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "inspect/subject.h"
+#include "inspect/target.h"
 #include "process/mappings.h"
 
 namespace dowse::inspect {
@@ -43,12 +43,12 @@ struct Layout {
   bool has_ring = false;    // If not, the process has ended or runs another program.
 };
 
-struct Knowledge {
+struct KnownMemory {
   std::vector<Piece> pieces;        // Sorted, and apart.
   std::vector<uint64_t> landmarks;  // Sorted addresses of blocks, with all large ones among them.
   uint64_t ring_inode = 0;
 };
 
-Layout ReadLayout(const Subject& subject, const Knowledge& known);
+Layout ReadLayout(const Target& target, const KnownMemory& known);
 
 }  // namespace dowse::inspect

@@ -7,6 +7,7 @@
 #include <bit>
 #include <filesystem>
 
+#include "arch/registers.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "inspect/block_index.h"
@@ -16,7 +17,6 @@ namespace dowse::inspect {
 namespace {
 
 constexpr uint64_t kAddressMask = (uint64_t{1} << 48U) - 1;
-constexpr uint64_t kBytesBelowSp = 128;
 constexpr uint64_t kBufferBytes = 256 << 10;
 constexpr uint64_t kLargestArea = uint64_t{4} << 40U;
 
@@ -47,17 +47,17 @@ std::vector<uint64_t> EpollDataOf(pid_t tid) {
 
 class PointerScanner {
  public:
-  PointerScanner(const Subject& subject, const Layout& layout, const ScanInputs& inputs)
-      : subject_(subject), layout_(layout), inputs_(inputs), blocks_(inputs.blocks) {}
+  PointerScanner(const Target& target, const Layout& layout, const ScanInputs& inputs)
+      : target_(target), layout_(layout), inputs_(inputs), blocks_(inputs.blocks) {}
 
   Result<ScanResult> Scan() {
     for (const FrozenThread& thread : inputs_.threads) {
-      for (unsigned number = 0; number < unwind::kRegisterCount; ++number)
+      for (unsigned number = 0; number < arch::kRegisterCount; ++number)
         AddRoots(std::array{thread.registers.Get(number).value_or(0)});
       AddRoots(std::array{thread.thread_pointer});
       AddRoots(thread.vectors);
     }
-    AddRoots(EpollDataOf(subject_.tid));
+    AddRoots(EpollDataOf(target_.tid));
     ResolvePending();
     for (const Area& area : layout_.areas) {
       const process::MeasuredRegion& region = area.region;
@@ -93,8 +93,8 @@ class PointerScanner {
         }
       }
     };
-    return subject_.pages.ForEachRun(piece.start & ~uint64_t{7}, piece.end & ~uint64_t{7},
-                                     process::PageMap::Wanted::kResidentOrSwapped, scan_run) &&
+    return target_.pages.ForEachRun(piece.start & ~uint64_t{7}, piece.end & ~uint64_t{7},
+                                    process::PageMap::Wanted::kResidentOrSwapped, scan_run) &&
            is_read;
   }
 
@@ -103,7 +103,7 @@ class PointerScanner {
     if (!IsHeap(piece.purpose) || piece.purpose == Purpose::kAroundBlocks) return {};
     if (inputs_.knows_every_block) return {piece};
     if (!inputs_.uses_glibc_malloc || piece.purpose == Purpose::kAllocator) return {};
-    std::vector<Range> free = FreeChunksIn(subject_, piece, piece.purpose == Purpose::kArena);
+    std::vector<Range> free = FreeChunksIn(target_, piece, piece.purpose == Purpose::kArena);
     // A block in there was freed behind our back, which is no loss.
     for (const Range& chunk : free) {
       for (auto block = std::ranges::lower_bound(blocks_, chunk.start, {}, &Range::start);
@@ -118,12 +118,12 @@ class PointerScanner {
     uint64_t first = stack.tag;
     const bool is_main = stack.tag == 0;
     for (const FrozenThread& thread : inputs_.threads) {
-      const uint64_t sp = thread.registers.values[unwind::kSp];
+      const uint64_t sp = thread.registers.values[arch::kSp];
       if (!is_main && thread.thread_pointer != stack.tag && !(thread.spared && stack.Contains(sp)))
         continue;
       // A thread that is on another stack may come back to any depth of this one.
       if (!is_main) first = 0;
-      if (stack.Contains(sp)) first = sp - (thread.is_at_call ? 0 : kBytesBelowSp);
+      if (stack.Contains(sp)) first = sp - (thread.is_at_call ? 0 : arch::kRedZoneBytes);
     }
     return std::max(first, stack.start) & ~uint64_t{7};
   }
@@ -133,8 +133,8 @@ class PointerScanner {
     const iovec local{buffer_.data(), part.size()};
     const iovec remote{reinterpret_cast<void*>(part.start), part.size()};
     if (is_readable)
-      return std::cmp_equal(process_vm_readv(subject_.tid, &local, 1, &remote, 1, 0), part.size());
-    const std::string bytes = subject_.memory.ReadUpTo(part.start, part.size());
+      return std::cmp_equal(process_vm_readv(target_.tid, &local, 1, &remote, 1, 0), part.size());
+    const std::string bytes = target_.memory.ReadUpTo(part.start, part.size());
     std::memcpy(buffer_.data(), bytes.data(), bytes.size());
     return bytes.size() == part.size();
   }
@@ -221,7 +221,7 @@ class PointerScanner {
     uint64_t address;
   };
 
-  const Subject& subject_;
+  const Target& target_;
   const Layout& layout_;
   const ScanInputs& inputs_;
   std::span<const Range> blocks_;
@@ -239,9 +239,9 @@ class PointerScanner {
 
 }  // namespace
 
-Result<ScanResult> ScanForPointers(const Subject& subject, const Layout& layout,
+Result<ScanResult> ScanForPointers(const Target& target, const Layout& layout,
                                    const ScanInputs& inputs) {
-  return PointerScanner(subject, layout, inputs).Scan();
+  return PointerScanner(target, layout, inputs).Scan();
 }
 
 }  // namespace dowse::inspect

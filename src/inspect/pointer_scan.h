@@ -29,7 +29,7 @@ struct ScanResult {
   uint64_t scanned_bytes = 0;
 };
 
-Result<ScanResult> ScanForPointers(const Subject& subject, const Layout& layout,
+Result<ScanResult> ScanForPointers(const Target& target, const Layout& layout,
                                    const ScanInputs& inputs);
 
 }  // namespace dowse::inspect

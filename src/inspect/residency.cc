@@ -11,7 +11,7 @@ namespace {
 constexpr uint64_t kLargestCounted = uint64_t{64} << 30U;
 
 // They add up to the region's own figure, which leaves out pages that were only read.
-std::vector<uint64_t> SharesOf(const Subject& subject, const Area& area) {
+std::vector<uint64_t> SharesOf(const Target& target, const Area& area) {
   const uint64_t resident = area.region.resident;
   if (area.pieces.size() == 1) return {resident};
   std::vector<uint64_t> shares(area.pieces.size());
@@ -23,7 +23,7 @@ std::vector<uint64_t> SharesOf(const Subject& subject, const Area& area) {
       shares[i] += std::min(end, area.pieces[i].end) - std::max(start, area.pieces[i].start);
   };
   const auto count_range = [&](uint64_t start, uint64_t end) {
-    subject.pages.ForEachRun(start, end, process::PageMap::Wanted::kResident, count);
+    target.pages.ForEachRun(start, end, process::PageMap::Wanted::kResident, count);
   };
   uint64_t at = area.region.start;
   uint64_t* rest = &shares.back();
@@ -47,10 +47,10 @@ std::vector<uint64_t> SharesOf(const Subject& subject, const Area& area) {
 
 }  // namespace
 
-Residency ResidencyOf(const Subject& subject, const Layout& layout) {
+Residency ResidencyOf(const Target& target, const Layout& layout) {
   Residency residency;
   for (const Area& area : layout.areas) {
-    const std::vector<uint64_t> shares = SharesOf(subject, area);
+    const std::vector<uint64_t> shares = SharesOf(target, area);
     for (size_t i = 0; i < shares.size(); ++i) {
       const Piece& piece = area.pieces[i];
       // The pages of a file that have been written to are a binary's variables.

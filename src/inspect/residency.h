@@ -13,6 +13,6 @@ struct Residency {
   std::map<uint64_t, uint64_t> own_mappings;  // By tag.
 };
 
-Residency ResidencyOf(const Subject& subject, const Layout& layout);
+Residency ResidencyOf(const Target& target, const Layout& layout);
 
 }  // namespace dowse::inspect

@@ -62,12 +62,12 @@ std::optional<Schedule> ScheduleOf(pid_t pid, pid_t tid) {
   return Schedule{std::stoull(words[0]), std::stoull(words[1]), std::stoull(words[2])};
 }
 
-Whereabouts WhereaboutsOf(pid_t pid, pid_t tid) {
+SyscallState SyscallStateOf(pid_t pid, pid_t tid) {
   const std::vector<std::string> words = WordsOf(Read(pid, tid, "syscall"));
   if (words.size() < 3)
-    return {words.empty() ? Whereabouts::State::kUnknown : Whereabouts::State::kRunnable};
-  Whereabouts where{Whereabouts::State::kBlocked, std::stoull(words.end()[-2], nullptr, 16),
-                    std::stoull(words.back(), nullptr, 16), std::stol(words[0])};
+    return {words.empty() ? SyscallState::State::kUnknown : SyscallState::State::kRunnable};
+  SyscallState where{SyscallState::State::kBlocked, std::stoull(words.end()[-2], nullptr, 16),
+                     std::stoull(words.back(), nullptr, 16), std::stol(words[0])};
   for (size_t i = 0; i < where.arguments.size() && i + 3 < words.size(); ++i)
     where.arguments[i] = std::stoull(words[i + 1], nullptr, 16);
   return where;

@@ -34,7 +34,7 @@ struct Schedule {
 };
 std::optional<Schedule> ScheduleOf(pid_t pid, pid_t tid);
 
-struct Whereabouts {
+struct SyscallState {
   enum class State : uint8_t { kUnknown, kRunnable, kBlocked };
 
   State state = State::kUnknown;
@@ -43,7 +43,7 @@ struct Whereabouts {
   long system_call = -1;
   std::array<uint64_t, 4> arguments{};
 };
-Whereabouts WhereaboutsOf(pid_t pid, pid_t tid);
+SyscallState SyscallStateOf(pid_t pid, pid_t tid);
 
 // Of the whole process.
 std::optional<uint64_t> CpuNanosecondsOf(pid_t pid);

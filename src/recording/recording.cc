@@ -78,10 +78,10 @@ bool Recording::SleepUntil(Time time) {
          Now() < end_;
 }
 
-std::optional<wire::Order> Recording::OrderFor(pid_t pid) {
+std::optional<wire::AttachRequest> Recording::OrderFor(pid_t pid) {
   if (!plan_.rule.watches() || !attach::BelongsTo(pid, requester_) || !plan_.rule.Matches(pid))
     return std::nullopt;
-  wire::Order order{.config = collector_->config()};
+  wire::AttachRequest order{.config = collector_->config()};
   order.config.collector_uid = process::UidAsSeenBy(pid, geteuid());
   const std::lock_guard lock(mutex_);
   return is_stopping_ ? std::nullopt : std::optional(order);
@@ -169,18 +169,17 @@ void Recording::Scan(bool is_first) {
   }
 }
 
-attach::Courier Recording::MakeCourier() {
+attach::Attacher Recording::MakeAttacher() {
   return {payload_, plan_.may_ptrace, [this](UniqueFd socket, ino_t network) {
             collector_->ListenAlso(std::move(socket), network);
           }};
 }
 
 void Recording::TryCandidates() {
-  attach::Courier courier = MakeCourier();
+  attach::Attacher attacher = MakeAttacher();
   for (auto entry = candidates_.begin(); entry != candidates_.end() && SleepUntil(Now());) {
     const auto& [pid, candidate] = *entry;
-    const Status status =
-        courier.Deliver(candidate.target, {.config = collector_->config()}, kTurn);
+    const Status status = attacher.Send(candidate.target, {.config = collector_->config()}, kTurn);
     if (absl::IsUnavailable(status) && Now() < candidate.last_chance) {
       ++entry;
       continue;
@@ -239,15 +238,15 @@ Status Recording::EnsureCollecting() {
 }
 
 void Recording::Detach(std::vector<collector::Survivor> survivors) {
-  attach::Courier courier = MakeCourier();
-  const wire::Order order{.verb = wire::Verb::kDetach, .config = collector_->config()};
+  attach::Attacher attacher = MakeAttacher();
+  const wire::AttachRequest order{.verb = wire::Verb::kDetach, .config = collector_->config()};
   std::vector<attach::Target> targets;
   targets.reserve(survivors.size());
   for (collector::Survivor& survivor : survivors)
     targets.push_back({survivor.pid, std::move(survivor.pidfd), requester_});
   for (const Time last_chance = Now() + kLongestDetach; !targets.empty();) {
     std::erase_if(targets, [&](const attach::Target& target) {
-      const Status status = courier.Deliver(target, order, kTurn);
+      const Status status = attacher.Send(target, order, kTurn);
       if (absl::IsUnavailable(status) && Now() < last_chance) return false;
       if (!status.ok() && !absl::IsNotFound(status) && !absl::IsAlreadyExists(status))
         notices_.on_warning(fmt::format(

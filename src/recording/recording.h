@@ -15,7 +15,7 @@
 #include <thread>
 #include <vector>
 
-#include "attach/courier.h"
+#include "attach/attacher.h"
 #include "collector/collector.h"
 #include "recording/plan.h"
 
@@ -45,7 +45,7 @@ class Recording {
   void Stop();
 
   // For a prepared process that is starting. Nothing if this recording does not want it.
-  std::optional<wire::Order> OrderFor(pid_t pid);
+  std::optional<wire::AttachRequest> OrderFor(pid_t pid);
 
   collector::Collector& collector() { return *collector_; }
   const Plan& plan() const { return plan_; }
@@ -72,7 +72,7 @@ class Recording {
   void GiveUp(pid_t pid, const Status& why);
   Status EnsureCollecting();
   void Detach(std::vector<collector::Survivor> survivors);
-  attach::Courier MakeCourier();
+  attach::Attacher MakeAttacher();
 
   // False once the recording is to stop.
   bool SleepUntil(Time time);

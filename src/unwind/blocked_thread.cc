@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "arch/registers.h"
+
 namespace dowse::unwind {
 namespace {
 
@@ -27,12 +29,12 @@ Fit FitOf(uint64_t return_address, const Frame& callee, std::span<const Mapping>
 Ending UnwindBlockedThread(uint64_t pc, const StackCopy& stack, bool is_whole,
                            std::span<const Mapping> mappings, std::vector<Frame>& frames) {
   Registers registers;
-  registers.Set(kPc, pc);
-  registers.Set(kSp, stack.start);
+  registers.Set(arch::kPc, pc);
+  registers.Set(arch::kSp, stack.start);
   const Ending ending = Unwind(registers, stack, mappings, frames);
-  if (ending != Ending::kUnsupportedRule || registers.Get(kFp)) return ending;
+  if (ending != Ending::kUnsupportedRule || registers.Get(arch::kFp)) return ending;
   const Frame stuck = frames.back();
-  if (stuck.rule->cfa_register != kFp || !stuck.rule->cfa_expression.empty()) return ending;
+  if (stuck.rule->cfa_register != arch::kFp || !stuck.rule->cfa_expression.empty()) return ending;
 
   // Locals can hold what earlier, deeper calls left there, so the search starts above them. If the
   // frame is larger still, only a call that names this very function is believed.
@@ -41,19 +43,20 @@ Ending UnwindBlockedThread(uint64_t pc, const StackCopy& stack, bool is_whole,
     if (saved.expression.empty()) lowest_saved = std::min(lowest_saved, saved.offset);
   }
   const uint64_t expected =
-      registers.values[kSp] - lowest_saved - stuck.rule->cfa_offset +
+      registers.values[arch::kSp] - lowest_saved - stuck.rule->cfa_offset +
       stuck.mapping->call_frames->LocalsAt(stuck.address - stuck.mapping->bias);
   int candidates = 0;
   std::vector<Frame> callers;
   for (uint64_t fp = expected; candidates < kMostCandidates; fp += 8) {
-    const auto return_address = stack.Read(fp + stuck.rule->cfa_offset - 8);
+    const auto return_address =
+        stack.Read(fp + stuck.rule->cfa_offset + arch::kReturnAddressOffset);
     if (!return_address) return is_whole ? ending : Ending::kLeftTheCopy;
     const Fit fit = FitOf(*return_address, stuck, mappings);
     if (fit < (fp <= expected + kStackArgumentBytes ? Fit::kPossible : Fit::kExact)) continue;
     ++candidates;
     Registers guess = registers;
-    guess.Set(kFp, fp);
-    guess.Set(kPc, stuck.address);
+    guess.Set(arch::kFp, fp);
+    guess.Set(arch::kPc, stuck.address);
     callers.clear();
     const Ending further = Unwind(guess, stack, mappings, callers);
     if (further == Ending::kLeftTheCopy && !is_whole) return further;

@@ -9,6 +9,8 @@
 #include <span>
 #include <utility>
 
+#include "arch/registers.h"
+
 namespace dowse::unwind {
 namespace {
 
@@ -53,20 +55,21 @@ FrameRule Reduce(Dwarf_CFI* table, uint64_t address) {
   bool is_signal = false;
   Dwarf_Op* operations = nullptr;
   size_t count = 0;
-  if (dwarf_frame_info(frame, nullptr, nullptr, &is_signal) != kPc ||
+  if (dwarf_frame_info(frame, nullptr, nullptr, &is_signal) != arch::kPc ||
       dwarf_frame_cfa(frame, &operations, &count) != 0 || count == 0) {
     return {};
   }
 
   FrameRule rule{.kind = is_signal ? Kind::kSignal : Kind::kOrdinary};
-  if (count == 1 && operations[0].atom == DW_OP_bregx && operations[0].number < kRegisterCount) {
+  if (count == 1 && operations[0].atom == DW_OP_bregx &&
+      operations[0].number < arch::kRegisterCount) {
     rule.cfa_register = operations[0].number;
     rule.cfa_offset = static_cast<int64_t>(operations[0].number2);
   } else {
     rule.cfa_expression = CopyOf({operations, count});
   }
-  for (unsigned number = 0; number < kRegisterCount; ++number) {
-    if (number == kSp) continue;
+  for (unsigned number = 0; number < arch::kRegisterCount; ++number) {
+    if (number == arch::kSp) continue;
     std::array<Dwarf_Op, 3> scratch{};
     if (dwarf_frame_register(frame, static_cast<int>(number), scratch.data(), &operations,
                              &count) != 0) {
@@ -74,7 +77,7 @@ FrameRule Reduce(Dwarf_CFI* table, uint64_t address) {
     }
     if (count != 0) {
       rule.saved.push_back(ReduceRegister(number, {operations, count}));
-    } else if (number == kPc) {
+    } else if (number == arch::kPc) {
       return {.kind = Kind::kRoot};
     }
   }
@@ -139,21 +142,21 @@ uint64_t CallFrames::FunctionStart(uint64_t address) {
   return after != function_starts_->begin() ? after[-1] : 0;
 }
 
-std::optional<Call> CallFrames::CallBefore(uint64_t address) {
+std::optional<arch::Call> CallFrames::CallBefore(uint64_t address) {
   const std::lock_guard lock(mutex_);
   Open();
-  CodeBefore code{};
+  arch::CodeBefore code{};
   if (!ReadCode(address - code.size(), std::as_writable_bytes(std::span(code))))
     return std::nullopt;
-  return DecodeCallBefore(code, address);
+  return arch::DecodeCallBefore(code, address);
 }
 
 uint64_t CallFrames::LocalsAt(uint64_t address) {
   const uint64_t start = FunctionStart(address);
   const std::lock_guard lock(mutex_);
-  Prologue code{};
+  arch::Prologue code{};
   const auto before = std::span(code).first(std::min<uint64_t>(code.size(), address - start));
-  return start != 0 && ReadCode(start, std::as_writable_bytes(before)) ? LocalsIn(code) : 0;
+  return start != 0 && ReadCode(start, std::as_writable_bytes(before)) ? arch::LocalsIn(code) : 0;
 }
 
 bool CallFrames::ReadCode(uint64_t address, std::span<std::byte> code) const {
@@ -193,12 +196,13 @@ FrameRule CallFrames::Lookup(uint64_t address) {
 
 // makecontext plants the address of a function's first instruction as a return address.
 bool CallFrames::StartsContext(uint64_t address) {
-  std::array<char, kContextStartCode.size()> code{};
+  std::array<char, arch::kContextStartCode.size()> code{};
   if (!ReadCode(address, std::as_writable_bytes(std::span(code))) ||
-      std::string_view(code.data(), code.size()) != kContextStartCode)
+      std::string_view(code.data(), code.size()) != arch::kContextStartCode)
     return false;
   const FrameRule rule = Lookup(address);
-  return rule.kind == Kind::kRoot || (rule.cfa_register == kSp && rule.cfa_offset == 8);
+  return rule.kind == Kind::kRoot ||
+         (rule.cfa_register == arch::kSp && rule.cfa_offset == -arch::kReturnAddressOffset);
 }
 
 }  // namespace dowse::unwind

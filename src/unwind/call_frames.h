@@ -13,6 +13,7 @@
 #include <span>
 #include <vector>
 
+#include "arch/instructions.h"
 #include "elf/binary.h"
 #include "unwind/frame_rule.h"
 
@@ -31,7 +32,7 @@ class CallFrames {
   // By the unwind tables, so it needs no symbols. Zero if they do not cover the address.
   uint64_t FunctionStart(uint64_t address);
 
-  std::optional<Call> CallBefore(uint64_t address);
+  std::optional<arch::Call> CallBefore(uint64_t address);
 
   // The least that the function around the address keeps on the stack, below its saved registers.
   uint64_t LocalsAt(uint64_t address);

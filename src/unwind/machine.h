@@ -8,16 +8,16 @@
 #include <optional>
 #include <span>
 
-#include "unwind/cpu_x86_64.h"
+#include "arch/registers.h"
 
 namespace dowse::unwind {
 
 struct Registers {
-  std::array<uint64_t, kRegisterCount> values{};
+  arch::RegisterValues values{};
   uint32_t known = 0;
 
   std::optional<uint64_t> Get(uint64_t number) const {
-    if (number >= kRegisterCount || (known >> number & 1U) == 0) return std::nullopt;
+    if (number >= arch::kRegisterCount || (known >> number & 1U) == 0) return std::nullopt;
     return values[number];
   }
 
@@ -31,12 +31,18 @@ struct StackCopy {
   uint64_t start = 0;
   std::span<const std::byte> bytes;
 
-  std::optional<uint64_t> Read(uint64_t address) const {
+  // These two are what wire::StepOut needs.
+  bool CanRead(uint64_t address, bool /*by_rule*/ = true) const {
+    return bytes.size() >= sizeof(uint64_t) && address - start <= bytes.size() - sizeof(uint64_t);
+  }
+  uint64_t Load(uint64_t address) const {
     uint64_t value = 0;
-    if (bytes.size() < sizeof value || address - start > bytes.size() - sizeof value)
-      return std::nullopt;
     std::memcpy(&value, &bytes[address - start], sizeof value);
     return value;
+  }
+
+  std::optional<uint64_t> Read(uint64_t address) const {
+    return CanRead(address) ? std::optional(Load(address)) : std::nullopt;
   }
 };
 

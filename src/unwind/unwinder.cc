@@ -3,21 +3,24 @@
 #include <algorithm>
 #include <optional>
 
+#include "arch/registers.h"
+
 namespace dowse::unwind {
 namespace {
 
 using Kind = FrameRule::Kind;
 
 bool StepByFramePointer(Registers& registers, const StackCopy& stack) {
-  const uint64_t fp = registers.Get(kFp).value_or(0);
+  const uint64_t fp = registers.Get(arch::kFp).value_or(0);
+  const uint64_t cfa = fp + arch::kFrameRecordWords * sizeof fp;
   const auto caller_fp = stack.Read(fp);
-  const auto caller_pc = stack.Read(fp + 8);
-  if (fp % 8 != 0 || fp < registers.values[kSp] || !caller_fp || caller_pc.value_or(0) == 0)
+  const auto caller_pc = stack.Read(cfa + arch::kReturnAddressOffset);
+  if (fp % 8 != 0 || fp < registers.values[arch::kSp] || !caller_fp || caller_pc.value_or(0) == 0)
     return false;
   registers.known = 0;
-  registers.Set(kFp, caller_fp);
-  registers.Set(kPc, caller_pc);
-  registers.Set(kSp, fp + 16);
+  registers.Set(arch::kFp, caller_fp);
+  registers.Set(arch::kPc, caller_pc);
+  registers.Set(arch::kSp, cfa);
   return true;
 }
 
@@ -32,11 +35,11 @@ std::optional<Ending> StepByRule(const FrameRule& rule, Registers& registers,
     cfa = *base + rule.cfa_offset;
   }
   if (!cfa) return Ending::kUnsupportedRule;
-  if (*cfa <= registers.values[kSp]) return Ending::kLeftTheCopy;
+  if (*cfa <= registers.values[arch::kSp]) return Ending::kLeftTheCopy;
 
   // Every rule refers to the registers as they were before the step.
-  std::array<uint64_t, kRegisterCount> restored;
-  uint32_t known = registers.known & kCalleeSaved;
+  arch::RegisterValues restored;
+  uint32_t known = registers.known & arch::kCalleeSaved;
   for (size_t i = 0; i < rule.saved.size(); ++i) {
     const FrameRule::Saved& saved = rule.saved[i];
     const auto value = saved.expression.empty()
@@ -48,8 +51,8 @@ std::optional<Ending> StepByRule(const FrameRule& rule, Registers& registers,
   registers.known = known;
   for (size_t i = 0; i < rule.saved.size(); ++i)
     registers.values[rule.saved[i].number] = restored[i];
-  registers.Set(kSp, cfa);
-  if (!registers.Get(kPc)) return Ending::kLeftTheCopy;
+  registers.Set(arch::kSp, cfa);
+  if (!registers.Get(arch::kPc)) return Ending::kLeftTheCopy;
   return std::nullopt;
 }
 
@@ -63,8 +66,9 @@ Ending Unwind(Registers& registers, const StackCopy& stack, std::span<const Mapp
   uint64_t step_back = 0;
   // Each real frame holds at least its return address.
   for (size_t left = stack.bytes.size() / 8 + 2; left != 0; --left) {
-    if (registers.values[kPc] == 0) return Ending::kRoot;
-    Frame& frame = frames.emplace_back(Frame{registers.values[kPc] - step_back, nullptr, nullptr});
+    if (registers.values[arch::kPc] == 0) return Ending::kRoot;
+    Frame& frame =
+        frames.emplace_back(Frame{registers.values[arch::kPc] - step_back, nullptr, nullptr});
     frame.mapping = MappingAt(mappings, frame.address);
     if (frame.mapping != nullptr) {
       if (frame.mapping->call_frames == nullptr) return Ending::kBinaryMissing;

@@ -11,7 +11,8 @@
 #include <cstring>
 #include <string_view>
 
-#include "wire/cpu_x86_64.h"
+#include "arch/elf.h"
+#include "arch/system_call.h"
 #include "wire/session.h"
 
 namespace dowse::wire {
@@ -23,24 +24,25 @@ constexpr bool RejectsPreload(Obstacle obstacle) {
 }
 
 inline Obstacle InspectElf(long fd, const Elf64_Ehdr& header) {
-  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != kElfMachine) {
+  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != arch::kElfMachine) {
     return Obstacle::kOtherArchitecture;
   }
   Elf64_Phdr dynamic{};
   for (unsigned i = 0; i < header.e_phnum; ++i) {
     Elf64_Phdr segment{};
     const uint64_t offset = header.e_phoff + i * sizeof segment;
-    if (SystemCall(SYS_pread64, fd, &segment, sizeof segment, offset) <= 0) return Obstacle::kNone;
+    if (arch::SystemCall(SYS_pread64, fd, &segment, sizeof segment, offset) <= 0)
+      return Obstacle::kNone;
     if (segment.p_type == PT_DYNAMIC) dynamic = segment;
     if (segment.p_type != PT_INTERP) continue;
     std::array<char, 256> loader{};
-    SystemCall(SYS_pread64, fd, loader.data(), loader.size() - 1, segment.p_offset);
+    arch::SystemCall(SYS_pread64, fd, loader.data(), loader.size() - 1, segment.p_offset);
     return std::strstr(loader.data(), "ld-musl") != nullptr ? Obstacle::kMusl : Obstacle::kNone;
   }
   // The loader, run as a program, has no interpreter either. Only it has a library name.
   for (uint64_t at = 0; at < dynamic.p_filesz && at < 1024; at += sizeof(Elf64_Dyn)) {
     Elf64_Dyn entry{};
-    SystemCall(SYS_pread64, fd, &entry, sizeof entry, dynamic.p_offset + at);
+    arch::SystemCall(SYS_pread64, fd, &entry, sizeof entry, dynamic.p_offset + at);
     if (entry.d_tag == DT_SONAME) return Obstacle::kNone;
   }
   return Obstacle::kStatic;
@@ -49,18 +51,19 @@ inline Obstacle InspectElf(long fd, const Elf64_Ehdr& header) {
 // Follows `#!` lines, as the kernel does. A file that cannot be read has no known obstacle.
 inline Obstacle InspectExecutable(int directory, const char* path, int scripts_left = 4) {
   struct stat status {};
-  if (SystemCall(SYS_newfstatat, directory, path, &status, 0) < 0 || !S_ISREG(status.st_mode)) {
+  if (arch::SystemCall(SYS_newfstatat, directory, path, &status, 0) < 0 ||
+      !S_ISREG(status.st_mode)) {
     return Obstacle::kNone;
   }
   const bool changes_identity =
-      ((status.st_mode & S_ISUID) != 0 && status.st_uid != SystemCall(SYS_getuid)) ||
-      ((status.st_mode & S_ISGID) != 0 && status.st_gid != SystemCall(SYS_getgid));
+      ((status.st_mode & S_ISUID) != 0 && status.st_uid != arch::SystemCall(SYS_getuid)) ||
+      ((status.st_mode & S_ISGID) != 0 && status.st_gid != arch::SystemCall(SYS_getgid));
   Obstacle obstacle = changes_identity ? Obstacle::kSetuid : Obstacle::kNone;
-  const long fd = SystemCall(SYS_openat, directory, path, O_RDONLY | O_CLOEXEC);
+  const long fd = arch::SystemCall(SYS_openat, directory, path, O_RDONLY | O_CLOEXEC);
   if (fd < 0) return obstacle;
 
   std::array<char, 256> start{};
-  SystemCall(SYS_read, fd, start.data(), start.size() - 1);
+  arch::SystemCall(SYS_read, fd, start.data(), start.size() - 1);
   if (std::memcmp(start.data(), ELFMAG, SELFMAG) == 0) {
     Elf64_Ehdr header;
     std::memcpy(&header, start.data(), sizeof header);
@@ -70,7 +73,7 @@ inline Obstacle InspectExecutable(int directory, const char* path, int scripts_l
     interpreter[std::strcspn(interpreter, " \t\n")] = '\0';
     obstacle = InspectExecutable(AT_FDCWD, interpreter, scripts_left - 1);
   }
-  SystemCall(SYS_close, fd);
+  arch::SystemCall(SYS_close, fd);
   return obstacle;
 }
 
@@ -84,7 +87,7 @@ inline Obstacle InspectCommand(const char* command, const char* search_path) {
       std::memcpy(path.data(), entry, length);
       if (length != 0) path[length] = '/';
       std::memcpy(&path[length != 0 ? length + 1 : 0], command, command_length + 1);
-      if (SystemCall(SYS_faccessat, AT_FDCWD, path.data(), X_OK) == 0) {
+      if (arch::SystemCall(SYS_faccessat, AT_FDCWD, path.data(), X_OK) == 0) {
         return InspectExecutable(AT_FDCWD, path.data());
       }
     }

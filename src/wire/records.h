@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "arch/registers.h"
 #include "wire/backend.h"
 #include "wire/session.h"
 
@@ -31,7 +32,11 @@ enum class RecordKind : uint8_t {
 
   // The operand is the record's length.
   kStackCopy,
-  kSample,
+  kWalkedStack,
+  kCpuSample,
+  kSuppliedSample,
+  kCustomAllocation,
+  kCustomFree,
   kEvent,
   kMapping,
   kThreadStart,
@@ -87,20 +92,25 @@ inline constexpr uint32_t kRawAddressFlag = 1U << 31U;
 
 inline constexpr size_t kMemoSlots = 512;
 
-// An allocation whose stack the agent walked. It shares `kept_frames` outermost frames with the
-// ring's previous kAllocation; `word_count` words follow with the rest, outermost first. With a
-// zero address it is no allocation, but the stack for a kSample.
+// A stack that the agent walked, as a change to the one that the ring gave before. It keeps that
+// one's outermost frames. Words with the rest follow the record, outermost first.
+struct StackChange {
+  uint16_t kept_frames;
+  uint16_t word_count;
+};
+
+template <typename Record>
+constexpr size_t LengthWithWords(size_t words) {
+  return PaddedLength(sizeof(Record) + sizeof(uint32_t) * words);
+}
+
 struct AllocationRecord {
   RecordHeader header;
   SampledSize size;
-  uint16_t kept_frames;
-  uint16_t word_count;
-  uint32_t
-      memo_slot;  // Stands for this stack from now on. For a kSample: whether it was interrupted.
+  StackChange stack;
+  uint32_t memo_slot;  // Stands for this stack from now on.
 
-  static constexpr size_t Length(size_t words) {
-    return PaddedLength(sizeof(AllocationRecord) + sizeof(uint32_t) * words);
-  }
+  static constexpr size_t Length(size_t words) { return LengthWithWords<AllocationRecord>(words); }
 };
 static_assert(sizeof(AllocationRecord) == 32);
 
@@ -113,49 +123,86 @@ struct RepeatRecord {
 };
 static_assert(sizeof(RepeatRecord) == 24);
 
-// In DWARF's numbering; the last is the program counter.
-inline constexpr size_t kRegisterCount = 17;
 inline constexpr size_t kMaxStackCopyBytes = 64 << 10;
 
+enum class CopyPurpose : uint8_t {
+  kAllocation,   // Of `size` at `address`.
+  kSampleStack,  // See below.
+  kRuleRequest,  // The thread waits until RingControl::answered is `ticket`.
+};
+
 // Registers, followed by the stack. The collector unwinds it and publishes the rules that it used.
-// With a ticket that is its only purpose; otherwise a zero `address` makes it the stack for a
-// kSample.
 struct StackCopyRecord {
   RecordHeader header;
   uint64_t address;
   SampledSize size;
   uint32_t known_registers;
-  uint32_t ticket;  // Not zero if the thread waits for the answer.
+  uint32_t ticket;
   uint32_t unload_count;
+  CopyPurpose purpose;
   uint8_t holds_whole_stack;
   uint8_t was_interrupted;  // The innermost frame made no call.
-  uint16_t bytes_below_sp;
-  std::array<uint64_t, kRegisterCount> registers;
+  uint8_t bytes_below_sp;
+  arch::RegisterValues registers;
 };
-static_assert(sizeof(StackCopyRecord) == 184);
+static_assert(sizeof(StackCopyRecord) == 48 + sizeof(arch::RegisterValues));
+static_assert(arch::kRedZoneBytes <= UINT8_MAX);
 
-// Followed by a stack for a kSample, innermost first.
+// Rarer records have no stack of their own, but belong to the ring's *sample stack*. That is the
+// last one given by either of the next two records, or by a copy for CopyPurpose::kSampleStack.
+
+struct WalkedStackRecord {
+  RecordHeader header;
+  StackChange stack;
+  uint32_t was_interrupted;  // As in a copy.
+
+  static constexpr size_t Length(size_t words) { return LengthWithWords<WalkedStackRecord>(words); }
+};
+static_assert(sizeof(WalkedStackRecord) == 24);
+
+// Followed by addresses, innermost first.
 struct AddressesRecord {
   RecordHeader header;
-  uint32_t was_interrupted;  // As above. Otherwise the program supplied them.
-  uint32_t stack;            // For the collector's use.
+  uint32_t was_interrupted;  // As in a copy. Otherwise the program supplied them.
+  uint32_t reserved;
 };
+static_assert(sizeof(AddressesRecord) == 24);
 
-enum class SampleKind : uint32_t { kCpu, kSupplied, kAllocation, kFree };
-
-// All but a free belong to the stack that the ring gave last.
-struct SampleRecord {
+// These three belong to the sample stack.
+struct CpuSampleRecord {
   RecordHeader header;
-  SampleKind kind;
-  uint32_t heap;
-  uint64_t subject;  // A block's id, or a supplied sample's time.
-  uint64_t amount;   // A SampledSize, or nanoseconds.
+  uint64_t cpu_ns;  // Since the thread's last sample.
 };
-static_assert(sizeof(SampleRecord) == 40);
+static_assert(sizeof(CpuSampleRecord) == 24);
+
+struct SuppliedSampleRecord {
+  RecordHeader header;
+  uint64_t monotonic_ns;
+  uint64_t duration_ns;
+};
+static_assert(sizeof(SuppliedSampleRecord) == 32);
+
+// In a heap that the program has registered.
+struct CustomAllocationRecord {
+  RecordHeader header;
+  uint64_t id;
+  SampledSize size;
+  uint32_t heap;
+  uint32_t reserved;
+};
+static_assert(sizeof(CustomAllocationRecord) == 40);
+
+struct CustomFreeRecord {
+  RecordHeader header;
+  uint64_t id;
+  uint32_t heap;
+  uint32_t reserved;
+};
+static_assert(sizeof(CustomFreeRecord) == 32);
 
 enum class MappingKind : uint32_t {
   kGone,
-  kOwn,  // Belongs to the stack that the ring gave last.
+  kOwn,  // Belongs to the sample stack.
   kAllocators,
   kBreak  // The program's own sbrk.
 };
@@ -199,7 +246,7 @@ static_assert(sizeof(ThreadRecord) == 40);
 
 inline constexpr size_t kMaxPathBytes = 4096;
 
-// A load is followed by the path. An unload has only `start`, which is any address in the module.
+// A kModuleLoad, followed by the path.
 struct ModuleRecord {
   RecordHeader header;
   uint64_t start;
@@ -214,5 +261,11 @@ struct ModuleRecord {
   std::array<uint8_t, 32> build_id;
 };
 static_assert(sizeof(ModuleRecord) == 80);
+
+struct ModuleUnloadRecord {
+  RecordHeader header;
+  uint64_t address;  // Anywhere in the module.
+};
+static_assert(sizeof(ModuleUnloadRecord) == 24);
 
 }  // namespace dowse::wire

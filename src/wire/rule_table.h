@@ -13,6 +13,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "arch/registers.h"
+
 namespace dowse::wire {
 
 // How to find the canonical frame address (CFA), below which the return address lies.
@@ -38,6 +40,10 @@ struct WalkRule {
   uint64_t cfa_words : 22;
 };
 static_assert(sizeof(WalkRule) == 8);
+
+inline constexpr WalkRule kFramePointerRule{.step = Step::kGuessFp,
+                                            .saved_fp_words = arch::kFrameRecordWords,
+                                            .cfa_words = arch::kFrameRecordWords};
 
 struct RuleEntry {
   std::atomic<uint64_t> key;  // Address, with the stamp above it. Written last.

@@ -9,7 +9,7 @@
 #include <cstddef>
 #include <span>
 
-#include "wire/cpu_x86_64.h"
+#include "arch/system_call.h"
 
 namespace dowse::wire::seccomp {
 
@@ -82,7 +82,7 @@ inline bool Spares(std::span<const sock_filter> filter, uint32_t number) {
     } else {
       const bool is_known = held[at] != Held::kAnything && BPF_SRC(instruction.code) == BPF_K;
       const bool holds =
-          Holds(instruction, held[at] == Held::kNumber ? number : kAuditArchitecture);
+          Holds(instruction, held[at] == Held::kNumber ? number : arch::kAuditArchitecture);
       if (!is_known || holds) go(instruction.jt, held[at]);
       if (!is_known || !holds) go(instruction.jf, held[at]);
     }

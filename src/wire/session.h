@@ -97,7 +97,7 @@ enum class Obstacle : uint8_t {
   kLast = kOldLibc,
 };
 
-enum class Greeting : uint8_t {
+enum class HelloKind : uint8_t {
   kNewImage,
   kForked,
   kUnseenExec,  // The sender is about to exec something that the agent cannot enter.
@@ -111,7 +111,7 @@ enum class Greeting : uint8_t {
 // it can be recorded, its shared memory and its executable.
 struct Hello {
   uint32_t version = kProtocolVersion;
-  Greeting greeting = Greeting::kNewImage;
+  HelloKind kind = HelloKind::kNewImage;
   Obstacle obstacle = Obstacle::kNone;
   uint8_t python_pools = 0;  // CPython, with its own small-object allocator switched on.
   uint8_t was_running = 0;   // It may hold blocks that were never seen.

@@ -33,8 +33,8 @@ struct Header {
   // Written by the collector.
   std::atomic<uint32_t> closed;  // Nobody reads any more.
   std::atomic<uint32_t> rule_level;
-  std::atomic<uint32_t> wants_farewell;  // An exit is to wait while its memory is looked at.
-  std::atomic<uint32_t> farewell_is_over;
+  std::atomic<uint32_t> wants_exit_pause;  // An exit is to wait while its memory is looked at.
+  std::atomic<uint32_t> may_exit;
   std::atomic<uint64_t> least_interval;  // In bytes. A guardrail raises it.
   alignas(64) std::atomic<uint32_t> heartbeat;
   std::atomic<Doorbell> doorbell;  // A futex; the agent rings it.
@@ -54,7 +54,7 @@ struct Header {
   std::atomic<uint32_t> timer_error;          // Why some thread has no CPU timer, as an errno.
   std::atomic<uint64_t> first_cpu_ns;         // The process's CPU clock as this image began,
   std::atomic<uint64_t> last_cpu_ns;          // and as it last tried to exit or exec.
-  std::atomic<uint64_t> exiting_thread;       // Its thread pointer, once it waits for the farewell.
+  std::atomic<uint64_t> exiting_thread;       // Its thread pointer, once it is paused at its exit.
   std::atomic<uint64_t> exit_function;        // In libc.
   std::atomic<uint32_t> exit_waits;           // A futex.
   std::atomic<uint32_t> has_other_allocator;  // Than glibc's.

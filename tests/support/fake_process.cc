@@ -56,8 +56,7 @@ void FakeProcess::Allocate(uint32_t ring, uint64_t time, uint64_t address, uint6
   };
   Write(ring, WithOneFrame{{{MakeTag(RecordKind::kAllocation, address), start_ + time},
                             wire::SampledSize::Of(bytes, wire::Interval::kExact),
-                            0,
-                            1,
+                            {0, 1},
                             0},
                            kFirstFrame + frame});
 }

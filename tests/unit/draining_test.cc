@@ -7,6 +7,7 @@
 #include <cstring>
 #include <thread>
 
+#include "arch/registers.h"
 #include "support/fake_process.h"
 
 namespace dowse::collector {
@@ -72,10 +73,10 @@ TEST(Drainer, KeepsItsBacklogWithinTheBound) {
   copy.record = {.header = {MakeTag(wire::RecordKind::kStackCopy, sizeof copy), process.start()},
                  .address = 16,
                  .size = wire::SampledSize::Of(100, wire::Interval::kExact),
-                 .known_registers = 1U << unwind::kPc | 1U << unwind::kSp | 1U << unwind::kFp};
-  copy.record.registers[unwind::kPc] = registers[REG_RIP];
-  copy.record.registers[unwind::kSp] = registers[REG_RSP];
-  copy.record.registers[unwind::kFp] = registers[REG_RBP];
+                 .known_registers = 1U << arch::kPc | 1U << arch::kSp | 1U << arch::kFp};
+  copy.record.registers[arch::kPc] = registers[REG_RIP];
+  copy.record.registers[arch::kSp] = registers[REG_RSP];
+  copy.record.registers[arch::kFp] = registers[REG_RBP];
   const auto* words = reinterpret_cast<const volatile uint64_t*>(registers[REG_RSP]);
   for (uint64_t& word : copy.stack) word = *words++;
   process.WriteBytes(0, {reinterpret_cast<const uint8_t*>(&copy), sizeof copy});

@@ -22,7 +22,7 @@ class NumberedRing {
     ++written_;
     std::memset(room, static_cast<uint8_t>(written_), length);
     const wire::AllocationRecord record{
-        {wire::MakeTag(wire::RecordKind::kAllocation, 0), written_}, {}, 0, words, 0};
+        {wire::MakeTag(wire::RecordKind::kAllocation, 0), written_}, {}, {0, words}, 0};
     std::memcpy(room, &record, sizeof record);
     writer_.Commit(length);
     return true;

@@ -17,8 +17,8 @@ inline constexpr uint64_t kPageBytes = process::PageMap::kPageBytes;
 
 using Range = process::AddressRange;
 
-struct Subject {
-  explicit Subject(pid_t live_thread) : tid(live_thread) {}
+struct Target {
+  explicit Target(pid_t live_thread) : tid(live_thread) {}
 
   // Within one page. Zeros if the page is untouched, which it then stays.
   std::vector<uint64_t> Peek(uint64_t address, size_t count) const {

@@ -15,7 +15,7 @@
 
 #include "process/threads.h"
 
-namespace dowse::attach {
+namespace dowse::ptrace {
 
 // Which of the process's signals are aimed at a thread, from fewest to most.
 enum class Exposure : uint8_t { kNone, kFromOutside, kFromChildren };
@@ -23,9 +23,9 @@ enum class Exposure : uint8_t { kNone, kFromOutside, kFromChildren };
 Exposure ExposureOf(pid_t pid, pid_t tid);
 
 // They stay traced until this process ends, which is the only way to let go of all at one moment.
-class Bystanders {
+class SiblingThreads {
  public:
-  explicit Bystanders(pid_t pid) : pid_(pid) {}
+  explicit SiblingThreads(pid_t pid) : pid_(pid) {}
 
   // Call it before each look at a thread.
   void Cover(pid_t chosen, Exposure exposure);
@@ -46,7 +46,7 @@ class Bystanders {
 
  private:
   void HoldWaiting(pid_t except);
-  void Hold(const std::function<bool(pid_t, const process::Whereabouts&)>& is_chosen);
+  void Hold(const std::function<bool(pid_t, const process::SyscallState&)>& is_chosen);
 
   pid_t pid_;
   bool are_traced_ = false;
@@ -55,4 +55,4 @@ class Bystanders {
   std::map<pid_t, bool> held_;
 };
 
-}  // namespace dowse::attach
+}  // namespace dowse::ptrace

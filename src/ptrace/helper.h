@@ -17,7 +17,7 @@
 #include "base/files.h"
 #include "base/status.h"
 
-namespace dowse::attach {
+namespace dowse::ptrace {
 
 struct Message {
   Status status;
@@ -67,4 +67,4 @@ class Helper {
   UniqueFd socket_;
 };
 
-}  // namespace dowse::attach
+}  // namespace dowse::ptrace

@@ -1,37 +1,23 @@
-// What agent and collector both need to know about x86-64.
+// arch/system_call.h for x86-64.
 #pragma once
 
-#include <elf.h>
 #include <linux/audit.h>
+#include <poll.h>
 #include <sys/syscall.h>
 
 #include <array>
 #include <cstdint>
 #include <type_traits>
 
-namespace dowse::wire {
+namespace dowse::arch {
 
+// As a seccomp filter sees it.
 inline constexpr uint32_t kAuditArchitecture = AUDIT_ARCH_X86_64;
 
-inline constexpr uint16_t kElfMachine = EM_X86_64;
-
-// DWARF register numbers.
-inline constexpr unsigned kFpRegister = 6;
-inline constexpr unsigned kSpRegister = 7;
-inline constexpr unsigned kPcRegister = 16;
-inline constexpr uint32_t kWalkRegisters =
-    1U << kFpRegister | 1U << kSpRegister | 1U << kPcRegister;
-inline constexpr uint32_t kCalleeSavedRegisters = 1U << 3U | 1U << kFpRegister | 0xfU << 12U;
-
-// In r10, this tells the tracer that a fault is expected, and that r11 is where to go on.
-inline constexpr uint64_t kRecoveryMark = 0x7265'766f'6365'7264;
-
-inline uint64_t ReadCycleCounter() { return __builtin_ia32_rdtsc(); }
-
-// Waits for earlier loads, which a bare counter read may overtake.
-inline void AwaitEarlierInstructions() { __builtin_ia32_lfence(); }
-
-inline void SpinPause() { __builtin_ia32_pause(); }
+// What libc's poll, select and epoll_wait may call. Newer CPUs have only ppoll and its like.
+inline constexpr long kPollCall = SYS_poll;
+inline constexpr long kSelectCall = SYS_select;
+inline constexpr long kEpollWaitCall = SYS_epoll_wait;
 
 // Returns -errno on failure. Unlike libc's wrappers, it leaves errno alone, is no cancellation
 // point and cannot be interposed.
@@ -57,4 +43,8 @@ inline long SystemCall(long number, Arguments... arguments) {
   return number;
 }
 
-}  // namespace dowse::wire
+inline long Poll(pollfd& wait, int milliseconds) {
+  return SystemCall(SYS_poll, &wait, 1, milliseconds);
+}
+
+}  // namespace dowse::arch

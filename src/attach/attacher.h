@@ -1,4 +1,4 @@
-// Takes orders to running processes, by ptrace where that is allowed and by a signal where not.
+// Takes requests to running processes, by ptrace where that is allowed and by a signal where not.
 #pragma once
 
 #include <chrono>
@@ -7,20 +7,21 @@
 #include "attach/address_map.h"
 #include "attach/payload.h"
 #include "attach/target.h"
-#include "wire/order.h"
+#include "wire/attach_request.h"
 
 namespace dowse::attach {
 
-class Courier {
+class Attacher {
  public:
   // Is given a listening socket for each network namespace that an attach leads into.
   using Listen = std::function<void(UniqueFd socket, ino_t network)>;
 
-  Courier(const Payload& payload, bool may_ptrace, Listen listen)
+  Attacher(const Payload& payload, bool may_ptrace, Listen listen)
       : payload_(payload), may_ptrace_(may_ptrace), listen_(std::move(listen)) {}
 
   // Looks for a safe moment for about as long as `patience`.
-  Status Deliver(const Target& target, wire::Order order, std::chrono::milliseconds patience);
+  Status Send(const Target& target, wire::AttachRequest request,
+              std::chrono::milliseconds patience);
 
  private:
   const Payload& payload_;

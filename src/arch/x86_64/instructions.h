@@ -1,4 +1,4 @@
-// The unwinder's knowledge of x86-64. Registers have their DWARF numbers.
+// arch/instructions.h for x86-64.
 #pragma once
 
 #include <array>
@@ -7,16 +7,13 @@
 #include <optional>
 #include <string_view>
 
-namespace dowse::unwind {
-
-inline constexpr unsigned kFp = 6;
-inline constexpr unsigned kSp = 7;
-inline constexpr unsigned kPc = 16;
-inline constexpr unsigned kRegisterCount = 17;
-inline constexpr uint32_t kCalleeSaved = 1U << 3U | 1U << kFp | 0xfU << 12U;
+namespace dowse::arch {
 
 // How glibc's __start_context begins: mov %rbx, %rsp.
 inline constexpr std::string_view kContextStartCode = "\x48\x89\xdc";
+
+// glibc's __restore_rt: mov $15, %rax; syscall.
+inline constexpr std::string_view kSignalReturnCode("\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9);
 
 struct Call {
   uint64_t target;  // Zero if the call is indirect.
@@ -56,4 +53,4 @@ inline uint64_t LocalsIn(const Prologue& code) {
   return 0;
 }
 
-}  // namespace dowse::unwind
+}  // namespace dowse::arch

@@ -1,5 +1,5 @@
-#include <cpuid.h>
-#include <elf.h>
+#include "ptrace/tracee.h"
+
 #include <sys/ptrace.h>
 #include <sys/rseq.h>
 #include <sys/stat.h>
@@ -7,28 +7,21 @@
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
-#include <ucontext.h>
 
 #include <algorithm>
 #include <csignal>
-#include <cstring>
 #include <set>
 #include <thread>
 
-#include "attach/target.h"
-#include "attach/tracee.h"
-#include "wire/cpu_x86_64.h"
-#include "wire/order.h"
+#include "arch/registers.h"
+#include "wire/attach_request.h"
 
-namespace dowse::attach {
+namespace dowse::ptrace {
 namespace {
 
 using namespace std::chrono_literals;
+using arch::TracedRegisters;
 
-constexpr uint64_t kRedZoneBytes = 128;
-constexpr uint64_t kSystemCallBytes = 2;
-constexpr uint64_t kNoSystemCall = UINT64_MAX;
-constexpr uint64_t kTrapAndDirectionFlags = 0x500;
 constexpr auto kLongestStep = 2s;
 
 // The kernel's own results for a call that it will start again.
@@ -52,80 +45,17 @@ int TakeStop(pid_t tid, int options) {
   return waitid(P_PID, tid, &stop, WSTOPPED | __WALL | options) == 0 ? stop.si_status : -1;
 }
 
-int64_t ResultOf(const user_regs_struct& registers) {
-  return registers.orig_rax != kNoSystemCall ? static_cast<int64_t>(registers.rax) : 0;
-}
-
-bool WasWaiting(const user_regs_struct& registers) {
-  const int64_t result = ResultOf(registers);
+bool WasWaiting(const TracedRegisters& registers) {
+  const int64_t result = registers.result();
   return result == kRestart || result == kRestartWithoutHandler || result == kRestartWhereItWas;
-}
-
-// ptrace's layout of the vector registers is a signal frame's, but for the kernel's marks. A frame
-// has room for AMX tiles only if the thread uses them.
-std::string AsInSignalFrame(std::string vectors) {
-  constexpr size_t kMarksOffset = 464;
-  constexpr size_t kInUseOffset = 512;
-  constexpr unsigned kTileData = 18;
-  uint64_t features = 0;
-  uint64_t in_use = 0;
-  std::memcpy(&features, &vectors[kMarksOffset], sizeof features);
-  std::memcpy(&in_use, &vectors[kInUseOffset], sizeof in_use);
-  if (((features & ~in_use) >> kTileData & 1U) != 0) {
-    std::array<unsigned, 4> answer{};
-    __cpuid_count(0xd, kTileData, answer[0], answer[1], answer[2], answer[3]);
-    vectors.resize(answer[1]);
-    features &= ~(uint64_t{1} << kTileData);
-  }
-  const uint32_t end_mark = FP_XSTATE_MAGIC2;
-  const auto bytes = static_cast<uint32_t>(vectors.size());
-  const _fpx_sw_bytes marks{FP_XSTATE_MAGIC1, static_cast<uint32_t>(bytes + sizeof end_mark),
-                            features, bytes};
-  std::memcpy(&vectors[kMarksOffset], &marks, sizeof marks);
-  return vectors.append(reinterpret_cast<const char*>(&end_mark), sizeof end_mark);
-}
-
-ucontext_t ContextOf(user_regs_struct at, uint64_t mask, uint64_t vectors_address) {
-  constexpr unsigned long kHasVectorsAndStackSegment = 7;
-  if (WasWaiting(at) || ResultOf(at) == kAlwaysRestart) {
-    at.rax = at.orig_rax;
-    at.rip -= kSystemCallBytes;
-  }
-  const std::array<uint64_t, REG_CSGSFS + 1> values{at.r8,
-                                                    at.r9,
-                                                    at.r10,
-                                                    at.r11,
-                                                    at.r12,
-                                                    at.r13,
-                                                    at.r14,
-                                                    at.r15,
-                                                    at.rdi,
-                                                    at.rsi,
-                                                    at.rbp,
-                                                    at.rbx,
-                                                    at.rdx,
-                                                    at.rax,
-                                                    at.rcx,
-                                                    at.rsp,
-                                                    at.rip,
-                                                    at.eflags,
-                                                    at.cs | at.ss << 48U};
-  ucontext_t context{.uc_flags = kHasVectorsAndStackSegment};
-  context.uc_stack.ss_flags =
-      SS_ONSTACK | SS_DISABLE;  // Invalid, so the signal stack is left alone.
-  std::memcpy(context.uc_mcontext.gregs, values.data(), sizeof values);
-  context.uc_mcontext.fpregs = reinterpret_cast<fpregset_t>(vectors_address);
-  context.uc_sigmask.__val[0] = mask;
-  return context;
 }
 
 // epoll_wait and a few others fail even though no handler ran. If one does run, they still fail.
 bool RestartIfInterrupted(pid_t tid) {
-  user_regs_struct now{};
-  Ptrace(PTRACE_GETREGS, tid, 0L, &now);
-  if (ResultOf(now) != -EINTR || now.orig_rax == SYS_close) return true;
-  now.rax = kRestartWithoutHandler;
-  return Ptrace(PTRACE_SETREGS, tid, 0L, &now) == 0;
+  TracedRegisters now = TracedRegisters::Of(tid);
+  if (now.result() != -EINTR || now.system_call() == SYS_close) return true;
+  now.set_result(kRestartWithoutHandler);
+  return now.WriteTo(tid);
 }
 
 }  // namespace
@@ -143,9 +73,7 @@ bool PassStopOn(pid_t tid, bool follows_calls) {
   const long signal = WSTOPSIG(status);
   if (signal == (SIGTRAP | 0x80)) {
     // The kernel restarts a call only after a stop of another kind.
-    user_regs_struct now{};
-    Ptrace(PTRACE_GETREGS, tid, 0L, &now);
-    if (ResultOf(now) == -EINTR) Ptrace(PTRACE_INTERRUPT, tid, 0L, 0L);
+    if (TracedRegisters::Of(tid).result() == -EINTR) Ptrace(PTRACE_INTERRUPT, tid, 0L, 0L);
     GoOn(tid, /*is_in_stopped_process=*/false, follows_calls);
     return true;
   }
@@ -162,24 +90,24 @@ Tracee::~Tracee() {
   // Only in a stop for an interrupt does the kernel go on to restart the thread's wait.
   if (is_borrowed_ && Interrupt(Now() + kLongestStep)) {
     iovec vectors{saved_vectors_.data(), saved_vectors_.size()};
-    Ptrace(PTRACE_SETREGSET, tid_, NT_X86_XSTATE, &vectors);
+    Ptrace(PTRACE_SETREGSET, tid_, arch::kVectorRegisterSet, &vectors);
     Ptrace(PTRACE_SETSIGMASK, tid_, sizeof saved_mask_, &saved_mask_);
-    Ptrace(PTRACE_SETREGS, tid_, 0L, &saved_);
+    saved_.WriteTo(tid_);
     if (blank_top_ != 0) Write(blank_top_ - kMostSavedBytes, std::string(kMostSavedBytes, '\0'));
   }
-  const bool stays_traced = bystanders_ != nullptr && bystanders_->are_traced();
+  const bool stays_traced = siblings_ != nullptr && siblings_->are_traced();
   if (!is_stopped_) {
-    if (stays_traced) bystanders_->TakeRunning(tid_);
+    if (stays_traced) siblings_->TakeRunning(tid_);
     return;
   }
   const long signal = DropPendingSample();
   if (!stays_traced) {
     Ptrace(PTRACE_DETACH, tid_, 0L, signal);
   } else if (signal == 0) {
-    bystanders_->TakeStopped(tid_, is_in_stopped_process_);
+    siblings_->TakeStopped(tid_, is_in_stopped_process_);
   } else {
     Ptrace(PTRACE_CONT, tid_, 0L, signal);
-    bystanders_->TakeRunning(tid_);
+    siblings_->TakeRunning(tid_);
   }
 }
 
@@ -207,7 +135,7 @@ long Tracee::DropPendingSample() {
 }
 
 Status Tracee::Seize(Deadline deadline) {
-  if ((bystanders_ == nullptr || !bystanders_->Yield(tid_)) && !Trace(tid_)) {
+  if ((siblings_ == nullptr || !siblings_->Yield(tid_)) && !Trace(tid_)) {
     if (errno == ESRCH) return absl::UnavailableError("its threads end too quickly. Try again");
     return absl::PermissionDeniedError(MessageOf(SystemError("cannot ptrace it")) +
                                        ". Check for a security module or a seccomp filter");
@@ -223,16 +151,18 @@ Status Tracee::Seize(Deadline deadline) {
 // A stop ends a long read of zeros or random bytes early. Nothing is lost by reading them again.
 void Tracee::RepeatCutRead() {
   const std::set endless{makedev(1, 5), makedev(1, 7), makedev(1, 8), makedev(1, 9)};
-  const bool is_read = saved_.orig_rax == SYS_read;
-  if (ResultOf(saved_) <= 0 || saved_.rax >= (is_read ? saved_.rdx : saved_.rsi) ||
-      (!is_read && saved_.orig_rax != SYS_getrandom))
+  const bool is_read = saved_.system_call() == SYS_read;
+  const std::array<uint64_t, 4> arguments = saved_.arguments();
+  if (saved_.result() <= 0 ||
+      static_cast<uint64_t>(saved_.result()) >= arguments[is_read ? 2 : 1] ||
+      (!is_read && saved_.system_call() != SYS_getrandom))
     return;
   struct stat file {};
-  if (is_read && (stat(fmt::format("/proc/{}/fd/{}", tid_, saved_.rdi).c_str(), &file) != 0 ||
+  if (is_read && (stat(fmt::format("/proc/{}/fd/{}", tid_, arguments[0]).c_str(), &file) != 0 ||
                   !S_ISCHR(file.st_mode) || !endless.contains(file.st_rdev)))
     return;
-  saved_.rax = kAlwaysRestart;
-  Ptrace(PTRACE_SETREGS, tid_, 0L, &saved_);
+  saved_.set_result(kAlwaysRestart);
+  saved_.WriteTo(tid_);
 }
 
 // Passes signals on. A stop of the whole process is resumed too; detaching puts it back.
@@ -260,14 +190,13 @@ Tracee::Stop Tracee::Poll(int resume_request) {
 }
 
 bool Tracee::RecoverFromFault() {
-  user_regs_struct now = RegistersNow();
-  now.rip = now.r11;
-  return now.r10 == wire::kRecoveryMark && Ptrace(PTRACE_SETREGS, tid_, 0L, &now) == 0;
+  TracedRegisters now = RegistersNow();
+  return now.SkipExpectedFault() && now.WriteTo(tid_);
 }
 
 // Waking from sleep takes longer than most steps do.
 void Tracee::Pause(Deadline since) {
-  if (bystanders_ != nullptr) bystanders_->Serve();
+  if (siblings_ != nullptr) siblings_->Serve();
   if (Now() < since + 200us) return std::this_thread::yield();
   std::this_thread::sleep_for(Now() < since + 20ms ? 20us : 1ms);
 }
@@ -292,34 +221,22 @@ void Tracee::Resume() {
   is_stopped_ = false;
 }
 
-user_regs_struct Tracee::RegistersNow() const {
-  user_regs_struct registers{};
-  Ptrace(PTRACE_GETREGS, tid_, 0L, &registers);
-  return registers;
-}
+TracedRegisters Tracee::RegistersNow() const { return TracedRegisters::Of(tid_); }
 
-unwind::Registers Tracee::registers() const {
-  const user_regs_struct& at = saved_;
-  return {{at.rax, at.rdx, at.rcx, at.rbx, at.rsi, at.rdi, at.rbp, at.rsp, at.r8, at.r9, at.r10,
-           at.r11, at.r12, at.r13, at.r14, at.r15, at.rip},
-          (1U << unwind::kRegisterCount) - 1};
-}
+unwind::Registers Tracee::registers() const { return {saved_.values(), arch::kAllRegisters}; }
 
 std::vector<uint64_t> Tracee::VectorRegisters() const {
   std::vector<uint64_t> words(kMostSavedBytes / 8);
   iovec vectors{words.data(), kMostSavedBytes};
-  Ptrace(PTRACE_GETREGSET, tid_, NT_X86_XSTATE, &vectors);
+  Ptrace(PTRACE_GETREGSET, tid_, arch::kVectorRegisterSet, &vectors);
   words.resize(vectors.iov_len / 8);
   return words;
 }
 
-process::Whereabouts Tracee::LastCall() const {
-  using State = process::Whereabouts::State;
-  return {WasWaiting(saved_) ? State::kBlocked : State::kRunnable,
-          saved_.rsp,
-          saved_.rip,
-          static_cast<long>(saved_.orig_rax),
-          {saved_.rdi, saved_.rsi, saved_.rdx, saved_.r10}};
+process::SyscallState Tracee::LastCall() const {
+  using State = process::SyscallState::State;
+  return {WasWaiting(saved_) ? State::kBlocked : State::kRunnable, saved_.sp(), saved_.pc(),
+          saved_.system_call(), saved_.arguments()};
 }
 
 bool Tracee::CanRunLibc(const process::Memory& memory) const {
@@ -329,8 +246,8 @@ bool Tracee::CanRunLibc(const process::Memory& memory) const {
   const uint64_t descriptor =
       memory.Read<uint64_t>(area.rseq_abi_pointer + offsetof(rseq, rseq_cs)).value_or(0);
   const auto sequence = memory.Read<rseq_cs>(descriptor);
-  if (sequence && saved_.rip - sequence->start_ip < sequence->post_commit_offset) return false;
-  return memory.Read<uint64_t>(saved_.fs_base) == saved_.fs_base;
+  if (sequence && saved_.pc() - sequence->start_ip < sequence->post_commit_offset) return false;
+  return memory.Read<uint64_t>(saved_.thread_pointer()) == saved_.thread_pointer();
 }
 
 std::optional<std::vector<std::vector<sock_filter>>> Tracee::SeccompFilters() const {
@@ -350,40 +267,32 @@ bool Tracee::Write(uint64_t address, std::string_view bytes) const {
   return process_vm_writev(tid_, &local, 1, &remote, 1, 0) == std::ssize(bytes);
 }
 
-// Returns the place of the return address, which is aligned as after a call.
 std::optional<uint64_t> Tracee::WriteSignalFrame(uint64_t top) const {
-  constexpr size_t kKernelContextBytes = offsetof(ucontext_t, uc_sigmask) + sizeof saved_mask_;
-  const std::string vectors = AsInSignalFrame(saved_vectors_);
-  const uint64_t vectors_address = (top - vectors.size()) & ~uint64_t{63};
-  const uint64_t frame = ((vectors_address - kKernelContextBytes) & ~uint64_t{15}) - 8;
-  const ucontext_t context = ContextOf(saved_, saved_mask_, vectors_address);
-  std::string bytes(vectors_address - frame, '\0');
-  std::memcpy(bytes.data(), &signal_return_, 8);
-  std::memcpy(&bytes[8], &context, kKernelContextBytes);
-  return Write(frame, bytes + vectors) ? std::optional(frame) : std::nullopt;
+  // The kernel restarts no call after a return from a signal.
+  TracedRegisters restored = saved_;
+  if (WasWaiting(saved_) || saved_.result() == kAlwaysRestart) restored.RewindSystemCall();
+  const auto [address, bytes] =
+      restored.ToSignalFrame(saved_vectors_, saved_mask_, signal_return_, top);
+  return Write(address, bytes) ? std::optional(address) : std::nullopt;
 }
 
 bool Tracee::Jump(uint64_t pc, uint64_t sp, uint64_t argument) {
-  user_regs_struct registers = saved_;
-  registers.rip = pc;
-  registers.rsp = sp;
-  registers.rdi = argument;
-  registers.orig_rax = kNoSystemCall;
-  registers.eflags &= ~kTrapAndDirectionFlags;
-  return Ptrace(PTRACE_SETREGS, tid_, 0L, &registers) == 0;
+  TracedRegisters registers = saved_;
+  registers.Jump(pc, sp, argument);
+  return registers.WriteTo(tid_);
 }
 
 Status Tracee::Borrow(uint64_t signal_return, StackRoom room) {
   signal_return_ = signal_return;
   saved_vectors_.resize(kMostSavedBytes);
   iovec vectors{saved_vectors_.data(), saved_vectors_.size()};
-  if (Ptrace(PTRACE_GETREGSET, tid_, NT_X86_XSTATE, &vectors) != 0 ||
+  if (Ptrace(PTRACE_GETREGSET, tid_, arch::kVectorRegisterSet, &vectors) != 0 ||
       Ptrace(PTRACE_GETSIGMASK, tid_, sizeof saved_mask_, &saved_mask_) != 0)
     return absl::UnavailableError(MessageOf(SystemError("cannot read its registers")));
   saved_vectors_.resize(vectors.iov_len);
 
   if (room.is_below_stack_pointer)
-    frame_ = WriteSignalFrame(saved_.rsp - kRedZoneBytes).value_or(0);
+    frame_ = WriteSignalFrame(saved_.sp() - arch::kRedZoneBytes).value_or(0);
   if (frame_ == 0 && room.blank_top != 0)
     frame_ = WriteSignalFrame(blank_top_ = room.blank_top).value_or(0);
   if (frame_ == 0)
@@ -407,13 +316,10 @@ long Tracee::SystemCall(long number, std::array<uint64_t, 6> arguments) {
     return is_borrowed_;
   };
   if (!is_borrowed_ || !step()) return -ESRCH;
-  user_regs_struct registers = RegistersNow();
-  registers.orig_rax = number;
-  registers.rip = signal_return_;
-  std::tie(registers.rdi, registers.rsi, registers.rdx, registers.r10, registers.r8, registers.r9) =
-      std::tuple_cat(arguments);
-  if (Ptrace(PTRACE_SETREGS, tid_, 0L, &registers) != 0 || !step()) return -ESRCH;
-  return static_cast<long>(RegistersNow().rax);
+  TracedRegisters registers = RegistersNow();
+  registers.ReplaceSystemCall(number, arguments, signal_return_);
+  if (!registers.WriteTo(tid_) || !step()) return -ESRCH;
+  return RegistersNow().result();
 }
 
 bool Tracee::Call(uint64_t function, uint64_t argument, uint64_t stack_top) {
@@ -436,15 +342,15 @@ Result<bool> Tracee::RunUntil(const std::function<bool()>& is_done, Deadline dea
   return absl::UnavailableError("the thread that dowse had chosen has ended. Try again");
 }
 
-uint64_t Tracee::StackPointerNow() const { return RegistersNow().rsp; }
+uint64_t Tracee::StackPointerNow() const { return RegistersNow().sp(); }
 
 bool Tracee::WaitsForLock() const {
-  const user_regs_struct now = RegistersNow();
-  return now.orig_rax == SYS_futex && WasWaiting(now);
+  const TracedRegisters now = RegistersNow();
+  return now.system_call() == SYS_futex && WasWaiting(now);
 }
 
 void Tracee::EndCall() {
-  if (is_borrowed_) Jump(signal_return_, frame_ + 8, 0);
+  if (is_borrowed_) Jump(signal_return_, arch::SignalFrame::AfterReturn(frame_), 0);
 }
 
-}  // namespace dowse::attach
+}  // namespace dowse::ptrace

@@ -7,7 +7,6 @@
 
 #include <linux/filter.h>
 #include <sys/types.h>
-#include <sys/user.h>
 
 #include <array>
 #include <chrono>
@@ -18,19 +17,17 @@
 #include <string_view>
 #include <vector>
 
-#include "attach/bystanders.h"
+#include "arch/traced_thread.h"
 #include "base/status.h"
 #include "process/memory.h"
 #include "process/threads.h"
+#include "ptrace/sibling_threads.h"
 #include "unwind/machine.h"
 
-namespace dowse::attach {
+namespace dowse::ptrace {
 
 using Deadline = std::chrono::steady_clock::time_point;
 inline Deadline Now() { return std::chrono::steady_clock::now(); }
-
-// mov $15, %rax; syscall
-inline constexpr std::string_view kSignalReturnCode("\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9);
 
 inline constexpr size_t kMostSavedBytes = 16 << 10;
 
@@ -54,12 +51,11 @@ void GoOn(pid_t tid, bool is_in_stopped_process, bool follows_calls);
 // Use it in a Helper, whose end is the only way to let go of a thread that never stops.
 class Tracee {
  public:
-  explicit Tracee(pid_t tid, Bystanders* bystanders = nullptr)
-      : tid_(tid), bystanders_(bystanders) {}
+  explicit Tracee(pid_t tid, SiblingThreads* siblings = nullptr) : tid_(tid), siblings_(siblings) {}
   Tracee(const Tracee&) = delete;
   Tracee& operator=(const Tracee&) = delete;
 
-  // Lets it run on, from where it was stopped unless it has been abandoned. If bystanders are
+  // Lets it run on, from where it was stopped unless it has been abandoned. If its siblings are
   // traced, it becomes one of them instead.
   ~Tracee();
 
@@ -69,8 +65,8 @@ class Tracee {
   // These are about the moment when it was stopped.
   unwind::Registers registers() const;
   std::vector<uint64_t> VectorRegisters() const;
-  process::Whereabouts LastCall() const;  // kRunnable unless the stop has interrupted a wait.
-  uint64_t thread_pointer() const { return saved_.fs_base; }
+  process::SyscallState LastCall() const;  // kRunnable unless the stop has interrupted a wait.
+  uint64_t thread_pointer() const { return saved_.thread_pointer(); }
   bool is_in_stopped_process() const { return is_in_stopped_process_; }
   bool CanRunLibc(const process::Memory& memory) const;
 
@@ -111,16 +107,16 @@ class Tracee {
   bool RecoverFromFault();
   void RepeatCutRead();
   long DropPendingSample();
-  user_regs_struct RegistersNow() const;
+  arch::TracedRegisters RegistersNow() const;
   bool Jump(uint64_t pc, uint64_t sp, uint64_t argument);
   std::optional<uint64_t> WriteSignalFrame(uint64_t top) const;
 
   pid_t tid_;
-  Bystanders* bystanders_;
+  SiblingThreads* siblings_;
   bool is_stopped_ = false;
   bool is_borrowed_ = false;
   bool is_in_stopped_process_ = false;
-  user_regs_struct saved_{};
+  arch::TracedRegisters saved_;
   uint64_t saved_mask_ = 0;
   std::string saved_vectors_;
   uint64_t signal_return_ = 0;
@@ -128,4 +124,4 @@ class Tracee {
   uint64_t blank_top_ = 0;
 };
 
-}  // namespace dowse::attach
+}  // namespace dowse::ptrace

@@ -1,4 +1,4 @@
-#include "attach/helper.h"
+#include "ptrace/helper.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -13,7 +13,7 @@
 #include "process/facts.h"
 #include "process/pidfd.h"
 
-namespace dowse::attach {
+namespace dowse::ptrace {
 namespace {
 
 constexpr int kLookMilliseconds = 10;
@@ -43,7 +43,7 @@ void PutOffAlarms(int signal) {
   errno = saved_errno;
 }
 
-Status ShieldFromSignals(pid_t parent) {
+Status IsolateFromSignals(pid_t parent) {
   parent_pid = parent;
   sigset_t blocked;
   sigfillset(&blocked);
@@ -141,7 +141,7 @@ Helper::Helper(const std::function<void(Parent&)>& work) {
   } else {
     socket_ = {};
     Parent parent(own_pid, std::move(its_end));
-    Status status = ShieldFromSignals(own_pid);
+    Status status = IsolateFromSignals(own_pid);
     if (status.ok()) status = Attempt([&] { work(parent); });
     if (!status.ok()) parent.Send({status});
     _exit(0);
@@ -176,4 +176,4 @@ Message Helper::Receive() {
 
 void Helper::Send(const Message& message) { SendOn(socket_.get(), message); }
 
-}  // namespace dowse::attach
+}  // namespace dowse::ptrace

@@ -1,8 +1,8 @@
 // How dowse tells the agent of a running process to start or stop recording.
 //
 // With ptrace, it maps the agent's file into the process and calls that file's entry point on a
-// Bootstrap. Without, it signals an agent that is already there, which then fetches its Order from
-// the socket that the signal names.
+// Bootstrap. Without, it signals an agent that is already there, which then fetches its
+// AttachRequest from the socket that the signal names.
 #pragma once
 
 #include <dlfcn.h>
@@ -34,7 +34,7 @@ inline constexpr std::string_view kDaemonVariable = "DOWSE_DAEMON=";  // Another
 
 enum class Verb : uint32_t { kAttach, kDetach };
 
-// The version comes first in an Order, and these values never change.
+// The version comes first in an AttachRequest, and these values never change.
 enum class Reply : uint32_t {
   kNone,
   kDone,
@@ -46,7 +46,7 @@ enum class Reply : uint32_t {
   kSandboxed,
 };
 
-struct Order {
+struct AttachRequest {
   uint32_t version = kProtocolVersion;
   Verb verb = Verb::kAttach;
   Config config;  // To detach, only its secret matters.
@@ -63,14 +63,14 @@ struct Bootstrap {
   const char* (*dlerror)();
   int* (*errno_location)();
   int (*register_atfork)(void (*)(), void (*)(), void (*)(),
-                         void*);  // Null if there is one thread.
-  Reply (*obey)(const Order*);    // Of the agent that it has already, if any.
-  int64_t dlerror_from_errno;     // Both are in libc's thread-local storage. Zero if not known.
+                         void*);        // Null if there is one thread.
+  Reply (*obey)(const AttachRequest*);  // Of the agent that it has already, if any.
+  int64_t dlerror_from_errno;  // Both are in libc's thread-local storage. Zero if not known.
   int file;
   std::array<char, 48> path;
   std::array<char, 16> library{"libdowse.so.1"};
   std::array<char, 24> entry{"dowse_agent_obey"};
-  Order order;
+  AttachRequest request;
 
   bool has_begun;   // Until then it only waits for the loader's lock, and may be taken back.
   bool keeps_gate;  // Forks call the mapping from now on, so it has to stay.
@@ -81,4 +81,4 @@ struct Bootstrap {
 }  // namespace dowse::wire
 
 extern "C" [[gnu::visibility("default")]] dowse::wire::Reply dowse_agent_obey(
-    const dowse::wire::Order* order);
+    const dowse::wire::AttachRequest* request);

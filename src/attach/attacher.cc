@@ -1,13 +1,13 @@
-#include "attach/courier.h"
+#include "attach/attacher.h"
 
 #include <thread>
 
-#include "attach/helper.h"
 #include "attach/injection.h"
-#include "attach/search.h"
-#include "attach/waking.h"
+#include "attach/thread_search.h"
+#include "attach/wake_signal.h"
 #include "process/facts.h"
 #include "process/pidfd.h"
+#include "ptrace/helper.h"
 #include "wire/listening.h"
 
 namespace dowse::attach {
@@ -40,22 +40,23 @@ Status StatusOf(const Result<Reply>& reply) {
 
 // Runs the search in a helper. `listen` gets the sockets that it makes in the process.
 Result<Reply> SearchInHelper(const Target& target, Injection injection, TableCache& tables,
-                             Deadline deadline, const std::function<void(UniqueFd)>& listen) {
+                             ptrace::Deadline deadline,
+                             const std::function<void(UniqueFd)>& listen) {
   // Read here, so that the tables are still known for the next process.
   auto map = AddressMap::Of(process::LiveThreadOf(target.pid), tables);
   if (!map.ok()) return process::HasExited(target.pidfd.get()) ? Gone() : map.status();
-  Helper helper([&](Parent& parent) {
+  ptrace::Helper helper([&](ptrace::Parent& parent) {
     if (listen) {
       injection.take_socket = [&](UniqueFd socket) {
-        if (wire::Listen(socket.get(), injection.order.config.socket_id))
+        if (wire::Listen(socket.get(), injection.request.config.socket_id))
           parent.Send({.descriptor = std::move(socket)});
       };
     }
     const Result<Reply> reply =
-        Search(target, injection, tables, *std::move(map)).Run(deadline, parent);
+        ThreadSearch(target, injection, tables, *std::move(map)).Run(deadline, parent);
     parent.Send({reply.status(), {static_cast<char>(reply.value_or(Reply::kNone))}});
   });
-  Message message;
+  ptrace::Message message;
   while ((message = helper.Receive()).descriptor.valid()) listen(std::move(message.descriptor));
   DOWSE_TRY(message.status);
   return static_cast<Reply>(message.bytes.at(0));
@@ -63,12 +64,12 @@ Result<Reply> SearchInHelper(const Target& target, Injection injection, TableCac
 
 }  // namespace
 
-Status Courier::Deliver(const Target& target, wire::Order order,
-                        std::chrono::milliseconds patience) {
-  const Deadline deadline = Now() + patience;
+Status Attacher::Send(const Target& target, wire::AttachRequest request,
+                      std::chrono::milliseconds patience) {
+  const ptrace::Deadline deadline = ptrace::Now() + patience;
   DOWSE_TRY(CheckProgram(target.pid));
   const pid_t tid = process::LiveThreadOf(target.pid);
-  order.config.collector_uid = process::UidAsSeenBy(tid, geteuid());
+  request.config.collector_uid = process::UidAsSeenBy(tid, geteuid());
   Status status = may_ptrace_ ? CheckPtrace(target.pid)
                               : absl::PermissionDeniedError(
                                     "it is not prepared. Start it with libdowse.so.1 in "
@@ -76,14 +77,14 @@ Status Courier::Deliver(const Target& target, wire::Order order,
   if (status.ok()) {
     std::function<void(UniqueFd)> listen;
     if (const ino_t network = process::NamespaceOf(tid, "net");
-        order.verb == wire::Verb::kAttach && network != process::NamespaceOf(getpid(), "net"))
+        request.verb == wire::Verb::kAttach && network != process::NamespaceOf(getpid(), "net"))
       listen = [this, network](UniqueFd socket) { listen_(std::move(socket), network); };
-    status =
-        StatusOf(SearchInHelper(target, {payload_, order, target.pid}, tables_, deadline, listen));
+    status = StatusOf(
+        SearchInHelper(target, {payload_, request, target.pid}, tables_, deadline, listen));
     if (absl::IsDeadlineExceeded(status)) return absl::UnavailableError(status.message());
   }
   if (!absl::IsPermissionDenied(status) || !IsPrepared(target.pid)) return status;
-  while (absl::IsUnavailable(status = StatusOf(Wake(target, order))) && Now() < deadline)
+  while (absl::IsUnavailable(status = StatusOf(Wake(target, request))) && ptrace::Now() < deadline)
     std::this_thread::sleep_for(kBetweenSignals);
   return process::HasExited(target.pidfd.get()) && !status.ok() ? Gone() : status;
 }

@@ -1,4 +1,4 @@
-#include "attach/search.h"
+#include "attach/thread_search.h"
 
 #include <linux/kcmp.h>
 #include <sys/file.h>
@@ -8,8 +8,10 @@
 #include <thread>
 #include <tuple>
 
+#include "arch/registers.h"
 #include "process/facts.h"
 #include "process/pidfd.h"
+#include "ptrace/blocked_call.h"
 
 namespace dowse::attach {
 namespace {
@@ -34,7 +36,7 @@ Status NoSafeMoment() {
       "without spare stack. Try again later");
 }
 
-Result<Reply> Search::Run(Deadline deadline, Parent& parent) {
+Result<Reply> ThreadSearch::Run(ptrace::Deadline deadline, ptrace::Parent& parent) {
   // Two that each took a thread would load two agents.
   const UniqueFd lock(open(fmt::format("/proc/{}/mem", target_.pid).c_str(), O_RDONLY | O_CLOEXEC));
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
@@ -51,34 +53,35 @@ Result<Reply> Search::Run(Deadline deadline, Parent& parent) {
     // a lasting refusal must come out as one, since a signal may still work.
     const bool is_refused =
         absl::IsPermissionDenied(reply.status()) && !was_seized_ && ++refusals < kMostRefusals;
-    const bool has_time = (Now() < deadline || rounds_ <= kChoosyRounds) && parent.IsRunning();
+    const bool has_time =
+        (ptrace::Now() < deadline || rounds_ <= kChoosyRounds) && parent.IsRunning();
     if (!is_refused && !(absl::IsUnavailable(reply.status()) && has_time)) {
-      bystanders_.HoldAll();
+      siblings_.HoldAll();
       return reply;
     }
-    bystanders_.ResumeAll();
+    siblings_.ResumeAll();
     std::this_thread::sleep_for(kBetweenLooks);
-    bystanders_.Serve();
+    siblings_.Serve();
   }
 }
 
 // A thread that is blocked anyway is not held up by us, so those come first. But the first rounds
 // are for the least exposed alone.
-void Search::ListThreads() {
+void ThreadSearch::ListThreads() {
   constexpr size_t kEnough = 8;
-  std::vector<std::tuple<bool, Exposure, pid_t>> ranked;
-  Exposure least = Exposure::kFromChildren;
+  std::vector<std::tuple<bool, ptrace::Exposure, pid_t>> ranked;
+  ptrace::Exposure least = ptrace::Exposure::kFromChildren;
   size_t ideal = 0;
   for (const pid_t tid : process::ThreadsOf(target_.pid)) {
-    const process::Whereabouts where = process::WhereaboutsOf(target_.pid, tid);
-    const bool is_running = where.state != process::Whereabouts::State::kBlocked;
-    if (!is_running &&
-        (where.sp == 0 || where.pc == 0 || WouldBeCutShort(where) || passed_over_.contains(tid)))
+    const process::SyscallState where = process::SyscallStateOf(target_.pid, tid);
+    const bool is_running = where.state != process::SyscallState::State::kBlocked;
+    if (!is_running && (where.sp == 0 || where.pc == 0 || ptrace::WouldBeCutShort(where) ||
+                        passed_over_.contains(tid)))
       continue;
-    const Exposure exposure = ExposureOf(target_.pid, tid);
+    const ptrace::Exposure exposure = ptrace::ExposureOf(target_.pid, tid);
     ranked.emplace_back(is_running, exposure, tid);
     least = std::min(least, exposure);
-    if (exposure == Exposure::kNone && !is_running && ++ideal == kEnough) break;
+    if (exposure == ptrace::Exposure::kNone && !is_running && ++ideal == kEnough) break;
   }
   std::ranges::sort(ranked);
   const bool is_choosy = ++rounds_ <= kChoosyRounds;
@@ -88,7 +91,7 @@ void Search::ListThreads() {
   if (turns_.empty()) passed_over_.clear();
 }
 
-Result<Reply> Search::LookAtNext() {
+Result<Reply> ThreadSearch::LookAtNext() {
   if (turns_.empty()) ListThreads();
   if (turns_.empty() || SharesMemoryWithParent(target_.pid)) return NoSafeMoment();
   const pid_t tid = injection_.tid = turns_.front();
@@ -98,29 +101,29 @@ Result<Reply> Search::LookAtNext() {
     DOWSE_TRY(map.status());
     map_.emplace(*std::move(map));
   }
-  const process::Whereabouts wait = process::WhereaboutsOf(target_.pid, tid);
-  if (WouldBeCutShort(wait)) return NoSafeMoment();
+  const process::SyscallState wait = process::SyscallStateOf(target_.pid, tid);
+  if (ptrace::WouldBeCutShort(wait)) return NoSafeMoment();
   OpenLikelyTables(wait, *map_);
 
-  const Exposure exposure = ExposureOf(target_.pid, tid);
-  bystanders_.Cover(tid, exposure);
+  const ptrace::Exposure exposure = ptrace::ExposureOf(target_.pid, tid);
+  siblings_.Cover(tid, exposure);
   Result<Reply> reply = StopAndInject(exposure);
   if (safety_ == Safety::kMapIsStale) map_.reset();
   if (safety_ == Safety::kNeedsTables) {
-    bystanders_.ResumeAll();
+    siblings_.ResumeAll();
     if (OpenTablesFor(snapshot_, *map_)) turns_.push_front(tid);
   }
-  if (safety_ == Safety::kUnsafe && snapshot_.wait.state == process::Whereabouts::State::kBlocked)
+  if (safety_ == Safety::kUnsafe && snapshot_.wait.state == process::SyscallState::State::kBlocked)
     passed_over_.insert(tid);
   return reply;
 }
 
-Result<Reply> Search::StopAndInject(Exposure expected) {
-  Tracee tracee(injection_.tid, &bystanders_);
+Result<Reply> ThreadSearch::StopAndInject(ptrace::Exposure expected) {
+  ptrace::Tracee tracee(injection_.tid, &siblings_);
   DOWSE_TRY(Look(tracee, injection_.tid));
   // It may have forked in the meantime.
-  if (ExposureOf(target_.pid, injection_.tid) > expected) return NoSafeMoment();
-  const StackRoom room = FindStackRoom(snapshot_, *map_);
+  if (ptrace::ExposureOf(target_.pid, injection_.tid) > expected) return NoSafeMoment();
+  const ptrace::StackRoom room = FindStackRoom(snapshot_, *map_);
   // Stopped threads never let go of their locks.
   if (tracee.is_in_stopped_process()) DOWSE_TRY(CheckOtherThreads());
   if (!BelongsTo(target_.pid, target_.requester) || process::HasExited(target_.pidfd.get()))
@@ -132,23 +135,22 @@ Result<Reply> Search::StopAndInject(Exposure expected) {
   return NoSafeMoment();
 }
 
-Status Search::Look(Tracee& tracee, pid_t tid) {
+Status ThreadSearch::Look(ptrace::Tracee& tracee, pid_t tid) {
   safety_ = Safety::kSafe;
-  const Status seized = tracee.Seize(Now() + kLongestStop);
+  const Status seized = tracee.Seize(ptrace::Now() + kLongestStop);
   was_seized_ = seized.ok();
   DOWSE_TRY(seized);
   snapshot_ = {tracee.registers(), tracee.LastCall(), tracee.thread_pointer(), tid == target_.pid};
-  snapshot_.stack =
-      map_->memory().ReadUpTo(snapshot_.registers.values[unwind::kSp], kMostStackBytes);
+  snapshot_.stack = map_->memory().ReadUpTo(snapshot_.registers.values[arch::kSp], kMostStackBytes);
   safety_ = Judge(snapshot_, *map_);
   return safety_ == Safety::kSafe && tracee.CanRunLibc(map_->memory()) ? Status() : NoSafeMoment();
 }
 
-Status Search::CheckOtherThreads() {
-  bystanders_.ResumeAll();
+Status ThreadSearch::CheckOtherThreads() {
+  siblings_.ResumeAll();
   for (const pid_t tid : process::ThreadsOf(target_.pid)) {
     if (tid == injection_.tid || process::StatusFile(tid).state() == 'Z') continue;
-    Tracee other(tid, &bystanders_);
+    ptrace::Tracee other(tid, &siblings_);
     Status status = Look(other, tid);
     if (safety_ == Safety::kUnsafe)
       return Error(

@@ -1,4 +1,4 @@
-#include "attach/waking.h"
+#include "attach/wake_signal.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -44,7 +44,7 @@ bool IsPrepared(pid_t pid) {
          (process::StatusFile(tid).Number("SigCgt", 16) >> (wire::kAgentSignal - 1) & 1U) != 0;
 }
 
-Result<wire::Reply> Wake(const Target& target, const wire::Order& order) {
+Result<wire::Reply> Wake(const Target& target, const wire::AttachRequest& request) {
   const pid_t tid = process::LiveThreadOf(target.pid);
   if (process::StatusFile(tid).state() == 'T')
     return Error("it is stopped, and cannot answer a signal. Continue it first");
@@ -69,7 +69,7 @@ Result<wire::Reply> Wake(const Target& target, const wire::Order& order) {
     return Error(
         "its agent does not answer. It may block all signals, be in a sandbox or have no "
         "descriptor left");
-  send(connection.get(), &order, sizeof order, MSG_NOSIGNAL);
+  send(connection.get(), &request, sizeof request, MSG_NOSIGNAL);
   wire::Reply reply = wire::Reply::kNotNow;
   if (AwaitInput(connection.get(), target))
     recv(connection.get(), &reply, sizeof reply, MSG_DONTWAIT);

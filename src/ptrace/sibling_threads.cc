@@ -1,29 +1,16 @@
-#include "attach/bystanders.h"
+#include "ptrace/sibling_threads.h"
 
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
-#include "attach/safe_point.h"
-#include "attach/tracee.h"
 #include "base/files.h"
 #include "process/facts.h"
+#include "ptrace/blocked_call.h"
+#include "ptrace/tracee.h"
 
-namespace dowse::attach {
-namespace {
-
-// The kernel starts these again unless a handler runs.
-bool RestartsByItself(const process::Whereabouts& wait) {
-  constexpr auto kCalls =
-      std::to_array<long>({SYS_futex, SYS_nanosleep, SYS_clock_nanosleep, SYS_poll, SYS_ppoll,
-                           SYS_select, SYS_pselect6, SYS_wait4, SYS_waitid, SYS_restart_syscall});
-  return std::ranges::count(kCalls, wait.system_call) != 0;
-}
-
-}  // namespace
+namespace dowse::ptrace {
 
 Exposure ExposureOf(pid_t pid, pid_t tid) {
   if (!ReadFile(fmt::format("/proc/{}/task/{}/children", pid, tid)).empty())
@@ -31,7 +18,7 @@ Exposure ExposureOf(pid_t pid, pid_t tid) {
   return tid == pid ? Exposure::kFromOutside : Exposure::kNone;
 }
 
-void Bystanders::Cover(pid_t chosen, Exposure exposure) {
+void SiblingThreads::Cover(pid_t chosen, Exposure exposure) {
   if (exposure == Exposure::kNone) return;
   std::vector<pid_t> tids = process::ThreadsOf(pid_);
   if (tids.size() == 1) return;
@@ -50,13 +37,14 @@ void Bystanders::Cover(pid_t chosen, Exposure exposure) {
   HoldWaiting(chosen);
 }
 
-void Bystanders::Hold(const std::function<bool(pid_t, const process::Whereabouts&)>& is_chosen) {
+void SiblingThreads::Hold(
+    const std::function<bool(pid_t, const process::SyscallState&)>& is_chosen) {
   using namespace std::chrono_literals;
   // The first to stop wait for the rest.
   const Deadline deadline = Now() + 50ms;
   for (const pid_t tid : std::set(running_)) {
     if (Now() > deadline) return;
-    const process::Whereabouts wait = process::WhereaboutsOf(pid_, tid);
+    const process::SyscallState wait = process::SyscallStateOf(pid_, tid);
     if (!is_chosen(tid, wait) || WouldBeCutShort(wait)) continue;
     // A wait that has been interrupted must be restarted, however long the thread needs for a CPU.
     const bool is_uninterruptible = process::StatusFile(tid).state() == 'D';
@@ -64,25 +52,25 @@ void Bystanders::Hold(const std::function<bool(pid_t, const process::Whereabouts
   }
 }
 
-void Bystanders::HoldWaiting(pid_t except) {
-  Hold([except](pid_t tid, const process::Whereabouts& wait) {
+void SiblingThreads::HoldWaiting(pid_t except) {
+  Hold([except](pid_t tid, const process::SyscallState& wait) {
     return tid != except && wait.system_call >= 0 && !RestartsByItself(wait);
   });
 }
 
-void Bystanders::HoldAll() {
+void SiblingThreads::HoldAll() {
   HoldWaiting(0);
-  Hold([](pid_t /*tid*/, const process::Whereabouts& /*wait*/) { return true; });
+  Hold([](pid_t /*tid*/, const process::SyscallState& /*wait*/) { return true; });
 }
 
-void Bystanders::ResumeAll() {
+void SiblingThreads::ResumeAll() {
   for (const auto& [tid, is_in_stopped_process] : std::exchange(held_, {})) {
     GoOn(tid, is_in_stopped_process, follows_calls_);
     running_.insert(tid);
   }
 }
 
-void Bystanders::Serve() {
+void SiblingThreads::Serve() {
   // This only peeks, since the stop may be the chosen thread's.
   for (siginfo_t stop{}; !running_.empty(); stop = {}) {
     waitid(P_ALL, 0, &stop, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
@@ -92,4 +80,4 @@ void Bystanders::Serve() {
   }
 }
 
-}  // namespace dowse::attach
+}  // namespace dowse::ptrace

@@ -1,0 +1,1 @@
+dowse_library(ptrace USES dowse_process dowse_unwind dowse_wire)
