@@ -21,7 +21,7 @@ install(DIRECTORY ${packaging}/systemd/ DESTINATION lib/systemd/system)
 install(FILES ${PROJECT_BINARY_DIR}/dowse.1 DESTINATION share/man/man1)
 install(FILES ${packaging}/completion.bash DESTINATION share/bash-completion/completions RENAME dowse)
 install(FILES ${packaging}/completion.zsh DESTINATION share/zsh/vendor-completions RENAME _dowse)
-install(FILES LICENSE README.md DESTINATION share/doc/dowse)
+install(FILES CHANGELOG.md LICENSE README.md DESTINATION share/doc/dowse)
 install(DIRECTORY docs examples DESTINATION share/doc/dowse)
 
 set(CPACK_GENERATOR DEB TGZ)
