@@ -10,20 +10,20 @@
 #include <memory>
 #include <utility>
 
-#include "agent/allocator.h"
-#include "agent/backpressure.h"
-#include "agent/environment.h"
-#include "agent/events.h"
-#include "agent/handshake.h"
-#include "agent/loaded_object.h"
-#include "agent/next_function.h"
-#include "agent/recorder.h"
-#include "agent/redirects.h"
-#include "agent/scoped_lane.h"
+#include "agent/attach/requests.h"
+#include "agent/hooks/child_environment.h"
+#include "agent/hooks/event_api.h"
+#include "agent/hooks/next_allocator.h"
+#include "agent/linking/loaded_object.h"
+#include "agent/linking/next_function.h"
+#include "agent/linking/redirects.h"
+#include "agent/sampling/cpu_sampler.h"
+#include "agent/sampling/sample_decision.h"
 #include "agent/start_values.h"
 #include "agent/state.h"
-#include "agent/summons.h"
-#include "agent/time_sampler.h"
+#include "agent/transport/backpressure.h"
+#include "agent/transport/handshake.h"
+#include "agent/transport/scoped_writer.h"
 #include "wire/attach_request.h"
 
 namespace dowse::agent {
@@ -33,7 +33,7 @@ constinit bool python_pools = false;
 constinit bool is_starting = false;  // None of the program's code has run yet.
 
 bool IsPython() {
-  for (const link_map* map = lineage.last_permanent_module; map != nullptr; map = map->l_prev) {
+  for (const link_map* map = inherited.last_permanent_module; map != nullptr; map = map->l_prev) {
     if (LoadedObject(*map).FindFunction("PyObject_Malloc") != nullptr) return true;
   }
   return false;
@@ -51,46 +51,47 @@ bool WipeOnFork(void* pages, size_t bytes) {
 void Discard(void* pages, size_t bytes) { SystemCall(SYS_madvise, pages, bytes, MADV_DONTNEED); }
 
 void PrepareSampledSet() {
-  const wire::Config& config = lineage.config;
+  const wire::Config& config = inherited.config;
   const bool exact = config.ignores_heap == 0 && config.auto_interval == 0 &&
                      config.chooses_heaps == 0 && config.interval == wire::Interval::kExact;
-  session.sampled.Start(exact ? nullptr : &lineage.sampled_levels, [](size_t bytes) -> void* {
+  session.sampled.Start(exact ? nullptr : &inherited.sampled_levels, [](size_t bytes) -> void* {
     void* pages = MayCallKernel() ? MapPrivate<std::byte>(bytes) : nullptr;
     return pages != nullptr && WipeOnFork(pages, bytes) ? pages : nullptr;
   });
 }
 
-std::array<Lane*, 2> InheritedLanes() {
-  return this_thread.session_key == lineage.key ? this_thread.lanes : std::array<Lane*, 2>{};
+std::array<ThreadWriter*, 2> InheritedWriters() {
+  return this_thread.session_key == inherited.key ? this_thread.writers
+                                                  : std::array<ThreadWriter*, 2>{};
 }
 
 void LeaveParentSession() {
-  lineage.lanes.Abandon(InheritedLanes());
-  lineage.shared = nullptr;
+  inherited.writers.Abandon(InheritedWriters());
+  inherited.shared = nullptr;
 }
 
 // A child that is not recorded may still have to finish a hook that a signal handler forked in.
 void LetInterruptedHookFinish() {
-  session.shared = lineage.shared;
+  session.shared = inherited.shared;
   PrepareSampledSet();
   session.sampled.Stop();
-  const bool is_writing =
-      std::ranges::any_of(InheritedLanes(), [](Lane* lane) { return lane && lane->user_sp != 0; });
-  if (MayCallKernel() && (is_writing || lineage.config.only_pid != 0)) LeaveParentSession();
+  const bool is_writing = std::ranges::any_of(
+      InheritedWriters(), [](ThreadWriter* writer) { return writer && writer->user_sp != 0; });
+  if (MayCallKernel() && (is_writing || inherited.config.only_pid != 0)) LeaveParentSession();
 }
 
 // Returns false if the collector was not told of this process.
 bool Connect(wire::HelloKind kind) {
-  const wire::Config& config = lineage.config;
+  const wire::Config& config = inherited.config;
   const CollectorSocket socket(config);
   if (!socket.connected()) return false;
 
   wire::Hello hello{.kind = kind, .python_pools = python_pools, .time = Now()};
   hello.was_running = kind == wire::HelloKind::kAttached && !is_starting;
   hello.key = (hello.time * 0x9e3779b97f4a7c15 + session.pid) | uint64_t{1} << 63U;
-  hello.parent_key = lineage.key != 0 ? lineage.key : config.ancestor_key;
+  hello.parent_key = inherited.key != 0 ? inherited.key : config.ancestor_key;
   hello.parent_pid = static_cast<int32_t>(SystemCall(SYS_getppid));
-  if (lineage.has_own_allocator) hello.obstacle = wire::Obstacle::kOwnAllocator;
+  if (inherited.has_own_allocator) hello.obstacle = wire::Obstacle::kOwnAllocator;
 
   const ScopedDescriptor pidfd(SystemCall(SYS_pidfd_open, session.pid, 0));
   if (!CanFindModules()) {
@@ -99,8 +100,8 @@ bool Connect(wire::HelloKind kind) {
   }
   const uint32_t rings = RingsAllowed(config.ring_bytes);
   const ScopedDescriptor memory(CreateSharedMemory(rings, config.ring_bytes));
-  // Lanes of an earlier attach still point there.
-  void* const place = kind == wire::HelloKind::kAttached ? lineage.lanes.shared() : nullptr;
+  // Writers of an earlier attach still point there.
+  void* const place = kind == wire::HelloKind::kAttached ? inherited.writers.shared() : nullptr;
   auto* shared = MappingOrNull<wire::SharedMemory>(
       SystemCall(SYS_mmap, place, sizeof(wire::SharedMemory), PROT_READ | PROT_WRITE,
                  MAP_SHARED | (place != nullptr ? MAP_FIXED : 0), memory.get(), 0));
@@ -109,7 +110,7 @@ bool Connect(wire::HelloKind kind) {
     return socket.Send(hello, InitialArguments(), {pidfd.get()});
   }
   shared->header.magic = wire::kHeaderMagic;
-  shared->header.has_other_allocator = lineage.other_allocator != nullptr;
+  shared->header.has_other_allocator = inherited.other_allocator != nullptr;
   if (config.cpu_period_ns != 0)
     shared->header.first_cpu_ns = ReadCpuClock(CLOCK_PROCESS_CPUTIME_ID);
   const ScopedDescriptor executable(
@@ -121,23 +122,24 @@ bool Connect(wire::HelloKind kind) {
   }
 
   if (kind != wire::HelloKind::kAttached) LeaveParentSession();
-  lineage.lanes.Start(shared, rings, config.ring_bytes);
-  lineage.shared = session.shared = shared;
-  lineage.key = hello.key;
+  inherited.writers.Start(shared, rings, config.ring_bytes);
+  inherited.shared = session.shared = shared;
+  inherited.key = hello.key;
   RememberSettings(config, hello.key);
   session.start_time = hello.time;
   session.collector_pid = socket.collector_pid();
   AllowLeakScan();
   PrepareSampledSet();
   session.key.store(hello.key, std::memory_order_release);
-  TellClient();
+  UpdateRecordingFlag();
   return true;
 }
 
 void ConnectOnce(wire::HelloKind kind) {
   uint64_t expected = kNotConnected;
-  if (!session.key.compare_exchange_strong(expected, kNotRecording) || !lineage.configured) return;
-  const int32_t only_pid = lineage.config.only_pid;
+  if (!session.key.compare_exchange_strong(expected, kNotRecording) || !inherited.configured)
+    return;
+  const int32_t only_pid = inherited.config.only_pid;
   if (only_pid != 0 && kind == wire::HelloKind::kForked) return;
   if (!MayCallKernel()) return NoteUnreachedChild();
   session.pid = static_cast<int32_t>(SystemCall(SYS_getpid));
@@ -154,7 +156,7 @@ bool RenameIfInjected() {
 }
 
 bool CameWithProgram() {
-  const link_map* map = lineage.last_permanent_module;
+  const link_map* map = inherited.last_permanent_module;
   while (map != nullptr && map != &AgentMap()) map = map->l_prev;
   return map != nullptr;
 }
@@ -165,55 +167,57 @@ bool CameWithProgram() {
   // These two lock, so they cannot be called from a hook.
   pthread_atfork(
       [] {
-        ++lineage.forks;
+        ++inherited.forks;
         BeforeFork();
       },
       AfterForkInParent, AfterForkInChild);
   on_exit([](int code, void* /*unused*/) { NoteExit(code); }, nullptr);
   is_starting = CameWithProgram();
-  if (!lineage.configured && CanFindModules() && !RenameIfInjected()) LieDormant();
+  if (!inherited.configured && CanFindModules() && !RenameIfInjected()) PrepareForAttach();
   is_starting = false;
-  if (lineage.config.cpu_period_ns != 0) JoinSession();
+  if (inherited.config.cpu_period_ns != 0) JoinSession();
 }
 
 // Whatever came with the program precedes the loader in its list, or follows a preloaded agent.
 const link_map* LastPermanentModule() {
   const link_map* last = CanFindModules() ? LoaderMap() : &AgentMap();
-  while (lineage.is_preloaded && last->l_next != nullptr) last = last->l_next;
+  while (inherited.is_preloaded && last->l_next != nullptr) last = last->l_next;
   return last;
 }
 
-// Lanes outlive the recording, so that attaching again and again needs no more of them.
-void KeepOrDropLanes() {
-  const bool are_kept = std::exchange(this_thread.pool_generation, lineage.lanes.generation()) ==
-                        lineage.lanes.generation();
+// Writers outlive the recording, so that attaching again and again needs no more of them.
+void KeepOrDropWriters() {
+  const bool are_kept =
+      std::exchange(this_thread.pool_generation, inherited.writers.generation()) ==
+      inherited.writers.generation();
   if (are_kept) this_thread.label_depth = 0;
-  for (Lane** lane :
-       {&this_thread.lanes.front(), &this_thread.lanes.back(), &this_thread.time_lane}) {
-    if (*lane != nullptr && (!are_kept || (*lane)->user_sp != 0 || !lineage.lanes.Renew(**lane)))
-      *lane = nullptr;
+  for (ThreadWriter** writer :
+       {&this_thread.writers.front(), &this_thread.writers.back(), &this_thread.time_writer}) {
+    if (*writer != nullptr &&
+        (!are_kept || (*writer)->user_sp != 0 || !inherited.writers.Renew(**writer)))
+      *writer = nullptr;
   }
 }
 
 }  // namespace
 
 void EnsureStarted() {
-  if (lineage.started) return;
-  lineage.started = true;
-  lineage.is_preloaded = ExportsHooks();
-  lineage.single_threaded = static_cast<const char*>(FindGlobal("__libc_single_threaded"));
-  lineage.last_permanent_module = LastPermanentModule();
+  if (inherited.started) return;
+  inherited.started = true;
+  inherited.is_preloaded = ExportsHooks();
+  inherited.single_threaded = static_cast<const char*>(FindGlobal("__libc_single_threaded"));
+  inherited.last_permanent_module = LastPermanentModule();
   FindAllocator();
   const char* text = FindVariable(InitialEnvironment(), wire::kConfigVariable);
-  lineage.configured = lineage.is_preloaded && text != nullptr &&
-                       wire::ReadConfig(text, lineage.config) &&
-                       WipeOnFork(&session, sizeof session);
-  if (lineage.configured) {
-    RememberSettings(lineage.config, lineage.config.ancestor_key);
+  inherited.configured = inherited.is_preloaded && text != nullptr &&
+                         wire::ReadConfig(text, inherited.config) &&
+                         WipeOnFork(&session, sizeof session);
+  if (inherited.configured) {
+    RememberSettings(inherited.config, inherited.config.ancestor_key);
     MeasureMainStack();
     python_pools = UsesPythonPools();
   }
-  if (lineage.is_preloaded && CanFindModules()) {
+  if (inherited.is_preloaded && CanFindModules()) {
     HookAllocatorExtensions(/*frees=*/true);
     HookAllocatorExtensions(/*frees=*/false);
     KeepRedirects();
@@ -226,9 +230,9 @@ bool JoinLate(const wire::Config& config) {
   if (!WipeOnFork(&session, sizeof session)) return false;
   session.key = kNotRecording;
   session.pid = static_cast<int32_t>(SystemCall(SYS_getpid));
-  lineage.config = config;
-  if (config.only_pid != 0) lineage.config.only_pid = session.pid;
-  lineage.was_summoned = true;
+  inherited.config = config;
+  if (config.only_pid != 0) inherited.config.only_pid = session.pid;
+  inherited.was_attached = true;
   MeasureMainStack();
   python_pools = UsesPythonPools();
   session.sampled.Clear(Discard);
@@ -239,24 +243,24 @@ bool JoinLate(const wire::Config& config) {
   session.stalled_beat = 0;
   session.widened_interval = wire::Interval::kExact;
   session.has_definitions = false;
-  return lineage.configured = Connect(wire::HelloKind::kAttached);
+  return inherited.configured = Connect(wire::HelloKind::kAttached);
 }
 
 void ReleaseSession() {
   StopAllTimers();
-  lineage.lanes.Release();
-  lineage.shared = nullptr;
+  inherited.writers.Release();
+  inherited.shared = nullptr;
   session.sampled.Clear(Discard);
 }
 
 // The child connects at once, before it can drop its rights or enter a sandbox.
 void AfterForkInChild() {
   if (session.forks_under_way != 0) session.forks_under_way = 0;  // Only a recording's is wiped.
-  if (!lineage.configured) return;
+  if (!inherited.configured) return;
   CarryLabelsThrough([] { ConnectOnce(wire::HelloKind::kForked); });
-  if (!IsRecording() && lineage.shared != nullptr) LetInterruptedHookFinish();
+  if (!IsRecording() && inherited.shared != nullptr) LetInterruptedHookFinish();
   this_thread.sampler.Interrupt();
-  if (lineage.config.cpu_period_ns != 0) JoinSession();
+  if (inherited.config.cpu_period_ns != 0) JoinSession();
 }
 
 bool JoinSession() {
@@ -273,14 +277,14 @@ bool JoinSession() {
     // A signal handler has interrupted this very block.
     if (std::exchange(this_thread.is_joining, true)) return false;
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    const uint64_t seed = lineage.config.seed != 0 ? lineage.config.seed : key;
-    KeepOrDropLanes();
-    this_thread.is_introduced = false;
+    const uint64_t seed = inherited.config.seed != 0 ? inherited.config.seed : key;
+    KeepOrDropWriters();
+    this_thread.is_announced = false;
     this_thread.session_key = key;
-    this_thread.sampler.Seed(seed * 0xd1342543de82ef95 + lineage.forks * 0x2545f4914f6cdd1d +
+    this_thread.sampler.Seed(seed * 0xd1342543de82ef95 + inherited.forks * 0x2545f4914f6cdd1d +
                              session.threads_seeded++ * 0xda942042e4dd58b5);
     DrawNextSample();
-    if (lineage.config.cpu_period_ns != 0) StartSamplingThread();
+    if (inherited.config.cpu_period_ns != 0) StartSamplingThread();
     std::atomic_signal_fence(std::memory_order_seq_cst);
     this_thread.is_joining = false;
   }
@@ -292,7 +296,7 @@ void StopRecording(wire::GaveUp why) {
   if (why != wire::GaveUp::kNo) session.shared->header.gave_up = why;
   session.key = kNotRecording;
   session.sampled.Stop();
-  TellClient();
+  UpdateRecordingFlag();
 }
 
 void NoteExit(int code) {
@@ -304,19 +308,19 @@ void NoteExit(int code) {
 }
 
 void AllowLeakScan() {
-  if (lineage.config.finds_leaks != 0 && !lineage.was_summoned)
+  if (inherited.config.finds_leaks != 0 && !inherited.was_attached)
     SystemCall(SYS_prctl, PR_SET_PTRACER, session.collector_pid, 0, 0, 0);
 }
 
 void NoteCpuTime() {
-  if (lineage.config.cpu_period_ns != 0 && IsRecording() && IsSessionsOwnProcess()) {
+  if (inherited.config.cpu_period_ns != 0 && IsRecording() && IsSessionsOwnProcess()) {
     session.shared->header.last_cpu_ns = ReadCpuClock(CLOCK_PROCESS_CPUTIME_ID);
   }
 }
 
 void NoteUnreachedChild() {
   // In a child that could not connect, this is still its nearest recorded ancestor's memory.
-  if (lineage.shared != nullptr) ++lineage.shared->header.unreached_children;
+  if (inherited.shared != nullptr) ++inherited.shared->header.unreached_children;
 }
 
 }  // namespace dowse::agent

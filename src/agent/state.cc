@@ -6,7 +6,7 @@
 namespace dowse::agent {
 
 constinit Session session;
-constinit Lineage lineage;
+constinit InheritedState inherited;
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadState this_thread;
 
 // This clock can be too coarse to order two records, so no two readings are allowed to be equal.

@@ -5,14 +5,14 @@
 #include <atomic>
 #include <cstdint>
 
-#include "agent/auto_interval.h"
-#include "agent/backlog.h"
-#include "agent/lane.h"
-#include "agent/modules.h"
-#include "agent/sampled_set.h"
-#include "agent/sampler.h"
+#include "agent/sampling/auto_interval.h"
+#include "agent/sampling/sampled_set.h"
+#include "agent/sampling/sampler.h"
+#include "agent/stacks/module_watch.h"
 #include "agent/system.h"
-#include "agent/wait_budget.h"
+#include "agent/transport/backlog.h"
+#include "agent/transport/thread_writer.h"
+#include "agent/transport/wait_budget.h"
 #include "arch/cpu.h"
 #include "wire/session.h"
 
@@ -47,14 +47,14 @@ struct alignas(kPageBytes) Session {
 };
 
 // What a child inherits.
-struct Lineage {
+struct InheritedState {
   wire::Config config{.version = 0, .clock = {}};  // All zeros keep this out of the file.
   bool started = false;
   bool configured = false;
   bool has_own_allocator = false;
   bool is_preloaded = false;  // Its hooks are exported.
   bool is_wakeable = false;
-  bool was_summoned = false;  // The latest recording began while the program ran.
+  bool was_attached = false;  // The latest recording began while the program ran.
   std::atomic<bool> has_late_hooks = false;
   std::atomic<bool> sandboxed = false;  // A system call of ours might now kill the program.
   uint64_t key = 0;                     // Of the latest session.
@@ -66,40 +66,40 @@ struct Lineage {
   wire::SharedMemory* shared = nullptr;
   SampledSet::Levels sampled_levels;
   const wire::Client* client = nullptr;
-  LanePool lanes;
+  WriterPool writers;
 };
 
 struct ThreadState {
   Sampler sampler;
-  uint64_t session_key = kNewThread;  // The lanes belong to this session.
-  std::array<Lane*, 2> lanes{};       // The second is for a signal handler inside a hook.
-  uintptr_t shield_sp = 0;       // Where the thread called an allocator that may call the hooks.
-  uint32_t pool_generation = 0;  // Lanes outlive a session, but not a fork.
+  uint64_t session_key = kNewThread;       // The writers belong to this session.
+  std::array<ThreadWriter*, 2> writers{};  // The second is for a signal handler inside a hook.
+  uintptr_t recursion_guard_sp = 0;        // Where it called an allocator that may call the hooks.
+  uint32_t pool_generation = 0;            // Writers outlive a session, but not a fork.
   bool is_joining = false;
-  bool is_introduced = false;
+  bool is_announced = false;
   uint8_t label_depth = 0;
-  Lane* time_lane = nullptr;     // For CPU samples, which can interrupt any other record.
-  void* signal_stack = nullptr;  // The last that the agent gave this thread.
+  ThreadWriter* time_writer = nullptr;  // For CPU samples, which can interrupt any other record.
+  void* signal_stack = nullptr;         // The last that the agent gave this thread.
 };
 
 #pragma GCC visibility push(hidden)
 extern constinit Session session;
-extern constinit Lineage lineage;
+extern constinit InheritedState inherited;
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local ThreadState this_thread;
 #pragma GCC visibility pop
 
 inline bool IsRecording() { return session.key.load(std::memory_order_acquire) > kNewThread; }
-inline bool MayCallKernel() { return !lineage.sandboxed.load(std::memory_order_relaxed); }
+inline bool MayCallKernel() { return !inherited.sandboxed.load(std::memory_order_relaxed); }
 
 inline bool IsSingleThreaded() {
-  return lineage.single_threaded != nullptr && *lineage.single_threaded != 0;
+  return inherited.single_threaded != nullptr && *inherited.single_threaded != 0;
 }
 
 uint64_t ReadMonotonicClock();
 
 // The time for a record, which is also its place in the order of all records.
 inline uint64_t Now() {
-  if (lineage.config.clock != wire::ClockKind::kCycleCounter) [[unlikely]] {
+  if (inherited.config.clock != wire::ClockKind::kCycleCounter) [[unlikely]] {
     return ReadMonotonicClock();
   }
   if (!IsSingleThreaded()) arch::AwaitEarlierInstructions();
@@ -108,7 +108,7 @@ inline uint64_t Now() {
 
 inline uint64_t MicrosecondsSince(uint64_t time) {
   const uint64_t now = Now();
-  return now > time ? (now - time) / lineage.config.ticks_per_microsecond : 0;
+  return now > time ? (now - time) / inherited.config.ticks_per_microsecond : 0;
 }
 
 }  // namespace dowse::agent

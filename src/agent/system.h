@@ -1,5 +1,5 @@
 // The agent runs inside somebody else's program, in malloc, in signal handlers and between fork and
-// exec. So all code in this folder keeps to these rules:
+// exec. So all code in this folder and below it keeps to these rules:
 //
 //  - It never allocates, throws or takes a lock that it would wait for.
 //  - It uses src/wire, src/arch, the header-only parts of the C++ library and its own string

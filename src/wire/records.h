@@ -239,7 +239,7 @@ static_assert(sizeof(EventRecord) == 40);
 struct ThreadRecord {
   RecordHeader header;
   int32_t tid;
-  uint32_t is_second_ring;  // The thread has been introduced on another.
+  uint32_t is_second_ring;  // The thread has been announced on another.
   std::array<char, 16> name;
 };
 static_assert(sizeof(ThreadRecord) == 40);

@@ -178,7 +178,7 @@ def test_without_perf_event_open(where):
 
 def test_the_agent_knows_which_system_calls_a_filter_must_spare():
     called = set()
-    for source in (ROOT / "src/agent").iterdir():
+    for source in (ROOT / "src/agent").rglob("*.*"):
         called.update(re.findall(r"SystemCall\(\s*(SYS_\w+)", source.read_text()))
     listed = set(re.findall(r"SYS_\w+", (ROOT / "src/wire/seccomp.h").read_text()))
     assert len(called) > 20 and called <= listed

@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "agent/backlog.h"
-#include "agent/wait_budget.h"
+#include "agent/transport/backlog.h"
+#include "agent/transport/wait_budget.h"
 
 namespace dowse::agent {
 namespace {

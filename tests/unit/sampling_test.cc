@@ -7,9 +7,9 @@
 #include <thread>
 #include <vector>
 
-#include "agent/auto_interval.h"
-#include "agent/sampled_set.h"
-#include "agent/sampler.h"
+#include "agent/sampling/auto_interval.h"
+#include "agent/sampling/sampled_set.h"
+#include "agent/sampling/sampler.h"
 #include "collector/weight.h"
 
 namespace dowse::agent {

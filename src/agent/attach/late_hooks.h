@@ -1,0 +1,35 @@
+// The hooks of an agent that was not preloaded. It exports none, and redirects calls to them for as
+// long as it records, so a dormant agent costs nothing.
+#pragma once
+
+#include <cstdint>
+
+#include "agent/linking/redirects.h"
+#include "agent/state.h"
+
+namespace dowse::agent {
+
+// Returns how many slots could not be changed.
+uint32_t InstallLateHooks();
+void RemoveLateHooks(Reach reach);
+
+// These stay, for what could make a wake-up fail or kill: glibc takes the agent's signal over when
+// the first thread starts, an exec drops its handler, and a sandbox forbids its system calls.
+void InstallDormantHooks();
+
+// A thread may still be counting down from an earlier recording.
+[[gnu::always_inline]] inline void ForgetStaleCountdown() {
+  if (this_thread.session_key != session.key.load(std::memory_order_relaxed)) [[unlikely]] {
+    this_thread.sampler.Interrupt();
+  }
+}
+
+// Stands in front of an allocation hook, and ends in a jump.
+template <auto Hook, typename Result, typename... Arguments>
+Result Afresh(Arguments... arguments) {
+  ForgetStaleCountdown();
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the program chose to call valloc
+  return Hook(arguments...);
+}
+
+}  // namespace dowse::agent

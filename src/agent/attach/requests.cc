@@ -1,0 +1,185 @@
+#include "agent/attach/requests.h"
+
+#include <gnu/libc-version.h>
+#include <poll.h>
+
+#include <cerrno>
+#include <charconv>
+#include <cstring>
+
+#include "agent/attach/late_hooks.h"
+#include "agent/lifecycle.h"
+#include "agent/linking/next_function.h"
+#include "agent/sampling/cpu_sampler.h"
+#include "agent/start_values.h"
+#include "agent/state.h"
+#include "agent/transport/handshake.h"
+#include "arch/signal_frame.h"
+#include "wire/attach_request.h"
+
+namespace dowse::agent {
+namespace {
+
+using wire::Reply;
+
+constexpr uint64_t kSilenceMicroseconds = 500'000;
+constexpr long kDaemonNanoseconds = 100'000'000;
+constexpr long kWakerNanoseconds = WaitBudget::kLongestWait * 1000;  // It tries again.
+
+constinit std::atomic<std::byte*> ready_marker = nullptr;
+
+// One thread at a time changes what is hooked, and the others never wait for it.
+class HookChangeLock {
+ public:
+  HookChangeLock() : is_taken_(!session.is_changing.exchange(true)) {}
+  HookChangeLock(const HookChangeLock&) = delete;
+  HookChangeLock& operator=(const HookChangeLock&) = delete;
+  ~HookChangeLock() {
+    if (is_taken_) session.is_changing = false;
+  }
+
+  // While the loader changes its list, perhaps on this very thread, the list cannot be walked. And
+  // a child that is forked during the walk would inherit the list's lock.
+  explicit operator bool() const {
+    return is_taken_ && _r_debug.r_state == r_debug::RT_CONSISTENT && session.forks_under_way == 0;
+  }
+
+ private:
+  bool is_taken_;
+};
+
+bool CollectorHasGone() {
+  return session.shared->header.closed != 0 || CollectorSocket(inherited.config).was_refused();
+}
+
+void Detach(Reach reach) {
+  StopRecording();
+  inherited.configured = false;
+  if (inherited.has_late_hooks) RemoveLateHooks(reach);
+  if (reach == Reach::kEveryLibrary) inherited.has_late_hooks = false;
+  ReleaseSession();
+}
+
+Reply HandleRequest(const wire::AttachRequest& request) {
+  if (request.version != wire::kProtocolVersion) return Reply::kOtherVersion;
+  if (!MayCallKernel()) return Reply::kSandboxed;
+  const HookChangeLock lock;
+  if (!lock) return Reply::kNotNow;
+  const bool is_ours = request.config.secret == inherited.config.secret;
+  if (IsRecording() && !is_ours && !CollectorHasGone()) return Reply::kBusy;
+  if (request.verb == wire::Verb::kAttach && IsRecording() && is_ours && !CollectorHasGone())
+    return Reply::kDone;
+  Detach(Reach::kEveryLibrary);
+  if (request.verb == wire::Verb::kDetach) return Reply::kDone;
+  if (!JoinLate(request.config)) return Reply::kUnreachable;
+  const uint32_t unhooked_slots = InstallLateHooks();
+  if (IsRecording()) session.shared->header.unhooked_slots = unhooked_slots;
+  inherited.has_late_hooks = true;
+  if (inherited.config.cpu_period_ns != 0) SetJoinTimers();
+
+  return Reply::kDone;
+}
+
+void FetchRequest(uint64_t socket_id, long patience_ns, bool may_handle) {
+  const CollectorSocket socket({.socket_id = socket_id});
+  if (!socket.connected()) return;
+  pollfd readable{socket.fd(), POLLIN, 0};
+  timespec patience{0, patience_ns};
+  SystemCall(SYS_ppoll, &readable, 1, &patience, nullptr, 0);
+  wire::AttachRequest request{.version = 0};
+  if (SystemCall(SYS_read, socket.fd(), &request, sizeof request) <= 0) return;
+  const Reply reply = may_handle ? HandleRequest(request) : Reply::kNotNow;
+  SystemCall(SYS_sendto, socket.fd(), &reply, sizeof reply, MSG_NOSIGNAL, nullptr, 0);
+}
+
+// From 2.41 on, glibc's waits share one system call instruction, which hides their number.
+bool CanRestartWaits() {
+  const char* version = DOWSE_LIBC(gnu_get_libc_version)();
+  return std::strncmp(version, "2.3", 3) == 0 || std::strncmp(version, "2.40", 4) == 0;
+}
+
+}  // namespace
+
+void BeforeFork() {
+  constexpr int kMostNaps = 10'000;
+  ++session.forks_under_way;
+  for (int left = kMostNaps; left != 0 && session.is_changing && MayCallKernel(); --left) {
+    timespec nap{0, 100'000};
+    SystemCall(SYS_ppoll, nullptr, 0, &nap, nullptr, 0);
+  }
+}
+
+void AfterForkInParent() { --session.forks_under_way; }
+
+void PrepareForAttach() {
+  const char* setting = FindVariable(InitialEnvironment(), wire::kDaemonVariable);
+  if (setting != nullptr && std::strcmp(setting, "off") == 0) return;
+  if (CanRestartWaits()) {
+    inherited.is_wakeable = true;
+    ClaimSampleSignal();
+    if (!inherited.is_preloaded) InstallDormantHooks();
+    const ScopedDescriptor marker(
+        SystemCall(SYS_memfd_create, wire::kReadyMarker.data(), MFD_CLOEXEC));
+    ready_marker = MappingOrNull<std::byte>(
+        SystemCall(SYS_mmap, nullptr, kPageBytes, PROT_NONE, MAP_PRIVATE, marker.get(), 0));
+  }
+  FetchRequest(setting != nullptr ? wire::HashOf(setting) : wire::kDaemonSocketId,
+               kDaemonNanoseconds, true);
+}
+
+void WithdrawReadyMarker() {
+  if (std::byte* marker = ready_marker.exchange(nullptr))
+    SystemCall(SYS_munmap, marker, kPageBytes);
+}
+
+ExecGuard::ExecGuard(bool is_exec)
+    : is_armed_(is_exec && inherited.is_wakeable && MayCallKernel()) {
+  const KernelAction ignore{reinterpret_cast<uintptr_t>(SIG_IGN)};
+  if (is_armed_)
+    SystemCall(SYS_rt_sigaction, wire::kAgentSignal, &ignore, &before_, sizeof(uint64_t));
+}
+
+ExecGuard::~ExecGuard() {
+  // Another thread's exec may have been under way, and has the handler to put back.
+  if (is_armed_ && before_[0] != reinterpret_cast<uintptr_t>(SIG_IGN))
+    SystemCall(SYS_rt_sigaction, wire::kAgentSignal, &before_, nullptr, sizeof(uint64_t));
+}
+
+void OnWakeSignal(const siginfo_t& information, ucontext_t& interrupted) {
+  if (!inherited.is_wakeable) return;
+  const uintptr_t pc = arch::InterruptedBy(interrupted).pc;
+  const bool was_waiting = arch::RestartInterruptedWait(interrupted);
+  // Elsewhere in these, the thread could be in the middle of taking the loader's lock.
+  const link_map* module = ModuleAt(pc);
+  const bool is_safe =
+      was_waiting || (module != LibcMap() && module != LoaderMap() && module != &AgentMap());
+  if (MayCallKernel())
+    FetchRequest(reinterpret_cast<uintptr_t>(information.si_ptr), kWakerNanoseconds, is_safe);
+}
+
+void WatchCollector() {
+  if (!inherited.was_attached || !IsRecording()) return;
+  const wire::Header& header = session.shared->header;
+  if (header.closed != 0) return StopRecording();
+  if (MicrosecondsSince(session.watched_time.load(std::memory_order_relaxed)) <
+      kSilenceMicroseconds)
+    return;
+  session.watched_time = Now();
+  const uint32_t beat = header.heartbeat;
+  if (session.watched_beat.exchange(beat) == beat && MayCallKernel() && CollectorHasGone())
+    StopRecording();
+}
+
+void DetachIfStopped() {
+  if (!inherited.was_attached || !inherited.configured || !MayCallKernel()) return;
+  // The caller of malloc may hold a lock that a thread inside the loader is waiting for. The hooks
+  // that this leaves in other libraries only pass calls on.
+  if (const HookChangeLock lock; lock && inherited.configured && !IsRecording())
+    Detach(Reach::kWithoutLock);
+}
+
+}  // namespace dowse::agent
+
+dowse::wire::Reply dowse_agent_obey(const dowse::wire::AttachRequest* request) {
+  return dowse::agent::HandleRequest(*request);
+}

@@ -1,0 +1,126 @@
+#include "agent/hooks/mappings.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdarg>
+
+#include "agent/lifecycle.h"
+#include "agent/linking/next_function.h"
+#include "agent/stacks/stack_records.h"
+#include "agent/transport/backpressure.h"
+#include "agent/transport/scoped_writer.h"
+#include "arch/registers.h"
+
+namespace dowse::agent {
+namespace {
+
+using wire::MappingKind;
+
+uint64_t WholePages(uint64_t bytes) { return (bytes + kPageBytes - 1) & ~(kPageBytes - 1); }
+
+bool IsFromAllocator(const void* hook_frame) {
+  return inherited.other_allocator != nullptr &&
+         ModuleAt(arch::CallerOf(hook_frame).pc) == inherited.other_allocator;
+}
+
+void RecordMapping(MappingKind kind, uint64_t start, uint64_t bytes, uint64_t since,
+                   const void* hook_frame) {
+  if (since == 0 || bytes == 0) return;
+  const ScopedWriter scoped;
+  ThreadWriter* writer = scoped.get();
+  if (writer == nullptr) return;
+  if (kind != MappingKind::kGone && IsFromAllocator(hook_frame)) kind = MappingKind::kAllocators;
+  if (kind == MappingKind::kOwn && !WriteSampleStack(*writer, arch::CallerOf(hook_frame))) return;
+  auto* record = Reserve<wire::MappingRecord>(*writer);
+  if (record == nullptr) return;
+  *record = {{wire::MakeTag(wire::RecordKind::kMapping, sizeof *record), Now()},
+             start,
+             bytes,
+             since,
+             kind};
+  writer->ring.Commit(sizeof *record);
+}
+
+long WordOf(const void* address) { return reinterpret_cast<long>(address); }
+
+template <typename Call>
+[[gnu::always_inline]] inline void* Map(size_t bytes, Call call) {
+  const uint64_t since = BeforeMappingCall();
+  void* start = call();
+  AfterMappingCall(SYS_mmap, {0, static_cast<long>(bytes)}, WordOf(start), since,
+                   __builtin_frame_address(0));
+  return start;
+}
+
+}  // namespace
+
+uint64_t BeforeMappingCall() {
+  return JoinSession() && inherited.config.ignores_heap == 0 ? Now() : 0;
+}
+
+void AfterMappingCall(long number, const std::array<long, 6>& arguments, long result,
+                      uint64_t since, const void* hook_frame) {
+  if (result == -1) return;
+  const bool is_remap = number == SYS_mremap;
+  if (number == SYS_munmap || (is_remap && (arguments[3] & MREMAP_DONTUNMAP) == 0))
+    RecordMapping(MappingKind::kGone, arguments[0], WholePages(arguments[1]), since, hook_frame);
+  if (number != SYS_munmap)
+    RecordMapping(MappingKind::kOwn, result, WholePages(arguments[is_remap ? 2 : 1]), since,
+                  hook_frame);
+}
+
+}  // namespace dowse::agent
+
+namespace agent = dowse::agent;
+
+extern "C" {
+
+DOWSE_EXPORT void* mmap(void* wish, size_t bytes, int protection, int flags, int fd,
+                        off_t offset) noexcept {
+  return agent::Map(bytes,
+                    [&] { return DOWSE_NEXT(mmap)(wish, bytes, protection, flags, fd, offset); });
+}
+
+DOWSE_EXPORT void* mmap64(void* wish, size_t bytes, int protection, int flags, int fd,
+                          off64_t offset) noexcept {
+  return agent::Map(bytes,
+                    [&] { return DOWSE_NEXT(mmap64)(wish, bytes, protection, flags, fd, offset); });
+}
+
+DOWSE_EXPORT int munmap(void* start, size_t bytes) noexcept {
+  const uint64_t since = agent::BeforeMappingCall();
+  const int result = DOWSE_NEXT(munmap)(start, bytes);
+  agent::AfterMappingCall(SYS_munmap, {agent::WordOf(start), static_cast<long>(bytes)}, result,
+                          since, __builtin_frame_address(0));
+  return result;
+}
+
+DOWSE_EXPORT void* mremap(void* old, size_t old_bytes, size_t bytes, int flags, ...) noexcept {
+  va_list list;
+  va_start(list, flags);
+  void* wish = (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) != 0 ? va_arg(list, void*) : nullptr;
+  va_end(list);
+  const uint64_t since = agent::BeforeMappingCall();
+  void* start = DOWSE_NEXT(mremap)(old, old_bytes, bytes, flags, wish);
+  agent::AfterMappingCall(
+      SYS_mremap,
+      {agent::WordOf(old), static_cast<long>(old_bytes), static_cast<long>(bytes), flags},
+      agent::WordOf(start), since, __builtin_frame_address(0));
+  return start;
+}
+
+// What the program keeps there lies in the middle of malloc's memory, and may point to blocks.
+DOWSE_EXPORT void* sbrk(intptr_t change) noexcept {
+  using dowse::wire::MappingKind;
+  const uint64_t since = agent::BeforeMappingCall();
+  void* old = DOWSE_NEXT(sbrk)(change);
+  const long end = agent::WordOf(old);
+  if (end != -1)
+    agent::RecordMapping(change > 0 ? MappingKind::kBreak : MappingKind::kGone,
+                         change > 0 ? end : end + change, change > 0 ? change : -change, since,
+                         __builtin_frame_address(0));
+  return old;
+}
+
+}  // extern "C"

@@ -1,0 +1,101 @@
+#include "agent/hooks/next_allocator.h"
+
+#include <unwind.h>
+
+#include <array>
+#include <type_traits>
+#include <utility>
+
+#include "agent/lifecycle.h"
+#include "agent/linking/loaded_object.h"
+#include "agent/sampling/sample_decision.h"
+#include "agent/state.h"
+
+// The personality routine of CallWithRecursionGuard: it runs when an exception passes through. A
+// cleanup written in C++ would need the C++ runtime.
+extern "C" [[gnu::used]] _Unwind_Reason_Code DowseLeaveRecursionGuard(int /*version*/,
+                                                                      _Unwind_Action actions) {
+  if ((actions & _UA_CLEANUP_PHASE) != 0) dowse::agent::LeaveRecursionGuard();
+  return _URC_CONTINUE_UNWIND;
+}
+
+namespace dowse::agent {
+namespace {
+
+template <auto Member>
+constinit void* unguarded = nullptr;
+
+template <auto Member, typename Result, typename... Arguments>
+Result Guarded(Arguments... arguments) {
+  // NOLINTNEXTLINE(google-readability-casting): the arguments are pointers or integers
+  const std::array<uintptr_t, 4> words{(uintptr_t)arguments...};
+  // NOLINTNEXTLINE(google-readability-casting)
+  return (Result)CallWithRecursionGuard(words[0], words[1], words[2], words[3], unguarded<Member>);
+}
+
+template <auto Member, typename Result, typename... Arguments>
+void Bind(Result (*&slot)(Arguments...), const char* name) {
+  const Definition found = FindNext(name);
+  unguarded<Member> = found.address;
+  // glibc's entry points do not call each other. Anybody else's may, but a free that is seen twice
+  // does no harm.
+  const bool is_direct = found.object == LibcMap() || std::is_void_v<Result>;
+  slot = is_direct ? reinterpret_cast<Result (*)(Arguments...)>(found.address)
+                   : Guarded<Member, Result, Arguments...>;
+}
+
+bool HasOwnAllocator() {
+  const link_map* first = FindDefinition("malloc", &ExecutableMap()).object;
+  return inherited.is_preloaded ? first != &AgentMap() : first == &ExecutableMap();
+}
+
+void FreeBeforeStart(void* block) {
+  EnsureStarted();
+  next.free(block);
+}
+
+}  // namespace
+
+constinit Allocator next = [] {
+  Allocator allocator{};
+  allocator.free = FreeBeforeStart;
+  return allocator;
+}();
+
+void FindAllocator() {
+  Bind<&Allocator::malloc>(next.malloc, "malloc");
+  Bind<&Allocator::free>(next.free, "free");
+  Bind<&Allocator::calloc>(next.calloc, "calloc");
+  Bind<&Allocator::realloc>(next.realloc, "realloc");
+  Bind<&Allocator::memalign>(next.memalign, "memalign");
+  Bind<&Allocator::aligned_alloc>(next.aligned_alloc, "aligned_alloc");
+  Bind<&Allocator::posix_memalign>(next.posix_memalign, "posix_memalign");
+  Bind<&Allocator::valloc>(next.valloc, "valloc");
+  Bind<&Allocator::pvalloc>(next.pvalloc, "pvalloc");
+  inherited.has_own_allocator = HasOwnAllocator();
+  if (const link_map* object = FindNext("malloc").object; object != LibcMap())
+    inherited.other_allocator = object;
+  FindNewAndDelete();
+  const LoadedObject executable(ExecutableMap());
+  for (const Elf64_Phdr& segment : executable.segments()) {
+    const uintptr_t start = executable.bias() + segment.p_vaddr;
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0)
+      inherited.executable_code = {start, start + segment.p_memsz};
+  }
+}
+
+[[gnu::noinline]] uintptr_t CallWithRecursionGuard(uintptr_t first, uintptr_t second,
+                                                   uintptr_t third, uintptr_t fourth,
+                                                   void* function) {
+  asm(".cfi_personality 0x1b, DowseLeaveRecursionGuard");
+  const uint64_t countdown = this_thread.sampler.Interrupt();
+  const uintptr_t outer = std::exchange(this_thread.recursion_guard_sp,
+                                        reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()));
+  using Function = uintptr_t (*)(uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+  const uintptr_t result = reinterpret_cast<Function>(function)(first, second, third, fourth);
+  this_thread.recursion_guard_sp = outer;
+  this_thread.sampler.Resume(countdown);
+  return result;
+}
+
+}  // namespace dowse::agent

@@ -1,0 +1,108 @@
+#include "agent/sampling/sample_decision.h"
+
+#include <algorithm>
+
+#include "agent/attach/requests.h"
+#include "agent/lifecycle.h"
+#include "agent/transport/backpressure.h"
+
+namespace dowse::agent {
+namespace {
+
+using wire::Interval;
+
+void UpdateAutoInterval() {
+  session.auto_interval.Update(MicrosecondsSince(session.start_time), session.sampled.size());
+}
+
+Interval ChosenInterval() {
+  if (inherited.config.auto_interval != 0) return session.auto_interval.interval();
+  return std::max(inherited.config.interval,
+                  session.widened_interval.load(std::memory_order_relaxed));
+}
+
+// An allocator may also call the program's new-handler, and a signal handler may jump out of it.
+bool IsAllocatorsOwnCall(const void* caller) {
+  return reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()) < this_thread.recursion_guard_sp &&
+         !inherited.executable_code.Contains(reinterpret_cast<uintptr_t>(caller));
+}
+
+// Once widened, the interval stays so for the whole process.
+Interval WidenIfShortOfRoom() {
+  const wire::Config& config = inherited.config;
+  Interval interval = ChosenInterval();
+  const ThreadWriter* writer = this_thread.writers[0];
+  if (writer == nullptr ||
+      writer->ring.capacity() - writer->ring.Unread() >= config.widens_below_bytes)
+    return interval;
+  const uint64_t doubled =
+      std::clamp<uint64_t>(2 * wire::IntervalBytes(interval), 2, wire::kMaxIntervalBytes);
+  interval = std::max(interval, std::min(wire::IntervalOf(doubled), config.widest_interval));
+  session.widened_interval.store(interval, std::memory_order_relaxed);
+  return interval;
+}
+
+}  // namespace
+
+void DrawNextSample() {
+  const wire::Config& config = inherited.config;
+  if (config.ignores_heap != 0) return this_thread.sampler.Pause();
+  wire::Header& header = session.shared->header;
+  const Interval interval = std::max(
+      config.widens_below_bytes != 0 ? WidenIfShortOfRoom() : ChosenInterval(), LeastInterval());
+  if (interval != this_thread.sampler.interval() &&
+      wire::IntervalBytes(interval) > header.widest_interval.load(std::memory_order_relaxed)) {
+    header.widest_interval.store(wire::IntervalBytes(interval), std::memory_order_relaxed);
+    if (header.first_sampled_time == 0) header.first_sampled_time = Now();
+  }
+  this_thread.sampler.Draw(interval);
+}
+
+[[gnu::noinline]] void NarrowIfQuiet() {
+  if (this_thread.session_key != session.key.load(std::memory_order_relaxed)) return;
+  if (inherited.config.auto_interval != 0) UpdateAutoInterval();
+  const uint64_t present = wire::IntervalBytes(this_thread.sampler.interval());
+  if (wire::IntervalBytes(ChosenInterval()) * 2 < present &&
+      wire::IntervalBytes(LeastInterval()) * 2 < present)
+    DrawNextSample();
+}
+
+void LeaveRecursionGuard() {
+  this_thread.recursion_guard_sp = 0;
+  if (this_thread.session_key == session.key.load(std::memory_order_relaxed)) DrawNextSample();
+}
+
+std::optional<Interval> TakeSampleSlowly(size_t bytes, const void* caller) {
+  if (this_thread.recursion_guard_sp != 0) {
+    if (IsAllocatorsOwnCall(caller)) return std::nullopt;
+    LeaveRecursionGuard();
+    if (this_thread.sampler.Skips(bytes)) return std::nullopt;
+  }
+  if (this_thread.session_key != session.key.load(std::memory_order_relaxed)) {
+    // The countdown that ran out was not drawn in this session.
+    if (!JoinSession()) {
+      DetachIfStopped();
+      return std::nullopt;
+    }
+    if (this_thread.sampler.Skips(bytes)) return std::nullopt;
+  }
+  WatchCollector();
+  if (inherited.config.ignores_heap != 0) {
+    this_thread.sampler.Pause();
+    return std::nullopt;
+  }
+  if (this_thread.sampler.PassesCheckpoint(bytes)) {
+    NarrowIfQuiet();
+    return std::nullopt;
+  }
+  const Interval interval = this_thread.sampler.interval();
+  if (inherited.config.auto_interval != 0) {
+    session.auto_interval.CountSample();
+    UpdateAutoInterval();
+  }
+  session.backlog.CountSample(inherited.config.ring_bytes);
+  DrawNextSample();
+  return interval;
+}
+
+}  // namespace dowse::agent
