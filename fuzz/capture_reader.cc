@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "analysis/events.h"
+#include "analysis/summaries/event_summary.h"
 #include "cli/render/json.h"
 #include "formats/folded/folded.h"
 #include "formats/perfetto/perfetto.h"
@@ -44,17 +44,17 @@ void Fuzz(FuzzedDataProvider& input) {
   }
   const auto model = testing::ReadBytes(file);
   if (!model.ok()) return;
-  const auto answer = analysis::Ask(*model, selection);
-  if (!answer.ok()) return;
-  cli::TextReport(*answer, layout, cli::Terminal(nowhere.get()));
-  cli::JsonReport(*answer, layout);
-  cli::VerdictsAsJson(analysis::Judge(answer->scope, answer->sites, {}), *model, SIZE_MAX);
-  analysis::Compare(*answer, *answer);
-  analysis::ExtractFile(answer->scope, "").IgnoreError();
-  formats::folded::Export(*answer, nowhere.get());
-  formats::pprof::Export(*answer, nowhere.get());
-  formats::perfetto::Export(*answer, /*every_heap=*/true, nowhere.get());
-  formats::sysprof::Export(*answer, nowhere.get());
+  const auto profile = analysis::ProfileOf(*model, selection);
+  if (!profile.ok()) return;
+  cli::TextReport(*profile, layout, cli::Terminal(nowhere.get()));
+  cli::JsonReport(*profile, layout);
+  cli::VerdictsAsJson(analysis::Judge(profile->scope, profile->sites, {}), *model, SIZE_MAX);
+  analysis::Compare(*profile, *profile);
+  analysis::ExtractFile(profile->scope, "").IgnoreError();
+  formats::folded::Export(*profile, nowhere.get());
+  formats::pprof::Export(*profile, nowhere.get());
+  formats::perfetto::Export(*profile, /*every_heap=*/true, nowhere.get());
+  formats::sysprof::Export(*profile, nowhere.get());
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "analysis/answer.h"
+#include "analysis/profile/profile.h"
 #include "formats/import.h"
 #include "support/fake_process.h"
 
@@ -11,6 +11,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (!imported.ok()) return 0;
   const auto model = dowse::testing::ReadBytes(imported->capture);
   if (!model.ok() || model->integrity == dowse::capture::Integrity::kDamaged) abort();
-  dowse::analysis::Ask(*model, {}).IgnoreError();
+  dowse::analysis::ProfileOf(*model, {}).IgnoreError();
   return 0;
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <tuple>
 
-#include "analysis/suppressions.h"
+#include "analysis/stacks/suppressions.h"
 #include "base/units.h"
 #include "wire/session.h"
 

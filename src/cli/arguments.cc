@@ -85,18 +85,18 @@ Status CheckRecorded(const capture::Model& model, const analysis::Selection& sel
 
 }  // namespace
 
-Result<analysis::Answer> OpenAndAsk(const std::string& file, const SelectionArguments& arguments,
-                                    capture::Detail least_detail, capture::Model& model) {
+Result<analysis::Profile> ReadProfile(const std::string& file, const SelectionArguments& arguments,
+                                      capture::Detail least_detail, capture::Model& model) {
   const auto selection = ParseSelection(arguments, nullptr);
   DOWSE_TRY(selection.status());
   auto read = capture::ReadCapture(file, std::max(least_detail, selection->DetailNeeded()));
   DOWSE_TRY(read.status());
   model = *std::move(read);
-  return AskAsTyped(model, arguments);
+  return ProfileAsTyped(model, arguments);
 }
 
-Result<analysis::Answer> AskAsTyped(const capture::Model& model,
-                                    const SelectionArguments& arguments) {
+Result<analysis::Profile> ProfileAsTyped(const capture::Model& model,
+                                         const SelectionArguments& arguments) {
   auto selection = ParseSelection(arguments, &model);
   DOWSE_TRY(selection.status());
   if (!arguments.metric && !arguments.at) selection->metric = analysis::DefaultMetric(model);
@@ -111,7 +111,7 @@ Result<analysis::Answer> AskAsTyped(const capture::Model& model,
     return Error("that time is past the end of the recording, which lasts {}",
                  FormatDuration(model.duration_ns));
   }
-  return analysis::Ask(model, *selection);
+  return analysis::ProfileOf(model, *selection);
 }
 
 Result<analysis::Suppressions> ReadSuppressions(const std::vector<std::string>& paths) {

@@ -1,20 +1,20 @@
-// Turns a selection as it was typed into an answer.
+// Turns a selection as it was typed into a profile.
 #pragma once
 
 #include <string>
 
-#include "analysis/answer.h"
-#include "analysis/suppressions.h"
+#include "analysis/profile/profile.h"
+#include "analysis/stacks/suppressions.h"
 #include "cli/commands.h"
 
 namespace dowse::cli {
 
-// Reads the capture into `model`, and answers the selection from it.
-Result<analysis::Answer> OpenAndAsk(const std::string& file, const SelectionArguments& arguments,
-                                    capture::Detail least_detail, capture::Model& model);
+// Reads the capture into `model`, and measures the selection in it.
+Result<analysis::Profile> ReadProfile(const std::string& file, const SelectionArguments& arguments,
+                                      capture::Detail least_detail, capture::Model& model);
 
-Result<analysis::Answer> AskAsTyped(const capture::Model& model,
-                                    const SelectionArguments& arguments);
+Result<analysis::Profile> ProfileAsTyped(const capture::Model& model,
+                                         const SelectionArguments& arguments);
 
 Result<analysis::Suppressions> ReadSuppressions(const std::vector<std::string>& paths);
 

@@ -5,7 +5,7 @@
 #include <absl/strings/strip.h>
 #include <re2/re2.h>
 
-#include "analysis/budgets.h"
+#include "analysis/verdicts/budgets.h"
 #include "cli/arguments.h"
 #include "cli/messages.h"
 #include "cli/render/json.h"
@@ -131,18 +131,18 @@ Result<bool> Check(const CheckArguments& arguments) {
   auto budgets = BudgetsFor(arguments);
   DOWSE_TRY(budgets.status());
   capture::Model model;
-  const auto answer =
-      OpenAndAsk(arguments.file, arguments.selection, capture::Detail::kSummary, model);
-  DOWSE_TRY(answer.status());
+  const auto profile =
+      ReadProfile(arguments.file, arguments.selection, capture::Detail::kSummary, model);
+  DOWSE_TRY(profile.status());
   Result<capture::Model> baseline;
   if (arguments.baseline) {
     baseline = capture::ReadCapture(
         *arguments.baseline,
-        std::max(capture::Detail::kSummary, answer->scope.selection().DetailNeeded()));
+        std::max(capture::Detail::kSummary, profile->scope.selection().DetailNeeded()));
     DOWSE_TRY(baseline.status());
     budgets->baseline = &*baseline;
   }
-  const auto audit = analysis::AuditCapture(model, answer->scope.selection(), *budgets);
+  const auto audit = analysis::AuditCapture(model, profile->scope.selection(), *budgets);
   DOWSE_TRY(audit.status());
   DOWSE_TRY(Print(arguments.json ? Dump(JsonOf(*audit)) : TextOf(*audit)));
   return audit->HasPassed();

@@ -21,16 +21,16 @@ struct Side {
     moment = typed.substr(at + 1);
   }
 
-  Result<analysis::Answer> Ask(SelectionArguments selection) const {
+  Result<analysis::Profile> ProfileOf(SelectionArguments selection) const {
     if (moment && (selection.at || selection.to))
       return Error("give {} or --at or --to, not both", word);
     if (moment) selection.at = moment;
-    auto answer = AskAsTyped(*model, selection);
-    if (!answer.ok()) return Error("{}: {}", word, MessageOf(answer.status()));
-    if (!answer->scope.Knows(answer->measurement.metric))
+    auto profile = ProfileAsTyped(*model, selection);
+    if (!profile.ok()) return Error("{}: {}", word, MessageOf(profile.status()));
+    if (!profile->scope.Knows(profile->measurement.metric))
       return Error("{}: no process in it has the metric {}", word,
-                   analysis::NameOf(answer->measurement.metric));
-    return answer;
+                   analysis::NameOf(profile->measurement.metric));
+    return profile;
   }
 
   std::string word;
@@ -103,22 +103,22 @@ Status Diff(const DiffArguments& arguments) {
     DOWSE_TRY(metric.status());
     selection.metric = *metric;
   }
-  const auto old_answer = before.Ask(selection);
-  DOWSE_TRY(old_answer.status());
-  const auto new_answer = after.Ask(selection);
-  DOWSE_TRY(new_answer.status());
+  const auto old_profile = before.ProfileOf(selection);
+  DOWSE_TRY(old_profile.status());
+  const auto new_profile = after.ProfileOf(selection);
+  DOWSE_TRY(new_profile.status());
 
   std::vector<analysis::Warning> warnings;
-  for (const auto& [side, answer] :
-       {std::pair(&before, &*old_answer), std::pair(&after, &*new_answer)}) {
-    for (const analysis::Warning& warning : answer->warnings) {
+  for (const auto& [side, profile] :
+       {std::pair(&before, &*old_profile), std::pair(&after, &*new_profile)}) {
+    for (const analysis::Warning& warning : profile->warnings) {
       const std::string text = fmt::format("{}: {}", side->file, warning.text);
       if (std::ranges::count(warnings, text, &analysis::Warning::text) == 0)
         warnings.push_back({warning.kind, text});
     }
   }
-  const analysis::Comparison comparison = analysis::Compare(*old_answer, *new_answer);
-  const Metric metric = new_answer->measurement.metric;
+  const analysis::Comparison comparison = analysis::Compare(*old_profile, *new_profile);
+  const Metric metric = new_profile->measurement.metric;
   const ReportLayout layout{.rows = RowsFor(arguments.top, arguments.json)};
   if (!arguments.json) return Print(TextOf(comparison, metric, layout, warnings));
   Json json{{"warnings", WarningsAsJson(warnings)},

@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <set>
 
-#include "analysis/warnings.h"
+#include "analysis/warnings/explanations.h"
 #include "attach/injection.h"
 #include "attach/wake_signal.h"
 #include "base/text.h"

@@ -50,11 +50,11 @@ Result<std::string> FormatOf(const ExportArguments& arguments) {
 }
 
 // Heaps can lie inside each other, so a format with only one must not add them up.
-void NoteOtherHeaps(const analysis::Answer& answer, const SelectionArguments& selection) {
-  if (!selection.heap && answer.model().heaps.size() > 1 &&
-      !analysis::IsTime(answer.measurement.metric))
+void NoteOtherHeaps(const analysis::Profile& profile, const SelectionArguments& selection) {
+  if (!selection.heap && profile.model().heaps.size() > 1 &&
+      !analysis::IsTime(profile.measurement.metric))
     PrintNote(fmt::format("this is heap {} alone; --heap chooses another",
-                          answer.scope.selection().heap));
+                          profile.scope.selection().heap));
 }
 
 Status ExportPage(const ExportArguments& arguments) {
@@ -89,20 +89,20 @@ Status Export(const ExportArguments& arguments) {
   if (has_timeline && arguments.selection.metric == "mapped")
     return Error("{} files have no place for mappings; use folded or pprof", *format);
   capture::Model model;
-  const auto answer =
-      OpenAndAsk(arguments.file, arguments.selection,
-                 has_timeline ? capture::Detail::kEveryTick : capture::Detail::kTotals, model);
-  DOWSE_TRY(answer.status());
-  for (const analysis::Warning& warning : answer->warnings) PrintWarning(warning.text);
-  if (*format != "perfetto") NoteOtherHeaps(*answer, arguments.selection);
+  const auto profile =
+      ReadProfile(arguments.file, arguments.selection,
+                  has_timeline ? capture::Detail::kEveryTick : capture::Detail::kTotals, model);
+  DOWSE_TRY(profile.status());
+  for (const analysis::Warning& warning : profile->warnings) PrintWarning(warning.text);
+  if (*format != "perfetto") NoteOtherHeaps(*profile, arguments.selection);
 
   to_stdout ? HideProgress() : ReportProgress("writing the file");
   return WriteOutput(arguments.output, [&](int fd) {
     if (*format == "perfetto")
-      return formats::perfetto::Export(*answer, /*every_heap=*/!arguments.selection.heap, fd);
-    if (*format == "sysprof") return formats::sysprof::Export(*answer, fd);
-    return *format == "pprof" ? formats::pprof::Export(*answer, fd)
-                              : formats::folded::Export(*answer, fd);
+      return formats::perfetto::Export(*profile, /*every_heap=*/!arguments.selection.heap, fd);
+    if (*format == "sysprof") return formats::sysprof::Export(*profile, fd);
+    return *format == "pprof" ? formats::pprof::Export(*profile, fd)
+                              : formats::folded::Export(*profile, fd);
   });
 }
 

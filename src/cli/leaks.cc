@@ -36,24 +36,24 @@ Status Leaks(const LeaksArguments& arguments) {
   // The warnings are those for the last moment; a span only narrows the search for growth.
   typed.from.reset();
   capture::Model model;
-  const auto answer = OpenAndAsk(arguments.file, typed, capture::Detail::kEveryTick, model);
-  DOWSE_TRY(answer.status());
+  const auto profile = ReadProfile(arguments.file, typed, capture::Detail::kEveryTick, model);
+  DOWSE_TRY(profile.status());
   if (model.start.import().has_no_timeline())
     return Error("the capture was imported from {}, without times; compare two with `dowse diff`",
                  model.start.import().format());
   typed.from = arguments.selection.from;
   typed.metric = "allocated";
-  analysis::Selection selection = answer->scope.selection();
+  analysis::Selection selection = profile->scope.selection();
   if (typed.from) {
-    const auto span = AskAsTyped(model, typed);
+    const auto span = ProfileAsTyped(model, typed);
     DOWSE_TRY(span.status());
     selection.from_ns = span->scope.selection().from_ns;
   }
 
   analysis::Verdicts verdicts =
-      analysis::Judge(analysis::Scope::Of(model, selection).value(), answer->sites, *suppressions);
-  verdicts.warnings.insert(verdicts.warnings.begin(), answer->warnings.begin(),
-                           answer->warnings.end());
+      analysis::Judge(analysis::Scope::Of(model, selection).value(), profile->sites, *suppressions);
+  verdicts.warnings.insert(verdicts.warnings.begin(), profile->warnings.begin(),
+                           profile->warnings.end());
   const ReportLayout layout{.file = arguments.file, .rows = RowsFor(arguments.top, arguments.json)};
   if (arguments.json) return Print(Dump(VerdictsAsJson(verdicts, model, layout.rows)));
   const Terminal terminal(STDOUT_FILENO);

@@ -1,5 +1,5 @@
-#include "analysis/breakdown.h"
-#include "analysis/selection.h"
+#include "analysis/selection/selection.h"
+#include "analysis/summaries/breakdown.h"
 #include "cli/options.h"
 
 namespace dowse::cli {

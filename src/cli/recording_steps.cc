@@ -1,6 +1,6 @@
 #include "cli/recording_steps.h"
 
-#include "analysis/answer.h"
+#include "analysis/profile/profile.h"
 #include "base/progress.h"
 #include "cli/messages.h"
 #include "cli/render/reports.h"
@@ -12,17 +12,17 @@ void PrintSummary(const CaptureFile& file, bool is_quiet) {
   const UniqueFd written = file.OpenForReading();
   if (!written.valid()) return;
   const auto model = capture::ReadCapture(written.get(), file.path(), capture::Detail::kSummary);
-  const auto answer =
-      model.ok() ? analysis::Ask(*model, {analysis::DefaultMetric(*model)}) : model.status();
-  if (!answer.ok()) return PrintError(answer.status());
+  const auto profile =
+      model.ok() ? analysis::ProfileOf(*model, {analysis::DefaultMetric(*model)}) : model.status();
+  if (!profile.ok()) return PrintError(profile.status());
   if (!is_quiet) {
-    const std::string text = TextReport(*answer, {.file = file.path(), .rows = 6, .is_brief = true},
-                                        Terminal(STDERR_FILENO));
+    const std::string text = TextReport(
+        *profile, {.file = file.path(), .rows = 6, .is_brief = true}, Terminal(STDERR_FILENO));
     HideProgress();
     WriteAll(STDERR_FILENO, "\n" + text);
     return;
   }
-  for (const analysis::Warning& warning : answer->warnings) {
+  for (const analysis::Warning& warning : profile->warnings) {
     if (warning.kind == analysis::Warning::Kind::kFigures) PrintWarning(warning.text);
   }
 }

@@ -1,5 +1,5 @@
 // dowse report
-#include "analysis/events.h"
+#include "analysis/summaries/event_summary.h"
 #include "base/files.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
@@ -12,12 +12,12 @@ namespace dowse::cli {
 Status Report(const ReportArguments& arguments) {
   using analysis::Grouping;
   capture::Model model;
-  const auto answer = OpenAndAsk(
+  const auto profile = ReadProfile(
       arguments.file, arguments.selection,
       arguments.histograms ? capture::Detail::kEveryTick : capture::Detail::kSummary, model);
-  DOWSE_TRY(answer.status());
+  DOWSE_TRY(profile.status());
   if (arguments.extract) {
-    const auto bytes = analysis::ExtractFile(answer->scope, *arguments.extract);
+    const auto bytes = analysis::ExtractFile(profile->scope, *arguments.extract);
     DOWSE_TRY(bytes.status());
     if (isatty(STDOUT_FILENO) != 0)
       return Error("an embedded file may hold anything; send it to a file or a pipe");
@@ -34,8 +34,8 @@ Status Report(const ReportArguments& arguments) {
     layout.tree = arguments.tree == "bottom-up" ? analysis::Direction::kBottomUp
                                                 : analysis::Direction::kTopDown;
   layout.least_share = arguments.least_percent / 100;
-  return Print(arguments.json ? Dump(JsonReport(*answer, layout))
-                              : TextReport(*answer, layout, Terminal(STDOUT_FILENO)));
+  return Print(arguments.json ? Dump(JsonReport(*profile, layout))
+                              : TextReport(*profile, layout, Terminal(STDOUT_FILENO)));
 }
 
 }  // namespace dowse::cli

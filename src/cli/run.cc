@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "analysis/warnings.h"
+#include "analysis/warnings/explanations.h"
 #include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/launch/agent_environment.h"

@@ -83,13 +83,13 @@ Status Sql(const SqlArguments& arguments) {
   if (query.find('\0') != std::string::npos) return Error("the query is not UTF-8 text");
   const auto model = capture::ReadCapture(arguments.file, capture::Detail::kEveryTick);
   DOWSE_TRY(model.status());
-  const auto answer = analysis::Ask(*model, {});
-  DOWSE_TRY(answer.status());
-  for (const analysis::Warning& warning : answer->warnings) {
+  const auto profile = analysis::ProfileOf(*model, {});
+  DOWSE_TRY(profile.status());
+  for (const analysis::Warning& warning : profile->warnings) {
     if (warning.kind == analysis::Warning::Kind::kFigures) PrintWarning(warning.text);
   }
   RowPrinter printer(arguments.json);
-  DOWSE_TRY(sql::Query(*answer, query,
+  DOWSE_TRY(sql::Query(*profile, query,
                        {[&](const auto& names) { printer.SetColumns(names); },
                         [&](auto row) { return printer.Add(row); }}));
   return printer.Finish();

@@ -7,7 +7,7 @@
 #include <chrono>
 #include <future>
 
-#include "analysis/answer.h"
+#include "analysis/profile/profile.h"
 #include "base/mailbox.h"
 #include "base/progress.h"
 #include "base/signals.h"
@@ -35,19 +35,19 @@ TopPicture PictureOf(const capture::Model& model, analysis::ActivityLog& log) {
                   Printable(capture::CommandLineOf(first.command()));
   const auto resident = static_cast<double>(picture.activities.resident_bytes);
   const bool is_over = model.integrity == capture::Integrity::kComplete;
-  const auto answer =
-      analysis::Ask(model, {picture.has_heap ? analysis::Metric::kLive : analysis::Metric::kCpu});
-  const double error = picture.has_heap ? answer->measurement.total.Error() : 0;
+  const auto profile = analysis::ProfileOf(
+      model, {picture.has_heap ? analysis::Metric::kLive : analysis::Metric::kCpu});
+  const double error = picture.has_heap ? profile->measurement.total.Error() : 0;
   picture.status = fmt::format(
       "{} {}{}  rates over {}{}", is_over ? "ended after" : "recording for",
       FormatDuration(model.duration_ns), resident > 0 ? "  RSS " + FormatBytes(resident) : "",
       FormatDuration(picture.activities.rate_ns),
       error > 0 ? "  sampled: all ± " + FormatBytes(error) : "");
   // That a growing capture is incomplete is the first warning, and no news.
-  for (size_t i = answer->warnings.size(); i-- > (is_over ? 0 : 1);) {
-    if (picture.warning.empty() || answer->warnings[i].kind == analysis::Warning::Kind::kFigures ||
+  for (size_t i = profile->warnings.size(); i-- > (is_over ? 0 : 1);) {
+    if (picture.warning.empty() || profile->warnings[i].kind == analysis::Warning::Kind::kFigures ||
         !model.start.targets().empty())
-      picture.warning = Printable(answer->warnings[i].text);
+      picture.warning = Printable(profile->warnings[i].text);
   }
   return picture;
 }

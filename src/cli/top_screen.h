@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/activity.h"
+#include "analysis/summaries/recent_activity.h"
 
 namespace dowse::cli {
 

@@ -16,22 +16,22 @@ Json FirstView(const analysis::Selection& selection, const SelectionArguments& t
   return view;
 }
 
-Json SummaryOf(const analysis::Answer& answer) {
-  const capture::Model& model = answer.model();
+Json SummaryOf(const analysis::Profile& profile) {
+  const capture::Model& model = profile.model();
   Json totals = Json::object();
   for (uint32_t index = 0; index <= IndexOf(analysis::Metric::kSamples); ++index) {
     const auto metric = static_cast<analysis::Metric>(index);
-    if (metric == analysis::Metric::kLiveBlocks || !answer.scope.Knows(metric)) continue;
-    const analysis::Figure total = analysis::Measure(answer.scope, metric).total;
+    if (metric == analysis::Metric::kLiveBlocks || !profile.scope.Knows(metric)) continue;
+    const analysis::ValueWithError total = analysis::Measure(profile.scope, metric).total;
     totals[std::string(analysis::NameOf(metric))] = {{"value", Whole(total.value())},
                                                      {"error", Whole(total.Error())}};
   }
-  std::vector<analysis::Warning> warnings = answer.warnings;
+  std::vector<analysis::Warning> warnings = profile.warnings;
   Json verdicts;
-  if (answer.scope.Knows(analysis::Metric::kLive) && !model.start.import().has_no_timeline()) {
+  if (profile.scope.Knows(analysis::Metric::kLive) && !model.start.import().has_no_timeline()) {
     const auto sites =
-        analysis::Sites::Of(model, answer.scope.selection().skips, /*is_for_time=*/false);
-    const analysis::Verdicts judged = analysis::Judge(answer.scope, sites.value(), {});
+        analysis::Sites::Of(model, profile.scope.selection().skips, /*is_for_time=*/false);
+    const analysis::Verdicts judged = analysis::Judge(profile.scope, sites.value(), {});
     verdicts = VerdictsAsJson(judged, model, kMostFindings);
     verdicts["title"] = TitleFor(judged);
     warnings.insert(warnings.end(), judged.warnings.begin(), judged.warnings.end());
@@ -47,7 +47,7 @@ Json SummaryOf(const analysis::Answer& answer) {
           {"totals", totals},
           {"remarks", remarks},
           {"verdicts", verdicts},
-          {"report", JsonReport(answer, {.rows = 3})}};
+          {"report", JsonReport(profile, {.rows = 3})}};
 }
 
 }  // namespace
@@ -55,19 +55,19 @@ Json SummaryOf(const analysis::Answer& answer) {
 Result<viewer::Bundle> ReadBundle(const std::string& file, const SelectionArguments& arguments,
                                   const viewer::Limits& limits) {
   capture::Model model;
-  const auto chosen = OpenAndAsk(file, arguments, capture::Detail::kEveryTick, model);
+  const auto chosen = ReadProfile(file, arguments, capture::Detail::kEveryTick, model);
   DOWSE_TRY(chosen.status());
   analysis::Selection whole = chosen->scope.selection();
   whole.from_ns = whole.to_ns = std::nullopt;
   if (!model.start.import().has_no_unit()) whole.metric = analysis::DefaultMetric(model);
   if (!model.start.ignores_malloc()) whole.heap = "malloc";
-  const auto answer = analysis::Ask(model, whole);
-  DOWSE_TRY(answer.status());
-  Json summary = SummaryOf(*answer);
+  const auto profile = analysis::ProfileOf(model, whole);
+  DOWSE_TRY(profile.status());
+  Json summary = SummaryOf(*profile);
   summary["file"] = BaseName(file);
   summary["firstView"] = FirstView(chosen->scope.selection(), arguments);
   summary["isPart"] = whole.SplitsProcesses() || !whole.pids.empty();
-  return viewer::MakeBundle(*answer, summary, limits);
+  return viewer::MakeBundle(*profile, summary, limits);
 }
 
 Result<std::string> ReadBaseline(const std::optional<std::string>& file,

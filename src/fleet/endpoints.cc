@@ -46,19 +46,19 @@ Result<std::string> AsPprof(formats::CaptureBuilder& builder, Metric metric) {
   const auto made = builder.Finish();
   DOWSE_TRY(made.status());
   const UniqueFd capture(memfd_create("dowse-scrape", MFD_CLOEXEC));
-  const UniqueFd profile(memfd_create("dowse-scrape", MFD_CLOEXEC));
+  const UniqueFd output(memfd_create("dowse-scrape", MFD_CLOEXEC));
   if (!WriteAll(capture.get(), made->capture)) return SystemError("cannot make the profile");
   lseek(capture.get(), 0, SEEK_SET);
   const auto model = capture::ReadCapture(capture.get(), "the profile", capture::Detail::kTotals);
   DOWSE_TRY(model.status());
-  const auto answer = analysis::Ask(*model, {metric});
-  DOWSE_TRY(answer.status());
-  if (!answer->scope.Knows(metric))
+  const auto profile = analysis::ProfileOf(*model, {metric});
+  DOWSE_TRY(profile.status());
+  if (!profile->scope.Knows(metric))
     return Error("{}", metric == Metric::kCpu ? "the recording has no CPU time; start it with --cpu"
                                               : "its heap is not recorded");
-  if (!formats::pprof::Export(*answer, profile.get()))
+  if (!formats::pprof::Export(*profile, output.get()))
     return SystemError("cannot make the profile");
-  return ReadFile(fmt::format("/proc/self/fd/{}", profile.get()));
+  return ReadFile(fmt::format("/proc/self/fd/{}", output.get()));
 }
 
 // `go tool pprof` cannot send a bearer token, but sends the password of its URL.

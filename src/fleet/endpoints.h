@@ -6,7 +6,7 @@
 #include <string>
 #include <thread>
 
-#include "analysis/selection.h"
+#include "analysis/selection/selection.h"
 #include "fleet/pusher.h"
 
 namespace httplib {

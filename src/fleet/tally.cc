@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "analysis/scope.h"
+#include "analysis/selection/scope.h"
 
 namespace dowse::fleet {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <future>
 
-#include "analysis/scope.h"
+#include "analysis/selection/scope.h"
 
 namespace dowse::fleet {
 

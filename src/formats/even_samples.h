@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "analysis/measure.h"
+#include "analysis/measurement/measure.h"
 
 namespace dowse::formats {
 

@@ -27,20 +27,20 @@ bool KeepsPeaks(const analysis::Scope& scope) {
          !selection.SplitsProcesses() && selection.pids.size() <= 1;
 }
 
-extras::Recording DescribeRecording(const analysis::Answer& answer,
+extras::Recording DescribeRecording(const analysis::Profile& profile,
                                     std::optional<Metric> time_metric) {
-  const capture::Model& model = answer.model();
-  const analysis::Scope& scope = answer.scope;
+  const capture::Model& model = profile.model();
+  const analysis::Scope& scope = profile.scope;
   extras::Recording recording;
   capture::proto::Start& start = *recording.mutable_start() = model.start;
   if (time_metric != Metric::kWall) start.clear_wall_period_ns();
   if (time_metric != Metric::kCpu) start.clear_cpu_period_ns();
   start.set_monotonic_ns(StampOf(model, 0));
-  for (const analysis::Warning& warning : answer.warnings) {
+  for (const analysis::Warning& warning : profile.warnings) {
     if (warning.kind == analysis::Warning::Kind::kFigures)
       start.mutable_import()->add_warnings(warning.text);
   }
-  const Metric metric = answer.measurement.metric;
+  const Metric metric = profile.measurement.metric;
   capture::proto::Import& about = *start.mutable_import();
   if (about.has_no_unit() && !analysis::IsTime(metric)) {
     // The user has said what the numbers are.

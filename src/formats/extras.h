@@ -5,7 +5,7 @@
 #include <concepts>
 #include <optional>
 
-#include "analysis/answer.h"
+#include "analysis/profile/profile.h"
 #include "formats/extras.pb.h"
 #include "formats/imported_heap.h"
 
@@ -20,7 +20,7 @@ inline uint64_t StampOf(const capture::Model& model, std::unsigned_integral auto
 }
 
 // `time_metric` is that of the export's samples, if it has any.
-extras::Recording DescribeRecording(const analysis::Answer& answer,
+extras::Recording DescribeRecording(const analysis::Profile& profile,
                                     std::optional<analysis::Metric> time_metric);
 
 // The ids that it gives to the selected processes and their threads. Zero for the others.

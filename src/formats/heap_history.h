@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "analysis/scope.h"
+#include "analysis/selection/scope.h"
 #include "formats/imported_heap.h"
 
 namespace dowse::formats {

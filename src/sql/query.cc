@@ -38,7 +38,7 @@ class Database {
   }
 
   // Only the tables that the query names. The authorizer is not told of all that a join reads.
-  Status Fill(const analysis::Answer& answer, const std::string& query) {
+  Status Fill(const analysis::Profile& profile, const std::string& query) {
     const std::string words = absl::AsciiStrToLower(query);
     Execute("BEGIN");
     bool is_sound = true;
@@ -48,7 +48,7 @@ class Database {
       const Statement insert = Prepare(
           fmt::format("INSERT INTO {} VALUES({})", table.name, absl::StrJoin(marks, ",")).c_str(),
           nullptr);
-      table.fill(answer, [&](std::initializer_list<Value> row) {
+      table.fill(profile, [&](std::initializer_list<Value> row) {
         int column = 0;
         for (const Value& value : row) Bind(insert.get(), ++column, value);
         is_sound = is_sound && sqlite3_step(insert.get()) == SQLITE_DONE;
@@ -126,11 +126,11 @@ Value ValueOf(sqlite3_stmt* query, int column) {
 
 }  // namespace
 
-Status Query(const analysis::Answer& answer, const std::string& text, const Receiver& receiver) {
+Status Query(const analysis::Profile& profile, const std::string& text, const Receiver& receiver) {
   Database database;
   const auto query = database.PrepareQuery(text);
   DOWSE_TRY(query.status());
-  DOWSE_TRY(database.Fill(answer, text));
+  DOWSE_TRY(database.Fill(profile, text));
   std::vector<std::string> columns(sqlite3_column_count(query->get()));
   for (int i = 0; i < std::ssize(columns); ++i) columns[i] = sqlite3_column_name(query->get(), i);
   receiver.on_columns(columns);

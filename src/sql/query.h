@@ -15,6 +15,6 @@ struct Receiver {
   std::function<Status(std::span<const Value>)> on_row;
 };
 
-Status Query(const analysis::Answer& answer, const std::string& text, const Receiver& receiver);
+Status Query(const analysis::Profile& profile, const std::string& text, const Receiver& receiver);
 
 }  // namespace dowse::sql

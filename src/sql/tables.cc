@@ -6,15 +6,15 @@
 #include <bit>
 #include <cmath>
 
-#include "analysis/events.h"
-#include "analysis/process_totals.h"
+#include "analysis/measurement/process_totals.h"
+#include "analysis/summaries/event_summary.h"
 
 namespace dowse::sql {
 namespace {
 
 namespace proto = capture::proto;
-using analysis::Answer;
 using analysis::Metric;
+using analysis::Profile;
 using capture::Model;
 
 template <typename T>
@@ -41,12 +41,12 @@ std::string LabelsOf(const Model& model, const capture::Cell& cell) {
   return absl::StrJoin(model.LabelsOf(cell.labels), ",", absl::PairFormatter("="));
 }
 
-void FillProcesses(const Answer& answer, const AddRow& add) {
-  const auto totals = analysis::TotalsByProcess(answer.scope);
+void FillProcesses(const Profile& profile, const AddRow& add) {
+  const auto totals = analysis::TotalsByProcess(profile.scope);
   for (const capture::ProcessId id : totals.ids()) {
-    const proto::Process& facts = answer.model().processes[id].facts;
+    const proto::Process& facts = profile.model().processes[id].facts;
     const auto figure = [&](const capture::Estimate& estimate, Metric metric) {
-      return answer.scope.Knows(metric, id) ? Number(estimate.value) : nullptr;
+      return profile.scope.Knows(metric, id) ? Number(estimate.value) : nullptr;
     };
     const capture::Counters& counters = totals[id].counters;
     add({Number(id), OrNull(facts.parent()), Number(facts.pid()),
@@ -59,15 +59,15 @@ void FillProcesses(const Answer& answer, const AddRow& add) {
   }
 }
 
-void FillThreads(const Answer& answer, const AddRow& add) {
-  for (const capture::ThreadId id : answer.model().threads.ids()) {
-    const proto::Thread& thread = answer.model().threads[id];
+void FillThreads(const Profile& profile, const AddRow& add) {
+  for (const capture::ThreadId id : profile.model().threads.ids()) {
+    const proto::Thread& thread = profile.model().threads[id];
     add({Number(id), Number(thread.process()), OrNull(thread.tid()), Text(thread.name())});
   }
 }
 
-void FillFrames(const Answer& answer, const AddRow& add) {
-  const Model& model = answer.model();
+void FillFrames(const Profile& profile, const AddRow& add) {
+  const Model& model = profile.model();
   for (const capture::FrameId id : model.frames.ids()) {
     const capture::Frame& frame = model.frames[id];
     const auto locations = model.LocationsOf(frame);
@@ -80,10 +80,10 @@ void FillFrames(const Answer& answer, const AddRow& add) {
   }
 }
 
-void FillStacks(const Answer& answer, const AddRow& add) {
-  const Model& model = answer.model();
+void FillStacks(const Profile& profile, const AddRow& add) {
+  const Model& model = profile.model();
   for (const capture::StackId id : model.stacks.ids()) {
-    const analysis::Place site = analysis::PlaceOf(model, answer.sites.SiteOf(id));
+    const analysis::Place site = analysis::PlaceOf(model, profile.sites.SiteOf(id));
     add({Number(id), OrNull(model.stacks[id].caller), Number(model.stacks[id].frame),
          Text(analysis::PlaceOf(model, {id}).function), Text(site.function), Text(site.file),
          OrNull(site.line)});
@@ -91,8 +91,8 @@ void FillStacks(const Answer& answer, const AddRow& add) {
 }
 
 template <bool kMappings>
-void FillChanges(const Answer& answer, const AddRow& add) {
-  const Model& model = answer.model();
+void FillChanges(const Profile& profile, const AddRow& add) {
+  const Model& model = profile.model();
   for (const capture::Tick& tick : model.ticks) {
     for (const capture::Change& change : model.ChangesOf(tick)) {
       const capture::Cell& cell = model.cells[change.cell];
@@ -111,28 +111,28 @@ void FillChanges(const Answer& answer, const AddRow& add) {
   }
 }
 
-void FillHeap(const Answer& answer, const AddRow& add) {
-  for (const capture::Tick& tick : answer.model().ticks)
+void FillHeap(const Profile& profile, const AddRow& add) {
+  for (const capture::Tick& tick : profile.model().ticks)
     add({Number(tick.time_ns), Number(tick.live_bytes), Number(tick.most_live_bytes)});
 }
 
-void FillResidents(const Answer& answer, const AddRow& add) {
-  for (const proto::Resident& row : answer.model().residents)
+void FillResidents(const Profile& profile, const AddRow& add) {
+  for (const proto::Resident& row : profile.model().residents)
     add({Number(row.time_ns()), Number(row.process()), Number(row.bytes())});
 }
 
-void FillLost(const Answer& answer, const AddRow& add) {
-  for (const proto::Scan& scan : answer.model().scans) {
+void FillLost(const Profile& profile, const AddRow& add) {
+  for (const proto::Scan& scan : profile.model().scans) {
     for (int row = 0; row < scan.cells_size(); ++row) {
-      const capture::Cell& cell = answer.model().cells[capture::CellId{scan.cells(row)}];
+      const capture::Cell& cell = profile.model().cells[capture::CellId{scan.cells(row)}];
       add({Number(scan.process()), Number(cell.thread), OrNull(cell.stack), Amount(scan.bytes(row)),
            Amount(scan.blocks(row)), Number(scan.leaders(row) == 0)});
     }
   }
 }
 
-void FillSamples(const Answer& answer, const AddRow& add) {
-  const Model& model = answer.model();
+void FillSamples(const Profile& profile, const AddRow& add) {
+  const Model& model = profile.model();
   for (const capture::TimeSample& sample : model.samples) {
     const capture::Cell& cell = model.cells[sample.cell];
     const capture::Times times = model.TimesOf(sample);
@@ -143,8 +143,8 @@ void FillSamples(const Answer& answer, const AddRow& add) {
 }
 
 template <proto::Topic::Kind kKind>
-void FillEvents(const Answer& answer, const AddRow& add) {
-  const Model& model = answer.model();
+void FillEvents(const Profile& profile, const AddRow& add) {
+  const Model& model = profile.model();
   for (const capture::Event& event : model.events) {
     const proto::Topic& topic = model.topics[event.topic];
     const bool is_double = topic.kind() == proto::Topic::DOUBLE_COUNTER;

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <variant>
 
-#include "analysis/answer.h"
+#include "analysis/profile/profile.h"
 
 namespace dowse::sql {
 
@@ -18,7 +18,7 @@ using AddRow = std::function<void(std::initializer_list<Value>)>;
 struct TableKind {
   std::string_view name;
   std::string_view columns;
-  void (*fill)(const analysis::Answer&, const AddRow&);  // It needs Detail::kEveryTick.
+  void (*fill)(const analysis::Profile&, const AddRow&);  // It needs Detail::kEveryTick.
 };
 
 std::span<const TableKind> Tables();

@@ -5,7 +5,7 @@
 #include <array>
 #include <numeric>
 
-#include "analysis/process_totals.h"
+#include "analysis/measurement/process_totals.h"
 #include "base/progress.h"
 #include "base/units.h"
 #include "viewer/call_nodes.h"
@@ -36,8 +36,8 @@ std::string Gzip(const std::string& text) {
 
 class Bundler {
  public:
-  Bundler(const analysis::Answer& answer, const Limits& limits)
-      : scope_(answer.scope),
+  Bundler(const analysis::Profile& profile, const Limits& limits)
+      : scope_(profile.scope),
         limits_(limits),
         sites_(analysis::Sites::Of(model_, scope_.selection().skips, false).value()) {}
 
@@ -213,8 +213,8 @@ class Bundler {
 
 }  // namespace
 
-Bundle MakeBundle(const analysis::Answer& answer, const Json& summary, const Limits& limits) {
-  return Bundler(answer, limits).Make(summary);
+Bundle MakeBundle(const analysis::Profile& profile, const Json& summary, const Limits& limits) {
+  return Bundler(profile, limits).Make(summary);
 }
 
 }  // namespace dowse::viewer

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <string>
 
-#include "analysis/answer.h"
+#include "analysis/profile/profile.h"
 #include "viewer/columns.h"
 
 namespace dowse::viewer {
@@ -27,8 +27,8 @@ struct Bundle {
   std::vector<std::string> notes;  // On what was given up.
 };
 
-// `summary` is passed on as it is. The answer's selection must not name times, and needs
+// `summary` is passed on as it is. The profile's selection must not name times, and needs
 // Detail::kEveryTick.
-Bundle MakeBundle(const analysis::Answer& answer, const Json& summary, const Limits& limits);
+Bundle MakeBundle(const analysis::Profile& profile, const Json& summary, const Limits& limits);
 
 }  // namespace dowse::viewer

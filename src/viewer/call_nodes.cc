@@ -1,6 +1,6 @@
 #include "viewer/call_nodes.h"
 
-#include "analysis/comparison.h"
+#include "analysis/summaries/comparison.h"
 
 namespace dowse::viewer {
 namespace {

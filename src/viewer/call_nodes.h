@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "analysis/functions.h"
+#include "analysis/stacks/function_numbers.h"
 #include "viewer/columns.h"
 
 namespace dowse::viewer {

@@ -6,7 +6,7 @@
 #include <functional>
 #include <span>
 
-#include "analysis/events.h"
+#include "analysis/summaries/event_summary.h"
 #include "base/units.h"
 
 namespace dowse::viewer {

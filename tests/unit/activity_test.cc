@@ -1,4 +1,4 @@
-#include "analysis/activity.h"
+#include "analysis/summaries/recent_activity.h"
 
 #include <gtest/gtest.h>
 #include <sys/mman.h>

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <random>
 
-#include "analysis/growth.h"
+#include "analysis/verdicts/growth.h"
 #include "inspect/block_index.h"
 #include "inspect/pointer_graph.h"
 

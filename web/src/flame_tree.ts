@@ -1,10 +1,10 @@
 // The boxes of a flame graph. Each finds its children only once it is wide enough to show them, so
 // the cost follows the screen and not the number of stacks.
-import { Figure } from "./measure";
+import { ValueWithError } from "./measure";
 import type { Profile } from "./profile";
 
 /** What one profile has in a box. Inverted, each node is paired with the leaf that it came from. */
-class Share extends Figure {
+class Share extends ValueWithError {
   readonly nodes: number[] = [];
   readonly leaves: number[] = [];
   node = 0; // The heaviest.

@@ -1,4 +1,5 @@
-// One metric for a selection. It follows src/analysis/measure.cc, and tests hold the two equal.
+// One metric for a selection. It follows src/analysis/measurement/measure.cc, and tests hold the two
+// equal.
 import { type Counter, MAPPINGS_HEAP } from "./bundle";
 import type { Capture } from "./capture";
 
@@ -12,7 +13,7 @@ export interface Selection {
   label: string;
 }
 
-export class Figure {
+export class ValueWithError {
   value = 0;
   variance = 0;
   unseen = 0; // What one more sample would have added.
@@ -103,7 +104,7 @@ export class Measurement {
   readonly value: Float64Array; // These three are by cell.
   readonly variance: Float64Array;
   readonly unseen: Float64Array;
-  readonly total = new Figure();
+  readonly total = new ValueWithError();
   moment?: number;
   isHighestTick = false;
   private storedError?: number;

@@ -1,6 +1,6 @@
 // A measurement, spread over the tree of calls.
 import type { Capture } from "./capture";
-import { Figure, isTime, type Measurement } from "./measure";
+import { ValueWithError, isTime, type Measurement } from "./measure";
 
 interface Sums {
   value: Float64Array;
@@ -44,11 +44,11 @@ export class Profile {
     return isTime(this.measurement.selection.metric);
   }
 
-  addTo(figure: Figure, node: number, sums = this.self): void {
+  addTo(figure: ValueWithError, node: number, sums = this.self): void {
     figure.add(sums.value[node], sums.variance[node], sums.unseen[node]);
   }
 
-  errorOf(figure: Figure): number {
+  errorOf(figure: ValueWithError): number {
     // The whole time is known, so a function that has nearly all of it is not in doubt.
     const doubt = this.isTime && figure.value > 0 ? 1 - figure.value / this.total.value[0] : 1;
     return figure.error * Math.sqrt(Math.max(doubt, 0));
@@ -72,8 +72,8 @@ export class Profile {
     return found;
   }
 
-  sumOf(nodes: number[]): Figure {
-    const sum = new Figure();
+  sumOf(nodes: number[]): ValueWithError {
+    const sum = new ValueWithError();
     for (const node of nodes) this.addTo(sum, node, this.total);
     return sum;
   }

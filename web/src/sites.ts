@@ -1,5 +1,5 @@
 // A profile summed by site, and what surrounds one site.
-import { changesIn, Figure, isLevel } from "./measure";
+import { changesIn, ValueWithError, isLevel } from "./measure";
 import type { Profile, Subject } from "./profile";
 
 export interface SiteRow {
@@ -7,7 +7,7 @@ export interface SiteRow {
   name: string;
   profile: Profile;
   node: number; // In its heaviest stack.
-  figure: Figure;
+  figure: ValueWithError;
   error: number;
   before: number;
   keyOf: (node: number) => string; // Gives `key` for the nodes of this site.
@@ -72,7 +72,7 @@ function rowsOf(profile: Profile, namesakes?: Set<string>): Map<string, SiteRow>
           name,
           profile,
           node,
-          figure: new Figure(),
+          figure: new ValueWithError(),
           error: 0,
           before: 0,
           heaviest: 0,
@@ -95,7 +95,8 @@ export function siteRows({ after, before }: Subject): SiteRow[] {
   const nothingIn = (profile: Profile): number =>
     1.96 * Math.SQRT2 * profile.measurement.total.unseen;
   for (const [key, old] of earlier) {
-    if (!rows.has(key)) rows.set(key, { ...old, figure: new Figure(), error: nothingIn(after) });
+    if (!rows.has(key))
+      rows.set(key, { ...old, figure: new ValueWithError(), error: nothingIn(after) });
   }
   for (const [key, row] of rows) {
     row.before = earlier.get(key)?.figure.value ?? 0;

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "analysis/scope.h"
+#include "analysis/selection/scope.h"
 
 namespace dowse::cli {
 

@@ -1,4 +1,4 @@
-// Answers as JSON. Scripts rely on these keys, so none may go or change its meaning.
+// Reports as JSON. Scripts rely on these keys, so none may go or change its meaning.
 #pragma once
 
 #include <algorithm>
@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <span>
 
-#include "analysis/comparison.h"
-#include "analysis/resident.h"
-#include "analysis/verdicts.h"
+#include "analysis/summaries/comparison.h"
+#include "analysis/summaries/rss_split.h"
+#include "analysis/verdicts/verdicts.h"
 #include "cli/render/reports.h"
 
 namespace dowse::cli {
@@ -60,7 +60,7 @@ inline Json WarningsAsJson(const std::vector<analysis::Warning>& warnings) {
   return texts;
 }
 
-Json JsonReport(const analysis::Answer& answer, const ReportLayout& layout);
+Json JsonReport(const analysis::Profile& profile, const ReportLayout& layout);
 
 // Adds `marks`, `counters`, `logs`, `metadata` and `files`.
 void AddEventSummary(Json& report, const analysis::Scope& scope);

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-#include "analysis/events.h"
+#include "analysis/summaries/event_summary.h"
 
 namespace dowse::cli {
 namespace {

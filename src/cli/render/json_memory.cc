@@ -1,5 +1,5 @@
 // RSS, kills, verdicts and differences as JSON.
-#include "analysis/kills.h"
+#include "analysis/summaries/killed_processes.h"
 #include "cli/render/json.h"
 #include "cli/render/page.h"
 

@@ -2,29 +2,29 @@
 #include <cmath>
 #include <span>
 
-#include "analysis/functions.h"
-#include "analysis/process_totals.h"
+#include "analysis/measurement/process_totals.h"
+#include "analysis/summaries/function_times.h"
 #include "cli/render/json.h"
 
 namespace dowse::cli {
 namespace {
 
-using analysis::Answer;
 using analysis::Metric;
-Json Processes(const Answer& answer) {
-  const capture::Model& model = answer.model();
-  const auto totals = analysis::TotalsByProcess(answer.scope);
+using analysis::Profile;
+Json Processes(const Profile& profile) {
+  const capture::Model& model = profile.model();
+  const auto totals = analysis::TotalsByProcess(profile.scope);
   std::map<capture::ProcessId, Json> residents;
-  for (const auto& summary : analysis::SummariseResident(answer.scope, answer.sites))
+  for (const auto& summary : analysis::SummariseResident(profile.scope, profile.sites))
     residents[summary.process] = ResidentAsJson(summary);
   Json processes = Json::array();
   for (const capture::ProcessId id : model.processes.ids()) {
-    if (!answer.scope.Has(id)) continue;
+    if (!profile.scope.Has(id)) continue;
     const capture::proto::Process& facts = model.processes[id].facts;
     const capture::Counters& counters = totals[id].counters;
-    const bool visible = answer.scope.IsVisible(id);
+    const bool visible = profile.scope.IsVisible(id);
     const auto figure = [&](const capture::Estimate& estimate, Metric metric) {
-      return Whole(estimate.value, answer.scope.Knows(metric, id));
+      return Whole(estimate.value, profile.scope.Knows(metric, id));
     };
     processes.push_back(
         {{"id", facts.id()},
@@ -64,10 +64,10 @@ Json Processes(const Answer& answer) {
   return processes;
 }
 
-Json ThreadHistory(const Answer& answer) {
+Json ThreadHistory(const Profile& profile) {
   Json rows = Json::array();
-  for (const capture::proto::Thread& thread : answer.model().thread_history) {
-    if (!answer.scope.Has(capture::ThreadId{thread.id()}) || thread.tid() == 0) continue;
+  for (const capture::proto::Thread& thread : profile.model().thread_history) {
+    if (!profile.scope.Has(capture::ThreadId{thread.id()}) || thread.tid() == 0) continue;
     rows.push_back({{"time_ns", thread.time_ns()},
                     {"process", thread.process()},
                     {"tid", thread.tid()},
@@ -76,23 +76,23 @@ Json ThreadHistory(const Answer& answer) {
   return rows;
 }
 
-Json Mappings(const Answer& answer) {
+Json Mappings(const Profile& profile) {
   Json rows = Json::array();
-  for (const capture::proto::Mapping& mapping : answer.model().mappings) {
-    if (!answer.scope.Has(capture::ProcessId{mapping.process()})) continue;
+  for (const capture::proto::Mapping& mapping : profile.model().mappings) {
+    if (!profile.scope.Has(capture::ProcessId{mapping.process()})) continue;
     rows.push_back({{"time_ns", mapping.time_ns()},
                     {"process", mapping.process()},
                     {"start", mapping.start()},
                     {"end", mapping.end()},
-                    {"path", answer.model().modules[capture::ModuleId{mapping.module()}].path()}});
+                    {"path", profile.model().modules[capture::ModuleId{mapping.module()}].path()}});
   }
   return rows;
 }
 
-Json Groups(const Answer& answer, const ReportLayout& layout) {
+Json Groups(const Profile& profile, const ReportLayout& layout) {
   Json groups = Json::array();
   for (const auto& row :
-       analysis::ByGroup(answer.model(), answer.measurement, answer.sites, layout.grouping)) {
+       analysis::ByGroup(profile.model(), profile.measurement, profile.sites, layout.grouping)) {
     if (groups.size() == layout.rows) break;
     groups.push_back({{"name", row.name},
                       {"pid", OrNull(row.pid)},
@@ -103,10 +103,10 @@ Json Groups(const Answer& answer, const ReportLayout& layout) {
   return groups;
 }
 
-Json Tree(const Answer& answer, const ReportLayout& layout) {
+Json Tree(const Profile& profile, const ReportLayout& layout) {
   Json rows = Json::array();
   for (const analysis::TreeRow& row :
-       analysis::CallTreeOf(answer, *layout.tree, layout.least_share)) {
+       analysis::CallTreeOf(profile, *layout.tree, layout.least_share)) {
     rows.emplace_back(PlaceAsJson(row.place))
         .update({{"depth", row.depth},
                  {"value", Whole(row.figure.value())},
@@ -127,53 +127,53 @@ Json Histogram(std::span<const int64_t> buckets) {
 
 }  // namespace
 
-Json JsonReport(const Answer& answer, const ReportLayout& layout) {
-  const analysis::Measurement& measurement = answer.measurement;
-  const bool is_known = answer.scope.Knows(measurement.metric);
+Json JsonReport(const Profile& profile, const ReportLayout& layout) {
+  const analysis::Measurement& measurement = profile.measurement;
+  const bool is_known = profile.scope.Knows(measurement.metric);
   const bool is_time = analysis::IsTime(measurement.metric);
   Json report{
-      {"complete", answer.model().integrity == capture::Integrity::kComplete},
-      {"exact", !is_time && answer.scope.IsExact()},
-      {"warnings", WarningsAsJson(answer.warnings)},
+      {"complete", profile.model().integrity == capture::Integrity::kComplete},
+      {"exact", !is_time && profile.scope.IsExact()},
+      {"warnings", WarningsAsJson(profile.warnings)},
       {"metric", analysis::NameOf(measurement.metric)},
       {"unit", analysis::UnitOf(measurement.metric)},
       {"total", Whole(measurement.total.value(), is_known)},
       {"error", Whole(measurement.total.Error(), is_known)},
-      {"with_cut_stack", Whole(answer.gaps.cut, is_known)},
-      {"without_symbols", Whole(answer.gaps.unnamed, is_known)},
-      {"not_sampled", Whole(answer.gaps.unsampled, is_known)},
+      {"with_cut_stack", Whole(profile.gaps.cut, is_known)},
+      {"without_symbols", Whole(profile.gaps.unnamed, is_known)},
+      {"not_sampled", Whole(profile.gaps.unsampled, is_known)},
       {"at_ns", measurement.moment_ns && is_known ? Json(*measurement.moment_ns) : Json()},
-      {"duration_ns", answer.model().duration_ns},
-      {"monotonic_start_ns", answer.model().start.monotonic_ns()},
-      {"processes", Processes(answer)},
+      {"duration_ns", profile.model().duration_ns},
+      {"monotonic_start_ns", profile.model().start.monotonic_ns()},
+      {"processes", Processes(profile)},
       {"sites", is_time
-                    ? SitesAsJson(analysis::ByFunction(answer.model(), measurement, answer.sites),
+                    ? SitesAsJson(analysis::ByFunction(profile.model(), measurement, profile.sites),
                                   layout.rows)
-                    : SitesAsJson(analysis::BySite(answer.model(), measurement, answer.sites),
+                    : SitesAsJson(analysis::BySite(profile.model(), measurement, profile.sites),
                                   layout.rows)}};
-  report["imported_from"] = OrNull(answer.model().start.import().format());
-  report["guardrail"] = OrNull(answer.model().end.guardrail());
-  report["part"] = uint64_t{answer.model().start.earlier_parts()} + 1;
+  report["imported_from"] = OrNull(profile.model().start.import().format());
+  report["guardrail"] = OrNull(profile.model().end.guardrail());
+  report["part"] = uint64_t{profile.model().start.earlier_parts()} + 1;
   report["dumps"] = Json::array();
-  for (const capture::proto::Dump& dump : answer.model().dumps)
+  for (const capture::proto::Dump& dump : profile.model().dumps)
     report["dumps"].push_back({{"name", dump.name()}, {"time_ns", dump.time_ns()}});
   report["heaps"] = Json::array({"malloc"});
-  for (const capture::HeapId id : answer.model().heaps.ids())
-    report["heaps"].push_back(answer.model().heaps[id]);
-  AddEventSummary(report, answer.scope);
+  for (const capture::HeapId id : profile.model().heaps.ids())
+    report["heaps"].push_back(profile.model().heaps[id]);
+  AddEventSummary(report, profile.scope);
   if (layout.lists_events) {
-    report["events"] = EventList(answer.scope);
-    report["thread_names"] = ThreadHistory(answer);
-    report["mappings"] = Mappings(answer);
+    report["events"] = EventList(profile.scope);
+    report["thread_names"] = ThreadHistory(profile);
+    report["mappings"] = Mappings(profile);
   }
-  if (layout.grouping != analysis::Grouping::kSite) report["groups"] = Groups(answer, layout);
+  if (layout.grouping != analysis::Grouping::kSite) report["groups"] = Groups(profile, layout);
   if (layout.has_histograms) {
-    const auto buckets = answer.scope.Histograms();
+    const auto buckets = profile.scope.Histograms();
     report["sizes"] = Histogram(std::span(buckets).first(capture::kFirstLifetimeBucket));
     report["lifetimes_ns"] = Histogram(std::span(buckets).subspan(capture::kFirstLifetimeBucket));
   }
-  if (layout.tree) report["tree"] = Tree(answer, layout);
-  report["kills"] = KillsAsJson(answer.scope, layout.rows);
+  if (layout.tree) report["tree"] = Tree(profile, layout);
+  report["kills"] = KillsAsJson(profile.scope, layout.rows);
   return report;
 }
 

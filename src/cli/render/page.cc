@@ -8,8 +8,8 @@
 
 namespace dowse::cli {
 
-using analysis::Figure;
 using analysis::Metric;
+using analysis::ValueWithError;
 
 void Page::AddTable(const std::string& title, const Rows& rows, std::string_view alignment) {
   if (rows.empty()) return;
@@ -45,7 +45,7 @@ std::string Amount(double value, Metric metric) {
   return analysis::CountsBytes(metric) ? FormatBytes(value) : FormatCount(value);
 }
 
-std::string ErrorBar(const Figure& figure, Metric metric) {
+std::string ErrorBar(const ValueWithError& figure, Metric metric) {
   const double error = figure.Error();
   if (error < 0.5) return "";
   if (error >= figure.value()) return "± " + Amount(error, metric);

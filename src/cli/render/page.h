@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/answer.h"
-#include "analysis/resident.h"
-#include "analysis/verdicts.h"
+#include "analysis/profile/profile.h"
+#include "analysis/summaries/rss_split.h"
+#include "analysis/verdicts/verdicts.h"
 #include "base/text.h"
 #include "cli/render/reports.h"
 
@@ -28,7 +28,7 @@ struct Page {
 };
 
 std::string Amount(double value, analysis::Metric metric);
-std::string ErrorBar(const analysis::Figure& figure, analysis::Metric metric);
+std::string ErrorBar(const analysis::ValueWithError& figure, analysis::Metric metric);
 std::string FileAndLine(const analysis::Place& place);
 
 std::string SignedAmount(double value, analysis::Metric metric);
@@ -51,7 +51,7 @@ std::string TitleFor(std::string_view title, size_t shown, size_t all);
 
 void AddFunctions(Page& page, const capture::Model& model, const analysis::Measurement& measurement,
                   const analysis::Sites& sites, bool with_callers);
-void AddTree(Page& page, const analysis::Answer& answer);
+void AddTree(Page& page, const analysis::Profile& profile);
 void AddKills(Page& page, const analysis::Scope& scope);
 void AddResident(Page& page, const capture::Model& model, const analysis::ResidentSummary& summary,
                  bool names_process);

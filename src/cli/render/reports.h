@@ -1,4 +1,4 @@
-// An answer, as one screen of text. json.h has the other form.
+// A profile, as one screen of text. json.h has the other form.
 #pragma once
 
 #include <cstddef>
@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "analysis/answer.h"
-#include "analysis/breakdown.h"
-#include "analysis/call_tree.h"
+#include "analysis/profile/profile.h"
+#include "analysis/summaries/breakdown.h"
+#include "analysis/summaries/call_tree.h"
 #include "cli/render/terminal.h"
 
 namespace dowse::cli {
@@ -35,7 +35,7 @@ inline size_t RowsFor(std::optional<size_t> top, bool is_json) {
   return rows != 0 ? rows : SIZE_MAX;
 }
 
-std::string TextReport(const analysis::Answer& answer, const ReportLayout& layout,
+std::string TextReport(const analysis::Profile& profile, const ReportLayout& layout,
                        const Terminal& terminal);
 
 }  // namespace dowse::cli

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "analysis/events.h"
+#include "analysis/summaries/event_summary.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/render/page.h"

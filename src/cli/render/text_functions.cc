@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <span>
 
-#include "analysis/functions.h"
+#include "analysis/summaries/function_times.h"
 #include "base/text.h"
 #include "cli/render/page.h"
 
@@ -15,10 +15,10 @@ void AddFunctions(Page& page, const capture::Model& model, const analysis::Measu
   std::vector<FunctionRow> functions = analysis::ByFunction(model, measurement, sites);
   const char* kind = TitleOf(measurement.metric);
   const bool has_unit = measurement.metric != analysis::Metric::kSamples;
-  const auto share = [&](const analysis::Figure& figure) {
+  const auto share = [&](const analysis::ValueWithError& figure) {
     return fmt::format("{:.1f}%", 100 * figure.value() / measurement.total.value());
   };
-  const auto add = [&](const std::string& title, analysis::Figure FunctionRow::*shown) {
+  const auto add = [&](const std::string& title, analysis::ValueWithError FunctionRow::*shown) {
     const bool by_self = shown == &FunctionRow::figure;
     Rows rows{{has_unit ? "time" : "count", "", "self", "total"}};
     for (const FunctionRow& row : First(functions, page.layout.rows)) {
@@ -42,13 +42,13 @@ void AddFunctions(Page& page, const capture::Model& model, const analysis::Measu
   add(fmt::format("{} by caller", kind), &FunctionRow::total);
 }
 
-void AddTree(Page& page, const analysis::Answer& answer) {
+void AddTree(Page& page, const analysis::Profile& profile) {
   constexpr size_t kDeepestIndent = 24;
-  const analysis::Measurement& measurement = answer.measurement;
+  const analysis::Measurement& measurement = profile.measurement;
   Rows rows;
   std::vector<size_t> indents;  // By depth. A chain without branches keeps its indent.
   for (const analysis::TreeRow& row :
-       analysis::CallTreeOf(answer, *page.layout.tree, page.layout.least_share)) {
+       analysis::CallTreeOf(profile, *page.layout.tree, page.layout.least_share)) {
     indents.resize(row.depth);
     indents.push_back((row.depth != 0 ? indents.back() : 0) + (row.is_only_child ? 0 : 1));
     std::string lead(2 * std::min(indents.back(), kDeepestIndent), ' ');

@@ -1,7 +1,7 @@
 // The sections on kills, RSS and verdicts.
 #include <algorithm>
 
-#include "analysis/kills.h"
+#include "analysis/summaries/killed_processes.h"
 #include "base/units.h"
 #include "cli/render/charts.h"
 #include "cli/render/page.h"

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "analysis/process_totals.h"
+#include "analysis/measurement/process_totals.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/render/charts.h"
@@ -15,9 +15,9 @@ namespace dowse::cli {
 namespace {
 
 namespace proto = capture::proto;
-using analysis::Figure;
 using analysis::Grouping;
 using analysis::Metric;
+using analysis::ValueWithError;
 
 std::string Ending(const proto::Process& facts) {
   const char* name =
@@ -28,45 +28,45 @@ std::string Ending(const proto::Process& facts) {
 
 class TextWriter {
  public:
-  TextWriter(const analysis::Answer& answer, const ReportLayout& layout, const Terminal& terminal)
-      : answer_(answer),
-        model_(answer.model()),
+  TextWriter(const analysis::Profile& profile, const ReportLayout& layout, const Terminal& terminal)
+      : profile_(profile),
+        model_(profile.model()),
         layout_(layout),
         terminal_(terminal),
-        totals_(analysis::TotalsByProcess(answer.scope)),
-        ranked_(analysis::RankByPeak(answer.scope, totals_)) {}
+        totals_(analysis::TotalsByProcess(profile.scope)),
+        ranked_(analysis::RankByPeak(profile.scope, totals_)) {}
 
   std::string Write() {
     AddHeading();
-    const Metric metric = answer_.measurement.metric;
-    if (!analysis::IsTime(metric)) AddKills(page_, answer_.scope);
+    const Metric metric = profile_.measurement.metric;
+    if (!analysis::IsTime(metric)) AddKills(page_, profile_.scope);
     AddTotals();
     AddDumps();
     if (metric == Metric::kPeak) AddLosses();
     const bool by_site = layout_.grouping == Grouping::kSite;
     if (ranked_.size() > 1 && by_site) AddProcesses();
     if (layout_.tree) {
-      AddTree(page_, answer_);
+      AddTree(page_, profile_);
     } else if (analysis::IsTime(metric) && by_site) {
-      AddFunctions(page_, model_, answer_.measurement, answer_.sites, /*with_callers=*/true);
-    } else if (answer_.measurement.total.value() >= 0.5) {
+      AddFunctions(page_, model_, profile_.measurement, profile_.sites, /*with_callers=*/true);
+    } else if (profile_.measurement.total.value() >= 0.5) {
       AddBreakdown();
     }
     if (by_site && !layout_.tree && (metric == Metric::kPeak || analysis::IsLevel(metric)))
       AddLargestResident();
     if (metric == Metric::kPeak && by_site) AddGlimpseOfTime();
     if (layout_.has_histograms) AddHistograms();
-    AddEventSummary(page_, answer_.scope);
-    if (layout_.lists_events) AddEventList(page_, answer_.scope);
+    AddEventSummary(page_, profile_.scope);
+    if (layout_.lists_events) AddEventList(page_, profile_.scope);
     page_.AddWarnings(warnings_);
-    if (answer_.scope.Knows(metric)) AddNextSteps();
+    if (profile_.scope.Knows(metric)) AddNextSteps();
     return std::move(page_.text);
   }
 
  private:
   void AddHeading() {
     if (model_.start.has_import()) return AddImportHeading();
-    if (!model_.start.targets().empty() && answer_.scope.selection().pids.empty())
+    if (!model_.start.targets().empty() && profile_.scope.selection().pids.empty())
       return AddAttachHeading();
     // The command's ending is that of the last program that its process ran.
     const proto::Process* first = &model_.processes[std::ranges::min(ranked_)].facts;
@@ -75,7 +75,7 @@ class TextWriter {
       const proto::Process& facts = model_.processes[id].facts;
       if (facts.parent() == last->id() && facts.pid() == last->pid()) last = &facts;
     }
-    const bool is_whole = answer_.scope.selection().pids.empty();
+    const bool is_whole = profile_.scope.selection().pids.empty();
     const std::string command =
         capture::CommandLineOf(is_whole ? model_.start.command() : last->command());
     const uint64_t end_ns =
@@ -109,10 +109,10 @@ class TextWriter {
       title = capture::CommandLineOf(model_.start.command());
     if (!title.empty())
       page_.text += terminal_.Bold(Shortened(Printable(title), terminal_.width())) + "\n";
-    page_.text +=
-        fmt::format("imported from {}{}{}\n", Printable(model_.start.import().format()),
-                    model_.duration_ns != 0 ? ", over " + FormatDuration(model_.duration_ns) : "",
-                    answer_.scope.IsExact() || model_.start.import().has_no_unit() ? "" : Method());
+    page_.text += fmt::format(
+        "imported from {}{}{}\n", Printable(model_.start.import().format()),
+        model_.duration_ns != 0 ? ", over " + FormatDuration(model_.duration_ns) : "",
+        profile_.scope.IsExact() || model_.start.import().has_no_unit() ? "" : Method());
   }
 
   void AddDumps() {
@@ -132,8 +132,8 @@ class TextWriter {
   }
 
   std::string Method() const {
-    if (!answer_.scope.IsVisible() || analysis::IsTime(answer_.measurement.metric)) return "";
-    if (answer_.scope.IsExact()) return "; every allocation recorded";
+    if (!profile_.scope.IsVisible() || analysis::IsTime(profile_.measurement.metric)) return "";
+    if (profile_.scope.IsExact()) return "; every allocation recorded";
     uint64_t interval = 0;
     for (const capture::ProcessId id : ranked_)
       interval = std::max(interval, model_.processes[id].facts.mean_interval());
@@ -144,31 +144,31 @@ class TextWriter {
 
   void AddTotals() {
     const bool shows_heap =
-        answer_.scope.IsVisible() && !analysis::IsTime(answer_.measurement.metric);
+        profile_.scope.IsVisible() && !analysis::IsTime(profile_.measurement.metric);
     Rows rows = shows_heap ? HeapTotals() : Rows{};
-    if (answer_.measurement.metric == Metric::kMapped)
-      rows.push_back(TotalRow(answer_.measurement, "by the program itself; not part of the heap"));
+    if (profile_.measurement.metric == Metric::kMapped)
+      rows.push_back(TotalRow(profile_.measurement, "by the program itself; not part of the heap"));
     for (const Metric metric : {Metric::kCpu, Metric::kWall, Metric::kSamples}) {
-      if (answer_.scope.Knows(metric))
-        rows.push_back(TotalRow(analysis::Measure(answer_.scope, metric),
+      if (profile_.scope.Knows(metric))
+        rows.push_back(TotalRow(analysis::Measure(profile_.scope, metric),
                                 model_.start.import().has_no_unit() ? "" : "summed over threads"));
     }
     page_.AddTable("", rows, "lrlf");
     const std::string line =
         shows_heap && !model_.start.import().has_no_timeline()
-            ? Sparkline(answer_.scope, std::min<size_t>(terminal_.width() - 14, 48))
+            ? Sparkline(profile_.scope, std::min<size_t>(terminal_.width() - 14, 48))
             : "";
     if (!line.empty()) page_.text += fmt::format("  heap       {}\n", line);
     if (shows_heap && model_.heaps.size() > 1) {
       page_.text += fmt::format("  This is heap {}. For --heap there is also: {}\n",
-                                Printable(answer_.scope.selection().heap), OtherHeaps());
+                                Printable(profile_.scope.selection().heap), OtherHeaps());
     }
   }
 
   std::string OtherHeaps() const {
     std::vector<std::string> names{"malloc"};
     for (const capture::HeapId id : model_.heaps.ids()) names.push_back(model_.heaps[id]);
-    std::erase(names, answer_.scope.selection().heap);
+    std::erase(names, profile_.scope.selection().heap);
     return Shortened(Printable(ShellWords(names)), terminal_.width());
   }
 
@@ -180,7 +180,7 @@ class TextWriter {
   }
 
   Rows HeapTotals() const {
-    const analysis::Scope& scope = answer_.scope;
+    const analysis::Scope& scope = profile_.scope;
     const auto moment = [this](const analysis::Measurement& measured) -> std::string {
       if (model_.start.import().has_no_timeline()) return "";
       return measured.moment_ns ? "at " + FormatDuration(*measured.moment_ns) : "at the end";
@@ -202,14 +202,14 @@ class TextWriter {
     }
     if (scope.Knows(Metric::kAllocated)) {
       rows.push_back(TotalRow(analysis::Measure(scope, Metric::kAllocated), AllocationCount()));
-    } else if (!analysis::CountsBytes(answer_.measurement.metric)) {
-      rows.push_back(TotalRow(answer_.measurement, ""));
+    } else if (!analysis::CountsBytes(profile_.measurement.metric)) {
+      rows.push_back(TotalRow(profile_.measurement, ""));
     }
     return rows;
   }
 
   std::string AllocationCount() const {
-    const analysis::Scope& scope = answer_.scope;
+    const analysis::Scope& scope = profile_.scope;
     if (!scope.Knows(Metric::kAllocations)) return "";
     const double count = analysis::Measure(scope, Metric::kAllocations).total.value();
     std::string text =
@@ -221,7 +221,7 @@ class TextWriter {
 
   void AddLosses() {
     if (!model_.start.finds_leaks() || !model_.has_every_tick || model_.start.has_import()) return;
-    const analysis::Verdicts verdicts = analysis::Judge(answer_.scope, answer_.sites, {});
+    const analysis::Verdicts verdicts = analysis::Judge(profile_.scope, profile_.sites, {});
     ReportLayout brief = layout_;
     brief.is_brief = true;
     Page page{brief, terminal_};
@@ -231,9 +231,9 @@ class TextWriter {
   }
 
   void AddLargestResident() {
-    const auto residents = analysis::SummariseResident(answer_.scope, answer_.sites);
-    if (residents.empty() || answer_.scope.selection().SplitsProcesses() ||
-        answer_.scope.heap() != capture::HeapId::kMalloc)
+    const auto residents = analysis::SummariseResident(profile_.scope, profile_.sites);
+    if (residents.empty() || profile_.scope.selection().SplitsProcesses() ||
+        profile_.scope.heap() != capture::HeapId::kMalloc)
       return;
     const std::string remark = RemarkOn(residents[0]);
     if (!remark.empty()) warnings_.push_back({analysis::Warning::Kind::kDetail, remark});
@@ -243,10 +243,10 @@ class TextWriter {
 
   void AddGlimpseOfTime() {
     const Metric metric = model_.has_wall_time() ? Metric::kWall : Metric::kCpu;
-    if (!answer_.scope.Knows(metric)) return;
+    if (!profile_.scope.Knows(metric)) return;
     const auto sites =
-        analysis::Sites::Of(model_, answer_.scope.selection().skips, /*is_for_time=*/true);
-    AddFunctions(page_, model_, analysis::Measure(answer_.scope, metric), sites.value(),
+        analysis::Sites::Of(model_, profile_.scope.selection().skips, /*is_for_time=*/true);
+    AddFunctions(page_, model_, analysis::Measure(profile_.scope, metric), sites.value(),
                  /*with_callers=*/false);
   }
 
@@ -254,22 +254,22 @@ class TextWriter {
     const size_t shown =
         std::min(ranked_.size(),
                  layout_.rows == SIZE_MAX ? SIZE_MAX : std::max<size_t>(layout_.rows / 2, 3));
-    const bool by_time = analysis::IsTime(answer_.measurement.metric);
+    const bool by_time = analysis::IsTime(profile_.measurement.metric);
     Metric metric = model_.start.import().lacks_peak() ? Metric::kLive : Metric::kPeak;
     if (by_time) metric = Metric::kCpu;
-    if (model_.start.has_import() && !answer_.scope.Knows(metric)) return;
+    if (model_.start.has_import() && !profile_.scope.Knows(metric)) return;
     const char* title =
         metric == Metric::kLive ? "Processes by live bytes" : "Processes by their own peak";
     Rows rows;
     for (const capture::ProcessId id : std::span(ranked_).first(shown)) {
       const proto::Process& facts = model_.processes[id].facts;
-      const Figure peak{
+      const ValueWithError peak{
           totals_[id].peak(),
           totals_[id].peak().variance > 0 ? 2 * static_cast<double>(facts.mean_interval()) : 0,
           totals_[id].peak_doubt};
-      Figure figure = by_time ? Figure{{totals_[id].time.cpu.value}} : peak;
+      ValueWithError figure = by_time ? ValueWithError{{totals_[id].time.cpu.value}} : peak;
       if (metric == Metric::kLive) figure = {totals_[id].counters.live};
-      const bool is_seen = by_time ? analysis::HasAgent(facts) : answer_.scope.IsVisible(id);
+      const bool is_seen = by_time ? analysis::HasAgent(facts) : profile_.scope.IsVisible(id);
       rows.push_back({is_seen ? Amount(figure.value(), metric) : "not seen",
                       ErrorBar(figure, metric),
                       facts.pid() != 0 ? fmt::format("pid {}", facts.pid()) : "", Ending(facts),
@@ -281,13 +281,13 @@ class TextWriter {
 
   template <typename Row, typename Describe>
   Rows TopRows(const std::vector<Row>& all, Describe describe) const {
-    const Metric metric = answer_.measurement.metric;
-    const auto figures = [&](const Figure& figure) -> std::vector<std::string> {
+    const Metric metric = profile_.measurement.metric;
+    const auto figures = [&](const ValueWithError& figure) -> std::vector<std::string> {
       return {Amount(figure.value(), metric), ErrorBar(figure, metric),
-              fmt::format("{:.1f}%", 100 * figure.value() / answer_.measurement.total.value())};
+              fmt::format("{:.1f}%", 100 * figure.value() / profile_.measurement.total.value())};
     };
     Rows rows;
-    Figure rest;
+    ValueWithError rest;
     for (size_t i = 0; i < all.size(); ++i) {
       if (i < layout_.rows) {
         rows.push_back(figures(all[i].figure));
@@ -303,7 +303,7 @@ class TextWriter {
   }
 
   void AddBreakdown() {
-    const std::string title = fmt::format("{} by {}", TitleOf(answer_.measurement.metric),
+    const std::string title = fmt::format("{} by {}", TitleOf(profile_.measurement.metric),
                                           analysis::kGroupingNames.at(IndexOf(layout_.grouping)));
     const auto describe_group = [](const analysis::GroupRow& group, Rows& rows) {
       std::string ids = group.pid != 0 ? fmt::format("pid {}", group.pid) : "";
@@ -312,16 +312,16 @@ class TextWriter {
     };
     page_.AddTable(title,
                    layout_.grouping == Grouping::kSite
-                       ? TopRows(analysis::BySite(model_, answer_.measurement, answer_.sites),
+                       ? TopRows(analysis::BySite(model_, profile_.measurement, profile_.sites),
                                  DescribeSite<analysis::SiteRow>)
-                       : TopRows(analysis::ByGroup(model_, answer_.measurement, answer_.sites,
+                       : TopRows(analysis::ByGroup(model_, profile_.measurement, profile_.sites,
                                                    layout_.grouping),
                                  describe_group),
                    "rlrff");
   }
 
   void AddHistograms() {
-    const auto buckets = answer_.scope.Histograms();
+    const auto buckets = profile_.scope.Histograms();
     const auto add = [this](const char* title, std::span<const int64_t> blocks, auto format_limit) {
       const auto most = static_cast<double>(std::ranges::max(blocks));
       Rows rows;
@@ -340,22 +340,22 @@ class TextWriter {
   }
 
   void AddNextSteps() {
-    const analysis::Selection& selection = answer_.scope.selection();
+    const analysis::Selection& selection = profile_.scope.selection();
     if (selection.metric == Metric::kPeak) {
-      const double live = analysis::Measure(answer_.scope, Metric::kLive).total.value();
+      const double live = analysis::Measure(profile_.scope, Metric::kLive).total.value();
       const bool has_timeline = !model_.start.import().has_no_timeline();
       if (model_.start.finds_leaks() && !model_.start.has_import())
         return page_.AddNextStep("leaks", "--stacks");
-      if (answer_.scope.Knows(Metric::kCpu))
+      if (profile_.scope.Knows(Metric::kCpu))
         return page_.AddNextStep("report",
                                  model_.has_wall_time() ? "--metric wall" : "--metric cpu");
       if (ranked_.size() > 1 && selection.pids.empty() &&
           model_.processes[ranked_[0]].facts.pid() != 0)
         return page_.AddNextStep("report",
                                  fmt::format("--pid {}", model_.processes[ranked_[0]].facts.pid()));
-      if (live >= answer_.measurement.total.value() / 10 && has_timeline)
+      if (live >= profile_.measurement.total.value() / 10 && has_timeline)
         return page_.AddNextStep("leaks", "");
-      if (answer_.scope.Knows(Metric::kAllocations))
+      if (profile_.scope.Knows(Metric::kAllocations))
         return page_.AddNextStep("report", "--metric allocations");
     }
     const std::string metric =
@@ -365,21 +365,21 @@ class TextWriter {
     page_.AddNextStep("export", metric + "--format pprof -o profile.pb.gz");
   }
 
-  const analysis::Answer& answer_;
+  const analysis::Profile& profile_;
   const capture::Model& model_;
   const ReportLayout& layout_;
   const Terminal& terminal_;
   Table<capture::ProcessId, analysis::ProcessTotals> totals_;
   std::vector<capture::ProcessId> ranked_;
-  std::vector<analysis::Warning> warnings_ = answer_.warnings;
+  std::vector<analysis::Warning> warnings_ = profile_.warnings;
   Page page_{layout_, terminal_};
 };
 
 }  // namespace
 
-std::string TextReport(const analysis::Answer& answer, const ReportLayout& layout,
+std::string TextReport(const analysis::Profile& profile, const ReportLayout& layout,
                        const Terminal& terminal) {
-  return TextWriter(answer, layout, terminal).Write();
+  return TextWriter(profile, layout, terminal).Write();
 }
 
 }  // namespace dowse::cli

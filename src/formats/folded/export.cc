@@ -86,11 +86,11 @@ class NameTree {
 
 }  // namespace
 
-bool Export(const analysis::Answer& answer, int fd) {
-  const Model& model = answer.model();
+bool Export(const analysis::Profile& profile, int fd) {
+  const Model& model = profile.model();
   NameTree tree(model);
   for (const capture::CellId id : model.cells.ids())
-    tree.Add(model.cells[id].stack, answer.measurement.cells[id].value);
+    tree.Add(model.cells[id].stack, profile.measurement.cells[id].value);
   return tree.Write(fd);
 }
 

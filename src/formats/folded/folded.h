@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "analysis/answer.h"
+#include "analysis/profile/profile.h"
 
 namespace dowse::formats {
 class CaptureBuilder;
@@ -12,7 +12,7 @@ class CaptureBuilder;
 namespace dowse::formats::folded {
 
 // False, with errno set, if writing failed.
-bool Export(const analysis::Answer& answer, int fd);
+bool Export(const analysis::Profile& profile, int fd);
 
 Status Import(std::string_view text, CaptureBuilder& builder);
 

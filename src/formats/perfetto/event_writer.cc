@@ -6,7 +6,7 @@
 #include <map>
 #include <queue>
 
-#include "analysis/events.h"
+#include "analysis/summaries/event_summary.h"
 #include "base/text.h"
 #include "formats/extras.h"
 

@@ -3,7 +3,8 @@
 
 #include <span>
 
-#include "analysis/warnings.h"
+#include "analysis/selection/scope.h"
+#include "analysis/warnings/warning.h"
 #include "formats/perfetto/packets.h"
 
 namespace dowse::formats::perfetto {

@@ -118,8 +118,8 @@ void WriteSamples(const analysis::Scope& scope, const analysis::Measurement& tim
 
 }  // namespace
 
-bool Export(const analysis::Answer& answer, bool every_heap, int fd) {
-  const analysis::Scope& scope = answer.scope;
+bool Export(const analysis::Profile& profile, bool every_heap, int fd) {
+  const analysis::Scope& scope = profile.scope;
   Output output(fd);
   const PacketSink sink = [&](uint32_t sequence, Packet& packet) {
     packet.set_sequence(sequence);
@@ -129,18 +129,18 @@ bool Export(const analysis::Answer& answer, bool every_heap, int fd) {
   const auto time = metric ? analysis::Measure(scope, *metric) : analysis::Measurement();
 
   // Tools recognise a trace by its first bytes, which are best a packet that they know.
-  WriteClocks(answer.model(), sink);
+  WriteClocks(profile.model(), sink);
   Packet packet;
   packet.set_flags(Packet::STATE_CLEARED);
-  if (metric) SetTimebase(answer.model(), time, packet);
-  *packet.mutable_dowse_recording() = DescribeRecording(answer, metric);
+  if (metric) SetTimebase(profile.model(), time, packet);
+  *packet.mutable_dowse_recording() = DescribeRecording(profile, metric);
   sink(kMainSequence, packet);
   WriteNames(scope, sink);
 
-  StackCatalog catalog(answer.model());
+  StackCatalog catalog(profile.model());
   WriteHeaps(scope, every_heap, catalog, sink);
   if (metric) WriteSamples(scope, time, catalog, sink);
-  WriteWarnings(answer.warnings, StampOf(answer.model(), 0), sink);
+  WriteWarnings(profile.warnings, StampOf(profile.model(), 0), sink);
   WriteEvents(scope, sink);
   catalog.WriteSymbols(sink);
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "analysis/answer.h"
+#include "analysis/profile/profile.h"
 #include "formats/extras.h"
 #include "formats/perfetto/event_writer.h"
 
@@ -83,8 +83,9 @@ void LiveProfile::Finish(const std::vector<std::string>& remarks) {
 
 void LiveProfile::WriteRemarks(const std::vector<std::string>& remarks) {
   std::vector<analysis::Warning> warnings;
-  if (const auto answer = analysis::Ask(model(), {}); answer.ok() && model().processes.size() > 1)
-    warnings = answer->warnings;
+  if (const auto profile = analysis::ProfileOf(model(), {});
+      profile.ok() && model().processes.size() > 1)
+    warnings = profile->warnings;
   for (const std::string& remark : remarks)
     warnings.push_back({analysis::Warning::Kind::kFigures, remark});
   WriteWarnings(warnings, 0, sink_);

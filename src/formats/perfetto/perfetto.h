@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "analysis/answer.h"
+#include "analysis/profile/profile.h"
 
 namespace dowse::formats {
 class CaptureBuilder;
@@ -13,7 +13,7 @@ class Unpacker;
 namespace dowse::formats::perfetto {
 
 // It needs Detail::kEveryTick. False, with errno set, if writing failed.
-bool Export(const analysis::Answer& answer, bool every_heap, int fd);
+bool Export(const analysis::Profile& profile, bool every_heap, int fd);
 
 // The heap profiles of any trace, and all of one that dowse exported.
 Status Import(std::string_view bytes, Unpacker& unpacker, CaptureBuilder& builder);

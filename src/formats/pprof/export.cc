@@ -57,11 +57,11 @@ std::vector<Column> ColumnsFor(const analysis::Scope& scope, Metric metric) {
 // Protobuf messages can be joined end to end, so the profile is written in pieces.
 class ProfileWriter {
  public:
-  ProfileWriter(const analysis::Answer& answer, gzFile file)
-      : answer_(answer),
-        model_(answer.model()),
+  ProfileWriter(const analysis::Profile& profile, gzFile file)
+      : profile_(profile),
+        model_(profile.model()),
         file_(file),
-        columns_(ColumnsFor(answer.scope, answer.measurement.metric)) {
+        columns_(ColumnsFor(profile.scope, profile.measurement.metric)) {
     Text("");
   }
 
@@ -86,7 +86,7 @@ class ProfileWriter {
   Table<capture::CellId, capture::Estimate> ValuesOf(Metric metric) {
     const bool counts_cpu = metric == Metric::kSamples && !model_.start.import().has_no_unit();
     analysis::Measurement measured =
-        analysis::Measure(answer_.scope, counts_cpu ? Metric::kCpu : metric);
+        analysis::Measure(profile_.scope, counts_cpu ? Metric::kCpu : metric);
     if (!counts_cpu) return std::move(measured.cells);
     period_ns_ = EvenPeriodOf(model_, measured);
     for (const capture::CellId id : model_.cells.ids())
@@ -97,7 +97,7 @@ class ProfileWriter {
   uint64_t WidestInterval() const {
     uint64_t widest = 0;
     for (const capture::ProcessId id : model_.processes.ids()) {
-      if (answer_.scope.Has(id))
+      if (profile_.scope.Has(id))
         widest = std::max(widest, model_.processes[id].facts.mean_interval());
     }
     return widest;
@@ -114,16 +114,16 @@ class ProfileWriter {
       ValueType& type = *piece_.add_sample_type();
       type.set_type(Text(column.type));
       type.set_unit(Text(analysis::UnitOf(column.metric)));
-      if (column.metric == answer_.measurement.metric) piece_.set_default_sample_type(type.type());
+      if (column.metric == profile_.measurement.metric) piece_.set_default_sample_type(type.type());
     }
-    const bool is_time = analysis::IsTime(answer_.measurement.metric);
+    const bool is_time = analysis::IsTime(profile_.measurement.metric);
     piece_.mutable_period_type()->set_type(Text(is_time ? "cpu" : "space"));
     piece_.mutable_period_type()->set_unit(Text(is_time ? "nanoseconds" : "bytes"));
     piece_.set_period(std::max<int64_t>(
         static_cast<int64_t>(is_time ? Rounded(period_ns_) : WidestInterval()), 1));
     piece_.set_time_nanos(static_cast<int64_t>(model_.start.unix_time_ns()));
     piece_.set_duration_nanos(static_cast<int64_t>(model_.duration_ns));
-    for (const analysis::Warning& warning : answer_.warnings)
+    for (const analysis::Warning& warning : profile_.warnings)
       piece_.add_comment(
           Text((warning.kind == analysis::Warning::Kind::kFigures ? "warning: " : "note: ") +
                warning.text));
@@ -209,7 +209,7 @@ class ProfileWriter {
     }
     for (const auto& [key, value] : model_.LabelsOf(cell.labels)) label(key, value);
     const capture::Counters& total = cell.total;
-    if (!analysis::IsTime(answer_.measurement.metric) && total.allocations.value >= 0.5 &&
+    if (!analysis::IsTime(profile_.measurement.metric) && total.allocations.value >= 0.5 &&
         !model_.start.import().has_no_unit()) {
       Label& size = *sample.add_label();
       size.set_key(Text("bytes"));
@@ -218,7 +218,7 @@ class ProfileWriter {
     }
   }
 
-  const analysis::Answer& answer_;
+  const analysis::Profile& profile_;
   const Model& model_;
   gzFile file_;
   std::vector<Column> columns_;
@@ -234,10 +234,10 @@ class ProfileWriter {
 
 }  // namespace
 
-bool Export(const analysis::Answer& answer, int fd) {
+bool Export(const analysis::Profile& profile, int fd) {
   gzFile file = gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "wb3");
   if (file == nullptr) return false;
-  const bool is_written = ProfileWriter(answer, file).Write();
+  const bool is_written = ProfileWriter(profile, file).Write();
   return gzclose(file) == Z_OK && is_written;
 }
 

@@ -7,7 +7,7 @@
 #include <array>
 #include <map>
 
-#include "analysis/selection.h"
+#include "analysis/selection/selection.h"
 #include "base/text.h"
 #include "formats/capture_builder.h"
 #include "formats/heap_history.h"

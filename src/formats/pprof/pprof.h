@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "analysis/answer.h"
+#include "analysis/profile/profile.h"
 
 namespace dowse::formats {
 class CaptureBuilder;
@@ -13,7 +13,7 @@ namespace dowse::formats::pprof {
 
 // For a metric that Go has, it holds Go's sample types and can be merged with Go's profiles. For
 // the others it holds all. False, with errno set, if writing failed.
-bool Export(const analysis::Answer& answer, int fd);
+bool Export(const analysis::Profile& profile, int fd);
 
 Status Import(std::string_view bytes, CaptureBuilder& builder);
 

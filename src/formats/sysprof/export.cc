@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "analysis/events.h"
+#include "analysis/summaries/event_summary.h"
 #include "formats/even_samples.h"
 #include "formats/extras.h"
 #include "formats/sysprof/export_heap.h"
@@ -25,11 +25,11 @@ void WriteHeader(const Model& model, Output& output) {
   output.bytes() += BytesOf(header);
 }
 
-void WriteRemarks(const analysis::Answer& answer, FrameWriter& writer) {
+void WriteRemarks(const analysis::Profile& profile, FrameWriter& writer) {
   constexpr size_t kWarningSeverity = 2;
-  const FrameWriter::Origin origin{-1, StampOf(answer.model(), 0)};
+  const FrameWriter::Origin origin{-1, StampOf(profile.model(), 0)};
   writer.WriteText(origin, layout::Metadata{Field<40>(kVersionKey)}, DOWSE_VERSION);
-  for (const analysis::Warning& warning : answer.warnings) {
+  for (const analysis::Warning& warning : profile.warnings) {
     if (warning.kind == analysis::Warning::Kind::kFigures) {
       writer.WriteText(
           origin, layout::Log{layout::kLogLevels[kWarningSeverity], {}, Field<32>(kWarningDomain)},
@@ -134,9 +134,9 @@ void WriteEvents(const analysis::Scope& scope, FrameWriter& writer) {
 
 }  // namespace
 
-bool Export(const analysis::Answer& answer, int fd) {
-  const analysis::Scope& scope = answer.scope;
-  const Model& model = answer.model();
+bool Export(const analysis::Profile& profile, int fd) {
+  const analysis::Scope& scope = profile.scope;
+  const Model& model = profile.model();
   const std::optional<analysis::Metric> metric = TimeMetricOf(scope);
   const auto samples =
       metric ? EvenSamplesOf(scope, analysis::Measure(scope, *metric)) : std::vector<EvenSample>();
@@ -150,9 +150,9 @@ bool Export(const analysis::Answer& answer, int fd) {
   Output output(fd);
   FrameWriter writer(output);
   extras::Sysprof extras;
-  *extras.mutable_recording() = DescribeRecording(answer, metric);
+  *extras.mutable_recording() = DescribeRecording(profile, metric);
   WriteHeader(model, output);
-  WriteRemarks(answer, writer);
+  WriteRemarks(profile, writer);
   WriteProcesses(scope, writer);
   names.Write(writer, extras);
   WriteBlocks(scope, history, names, writer, extras);

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "analysis/answer.h"
+#include "analysis/profile/profile.h"
 
 namespace dowse::formats {
 class CaptureBuilder;
@@ -13,7 +13,7 @@ class Unpacker;
 namespace dowse::formats::sysprof {
 
 // It needs Detail::kEveryTick. False, with errno set, if writing failed.
-bool Export(const analysis::Answer& answer, int fd);
+bool Export(const analysis::Profile& profile, int fd);
 
 Status Import(std::string_view bytes, Unpacker& unpacker, CaptureBuilder& builder);
 

@@ -1,0 +1,213 @@
+#include "analysis/measurement/measure.h"
+
+#include <algorithm>
+
+#include "analysis/measurement/process_totals.h"
+
+namespace dowse::analysis {
+namespace {
+
+using capture::Cell;
+using capture::CellId;
+using capture::Estimate;
+using capture::Model;
+using capture::ProcessId;
+
+Estimate Pick(const capture::Counters& counters, Metric metric) {
+  switch (metric) {
+    case Metric::kAllocated:
+      return counters.allocated;
+    case Metric::kAllocations:
+      return counters.allocations;
+    case Metric::kTemporary:
+      return counters.temporary;
+    case Metric::kLiveBlocks:
+      return {counters.live_blocks, 0};
+    default:
+      return counters.live;
+  }
+}
+
+template <typename Value>
+void FillCells(const Scope& scope, Measurement& result, Value value) {
+  for (const CellId id : scope.model().cells.ids()) {
+    if (scope.Has(id)) result.cells[id] = value(scope.model().cells[id]);
+  }
+}
+
+void SumTicks(const Scope& scope, Measurement& result, uint64_t from_ns, uint64_t to_ns) {
+  for (const capture::Tick& tick : scope.model().ticks) {
+    if (tick.time_ns < from_ns || tick.time_ns > to_ns) continue;
+    for (const capture::Change& change : scope.model().ChangesOf(tick)) {
+      if (scope.Has(change.cell)) result.cells[change.cell] += Pick(change.counters, result.metric);
+    }
+  }
+}
+
+void MeasureMoment(const Scope& scope, Measurement& result, uint64_t time_ns) {
+  const Model& model = scope.model();
+  result.moment_ns = time_ns;
+  SumTicks(scope, result, 0, time_ns);
+  for (const CellId id : model.cells.ids()) {
+    if (model.processes[model.cells[id].process].EndedBefore(time_ns)) result.cells[id] = {};
+  }
+}
+
+void MeasureHighestTick(const Scope& scope, Measurement& result) {
+  const Selection& selection = scope.selection();
+  // What was live when the span began counts too.
+  TimePoint highest{selection.from_ns.value_or(0), 0, 0};
+  Measurement start = result;
+  MeasureMoment(scope, start, highest.time_ns);
+  for (const CellId id : scope.model().cells.ids()) highest.live_bytes += start.cells[id].value;
+  for (const TimePoint& point : scope.Timeline()) {
+    if (point.time_ns > selection.to_ns.value_or(UINT64_MAX)) break;
+    if (point.time_ns > selection.from_ns.value_or(0) && point.live_bytes > highest.live_bytes)
+      highest = point;
+  }
+  result.is_highest_tick = true;
+  MeasureMoment(scope, result, highest.time_ns);
+}
+
+// The joint peak is never taken to be lower than a process's own, as sampling could make it.
+capture::Peak MeasureStoredPeak(const Scope& scope, Measurement& result) {
+  const Model& model = scope.model();
+  const auto totals = TotalsByProcess(scope);
+  ProcessId highest{};
+  for (const ProcessId id : model.processes.ids()) {
+    if (scope.Has(id) && totals[id].peak().value > totals[highest].peak().value) highest = id;
+  }
+  const capture::Peak joint_peak = model.PeakOf({}, scope.heap());
+  const auto joint_share = [&](const Cell& cell) {
+    return cell.heap != scope.heap() ||
+                   model.processes[cell.process].EndedBefore(joint_peak.time_ns)
+               ? Estimate{}
+               : cell.at_joint_peak;
+  };
+  double joint = 0;
+  for (const CellId id : model.cells.ids()) joint += joint_share(model.cells[id]).value;
+  if (scope.selection().pids.empty() && joint >= totals[highest].peak().value) {
+    FillCells(scope, result, joint_share);
+    result.moment_ns = joint_peak.time_ns;
+    return joint_peak;
+  }
+  const bool at_end = totals[highest].PeaksAtEnd();
+  FillCells(scope, result, [&](const Cell& cell) {
+    if (cell.process != highest) return Estimate{};
+    return at_end ? cell.total.live : cell.at_process_peak;
+  });
+  const uint64_t end_ns = model.processes[highest].facts.end_ns();
+  const capture::Peak peak = model.PeakOf(highest, scope.heap());
+  result.moment_ns = peak.time_ns;
+  if (at_end) result.moment_ns = end_ns != 0 ? end_ns : model.duration_ns;
+  return peak;
+}
+
+double WidestInterval(const Scope& scope) {
+  double interval = 0;
+  for (const ProcessId id : scope.model().processes.ids()) {
+    if (scope.Has(id))
+      interval = std::max(interval,
+                          static_cast<double>(scope.model().processes[id].facts.mean_interval()));
+  }
+  return interval;
+}
+
+void MeasureTime(const Scope& scope, Measurement& result) {
+  const Selection& selection = scope.selection();
+  const auto pick = [&](const capture::Times& times) {
+    return TimeIn(scope.model(), times, result.metric);
+  };
+  if (!selection.from_ns && !selection.to_ns) {
+    FillCells(scope, result, [&](const Cell& cell) { return pick(cell.time); });
+  } else {
+    for (const capture::TimeSample& sample : scope.model().samples) {
+      if (scope.Has(sample.cell))
+        result.cells[sample.cell] += pick(scope.model().TimesOf(Clipped(sample, selection)));
+    }
+  }
+  for (const CellId id : scope.model().cells.ids()) result.total += {result.cells[id]};
+  // Which threads took how long comes from clocks. Only where they took it is sampled.
+  if (selection.focus.empty() && selection.labels.empty()) result.total.estimate.variance = 0;
+}
+
+void AddUp(const Scope& scope, Measurement& result) {
+  const Model& model = scope.model();
+  // A stored peak is valued by half of the samples, each of which weighs double.
+  const double factor = result.metric == Metric::kPeak && !result.is_highest_tick ? 2 : 1;
+  const uint64_t until_ns = result.moment_ns.value_or(scope.selection().to_ns.value_or(UINT64_MAX));
+  for (const ProcessId id : model.processes.ids()) {
+    const capture::Process& process = model.processes[id];
+    if (!scope.Has(id) || result.metric == Metric::kMapped ||
+        until_ns < process.facts.sampled_since_ns() ||
+        (result.moment_ns && process.EndedBefore(until_ns))) {
+      continue;
+    }
+    result.unseen_bytes[id] = factor * static_cast<double>(process.facts.mean_interval());
+    if (CountsBytes(result.metric)) result.total += {{}, result.unseen_bytes[id]};
+  }
+  for (const CellId id : model.cells.ids()) {
+    if (scope.Has(id)) result.total += result.FigureOf(model, id);
+  }
+}
+
+}  // namespace
+
+capture::TimeSample Clipped(capture::TimeSample sample, const Selection& selection) {
+  if (!selection.from_ns && !selection.to_ns) return sample;
+  const auto end = static_cast<double>(sample.end_ns);
+  const double start =
+      std::max(end - sample.nanoseconds, static_cast<double>(selection.from_ns.value_or(0)));
+  sample.end_ns =
+      std::min(sample.end_ns, static_cast<int64_t>(selection.to_ns.value_or(INT64_MAX)));
+  sample.nanoseconds = std::max(static_cast<double>(sample.end_ns) - start, 0.0);
+  return sample;
+}
+
+Estimate TimeIn(const Model& model, const capture::Times& times, Metric metric) {
+  return metric == Metric::kWall && !model.start.import().has_no_unit() ? times.wall : times.cpu;
+}
+
+ValueWithError Measurement::FigureOf(const Model& model, CellId cell) const {
+  const Cell& row = model.cells[cell];
+  const double bytes = unseen_bytes[row.process];
+  if (CountsBytes(metric) || bytes == 0) return {cells[cell], bytes};
+  // In blocks, a sample weighs about as much as this cell's earlier ones did.
+  const Estimate& blocks = row.total.allocations;
+  return {cells[cell], blocks.value > 0 ? blocks.variance / blocks.value : 0};
+}
+
+Measurement Measure(const Scope& given, Metric metric) {
+  const std::optional<Scope> mappings =
+      metric == Metric::kMapped ? std::optional(given.ForMappings()) : std::nullopt;
+  const Scope& scope = mappings ? *mappings : given;
+  const Selection& selection = scope.selection();
+  Measurement result{.metric = metric,
+                     .cells = Table<CellId, Estimate>(scope.model().cells.size()),
+                     .unseen_bytes = Table<ProcessId, double>(scope.model().processes.size())};
+  if (IsTime(metric)) {
+    MeasureTime(scope, result);
+    return result;
+  }
+  const bool is_level = IsLevel(metric);
+  const bool has_span = selection.to_ns || (selection.from_ns && !is_level);
+  capture::Peak peak;
+  if (metric == Metric::kPeak) {
+    if (!has_span && selection.pids.size() <= 1 && !selection.SplitsProcesses()) {
+      peak = MeasureStoredPeak(scope, result);
+    } else {
+      MeasureHighestTick(scope, result);
+    }
+  } else if (!has_span) {
+    FillCells(scope, result, [=](const Cell& cell) { return Pick(cell.total, metric); });
+  } else if (is_level) {
+    MeasureMoment(scope, result, selection.to_ns.value_or(0));
+  } else {
+    SumTicks(scope, result, selection.from_ns.value_or(0), selection.to_ns.value_or(UINT64_MAX));
+  }
+  AddUp(scope, result);
+  result.total.doubt = DoubtAbout(peak, result.total.value(), WidestInterval(scope));
+  return result;
+}
+
+}  // namespace dowse::analysis

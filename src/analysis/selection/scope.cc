@@ -1,0 +1,225 @@
+#include "analysis/selection/scope.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "analysis/selection/pattern.h"
+
+namespace dowse::analysis {
+namespace {
+
+using capture::Model;
+using capture::ProcessId;
+
+Result<std::vector<bool>> ChooseProcesses(const Model& model, const std::vector<int32_t>& pids) {
+  std::vector<bool> chosen(model.processes.size(), pids.empty());
+  for (const int32_t pid : pids) {
+    bool is_found = false;
+    for (const ProcessId id : model.processes.ids()) {
+      if (model.processes[id].facts.pid() == pid) chosen[IndexOf(id)] = is_found = true;
+    }
+    if (!is_found)
+      return Error("the capture has no process {}; `report --by process` lists them", pid);
+  }
+  return chosen;
+}
+
+Result<std::vector<bool>> ChooseThreads(const Model& model, const std::vector<std::string>& names) {
+  constexpr size_t kKernelNameBytes = 15;
+  std::vector<bool> chosen(model.threads.size(), names.empty());
+  for (const std::string& name : names) {
+    bool is_found = false;
+    for (const capture::ThreadId id : model.threads.ids()) {
+      const capture::proto::Thread& thread = model.threads[id];
+      if (thread.name() == name.substr(0, kKernelNameBytes) ||
+          std::to_string(thread.tid()) == name) {
+        chosen[IndexOf(id)] = is_found = true;
+      }
+    }
+    if (!is_found)
+      return Error("the capture has no thread '{}'; `report --by thread` lists them", name);
+  }
+  return chosen;
+}
+
+Result<std::vector<bool>> ChooseStacks(const Model& model, const std::string& focus) {
+  std::vector<bool> chosen(model.stacks.size(), focus.empty());
+  if (focus.empty()) return chosen;
+  const auto pattern = CompilePattern("--focus", focus);
+  DOWSE_TRY(pattern.status());
+  std::vector<bool> matches(model.frames.size());
+  for (const capture::FrameId id : model.frames.ids()) {
+    const capture::Frame& frame = model.frames[id];
+    const auto has_name = [&](const capture::Location* location) {
+      return RE2::PartialMatch(model.NameOf(frame, location), **pattern);
+    };
+    matches[IndexOf(id)] = frame.location_count == 0
+                               ? has_name(nullptr)
+                               : std::ranges::any_of(model.LocationsOf(frame),
+                                                     [&](const auto& at) { return has_name(&at); });
+  }
+  for (const capture::StackId id : model.stacks.ids()) {
+    chosen[IndexOf(id)] =
+        matches[IndexOf(model.stacks[id].frame)] || chosen[IndexOf(model.stacks[id].caller)];
+  }
+  if (std::ranges::count(matches, true) == 0)
+    return Error("no function in the capture matches --focus '{}'", focus);
+  return chosen;
+}
+
+Result<std::vector<bool>> ChooseLabelSets(const Model& model,
+                                          const std::vector<std::string>& wanted) {
+  std::vector<bool> chosen(model.label_sets.size(), wanted.empty());
+  if (wanted.empty()) return chosen;
+  for (const capture::LabelSetId id : model.label_sets.ids()) {
+    const auto labels = model.LabelsOf(id);
+    chosen[IndexOf(id)] = std::ranges::all_of(wanted, [&](const std::string& text) {
+      return std::ranges::any_of(
+          labels, [&](const auto& label) { return text == label.first + "=" + label.second; });
+    });
+  }
+  if (std::ranges::count(chosen, true) == 0)
+    return Error("the capture has nothing with that label; `report --by label` lists them");
+  return chosen;
+}
+
+Result<capture::HeapId> ChooseHeap(const Model& model, const std::string& name) {
+  std::string names = "malloc";
+  if (name == names) return capture::HeapId::kMalloc;
+  for (const capture::HeapId id : model.heaps.ids()) {
+    if (model.heaps[id] == name) return id;
+    names += ", " + model.heaps[id];
+  }
+  return Error("the capture has no heap '{}', only {}", name, names);
+}
+
+}  // namespace
+
+bool HasAgent(const capture::proto::Process& facts) {
+  namespace proto = capture::proto;
+  const proto::Obstacle obstacle = facts.obstacle();
+  return obstacle == proto::OBSTACLE_NONE || obstacle == proto::OBSTACLE_OWN_MALLOC ||
+         obstacle == proto::OBSTACLE_GO || obstacle == proto::OBSTACLE_BUILT_IN_ALLOCATOR;
+}
+
+Result<Scope> Scope::Of(const Model& model, Selection selection) {
+  auto processes = ChooseProcesses(model, selection.pids);
+  const auto threads = ChooseThreads(model, selection.threads);
+  const auto stacks = ChooseStacks(model, selection.focus);
+  const auto labels = ChooseLabelSets(model, selection.labels);
+  const auto heap = ChooseHeap(model, selection.heap);
+  for (const Status& status :
+       {processes.status(), threads.status(), stacks.status(), labels.status(), heap.status()})
+    DOWSE_TRY(status);
+
+  Scope scope;
+  scope.model_ = &model;
+  scope.selection_ = std::move(selection);
+  scope.processes_ = *std::move(processes);
+  scope.threads_ = *threads;
+  scope.heap_ = *heap;
+  scope.cells_.resize(model.cells.size());
+  scope.visible_.resize(model.processes.size());
+  for (const ProcessId id : model.processes.ids()) {
+    const capture::proto::Process& facts = model.processes[id].facts;
+    scope.visible_[IndexOf(id)] =
+        *heap == capture::HeapId::kMalloc
+            ? SeesMalloc(model.start, facts)
+            : !model.start.ignores_heap() && !facts.lacks_heap() && HasAgent(facts);
+  }
+  for (const capture::CellId id : model.cells.ids()) {
+    const capture::Cell& cell = model.cells[id];
+    // An executable's own malloc may be only a wrapper, which passes every call on.
+    if (model.processes[cell.process].facts.obstacle() == capture::proto::OBSTACLE_OWN_MALLOC &&
+        cell.heap == *heap && cell.total.allocations.value > 0) {
+      scope.visible_[IndexOf(cell.process)] = true;
+    }
+    scope.cells_[IndexOf(id)] = scope.Has(cell.process) && (*threads)[IndexOf(cell.thread)] &&
+                                (*stacks)[IndexOf(cell.stack)] && (*labels)[IndexOf(cell.labels)];
+  }
+  return scope;
+}
+
+bool SeesMalloc(const capture::proto::Start& start, const capture::proto::Process& facts) {
+  return !start.ignores_heap() && !start.ignores_malloc() && !facts.lacks_heap() &&
+         facts.obstacle() == capture::proto::OBSTACLE_NONE;
+}
+
+bool Scope::IsVisible() const {
+  for (const ProcessId id : model_->processes.ids()) {
+    if (Has(id) && IsVisible(id)) return true;
+  }
+  return false;
+}
+
+bool Scope::Knows(Metric metric) const {
+  if (IsTime(metric) && heap_ != capture::HeapId::kMalloc) return false;
+  for (const ProcessId id : model_->processes.ids()) {
+    if (Has(id) && Knows(metric, id)) return true;
+  }
+  return false;
+}
+
+bool Scope::Knows(Metric metric, ProcessId process) const {
+  // Numbers without a unit are whatever the user says, but only one thing at a time.
+  if (model_->start.import().has_no_unit()) return metric == selection_.metric;
+  return Holds(*model_, metric) &&
+         (IsTime(metric) || metric == Metric::kMapped ? HasAgent(model_->processes[process].facts)
+                                                      : IsVisible(process));
+}
+
+bool Scope::IsExact() const {
+  for (const ProcessId id : model_->processes.ids()) {
+    const capture::proto::Process& facts = model_->processes[id].facts;
+    if (Has(id) && (facts.mean_interval() != 0 || facts.dropped_records() != 0 ||
+                    facts.interruption() != capture::proto::INTERRUPTION_NONE)) {
+      return false;
+    }
+  }
+  return IsVisible() && !model_->start.import().has_no_unit();
+}
+
+std::vector<TimePoint> Scope::Timeline() const {
+  std::vector<TimePoint> points;
+  if (selection_.IsWhole() && heap_ == capture::HeapId::kMalloc) {
+    for (const capture::Tick& tick : model_->ticks)
+      points.push_back({tick.time_ns, tick.live_bytes, tick.most_live_bytes});
+    return points;
+  }
+  std::multimap<uint64_t, ProcessId> endings;
+  for (const ProcessId id : model_->processes.ids()) {
+    if (const uint64_t end_ns = model_->processes[id].facts.end_ns(); end_ns != 0)
+      endings.emplace(end_ns, id);
+  }
+  Table<ProcessId, double> by_process(model_->processes.size());
+  double live = 0;
+  for (const capture::Tick& tick : model_->ticks) {
+    for (const capture::Change& change : model_->ChangesOf(tick)) {
+      if (!Has(change.cell)) continue;
+      by_process[model_->cells[change.cell].process] += change.counters.live.value;
+      live += change.counters.live.value;
+    }
+    for (; !endings.empty() && endings.begin()->first < tick.time_ns;
+         endings.erase(endings.begin())) {
+      live -= by_process[endings.begin()->second];
+    }
+    points.push_back({tick.time_ns, live, live});
+  }
+  return points;
+}
+
+std::array<int64_t, capture::kBucketCount> Scope::Histograms() const {
+  std::array<int64_t, capture::kBucketCount> blocks{};
+  for (const capture::Tick& tick : model_->ticks) {
+    for (const capture::Change& change : model_->ChangesOf(tick)) {
+      for (uint32_t i = 0; Has(tick) && Has(change.cell) && i < change.bucket_count; ++i) {
+        const capture::BucketChange& bucket = model_->bucket_changes[change.first_bucket + i];
+        __builtin_add_overflow(blocks[bucket.bucket], bucket.blocks, &blocks[bucket.bucket]);
+      }
+    }
+  }
+  return blocks;
+}
+
+}  // namespace dowse::analysis

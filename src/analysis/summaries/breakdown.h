@@ -1,0 +1,40 @@
+// A measurement, split into rows that add up to its total. The largest row comes first.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/measurement/measure.h"
+#include "analysis/stacks/sites.h"
+
+namespace dowse::analysis {
+
+struct SiteRow {
+  Place place;
+  ValueWithError figure;
+  std::optional<Place> caller;  // In the row's heaviest stack; see Sites::OwnCallerOf.
+};
+
+std::vector<SiteRow> BySite(const capture::Model& model, const Measurement& measurement,
+                            const Sites& sites);
+
+enum class Grouping : uint8_t { kSite, kProcess, kThread, kLibrary, kLabel };
+inline constexpr std::array<std::string_view, 5> kGroupingNames = {"site", "process", "thread",
+                                                                   "library", "label"};
+
+struct GroupRow {
+  std::string name;
+  int32_t pid = 0;  // Zero where it does not apply.
+  int32_t tid = 0;
+  ValueWithError figure;
+};
+
+// A library is charged for the sites in it.
+std::vector<GroupRow> ByGroup(const capture::Model& model, const Measurement& measurement,
+                              const Sites& sites, Grouping grouping);
+
+}  // namespace dowse::analysis

@@ -1,0 +1,38 @@
+// What changed between two profiles, site by site.
+#pragma once
+
+#include <cmath>
+#include <optional>
+#include <vector>
+
+#include "analysis/profile/profile.h"
+
+namespace dowse::analysis {
+
+struct Difference {
+  ValueWithError before;
+  ValueWithError after;
+
+  double change() const { return after.value() - before.value(); }
+  double Error() const { return std::hypot(before.Error(), after.Error()); }
+  bool IsWithinError() const { return Error() > 0 && std::abs(change()) <= Error(); }
+};
+
+struct SiteDifference : Difference {
+  Place place;  // As it is afterwards, unless it has gone.
+  std::optional<Place> caller;
+};
+
+struct Comparison {
+  Difference total;
+  std::vector<SiteDifference> sites;  // Those that changed; the largest change first.
+};
+
+// Lines and addresses move in a rebuild, so sites are matched by function. A file's name is used
+// only to tell functions of one name apart, and code without names is matched by its library.
+Comparison Compare(const Profile& before, const Profile& after);
+
+// The part of a function's name that a rebuild leaves alone.
+std::string LastingNameOf(const std::string& function);
+
+}  // namespace dowse::analysis

@@ -1,0 +1,13 @@
+// Says what the scans for lost blocks could and could not see.
+#pragma once
+
+#include "analysis/verdicts/verdicts.h"
+
+namespace dowse::analysis {
+
+bool MayMissFrees(const capture::proto::Process& facts);
+
+// Adds the blind spots and their warnings, and sets `lost` to zero if any process was scanned.
+void DescribeCoverage(const Scope& scope, Verdicts& verdicts);
+
+}  // namespace dowse::analysis
