@@ -27,7 +27,9 @@ void Fuzz(FuzzedDataProvider& input) {
   static const std::string sound_start = SoundStart();
   static const UniqueFd nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
   static capture::ChunkEncoder encoder;
-  analysis::Selection selection{static_cast<analysis::Metric>(input.ConsumeIntegralInRange(0, 7))};
+  const analysis::MetricInfo& metric =
+      analysis::kMetrics[input.ConsumeIntegralInRange<size_t>(0, analysis::kMetrics.size() - 1)];
+  analysis::Selection selection{metric.is_option ? metric.metric : analysis::Metric::kPeak};
   if (input.ConsumeBool()) selection.to_ns = input.ConsumeIntegral<uint32_t>();
   const cli::ReportLayout layout{
       .grouping = static_cast<analysis::Grouping>(input.ConsumeIntegralInRange(0, 4)),

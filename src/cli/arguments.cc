@@ -43,8 +43,7 @@ Result<analysis::Selection> ParseSelection(const SelectionArguments& arguments,
     return Error("--from is later than the end of the span");
 
   const std::string name = arguments.metric.value_or(arguments.at ? "live" : "peak");
-  const auto metric = static_cast<Metric>(std::ranges::find(analysis::kMetricNames, name) -
-                                          analysis::kMetricNames.begin());
+  const Metric metric = analysis::MetricNamed(name).value_or(Metric::kPeak);
   if (analysis::IsLevel(metric) && *from)
     return Error("{} bytes belong to one moment; give it with --at, without --from", name);
   return analysis::Selection{metric,
@@ -61,9 +60,8 @@ Result<analysis::Selection> ParseSelection(const SelectionArguments& arguments,
 Status CheckImported(const capture::Model& model, Metric metric) {
   if (analysis::Holds(model, metric)) return {};
   std::vector<std::string> held;
-  for (size_t other = 0; other < analysis::kMetricNames.size(); ++other) {
-    if (analysis::Holds(model, static_cast<Metric>(other)))
-      held.emplace_back(analysis::kMetricNames[other]);
+  for (const analysis::MetricInfo& other : analysis::kMetrics) {
+    if (other.is_option && analysis::Holds(model, other.metric)) held.emplace_back(other.name);
   }
   return Error("the capture was imported from {}, which had no metric {}{}{}",
                model.start.import().format(), analysis::NameOf(metric),
@@ -72,15 +70,13 @@ Status CheckImported(const capture::Model& model, Metric metric) {
 
 Status CheckRecorded(const capture::Model& model, const analysis::Selection& selection) {
   if (model.start.has_import()) return CheckImported(model, selection.metric);
-  if (selection.metric == Metric::kMapped &&
+  if (analysis::IsOfMappings(selection.metric) &&
       (selection.heap != "malloc" || model.start.ignores_malloc()))
     return Error("mappings are recorded along with malloc's heap, and belong to no other");
-  if (!analysis::IsTime(selection.metric))
-    return model.start.ignores_heap() ? Error("the capture was recorded with --no-heap") : Status();
-  if (selection.heap != "malloc") return Error("--heap does not apply to time");
-  if (selection.metric == Metric::kCpu ? model.has_cpu_time() : model.has_wall_time()) return {};
-  return Error("the capture has no {0} time; record it with --{0}",
-               analysis::NameOf(selection.metric));
+  if (analysis::IsTime(selection.metric) && selection.heap != "malloc")
+    return Error("--heap does not apply to time");
+  if (analysis::Holds(model, selection.metric)) return {};
+  return Error("{}", analysis::InfoOf(selection.metric).if_unrecorded);
 }
 
 }  // namespace

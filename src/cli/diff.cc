@@ -48,10 +48,10 @@ Result<std::optional<std::string>> CommonMetric(const Side& before, const Side& 
   if (is_common(Metric::kSamples)) return std::optional<std::string>();
   if (before.model->start.import().has_no_unit() || after.model->start.import().has_no_unit())
     return Error("one capture has numbers without a unit; say what they are with --metric");
-  for (const Metric metric :
-       {has_moment ? Metric::kLive : Metric::kPeak, Metric::kLive, Metric::kAllocated,
-        Metric::kAllocations, Metric::kCpu, Metric::kWall}) {
-    if (is_common(metric)) return std::optional<std::string>(analysis::NameOf(metric));
+  for (const analysis::MetricInfo& info : analysis::kMetrics) {
+    const bool needs_span = info.method == analysis::MetricInfo::Method::kPeak;
+    if (info.may_be_default && !(has_moment && needs_span) && is_common(info.metric))
+      return std::optional<std::string>(info.name);
   }
   return Error("{} and {} have no metric in common: one has {}, and the other {}", before.file,
                after.file, analysis::NameOf(analysis::DefaultMetric(*before.model)),

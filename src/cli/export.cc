@@ -86,8 +86,11 @@ Status Export(const ExportArguments& arguments) {
   if (*format == "html") return ExportPage(arguments);
   if (arguments.baseline) return Error("--baseline is for html; `dowse diff` compares as text");
   const bool has_timeline = *format == "perfetto" || *format == "sysprof";
-  if (has_timeline && arguments.selection.metric == "mapped")
-    return Error("{} files have no place for mappings; use folded or pprof", *format);
+  const auto metric = analysis::MetricNamed(arguments.selection.metric.value_or(""));
+  if (has_timeline && metric && !analysis::InfoOf(*metric).is_in_traces) {
+    return Error("{} files have no place for {}; use folded or pprof", *format,
+                 analysis::IsOfMappings(*metric) ? "mappings" : analysis::NameOf(*metric));
+  }
   capture::Model model;
   const auto profile =
       ReadProfile(arguments.file, arguments.selection,

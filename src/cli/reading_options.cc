@@ -1,4 +1,4 @@
-#include "analysis/selection/selection.h"
+#include "analysis/selection/metric.h"
 #include "analysis/summaries/breakdown.h"
 #include "cli/options.h"
 
@@ -22,8 +22,10 @@ void DeclareFilters(CLI::App& command, SelectionArguments& arguments) {
 }
 
 void DeclareSelection(CLI::App& command, SelectionArguments& arguments) {
-  const std::vector<std::string> metrics(analysis::kMetricNames.begin(),
-                                         analysis::kMetricNames.end());
+  std::vector<std::string> metrics;
+  for (const analysis::MetricInfo& metric : analysis::kMetrics) {
+    if (metric.is_option) metrics.emplace_back(metric.name);
+  }
   command.option_defaults()->group("Selection");
   command
       .add_option("--metric", arguments.metric, "What to measure (default: peak; with --at, live)")

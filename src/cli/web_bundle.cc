@@ -19,12 +19,11 @@ Json FirstView(const analysis::Selection& selection, const SelectionArguments& t
 Json SummaryOf(const analysis::Profile& profile) {
   const capture::Model& model = profile.model();
   Json totals = Json::object();
-  for (uint32_t index = 0; index <= IndexOf(analysis::Metric::kSamples); ++index) {
-    const auto metric = static_cast<analysis::Metric>(index);
-    if (metric == analysis::Metric::kLiveBlocks || !profile.scope.Knows(metric)) continue;
-    const analysis::ValueWithError total = analysis::Measure(profile.scope, metric).total;
-    totals[std::string(analysis::NameOf(metric))] = {{"value", Whole(total.value())},
-                                                     {"error", Whole(total.Error())}};
+  for (const analysis::MetricInfo& info : analysis::kMetrics) {
+    if (!info.is_on_page || !profile.scope.Knows(info.metric)) continue;
+    const analysis::ValueWithError total = analysis::Measure(profile.scope, info.metric).total;
+    totals[std::string(info.name)] = {{"value", Whole(total.value())},
+                                      {"error", Whole(total.Error())}};
   }
   std::vector<analysis::Warning> warnings = profile.warnings;
   Json verdicts;

@@ -44,6 +44,7 @@ class Bundler {
   Bundle Make(const Json& summary) {
     ReportProgress("preparing the page");
     columns_.AddJson("summary", summary);
+    WriteMetrics();
     WriteOwners();
     MeasurePeaks();
     WriteCells();
@@ -63,15 +64,33 @@ class Bundler {
     Estimate own_peak;
   };
 
-  void WriteOwners() {
-    Json metrics = Json::array();
-    for (const Metric metric :
-         {Metric::kPeak, Metric::kLive, Metric::kAllocated, Metric::kAllocations,
-          Metric::kTemporary, Metric::kMapped, Metric::kCpu, Metric::kWall, Metric::kSamples}) {
-      if (model_.start.import().has_no_unit() ? scope_.Knows(metric)
-                                              : analysis::Holds(model_, metric))
-        metrics.push_back(analysis::NameOf(metric));
+  // The table, and the names of those that this capture has: first of memory, then of time.
+  void WriteMetrics() {
+    Json table = Json::object();
+    std::vector<Metric> held;
+    for (const analysis::MetricInfo& info : analysis::kMetrics) {
+      if (!info.is_on_page) continue;
+      table[std::string(info.name)] = {{"title", info.page_title},
+                                       {"unit", analysis::NameOf(info.unit)},
+                                       {"source", analysis::NameOf(info.source)},
+                                       {"method", analysis::NameOf(info.method)},
+                                       {"counter", analysis::NameOf(info.counter)},
+                                       {"hidesZero", info.hides_zero}};
+      if (model_.start.import().has_no_unit() ? scope_.Knows(info.metric)
+                                              : analysis::Holds(model_, info.metric))
+        held.push_back(info.metric);
     }
+    Json names = Json::array();
+    for (const bool is_time : {false, true}) {
+      for (const Metric metric : held) {
+        if (analysis::IsTime(metric) == is_time) names.push_back(analysis::NameOf(metric));
+      }
+    }
+    columns_.AddJson("metricTable", table);
+    columns_.AddJson("metrics", names);
+  }
+
+  void WriteOwners() {
     Json processes = Json::array({Json::object()});
     for (const capture::ProcessId id : model_.processes.ids()) {
       const capture::proto::Process& facts = model_.processes[id].facts;
@@ -91,7 +110,6 @@ class Bundler {
       for (const auto& [key, value] : model_.LabelsOf(capture::LabelSetId{id}))
         labels.push_back(fmt::format("{}={}", key, value));
     }
-    columns_.AddJson("metrics", metrics);
     columns_.AddJson("processes", processes);
     columns_.AddJson("threads", threads);
     columns_.AddJson("labelSets", label_sets);

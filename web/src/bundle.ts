@@ -66,6 +66,17 @@ export interface Summary {
 type Columns<Name extends string> = Record<Name, Float64Array> & { length: number };
 
 export type Counter = "live" | "allocated" | "allocations" | "temporary";
+export type TimeCounter = "cpu" | "wall";
+
+export interface MetricRow {
+  title: string;
+  unit: "bytes" | "count" | "nanoseconds";
+  source: "heap" | "mappings" | "time";
+  method: "peak" | "level" | "sum";
+  counter: Counter | TimeCounter;
+  hidesZero: boolean;
+}
+
 export type EventRow = [topic: number, thread: number, time: number, value: number, text: string];
 
 export const Role = { own: 0, plumbing: 1, marker: 2 } as const;
@@ -74,7 +85,8 @@ export const MAPPINGS_HEAP = 0xffff;
 export interface Bundle {
   summary: Summary;
   notes: string[];
-  metrics: string[];
+  metricTable: Record<string, MetricRow>;
+  metrics: string[]; // Those that the capture has.
   processes: { end: number; interval: number; sampledSince: number }[];
   threads: { process: number; tid: number; name: string }[];
   labelSets: string[][];
@@ -101,7 +113,7 @@ export interface Bundle {
   ticks: Columns<"time" | "end">;
   changes: Columns<"cell" | "buckets" | Counter | `${Counter}Variance`>;
   buckets: Columns<"index" | "blocks">;
-  samples: Columns<"cell" | "end" | "span" | "cpu" | "wall" | "weight">;
+  samples: Columns<"cell" | "end" | "span" | TimeCounter | "weight">;
   residents: Columns<"process" | "time" | "bytes">;
 }
 

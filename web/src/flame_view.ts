@@ -12,7 +12,8 @@ import {
   swatch,
 } from "./dom";
 import { type Box, FlameTree } from "./flame_tree";
-import { baseName, errorBar, METRICS, percent, signed } from "./format";
+import { baseName, percent } from "./format";
+import { errorBar, METRICS, signed } from "./metrics";
 import type { Subject } from "./profile";
 import { type Change, hashOf, type State } from "./state";
 

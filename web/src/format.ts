@@ -1,17 +1,5 @@
 // Numbers and names, as the CLI writes them.
 
-export const METRICS: Record<string, { title: string; format: (value: number) => string }> = {
-  peak: { title: "Peak heap", format: bytes },
-  live: { title: "Live bytes", format: bytes },
-  allocated: { title: "Allocated bytes", format: bytes },
-  allocations: { title: "Allocations", format: count },
-  temporary: { title: "Temporary allocations", format: count },
-  mapped: { title: "Mapped bytes", format: bytes },
-  cpu: { title: "CPU time", format: duration },
-  wall: { title: "Wall time", format: duration },
-  samples: { title: "Samples", format: count },
-};
-
 function scaled(value: number, step: number, units: string[]): string {
   let unit = 0;
   for (; Math.abs(value) >= 999.5 && unit < units.length - 1; unit++) value /= step;
@@ -37,19 +25,6 @@ export function count(value: number): string {
 
 export function percent(part: number, whole: number): string {
   return whole > 0 ? `${((100 * part) / whole).toFixed(1)}%` : "";
-}
-
-export function signed(value: number, metric: string): string {
-  return Math.abs(value) < 0.5
-    ? "0"
-    : (value < 0 ? "−" : "+") + METRICS[metric].format(Math.abs(value));
-}
-
-export function errorBar(value: number, error: number, metric: string): string {
-  if (error < 0.5) return "";
-  if (error >= Math.abs(value)) return `± ${METRICS[metric].format(error)}`;
-  const share = (100 * error) / Math.abs(value);
-  return `± ${share < 0.95 ? Math.max(share, 0.1).toFixed(1) : share.toFixed(0)}%`;
 }
 
 export function baseName(path: string): string {

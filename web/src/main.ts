@@ -2,6 +2,7 @@
 import { App } from "./app";
 import { Capture } from "./capture";
 import { fill, notice } from "./dom";
+import { learnMetrics } from "./metrics";
 import { hasChanged, isServed, load } from "./origin";
 
 const root = document.querySelector("main")!;
@@ -25,6 +26,7 @@ async function follow(app: App): Promise<void> {
 async function start(): Promise<void> {
   const [bundle, baseline] = await Promise.all([load("bundle"), load("baseline")]);
   if (!bundle) throw new Error("the page holds no data");
+  learnMetrics(bundle.metricTable);
   const app = new App(root, new Capture(bundle), baseline && new Capture(baseline));
   if (isServed) await follow(app);
 }

@@ -1,7 +1,8 @@
 // One metric for a selection. It follows src/analysis/measurement/measure.cc, and tests hold the two
 // equal.
-import { type Counter, MAPPINGS_HEAP } from "./bundle";
+import { type Counter, MAPPINGS_HEAP, type TimeCounter } from "./bundle";
 import type { Capture } from "./capture";
+import { isLevel, isOfMappings, isPeak, isTime, METRICS } from "./metrics";
 
 export interface Selection {
   metric: string;
@@ -29,21 +30,13 @@ export class ValueWithError {
   }
 }
 
-export function isTime(metric: string): boolean {
-  return ["cpu", "wall", "samples"].includes(metric);
-}
-
-export function isLevel(metric: string): boolean {
-  return ["live", "mapped"].includes(metric);
-}
-
 export function hasThread(capture: Capture, selection: Selection, thread: number): boolean {
   const { process, name } = capture.bundle.threads[thread];
   return (selection.process ?? process) === process && (selection.thread || name) === name;
 }
 
 function heapOf(capture: Capture, { metric, heap }: Selection): number {
-  if (metric === "mapped") return MAPPINGS_HEAP;
+  if (isOfMappings(metric)) return MAPPINGS_HEAP;
   return isTime(metric) ? 0 : capture.bundle.summary.report.heaps.indexOf(heap);
 }
 
@@ -119,9 +112,9 @@ export class Measurement {
     const column = (): Float64Array => new Float64Array(this.chosen.length);
     [this.value, this.variance, this.unseen] = [column(), column(), column()];
     if (isTime(metric)) this.sumTime();
-    else if (metric === "peak") this.findPeak();
+    else if (isPeak(metric)) this.findPeak();
     else if (isLevel(metric)) this.sumUntil(to);
-    else this.sumChanges(metric as Counter, from, to);
+    else this.sumChanges(METRICS[metric].counter as Counter, from, to);
     this.addUp();
   }
 
@@ -143,7 +136,7 @@ export class Measurement {
 
   private sumUntil(moment?: number): void {
     this.moment = moment;
-    this.sumChanges("live", 0, moment);
+    this.sumChanges(METRICS[this.selection.metric].counter as Counter, 0, moment);
     for (let cell = 0; moment !== undefined && cell < this.chosen.length; cell++) {
       if (this.capture.endedBefore(this.capture.processOf(cell), moment))
         this.value[cell] = this.variance[cell] = 0;
@@ -189,7 +182,7 @@ export class Measurement {
   private sumTime(): void {
     const { metric, from, to } = this.selection;
     const { samples } = this.capture.bundle;
-    const times = metric === "wall" ? samples.wall : samples.cpu;
+    const times = samples[METRICS[metric].counter as TimeCounter];
     for (let row = 0; row < samples.length; row++) {
       const [cell, end, span] = [samples.cell[row], samples.end[row], samples.span[row]];
       if (!this.chosen[cell] || span === 0) continue;
@@ -206,14 +199,14 @@ export class Measurement {
   private addUp(): void {
     const { metric, to, process, label } = this.selection;
     const { processes, cells } = this.capture.bundle;
-    const countsBytes = ["peak", "live", "allocated"].includes(metric);
+    const countsBytes = METRICS[metric].unit === "bytes";
     const until = this.moment ?? to ?? Infinity;
     // A stored peak is valued by half of the samples, each of which weighs double.
-    const factor = metric === "peak" && !this.isHighestTick ? 2 : 1;
+    const factor = isPeak(metric) && !this.isHighestTick ? 2 : 1;
     const unseen = processes.map(({ interval, sampledSince }, id) => {
       const hasEnded = this.moment !== undefined && this.capture.endedBefore(id, until);
       const isSampled = id !== 0 && (process ?? id) === id && until >= sampledSince && !hasEnded;
-      return isSampled && metric !== "mapped" && !isTime(metric) ? factor * interval : 0;
+      return isSampled && METRICS[metric].source === "heap" ? factor * interval : 0;
     });
     if (countsBytes) for (const bytes of unseen) this.total.add(0, 0, bytes);
     for (let cell = 0; cell < cells.length; cell++) {

@@ -2,16 +2,8 @@
 import type { Bundle, Finding, ProcessReport, Summary } from "./bundle";
 import { GREY, SERIES } from "./colours";
 import { bar, type Child, element, figure, notice, onActivate, row, swatch, table } from "./dom";
-import {
-  bytes,
-  count,
-  duration,
-  errorBar,
-  fileAndLine,
-  METRICS,
-  shortCommand,
-  signed,
-} from "./format";
+import { bytes, count, duration, fileAndLine, shortCommand } from "./format";
+import { errorBar, METRICS, signed } from "./metrics";
 import type { Change, State } from "./state";
 
 type ShowSite = (key: string, isMapping: boolean) => void;
@@ -36,7 +28,7 @@ function panel(title: string, ...children: Child[]): HTMLElement {
 
 function cards({ totals, report }: Summary, state: State, change: Change): HTMLElement {
   const shown = Object.entries(totals).filter(
-    ([metric, { value }]) => value > 0 || !["mapped", "temporary"].includes(metric),
+    ([metric, { value }]) => value > 0 || !METRICS[metric].hidesZero,
   );
   return element(
     "div",

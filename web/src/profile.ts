@@ -1,6 +1,7 @@
 // A measurement, spread over the tree of calls.
 import type { Capture } from "./capture";
-import { ValueWithError, isTime, type Measurement } from "./measure";
+import { ValueWithError, type Measurement } from "./measure";
+import { isTime } from "./metrics";
 
 interface Sums {
   value: Float64Array;

@@ -1,5 +1,6 @@
 // A profile summed by site, and what surrounds one site.
-import { changesIn, ValueWithError, isLevel } from "./measure";
+import { changesIn, ValueWithError } from "./measure";
+import { isLevel } from "./metrics";
 import type { Profile, Subject } from "./profile";
 
 export interface SiteRow {

@@ -12,17 +12,8 @@ import {
   row,
   table,
 } from "./dom";
-import {
-  baseName,
-  bytes,
-  count,
-  duration,
-  errorBar,
-  fileAndLine,
-  METRICS,
-  percent,
-  signed,
-} from "./format";
+import { baseName, bytes, count, duration, fileAndLine, percent } from "./format";
+import { errorBar, isOfMappings, METRICS, signed } from "./metrics";
 import { isServed, sourceOf } from "./origin";
 import type { Subject } from "./profile";
 import {
@@ -159,7 +150,7 @@ export class SitesView {
 
   private details(site: SiteRow | undefined, state: State): Child[] {
     const profile = site?.profile ?? this.subject.after;
-    const hasBlocks = !profile.isTime && this.subject.metric !== "mapped";
+    const hasBlocks = !profile.isTime && !isOfMappings(this.subject.metric);
     const [sizes, lifetimes] = hasBlocks ? histogramsOf(profile, site) : [];
     const histograms =
       hasBlocks &&

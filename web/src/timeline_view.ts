@@ -4,6 +4,7 @@ import { themed } from "./colours";
 import { drawText, element, fill, hideTooltip, prepare, showTooltip, swatch } from "./dom";
 import { duration } from "./format";
 import type { Measurement } from "./measure";
+import { isOfMappings, isPeak } from "./metrics";
 import { type Change, numberIn, type State } from "./state";
 import { type Axis, type Track, tracksFor } from "./tracks";
 
@@ -56,10 +57,10 @@ export class TimelineView {
     const right = Math.max(numberIn(state.right) ?? capture.duration, left + 1);
     this.axis = { left, right, columns: Math.max(this.root.clientWidth - MARGIN, 1) };
     this.state = state;
-    this.peak = selection.metric === "peak" ? measurement.moment : undefined;
+    this.peak = isPeak(selection.metric) ? measurement.moment : undefined;
     const key = JSON.stringify([
       this.axis,
-      state.metric === "mapped",
+      isOfMappings(state.metric),
       state.process,
       state.thread,
       state.heap,

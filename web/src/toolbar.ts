@@ -1,7 +1,8 @@
 // The metric, the filters and the chosen time.
 import type { Bundle } from "./bundle";
 import { button, type Child, element } from "./dom";
-import { duration, METRICS, shortCommand } from "./format";
+import { duration, shortCommand } from "./format";
+import { METRICS } from "./metrics";
 import type { Change, State } from "./state";
 
 const MOST_CHOICES = 2000;

@@ -4,7 +4,8 @@ import type { Capture } from "./capture";
 import { GREY, SERIES } from "./colours";
 import { eventsIn, SEVERITIES, severityOf } from "./events_view";
 import { bytes, count, duration, shortCommand } from "./format";
-import { cellsIn, isTime, levelsOf, type Selection } from "./measure";
+import { cellsIn, levelsOf, type Selection } from "./measure";
+import { isOfMappings, isTime } from "./metrics";
 
 const MOST_SITES = 6;
 const MOST_TRACKS = 5; // Of each kind.
@@ -116,7 +117,7 @@ function heapTrack(capture: Capture, selection: Selection, axis: Axis): Track[] 
     colour: rank < top.length ? SERIES[rank] : GREY,
     values: resample(axis, ticks.time, levels, true),
   }));
-  return [trackOf(selection.metric === "mapped" ? "Mappings" : "Heap", 104, layers, bytes)];
+  return [trackOf(isOfMappings(selection.metric) ? "Mappings" : "Heap", 104, layers, bytes)];
 }
 
 function residentTrack(capture: Capture, selection: Selection, axis: Axis): Track[] {

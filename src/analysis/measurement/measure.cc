@@ -13,15 +13,15 @@ using capture::Estimate;
 using capture::Model;
 using capture::ProcessId;
 
-Estimate Pick(const capture::Counters& counters, Metric metric) {
-  switch (metric) {
-    case Metric::kAllocated:
+Estimate Pick(const capture::Counters& counters, MetricInfo::Counter counter) {
+  switch (counter) {
+    case MetricInfo::Counter::kAllocated:
       return counters.allocated;
-    case Metric::kAllocations:
+    case MetricInfo::Counter::kAllocations:
       return counters.allocations;
-    case Metric::kTemporary:
+    case MetricInfo::Counter::kTemporary:
       return counters.temporary;
-    case Metric::kLiveBlocks:
+    case MetricInfo::Counter::kLiveBlocks:
       return {counters.live_blocks, 0};
     default:
       return counters.live;
@@ -36,10 +36,11 @@ void FillCells(const Scope& scope, Measurement& result, Value value) {
 }
 
 void SumTicks(const Scope& scope, Measurement& result, uint64_t from_ns, uint64_t to_ns) {
+  const MetricInfo::Counter counter = InfoOf(result.metric).counter;
   for (const capture::Tick& tick : scope.model().ticks) {
     if (tick.time_ns < from_ns || tick.time_ns > to_ns) continue;
     for (const capture::Change& change : scope.model().ChangesOf(tick)) {
-      if (scope.Has(change.cell)) result.cells[change.cell] += Pick(change.counters, result.metric);
+      if (scope.Has(change.cell)) result.cells[change.cell] += Pick(change.counters, counter);
     }
   }
 }
@@ -134,11 +135,12 @@ void MeasureTime(const Scope& scope, Measurement& result) {
 void AddUp(const Scope& scope, Measurement& result) {
   const Model& model = scope.model();
   // A stored peak is valued by half of the samples, each of which weighs double.
-  const double factor = result.metric == Metric::kPeak && !result.is_highest_tick ? 2 : 1;
+  const bool is_peak = InfoOf(result.metric).method == MetricInfo::Method::kPeak;
+  const double factor = is_peak && !result.is_highest_tick ? 2 : 1;
   const uint64_t until_ns = result.moment_ns.value_or(scope.selection().to_ns.value_or(UINT64_MAX));
   for (const ProcessId id : model.processes.ids()) {
     const capture::Process& process = model.processes[id];
-    if (!scope.Has(id) || result.metric == Metric::kMapped ||
+    if (!scope.Has(id) || IsOfMappings(result.metric) ||
         until_ns < process.facts.sampled_since_ns() ||
         (result.moment_ns && process.EndedBefore(until_ns))) {
       continue;
@@ -165,7 +167,13 @@ capture::TimeSample Clipped(capture::TimeSample sample, const Selection& selecti
 }
 
 Estimate TimeIn(const Model& model, const capture::Times& times, Metric metric) {
-  return metric == Metric::kWall && !model.start.import().has_no_unit() ? times.wall : times.cpu;
+  const bool is_wall = InfoOf(metric).counter == MetricInfo::Counter::kWall;
+  return is_wall && !model.start.import().has_no_unit() ? times.wall : times.cpu;
+}
+
+uint64_t SamplingPeriodOf(const Model& model, Metric metric) {
+  return InfoOf(metric).counter == MetricInfo::Counter::kWall ? model.start.wall_period_ns()
+                                                              : model.start.cpu_period_ns();
 }
 
 ValueWithError Measurement::FigureOf(const Model& model, CellId cell) const {
@@ -179,7 +187,7 @@ ValueWithError Measurement::FigureOf(const Model& model, CellId cell) const {
 
 Measurement Measure(const Scope& given, Metric metric) {
   const std::optional<Scope> mappings =
-      metric == Metric::kMapped ? std::optional(given.ForMappings()) : std::nullopt;
+      IsOfMappings(metric) ? std::optional(given.ForMappings()) : std::nullopt;
   const Scope& scope = mappings ? *mappings : given;
   const Selection& selection = scope.selection();
   Measurement result{.metric = metric,
@@ -189,17 +197,18 @@ Measurement Measure(const Scope& given, Metric metric) {
     MeasureTime(scope, result);
     return result;
   }
+  const MetricInfo& info = InfoOf(metric);
   const bool is_level = IsLevel(metric);
   const bool has_span = selection.to_ns || (selection.from_ns && !is_level);
   capture::Peak peak;
-  if (metric == Metric::kPeak) {
+  if (info.method == MetricInfo::Method::kPeak) {
     if (!has_span && selection.pids.size() <= 1 && !selection.SplitsProcesses()) {
       peak = MeasureStoredPeak(scope, result);
     } else {
       MeasureHighestTick(scope, result);
     }
   } else if (!has_span) {
-    FillCells(scope, result, [=](const Cell& cell) { return Pick(cell.total, metric); });
+    FillCells(scope, result, [&](const Cell& cell) { return Pick(cell.total, info.counter); });
   } else if (is_level) {
     MeasureMoment(scope, result, selection.to_ns.value_or(0));
   } else {

@@ -27,4 +27,7 @@ capture::TimeSample Clipped(capture::TimeSample sample, const Selection& selecti
 
 capture::Estimate TimeIn(const capture::Model& model, const capture::Times& times, Metric metric);
 
+// Of a time metric, as it was asked for, in nanoseconds.
+uint64_t SamplingPeriodOf(const capture::Model& model, Metric metric);
+
 }  // namespace dowse::analysis

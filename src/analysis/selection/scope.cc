@@ -164,9 +164,9 @@ bool Scope::Knows(Metric metric) const {
 bool Scope::Knows(Metric metric, ProcessId process) const {
   // Numbers without a unit are whatever the user says, but only one thing at a time.
   if (model_->start.import().has_no_unit()) return metric == selection_.metric;
-  return Holds(*model_, metric) &&
-         (IsTime(metric) || metric == Metric::kMapped ? HasAgent(model_->processes[process].facts)
-                                                      : IsVisible(process));
+  return Holds(*model_, metric) && (InfoOf(metric).source != MetricInfo::Source::kHeap
+                                        ? HasAgent(model_->processes[process].facts)
+                                        : IsVisible(process));
 }
 
 bool Scope::IsExact() const {

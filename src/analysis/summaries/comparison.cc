@@ -24,12 +24,8 @@ std::vector<SiteRow> RowsOf(const Profile& profile) {
 
 // A site that is missing from a sampled profile may still have been there.
 ValueWithError NothingIn(const Profile& profile) {
-  const capture::proto::Start& start = profile.model().start;
   const Metric metric = profile.measurement.metric;
-  if (IsTime(metric))
-    return {{},
-            static_cast<double>(metric == Metric::kWall ? start.wall_period_ns()
-                                                        : start.cpu_period_ns())};
+  if (IsTime(metric)) return {{}, static_cast<double>(SamplingPeriodOf(profile.model(), metric))};
   return {{}, profile.measurement.total.unseen_weight};
 }
 

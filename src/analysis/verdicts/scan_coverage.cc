@@ -77,7 +77,7 @@ void DescribeScans(const Scope& scope, Verdicts& verdicts) {
 
 std::string WhyNoScanApplies(const Scope& scope) {
   const Model& model = scope.model();
-  if (scope.heap() != capture::HeapId::kMalloc || scope.selection().metric == Metric::kMapped)
+  if (scope.heap() != capture::HeapId::kMalloc || IsOfMappings(scope.selection().metric))
     return "Only malloc's blocks are scanned, so nothing here can be called lost.";
   if (!model.start.finds_leaks() || model.start.has_import())
     return "Nothing can be called lost without a scan. Record with --leaks.";

@@ -211,7 +211,7 @@ class Inquiry {
 Verdicts Judge(const Scope& scope, const Sites& sites, const Suppressions& suppressions) {
   Verdicts verdicts;
   const std::vector<bool> suppressed = suppressions.Matches(scope.model());
-  const bool is_for_mappings = scope.selection().metric == Metric::kMapped;
+  const bool is_for_mappings = IsOfMappings(scope.selection().metric);
   if (!is_for_mappings) verdicts.findings = Inquiry(scope, sites, suppressed, verdicts).Run();
   if (scope.heap() == capture::HeapId::kMalloc) {
     Verdicts apart;

@@ -11,7 +11,7 @@ using Kind = Warning::Kind;
 
 void WarnOfLateMoment(const Scope& scope, Metric metric, std::vector<Warning>& warnings) {
   const auto moment_ns = scope.selection().to_ns;
-  if (!moment_ns || (metric != Metric::kLive && metric != Metric::kMapped)) return;
+  if (!moment_ns || !IsLevel(metric)) return;
   for (const capture::ProcessId id : scope.model().processes.ids()) {
     if (scope.Has(id) && !scope.model().processes[id].EndedBefore(*moment_ns)) return;
   }

@@ -1,7 +1,6 @@
 #include "cli/render/page.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -40,7 +39,7 @@ std::string SignedAmount(double value, Metric metric) {
 }
 
 std::string Amount(double value, Metric metric) {
-  if (analysis::IsTime(metric) && metric != Metric::kSamples)
+  if (analysis::InfoOf(metric).unit == analysis::MetricInfo::Unit::kNanoseconds)
     return FormatDuration(static_cast<uint64_t>(std::clamp(value, 0.0, 9e18)));
   return analysis::CountsBytes(metric) ? FormatBytes(value) : FormatCount(value);
 }
@@ -60,12 +59,7 @@ std::string FileAndLine(const analysis::Place& place) {
   return place.line != 0 ? fmt::format("{}:{}", name, place.line) : name;
 }
 
-const char* TitleOf(Metric metric) {
-  constexpr std::array kTitles = {
-      "Peak",     "Live bytes", "Allocated bytes", "Allocations", "Temporary allocations",
-      "CPU time", "Wall time",  "Mapped bytes",    "Live blocks", "Samples"};
-  return kTitles.at(IndexOf(metric));
-}
+const char* TitleOf(Metric metric) { return analysis::InfoOf(metric).title; }
 
 std::string TitleFor(std::string_view title, size_t shown, size_t all) {
   return shown < all ? fmt::format("{} ({} of {})", title, shown, all) : std::string(title);

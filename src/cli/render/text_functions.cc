@@ -14,7 +14,8 @@ void AddFunctions(Page& page, const capture::Model& model, const analysis::Measu
                   const analysis::Sites& sites, bool with_callers) {
   std::vector<FunctionRow> functions = analysis::ByFunction(model, measurement, sites);
   const char* kind = TitleOf(measurement.metric);
-  const bool has_unit = measurement.metric != analysis::Metric::kSamples;
+  const bool has_unit =
+      analysis::InfoOf(measurement.metric).unit != analysis::MetricInfo::Unit::kCount;
   const auto share = [&](const analysis::ValueWithError& figure) {
     return fmt::format("{:.1f}%", 100 * figure.value() / measurement.total.value());
   };

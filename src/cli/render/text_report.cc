@@ -146,12 +146,12 @@ class TextWriter {
     const bool shows_heap =
         profile_.scope.IsVisible() && !analysis::IsTime(profile_.measurement.metric);
     Rows rows = shows_heap ? HeapTotals() : Rows{};
-    if (profile_.measurement.metric == Metric::kMapped)
-      rows.push_back(TotalRow(profile_.measurement, "by the program itself; not part of the heap"));
-    for (const Metric metric : {Metric::kCpu, Metric::kWall, Metric::kSamples}) {
-      if (profile_.scope.Knows(metric))
-        rows.push_back(TotalRow(analysis::Measure(profile_.scope, metric),
-                                model_.start.import().has_no_unit() ? "" : "summed over threads"));
+    if (const Metric metric = profile_.measurement.metric; analysis::IsOfMappings(metric))
+      rows.push_back(TotalRow(profile_.measurement, analysis::InfoOf(metric).remark));
+    for (const analysis::MetricInfo& info : analysis::kMetrics) {
+      if (analysis::IsTime(info.metric) && profile_.scope.Knows(info.metric))
+        rows.push_back(TotalRow(analysis::Measure(profile_.scope, info.metric),
+                                model_.start.import().has_no_unit() ? "" : info.remark));
     }
     page_.AddTable("", rows, "lrlf");
     const std::string line =
@@ -358,10 +358,9 @@ class TextWriter {
       if (profile_.scope.Knows(Metric::kAllocations))
         return page_.AddNextStep("report", "--metric allocations");
     }
-    const std::string metric =
-        selection.metric == Metric::kSamples
-            ? ""
-            : fmt::format("--metric {} ", analysis::NameOf(selection.metric));
+    const std::string metric = analysis::InfoOf(selection.metric).is_option
+                                   ? fmt::format("--metric {} ", analysis::NameOf(selection.metric))
+                                   : "";
     page_.AddNextStep("export", metric + "--format pprof -o profile.pb.gz");
   }
 

@@ -22,36 +22,28 @@ namespace {
 using analysis::Metric;
 using capture::Model;
 
-struct Column {
-  Metric metric;
-  const char* type;
-};
+// The metrics that share a file. Go's come in Go's order, which is what other tools expect.
+constexpr std::array kGoHeapColumns{Metric::kAllocations, Metric::kAllocated, Metric::kLiveBlocks,
+                                    Metric::kLive};
+constexpr std::array kOwnHeapColumns{Metric::kPeak, Metric::kTemporary};
+constexpr std::array kTimeColumns{Metric::kSamples, Metric::kCpu, Metric::kWall};
 
-// In Go's order, which is what other tools expect.
-constexpr auto kHeapColumns = std::to_array<Column>({{Metric::kAllocations, "alloc_objects"},
-                                                     {Metric::kAllocated, "alloc_space"},
-                                                     {Metric::kLiveBlocks, "inuse_objects"},
-                                                     {Metric::kLive, "inuse_space"}});
-constexpr auto kOwnColumns = std::to_array<Column>(
-    {{Metric::kPeak, "peak_space"}, {Metric::kTemporary, "temporary_objects"}});
-constexpr auto kTimeColumns = std::to_array<Column>(
-    {{Metric::kSamples, "samples"}, {Metric::kCpu, "cpu"}, {Metric::kWall, "wall"}});
-
-std::vector<Column> ColumnsFor(const analysis::Scope& scope, Metric metric) {
-  if (metric == Metric::kMapped) return {{metric, "mapped_space"}};
-  std::vector<Column> columns;
+// Any other metric has the file to itself.
+std::vector<Metric> ColumnsFor(const analysis::Scope& scope, Metric metric) {
+  std::vector<Metric> columns;
   const auto add = [&](const auto& offered) {
-    std::ranges::copy_if(offered, std::back_inserter(columns), [&](const Column& column) {
-      const bool counts_cpu = column.metric == Metric::kSamples && scope.Knows(Metric::kCpu) &&
+    std::ranges::copy_if(offered, std::back_inserter(columns), [&](Metric column) {
+      const bool counts_cpu = column == Metric::kSamples && scope.Knows(Metric::kCpu) &&
                               !scope.model().start.import().has_no_unit();
-      return column.metric == metric || counts_cpu || scope.Knows(column.metric);
+      return column == metric || counts_cpu || scope.Knows(column);
     });
   };
-  const bool is_own = metric == Metric::kPeak || metric == Metric::kTemporary;
-  if (!analysis::IsTime(metric)) add(kHeapColumns);
-  if (is_own) add(kOwnColumns);
-  if (is_own || analysis::IsTime(metric)) add(kTimeColumns);
-  return columns;
+  const auto is_among = [&](const auto& group) { return std::ranges::count(group, metric) != 0; };
+  const bool is_own = is_among(kOwnHeapColumns);
+  if (is_own || is_among(kGoHeapColumns)) add(kGoHeapColumns);
+  if (is_own) add(kOwnHeapColumns);
+  if (is_own || is_among(kTimeColumns)) add(kTimeColumns);
+  return columns.empty() ? std::vector{metric} : columns;
 }
 
 // Protobuf messages can be joined end to end, so the profile is written in pieces.
@@ -66,7 +58,7 @@ class ProfileWriter {
   }
 
   bool Write() {
-    for (const Column& column : columns_) values_.push_back(ValuesOf(column.metric));
+    for (const Metric column : columns_) values_.push_back(ValuesOf(column));
     AddHeader();
     AddMappings();
     for (const capture::CellId id : model_.cells.ids()) {
@@ -110,11 +102,11 @@ class ProfileWriter {
   }
 
   void AddHeader() {
-    for (const Column& column : columns_) {
+    for (const Metric column : columns_) {
       ValueType& type = *piece_.add_sample_type();
-      type.set_type(Text(column.type));
-      type.set_unit(Text(analysis::UnitOf(column.metric)));
-      if (column.metric == profile_.measurement.metric) piece_.set_default_sample_type(type.type());
+      type.set_type(Text(analysis::InfoOf(column).pprof_type));
+      type.set_unit(Text(std::string(analysis::UnitOf(column))));
+      if (column == profile_.measurement.metric) piece_.set_default_sample_type(type.type());
     }
     const bool is_time = analysis::IsTime(profile_.measurement.metric);
     piece_.mutable_period_type()->set_type(Text(is_time ? "cpu" : "space"));
@@ -221,7 +213,7 @@ class ProfileWriter {
   const analysis::Profile& profile_;
   const Model& model_;
   gzFile file_;
-  std::vector<Column> columns_;
+  std::vector<Metric> columns_;
   std::vector<Table<capture::CellId, capture::Estimate>> values_;
   double period_ns_ = 1;
   Profile piece_;

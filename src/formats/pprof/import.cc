@@ -22,16 +22,13 @@ using analysis::Metric;
 
 constexpr size_t kMostLabels = 32;
 
-// Go's names, ours, gperftools' and jemalloc's, and those of Perfetto's traceconv.
-constexpr auto kMeanings = std::to_array<std::pair<std::string_view, Metric>>({
-    {"alloc_objects", Metric::kAllocations},
-    {"alloc_space", Metric::kAllocated},
-    {"inuse_objects", Metric::kLiveBlocks},
-    {"inuse_space", Metric::kLive},
-    {"cpu", Metric::kCpu},
-    {"wall", Metric::kWall},
-    {"peak_space", Metric::kPeak},
-    {"temporary_objects", Metric::kTemporary},
+// What an import can hold. Any other sample type comes in as numbers without a unit.
+constexpr std::array kImportable{Metric::kAllocations, Metric::kAllocated, Metric::kLiveBlocks,
+                                 Metric::kLive,        Metric::kCpu,       Metric::kWall,
+                                 Metric::kPeak,        Metric::kTemporary};
+
+// The names of gperftools, jemalloc and Perfetto's traceconv.
+constexpr auto kOtherNames = std::to_array<std::pair<std::string_view, Metric>>({
     {"objects", Metric::kLiveBlocks},
     {"space", Metric::kLive},
     {"Total malloc count", Metric::kAllocations},
@@ -39,6 +36,16 @@ constexpr auto kMeanings = std::to_array<std::pair<std::string_view, Metric>>({
     {"Unreleased malloc count", Metric::kLiveBlocks},
     {"Unreleased malloc size", Metric::kLive},
 });
+
+std::optional<Metric> MeaningOf(std::string_view type) {
+  for (const Metric metric : kImportable) {
+    if (type == analysis::InfoOf(metric).pprof_type) return metric;
+  }
+  for (const auto& [name, metric] : kOtherNames) {
+    if (type == name) return metric;
+  }
+  return std::nullopt;
+}
 
 // Zero if the unit does not suit the metric.
 double ScaleOf(std::string_view unit, Metric metric) {
@@ -125,12 +132,9 @@ class Reader {
       const ValueType& type = profile_.sample_type(i);
       const std::string name = Text(type.type());
       if (type.type() == profile_.default_sample_type()) shown = i;
-      const auto* meaning =
-          std::ranges::find(kMeanings, name, &decltype(kMeanings)::value_type::first);
-      if (const double scale =
-              meaning != kMeanings.end() ? ScaleOf(Text(type.unit()), meaning->second) : 0;
-          scale != 0) {
-        ColumnOf(meaning->second) = {i, scale};
+      const std::optional<Metric> meaning = MeaningOf(name);
+      if (const double scale = meaning ? ScaleOf(Text(type.unit()), *meaning) : 0; scale != 0) {
+        ColumnOf(*meaning) = {i, scale};
       } else if (name == "samples") {
         counts_ = i;
       } else {
@@ -320,7 +324,7 @@ class Reader {
   Profile profile_;  // Without its samples and strings.
   std::vector<std::string_view> strings_;
   bool has_bad_string_ = false;
-  std::array<Column, IndexOf(Metric::kSamples) + 1> columns_;
+  std::array<Column, analysis::kMetrics.size()> columns_;
   int counts_ = -1;  // The column with the number of CPU samples.
   double interval_ = 0;
   double period_ns_ = 0;
