@@ -159,6 +159,8 @@ struct TopArguments {
 };
 Status Top(const TopArguments& arguments);
 
+inline constexpr const char* kPageFormat = "html";  // The rest are in formats/export.h.
+
 struct ExportArguments {
   std::string file;
   SelectionArguments selection;

@@ -2,7 +2,6 @@
 #include <absl/strings/match.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 
 #include "base/output_file.h"
@@ -11,42 +10,28 @@
 #include "cli/commands.h"
 #include "cli/messages.h"
 #include "cli/web_bundle.h"
-#include "formats/folded/folded.h"
-#include "formats/perfetto/perfetto.h"
-#include "formats/pprof/pprof.h"
-#include "formats/sysprof/sysprof.h"
+#include "formats/export.h"
 #include "viewer/page.h"
 
 namespace dowse::cli {
 namespace {
 
-constexpr auto kExtensions =
-    std::to_array<std::pair<const char*, const char*>>({{".folded", "folded"},
-                                                        {".collapsed", "folded"},
-                                                        {".txt", "folded"},
-                                                        {".pb.gz", "pprof"},
-                                                        {".pprof", "pprof"},
-                                                        {".pprof.gz", "pprof"},
-                                                        {".prof", "pprof"},
-                                                        {".pb", "pprof"},
-                                                        {".pftrace", "perfetto"},
-                                                        {".perfetto-trace", "perfetto"},
-                                                        {".perfetto", "perfetto"},
-                                                        {".trace", "perfetto"},
-                                                        {".syscap", "sysprof"},
-                                                        {".sysprof", "sysprof"},
-                                                        {".html", "html"},
-                                                        {".htm", "html"}});
-
-Result<std::string> FormatOf(const ExportArguments& arguments) {
-  if (!arguments.format.empty()) return arguments.format;
-  for (const auto& [extension, format] : kExtensions) {
-    if (absl::EndsWithIgnoreCase(arguments.output, extension)) return format;
+// Null for the page, which is made of the whole capture and not of one profile.
+Result<const formats::ExportFormat*> FormatOf(const ExportArguments& arguments) {
+  const auto is_meant = [&](std::string_view name, const std::vector<std::string_view>& endings) {
+    if (!arguments.format.empty()) return arguments.format == name;
+    return std::ranges::any_of(endings, [&](std::string_view ending) {
+      return absl::EndsWithIgnoreCase(arguments.output, {ending.data(), ending.size()});
+    });
+  };
+  std::string usual;
+  for (const formats::ExportFormat& format : formats::ExportFormats()) {
+    if (is_meant(format.name, format.extensions)) return &format;
+    usual += fmt::format("{}{}", usual.empty() ? "" : ", ", format.extensions[0]);
   }
-  return Error(
-      "-o {} does not tell the format; give --format, or end the name in .folded, .pb.gz, "
-      ".pftrace, .syscap or .html",
-      arguments.output);
+  if (is_meant(kPageFormat, {".html", ".htm"})) return nullptr;
+  return Error("-o {} does not tell the format; give --format, or end the name in {} or .html",
+               arguments.output, usual);
 }
 
 // Heaps can lie inside each other, so a format with only one must not add them up.
@@ -73,40 +58,39 @@ Status ExportPage(const ExportArguments& arguments) {
 }  // namespace
 
 Status Export(const ExportArguments& arguments) {
-  const auto format = FormatOf(arguments);
-  DOWSE_TRY(format.status());
+  const auto chosen = FormatOf(arguments);
+  DOWSE_TRY(chosen.status());
+  const formats::ExportFormat* format = *chosen;
+  const bool is_page = format == nullptr;
   const bool to_stdout = arguments.output == "-";
   for (const std::string& input : {arguments.file, arguments.baseline.value_or("")}) {
     if (std::error_code ignored;
         !to_stdout && std::filesystem::equivalent(input, arguments.output, ignored))
       return Error("-o {} would overwrite the capture itself", arguments.output);
   }
-  if (to_stdout && *format != "folded" && isatty(STDOUT_FILENO) != 0)
-    return Error("a {} file is binary; give -o a file, or use a pipe", *format);
-  if (*format == "html") return ExportPage(arguments);
+  if (to_stdout && (is_page || !format->is_text) && isatty(STDOUT_FILENO) != 0)
+    return Error("a {} file is binary; give -o a file, or use a pipe",
+                 is_page ? kPageFormat : format->name);
+  if (is_page) return ExportPage(arguments);
   if (arguments.baseline) return Error("--baseline is for html; `dowse diff` compares as text");
-  const bool has_timeline = *format == "perfetto" || *format == "sysprof";
   const auto metric = analysis::MetricNamed(arguments.selection.metric.value_or(""));
-  if (has_timeline && metric && !analysis::InfoOf(*metric).is_in_traces) {
-    return Error("{} files have no place for {}; use folded or pprof", *format,
+  if (format->has_timeline && metric && !analysis::InfoOf(*metric).is_in_traces) {
+    return Error("{} files have no place for {}; use folded or pprof", format->name,
                  analysis::IsOfMappings(*metric) ? "mappings" : analysis::NameOf(*metric));
   }
   capture::Model model;
-  const auto profile =
-      ReadProfile(arguments.file, arguments.selection,
-                  has_timeline ? capture::Detail::kEveryTick : capture::Detail::kTotals, model);
+  const auto profile = ReadProfile(
+      arguments.file, arguments.selection,
+      format->has_timeline ? capture::Detail::kEveryTick : capture::Detail::kTotals, model);
   DOWSE_TRY(profile.status());
   for (const analysis::Warning& warning : profile->warnings) PrintWarning(warning.text);
-  if (*format != "perfetto") NoteOtherHeaps(*profile, arguments.selection);
+  const bool keeps_heaps_apart = format->write_every_heap != nullptr;
+  if (!keeps_heaps_apart) NoteOtherHeaps(*profile, arguments.selection);
 
   to_stdout ? HideProgress() : ReportProgress("writing the file");
-  return WriteOutput(arguments.output, [&](int fd) {
-    if (*format == "perfetto")
-      return formats::perfetto::Export(*profile, /*every_heap=*/!arguments.selection.heap, fd);
-    if (*format == "sysprof") return formats::sysprof::Export(*profile, fd);
-    return *format == "pprof" ? formats::pprof::Export(*profile, fd)
-                              : formats::folded::Export(*profile, fd);
-  });
+  const auto write =
+      keeps_heaps_apart && !arguments.selection.heap ? format->write_every_heap : format->write;
+  return WriteOutput(arguments.output, [&](int fd) { return write(*profile, fd); });
 }
 
 }  // namespace dowse::cli

@@ -1,6 +1,7 @@
 #include "analysis/selection/metric.h"
 #include "analysis/summaries/breakdown.h"
 #include "cli/options.h"
+#include "formats/export.h"
 
 namespace dowse::cli {
 namespace {
@@ -91,8 +92,12 @@ CLI::App* DeclareReport(CLI::App& app, ReportArguments& arguments) {
 CLI::App* DeclareExport(CLI::App& app, ExportArguments& arguments) {
   CLI::App& command = *app.add_subcommand("export", "Convert a capture for another tool");
   DeclareCapture(command, arguments.file);
+  std::vector<std::string> format_names;
+  for (const formats::ExportFormat& format : formats::ExportFormats())
+    format_names.emplace_back(format.name);
+  format_names.emplace_back(kPageFormat);
   command.add_option("--format", arguments.format, "The format (default: by the extension of OUT)")
-      ->check(CLI::IsMember({"folded", "pprof", "perfetto", "sysprof", "html"}))
+      ->check(CLI::IsMember(format_names))
       ->type_name("");
   command.add_option("-o,--output", arguments.output, "The file to write; - is standard output")
       ->required()
