@@ -13,7 +13,7 @@ CLI::Option* AddRepeatable(CLI::App& command, const char* name, std::vector<T>& 
   return command.add_option(name, values, help)->allow_extra_args(false);
 }
 
-// The commands that record, in options.cc.
+// The commands that record, in recording_options.cc.
 CLI::App* DeclareRun(CLI::App& app, RunArguments& arguments);
 CLI::App* DeclareAttach(CLI::App& app, RecordArguments& arguments);
 CLI::App* DeclareTop(CLI::App& app, TopArguments& arguments);

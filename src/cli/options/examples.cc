@@ -1,7 +1,7 @@
 #include <map>
 #include <string>
 
-#include "cli/options.h"
+#include "cli/options/options.h"
 
 namespace dowse::cli {
 

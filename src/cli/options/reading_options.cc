@@ -1,6 +1,6 @@
 #include "analysis/selection/metric.h"
 #include "analysis/summaries/breakdown.h"
-#include "cli/options.h"
+#include "cli/options/options.h"
 #include "formats/export.h"
 
 namespace dowse::cli {
