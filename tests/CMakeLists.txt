@@ -4,5 +4,5 @@ find_library(RAPIDCHECK rapidcheck REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${sources} ${PROJECT_SOURCE_DIR}/src/agent/sampling/sampled_set.cc)
-target_link_libraries(unit_tests PRIVATE dowse_fleet dowse_test_support GTest::gtest_main
+target_link_libraries(unit_tests PRIVATE dowse_fleet dowse_test_support GTest::gtest
   ${RAPIDCHECK})

@@ -2,6 +2,7 @@ import signal
 import uuid
 
 import pytest
+from skips import *  # noqa: F401, F403 (its hooks)
 
 pytest.register_assert_rewrite("harness", "running", "strikes")
 
@@ -26,10 +27,3 @@ def no_process_is_left():
 
     yield
     running.kill_all()
-
-
-def pytest_terminal_summary(terminalreporter):
-    for report in terminalreporter.stats.get("skipped", []):
-        terminalreporter.line(
-            f"SKIPPED {report.nodeid}: {report.longrepr[2].removeprefix('Skipped: ')}"
-        )
