@@ -18,8 +18,6 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-add_library(dowse_wire INTERFACE)
-target_include_directories(dowse_wire INTERFACE src)
 file(GLOB folder_lists CONFIGURE_DEPENDS src/*/CMakeLists.txt)
 foreach(folder_list IN LISTS folder_lists)
   cmake_path(GET folder_list PARENT_PATH folder)

@@ -62,10 +62,13 @@ function(dowse_add_schemas target)
   endforeach()
 endfunction()
 
-# The library dowse_NAME, made of every .cc and .proto file in the current folder and below it.
-#   USES    The libraries that it may include and call.
+# Each folder under src/ declares its library, dowse_NAME, with one of the three functions below.
+# tools/check_includes.py reads those calls and holds every #include to them.
+#   USES    The libraries that it may include and call, along with all that those use.
 #   LAYERS  Its sub-folders, in order. Each may include only itself and those after it.
-#   EXCEPT  Files that belong to another target.
+
+# Code that runs outside the profiled program: every .cc and .proto file in the folder and below it,
+# EXCEPT those that belong to another target.
 function(dowse_library name)
   cmake_parse_arguments(ARG "" "" "USES;LAYERS;EXCEPT" ${ARGN})
   if(ARG_UNPARSED_ARGUMENTS)
@@ -78,4 +81,20 @@ function(dowse_library name)
   target_precompile_headers(dowse_${name} REUSE_FROM dowse_precompiled)
   dowse_group_sources(dowse_${name} ${sources})
   dowse_add_schemas(dowse_${name})
+endfunction()
+
+# Code that runs inside the profiled program, as objects: every .cc file in the folder and below it.
+function(dowse_inside_library name)
+  cmake_parse_arguments(ARG "" "" "USES;LAYERS" ${ARGN})
+  dowse_sources(sources)
+  add_library(dowse_${name} OBJECT ${sources})
+  target_link_libraries(dowse_${name} PRIVATE ${ARG_USES})
+endfunction()
+
+# Headers that both sides include, and which therefore keep to the rules of the inside.
+function(dowse_header_library name)
+  cmake_parse_arguments(ARG "" "" "USES;LAYERS" ${ARGN})
+  add_library(dowse_${name} INTERFACE)
+  target_include_directories(dowse_${name} INTERFACE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(dowse_${name} INTERFACE ${ARG_USES})
 endfunction()

@@ -1,9 +1,7 @@
 # The agent is optimised and free of sanitizers in every configuration, since it runs inside other
 # programs. It links as C, so any use of the C++ runtime is a link error.
-dowse_sources(sources)
-add_library(dowse_agent OBJECT ${sources})
+dowse_inside_library(agent USES dowse_wire)
 set_source_files_properties(strings.cc PROPERTIES COMPILE_OPTIONS -ffreestanding)
-target_link_libraries(dowse_agent PRIVATE dowse_wire)
 target_compile_options(dowse_agent PRIVATE
   -O2 -fPIC -fno-plt -fvisibility=hidden -fno-exceptions -fno-rtti -fno-threadsafe-statics
   -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-realloc -fno-builtin-free

@@ -1,9 +1,7 @@
 # libdowse is the event API together with an agent whose hooks are not exported. Programs link or
 # preload it, and `dowse attach` injects it. Like the preloaded agent, it links as C.
-dowse_sources(sources)
-add_library(dowse_api_objects OBJECT ${sources})
+dowse_inside_library(api_objects USES dowse_wire)
 target_include_directories(dowse_api_objects PRIVATE ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(dowse_api_objects PRIVATE dowse_wire)
 target_compile_options(dowse_api_objects PRIVATE -O2 -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti)
 
 add_library(dowse_api SHARED $<TARGET_OBJECTS:dowse_api_objects> $<TARGET_OBJECTS:dowse_agent>)

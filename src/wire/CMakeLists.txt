@@ -1,0 +1,1 @@
+dowse_header_library(wire USES dowse_arch)
