@@ -20,13 +20,13 @@ def fail_if_skipped(report: Any) -> None:
         report.outcome = "failed"
 
 
-@pytest.hookimpl(hookwrapper=True)
+@pytest.hookimpl(hookwrapper=True)  # type: ignore[misc]
 def pytest_runtest_makereport() -> Generator[None, Any, None]:
     outcome = yield
     fail_if_skipped(outcome.get_result())
 
 
-@pytest.hookimpl(hookwrapper=True)
+@pytest.hookimpl(hookwrapper=True)  # type: ignore[misc]
 def pytest_make_collect_report() -> Generator[None, Any, None]:
     outcome = yield
     fail_if_skipped(outcome.get_result())
