@@ -8,11 +8,18 @@ target_compile_options(dowse_agent PRIVATE
   -fno-delete-null-pointer-checks -fsized-deallocation -fasynchronous-unwind-tables
   -fno-stack-protector -U_FORTIFY_SOURCE -Wno-ignored-attributes)
 
+# The preloaded agent exports each name in the table of hooks. One without a function fails to link.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS hooks/table.h)
+file(READ hooks/table.h table)
+string(REGEX MATCHALL "\n +(HOOK\\(|\")[A-Za-z0-9_]+" hooks "${table}")
+list(TRANSFORM hooks REPLACE "\n +(HOOK\\(|\")" "")
+configure_file(exports.map.in exports.map @ONLY)
+
 add_library(dowse-preload MODULE $<TARGET_OBJECTS:dowse_agent>)
 set_target_properties(dowse-preload PROPERTIES
   LINKER_LANGUAGE C
-  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  LINK_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/exports.map
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 target_link_options(dowse-preload PRIVATE
-  -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map -Wl,-z,now,-z,defs,-z,nodelete
-  -Wl,--build-id)
+  -Wl,--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map -Wl,-z,now,-z,defs,-z,nodelete
+  -Wl,--no-undefined-version -Wl,--build-id)

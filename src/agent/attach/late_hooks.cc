@@ -1,63 +1,85 @@
 #include "agent/attach/late_hooks.h"
 
-#include <malloc.h>
-#include <pthread.h>
-#include <spawn.h>
-#include <sys/prctl.h>
-#include <threads.h>
-#include <unistd.h>
-
+#include <algorithm>
 #include <array>
-#include <csignal>
-#include <cstdlib>
 #include <utility>
 
 #include "agent/hooks/next_allocator.h"
+#include "agent/hooks/table.h"
 #include "agent/linking/loaded_object.h"
 #include "agent/linking/redirects.h"
 
 namespace dowse::agent {
 namespace {
 
-// In this library each of libc's names means the agent's own hook.
-template <typename Function>
-void Hook(const char* name, Function* hook) {
-  if (const link_map* object = FindNext(name).object)
-    Redirect(*object, name, reinterpret_cast<void*>(hook));
+constexpr bool Allocates(HookGroup group) {
+  return group == HookGroup::kAllocates || group == HookGroup::kReallocates;
 }
-#define DOWSE_HOOK(name) Hook(#name, ::name)
+
+// Stands in front of an allocation hook, and ends in a jump.
+template <auto Hook, typename Result, typename... Arguments>
+Result WithFreshCountdown(Arguments... arguments) {
+  ForgetStaleCountdown();
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the program chose to call valloc
+  return Hook(arguments...);
+}
+
+template <auto Hook, typename Result, typename... Arguments>
+auto FreshVersionOf(Result (* /*signature*/)(Arguments...)) {
+  return WithFreshCountdown<Hook, Result, Arguments...>;
+}
+
+void RedirectTo(const char* name, void* hook) {
+  if (const link_map* object = FindNext(name).object) Redirect(*object, name, hook);
+}
+
+template <HookGroup Wanted, HookGroup Group, auto Hook>
+void RedirectIfIn(const char* name) {
+  if constexpr (Group == Wanted && Allocates(Group)) {
+    RedirectTo(name, reinterpret_cast<void*>(FreshVersionOf<Hook>(Hook)));
+  } else if constexpr (Group == Wanted) {
+    RedirectTo(name, reinterpret_cast<void*>(Hook));
+  }
+}
+
+// In this library each of libc's names means the agent's own hook.
+template <HookGroup Wanted>
+void RedirectGroup() {
+#define DOWSE_REDIRECT(name, group) RedirectIfIn<Wanted, HookGroup::group, ::name>(#name);
+  DOWSE_HOOKS(DOWSE_REDIRECT)
+#undef DOWSE_REDIRECT
+}
 
 void HookHeap() {
   // No block may be recorded before its free can be.
-  DOWSE_HOOK(free);
-  Hook("realloc", Afresh<::realloc, void*, void*, size_t>);
-  Hook("reallocarray", Afresh<::reallocarray, void*, void*, size_t, size_t>);
+  RedirectGroup<HookGroup::kFrees>();
+  RedirectGroup<HookGroup::kReallocates>();
   HookAllocatorsNewAndDelete(/*frees=*/true);
   HookAllocatorExtensions(/*frees=*/true);
   ApplyRedirects(Reach::kEveryLibrary);
-  Hook("malloc", Afresh<::malloc, void*, size_t>);
-  Hook("calloc", Afresh<::calloc, void*, size_t, size_t>);
-  Hook("memalign", Afresh<::memalign, void*, size_t, size_t>);
-  Hook("aligned_alloc", Afresh<::aligned_alloc, void*, size_t, size_t>);
-  Hook("posix_memalign", Afresh<::posix_memalign, int, void**, size_t, size_t>);
-  Hook("valloc", Afresh<::valloc, void*, size_t>);
-  Hook("pvalloc", Afresh<::pvalloc, void*, size_t>);
+  RedirectGroup<HookGroup::kAllocates>();
   HookAllocatorsNewAndDelete(/*frees=*/false);
   HookAllocatorExtensions(/*frees=*/false);
 }
 
-void HookExecsAndSandboxes() {
-  DOWSE_HOOK(execl), DOWSE_HOOK(execle), DOWSE_HOOK(execlp), DOWSE_HOOK(execv), DOWSE_HOOK(execve);
-  DOWSE_HOOK(execveat), DOWSE_HOOK(execvp), DOWSE_HOOK(execvpe), DOWSE_HOOK(fexecve);
-  DOWSE_HOOK(prctl), DOWSE_HOOK(syscall);
-}
+struct HookName {
+  const char* name;
+  HookGroup group;
+};
+#define DOWSE_NAME(name, group) HookName{#name, HookGroup::group},
+constexpr std::array kHookNames{DOWSE_HOOKS(DOWSE_NAME)};
+#undef DOWSE_NAME
 
-// A preloaded agent has its hooks in place, and only needs its threads to look up.
-constexpr auto kExportedAllocators =
-    std::to_array({"malloc", "calloc", "realloc", "reallocarray", "memalign", "aligned_alloc",
-                   "posix_memalign", "valloc", "pvalloc", "_Znwm", "_Znam", "_ZnwmSt11align_val_t",
-                   "_ZnamSt11align_val_t", "_ZnwmRKSt9nothrow_t", "_ZnamRKSt9nothrow_t",
-                   "_ZnwmSt11align_val_tRKSt9nothrow_t", "_ZnamSt11align_val_tRKSt9nothrow_t"});
+// A preloaded agent has its hooks in place, and only needs these to forget stale countdowns.
+constexpr auto kExportedAllocators = [] {
+  constexpr size_t kFromC = std::ranges::count_if(kHookNames, Allocates, &HookName::group);
+  std::array<const char*, kFromC + operator_form::kDelete> names{};
+  auto* end = std::copy_n(kOperatorSymbols.begin(), operator_form::kDelete, names.begin());
+  for (const auto& [name, group] : kHookNames) {
+    if (Allocates(group)) *end++ = name;
+  }
+  return names;
+}();
 constinit std::array<void*, kExportedAllocators.size()> exported_hooks{};
 
 template <size_t Index>
@@ -82,13 +104,11 @@ uint32_t InstallLateHooks() {
     return ApplyRedirects(Reach::kEveryLibrary);
   }
   if (!inherited.has_own_allocator) HookHeap();
-  HookExecsAndSandboxes();
-  DOWSE_HOOK(posix_spawn), DOWSE_HOOK(posix_spawnp);
-  DOWSE_HOOK(_exit), DOWSE_HOOK(_Exit), DOWSE_HOOK(_Fork), DOWSE_HOOK(pthread_setname_np);
-  DOWSE_HOOK(munmap), DOWSE_HOOK(mremap), DOWSE_HOOK(mmap), DOWSE_HOOK(mmap64);
+  RedirectGroup<HookGroup::kEvenWhileDormant>();
+  RedirectGroup<HookGroup::kWhileRecording>();
   if (inherited.config.cpu_period_ns != 0) {
-    DOWSE_HOOK(pthread_create), DOWSE_HOOK(thrd_create), DOWSE_HOOK(sigaction),
-        DOWSE_HOOK(sigaltstack);
+    RedirectGroup<HookGroup::kStartsThread>();
+    RedirectGroup<HookGroup::kForCpuSamples>();
   }
   return ApplyRedirects(Reach::kEveryLibrary);
 }
@@ -99,8 +119,8 @@ void RemoveLateHooks(Reach reach) {
 }
 
 void InstallDormantHooks() {
-  if (IsSingleThreaded()) DOWSE_HOOK(pthread_create);
-  HookExecsAndSandboxes();
+  if (IsSingleThreaded()) RedirectGroup<HookGroup::kStartsThread>();
+  RedirectGroup<HookGroup::kEvenWhileDormant>();
   KeepRedirects();
   ApplyRedirects(Reach::kEveryLibrary);
 }

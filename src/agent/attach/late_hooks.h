@@ -24,12 +24,4 @@ void InstallDormantHooks();
   }
 }
 
-// Stands in front of an allocation hook, and ends in a jump.
-template <auto Hook, typename Result, typename... Arguments>
-Result Afresh(Arguments... arguments) {
-  ForgetStaleCountdown();
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): the program chose to call valloc
-  return Hook(arguments...);
-}
-
 }  // namespace dowse::agent

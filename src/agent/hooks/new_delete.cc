@@ -11,6 +11,7 @@
 #include "agent/attach/late_hooks.h"
 #include "agent/hooks/allocation_paths.h"
 #include "agent/hooks/next_allocator.h"
+#include "agent/hooks/table.h"
 #include "agent/lifecycle.h"
 #include "agent/linking/loaded_object.h"
 #include "agent/linking/redirects.h"
@@ -18,42 +19,14 @@
 namespace dowse::agent {
 namespace {
 
-// A form's number adds up its traits.
-constexpr unsigned kArray = 1;
-constexpr unsigned kAligned = 2;
-constexpr unsigned kNothrow = 4;
-constexpr unsigned kDelete = 8;
-constexpr unsigned kSized = 8;
-
-constexpr std::array<const char*, 20> kSymbols = {
-    "_Znwm",
-    "_Znam",
-    "_ZnwmSt11align_val_t",
-    "_ZnamSt11align_val_t",
-    "_ZnwmRKSt9nothrow_t",
-    "_ZnamRKSt9nothrow_t",
-    "_ZnwmSt11align_val_tRKSt9nothrow_t",
-    "_ZnamSt11align_val_tRKSt9nothrow_t",
-    "_ZdlPv",
-    "_ZdaPv",
-    "_ZdlPvSt11align_val_t",
-    "_ZdaPvSt11align_val_t",
-    "_ZdlPvRKSt9nothrow_t",
-    "_ZdaPvRKSt9nothrow_t",
-    "_ZdlPvSt11align_val_tRKSt9nothrow_t",
-    "_ZdaPvSt11align_val_tRKSt9nothrow_t",
-    "_ZdlPvm",
-    "_ZdaPvm",
-    "_ZdlPvmSt11align_val_t",
-    "_ZdaPvmSt11align_val_t",
-};
+using namespace operator_form;
 
 struct Provider {
   void* function = nullptr;
   bool counted_here = false;
   const link_map* object = nullptr;
 };
-constinit std::array<Provider, kSymbols.size()> providers;
+constinit std::array<Provider, kOperatorSymbols.size()> providers;
 constinit bool goes_to_malloc = false;
 
 uintptr_t WordOf(size_t value) { return value; }
@@ -70,7 +43,7 @@ bool IsCxxRuntime(const link_map& map) {
 [[gnu::noinline]] void* CallProvider(uintptr_t first, uintptr_t second, uintptr_t third,
                                      unsigned form) {
   void* function = providers[form].function;
-  if (function == nullptr) function = FindNext(kSymbols[form]).address;
+  if (function == nullptr) function = FindNext(kOperatorSymbols[form]).address;
   using Function = void* (*)(uintptr_t, uintptr_t, uintptr_t);
   return reinterpret_cast<Function>(function)(first, second, third);
 }
@@ -149,12 +122,12 @@ void HookAllocatorsNewAndDelete(bool frees) {
   static constexpr auto kHooks = []<size_t... Form>(std::index_sequence<Form...>) {
     return std::array{&LateHook<Form>...};
   }
-  (std::make_index_sequence<kSymbols.size()>());
+  (std::make_index_sequence<kOperatorSymbols.size()>());
   // The C++ runtime's own forms reach the hooks through malloc.
-  for (size_t form = 0; form < kSymbols.size(); ++form) {
+  for (size_t form = 0; form < kOperatorSymbols.size(); ++form) {
     const Provider& provider = providers[form];
     if ((form >= kDelete) == frees && provider.counted_here && IsPermanent(provider.object))
-      Redirect(*provider.object, kSymbols[form], reinterpret_cast<void*>(kHooks[form]));
+      Redirect(*provider.object, kOperatorSymbols[form], reinterpret_cast<void*>(kHooks[form]));
   }
 }
 
@@ -168,9 +141,9 @@ void FindNewAndDelete() {
       continue;
     }
     const LoadedObject object(*map);
-    for (size_t form = 0; form < kSymbols.size(); ++form) {
+    for (size_t form = 0; form < kOperatorSymbols.size(); ++form) {
       if (providers[form].function != nullptr) continue;
-      const Elf64_Sym* symbol = object.FindFunction(kSymbols[form]);
+      const Elf64_Sym* symbol = object.FindFunction(kOperatorSymbols[form]);
       if (symbol == nullptr) continue;
       // A library that exports its own copy of the runtime has this function as well.
       const bool is_runtime =
@@ -185,11 +158,8 @@ void FindNewAndDelete() {
 }  // namespace dowse::agent
 
 using dowse::agent::Delete;
-using dowse::agent::kAligned;
-using dowse::agent::kArray;
-using dowse::agent::kNothrow;
-using dowse::agent::kSized;
 using dowse::agent::New;
+using namespace dowse::agent::operator_form;
 using Alignment = std::align_val_t;
 using Nothrow = const std::nothrow_t&;
 
