@@ -1,1 +1,1 @@
-dowse_library(process USES dowse_base)
+dowse_library(process USES dowse_base dowse_wire)

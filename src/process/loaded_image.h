@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "process/memory.h"
+#include "wire/elf_reader.h"
 
 namespace dowse::process {
 
@@ -35,14 +36,13 @@ class LoadedImage {
   uint64_t bias() const { return bias_; }
 
  private:
-  void ReadDynamicSection(const Memory& memory, const Elf64_Phdr& segment);
+  AddressRange RangeOf(const Elf64_Phdr& segment) const;
+  void ReadDynamicSection(const Memory& memory, AddressRange section);
 
   AddressRange range_;
   AddressRange code_;
   uint64_t bias_ = 0;
-  uint64_t symbols_ = 0;
-  uint64_t strings_ = 0;
-  uint64_t gnu_hash_ = 0;
+  wire::elf::DynamicSection dynamic_;
 };
 
 // Rebuilds an ELF file from the segments that are loaded at `start`. That is enough to unwind by,

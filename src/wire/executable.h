@@ -7,12 +7,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
 #include <string_view>
 
 #include "arch/elf.h"
 #include "arch/system_call.h"
+#include "wire/elf_reader.h"
 #include "wire/session.h"
 
 namespace dowse::wire {
@@ -23,29 +26,36 @@ constexpr bool RejectsPreload(Obstacle obstacle) {
          obstacle == Obstacle::kAgentUnreadable;
 }
 
-inline Obstacle InspectElf(long fd, const Elf64_Ehdr& header) {
-  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != arch::kElfMachine) {
-    return Obstacle::kOtherArchitecture;
+// A source for elf_reader.h, in which addresses are offsets. What lies past the end reads as zeros.
+struct OpenFile {
+  long fd;
+
+  template <typename T>
+  std::optional<T> Read(uint64_t offset) const {
+    T value{};
+    if (arch::SystemCall(SYS_pread64, fd, &value, sizeof value, offset) <= 0) return std::nullopt;
+    return value;
   }
+};
+
+inline Obstacle InspectElf(OpenFile file, const Elf64_Ehdr& header) {
+  if (!elf::Is64Bit(header) || header.e_machine != arch::kElfMachine)
+    return Obstacle::kOtherArchitecture;
   Elf64_Phdr dynamic{};
   for (unsigned i = 0; i < header.e_phnum; ++i) {
-    Elf64_Phdr segment{};
-    const uint64_t offset = header.e_phoff + i * sizeof segment;
-    if (arch::SystemCall(SYS_pread64, fd, &segment, sizeof segment, offset) <= 0)
-      return Obstacle::kNone;
-    if (segment.p_type == PT_DYNAMIC) dynamic = segment;
-    if (segment.p_type != PT_INTERP) continue;
+    const auto segment = file.Read<Elf64_Phdr>(elf::SegmentOffset(header, i));
+    if (!segment) return Obstacle::kNone;
+    if (segment->p_type == PT_DYNAMIC) dynamic = *segment;
+    if (segment->p_type != PT_INTERP) continue;
     std::array<char, 256> loader{};
-    arch::SystemCall(SYS_pread64, fd, loader.data(), loader.size() - 1, segment.p_offset);
+    arch::SystemCall(SYS_pread64, file.fd, loader.data(), loader.size() - 1, segment->p_offset);
     return std::strstr(loader.data(), "ld-musl") != nullptr ? Obstacle::kMusl : Obstacle::kNone;
   }
   // The loader, run as a program, has no interpreter either. Only it has a library name.
-  for (uint64_t at = 0; at < dynamic.p_filesz && at < 1024; at += sizeof(Elf64_Dyn)) {
-    Elf64_Dyn entry{};
-    arch::SystemCall(SYS_pread64, fd, &entry, sizeof entry, dynamic.p_offset + at);
-    if (entry.d_tag == DT_SONAME) return Obstacle::kNone;
-  }
-  return Obstacle::kStatic;
+  const elf::DynamicSection section =
+      elf::ReadDynamicSection(file, dynamic.p_offset, std::min<uint64_t>(dynamic.p_filesz, 1024),
+                              [](uint64_t value) { return value; });
+  return section.library_name ? Obstacle::kNone : Obstacle::kStatic;
 }
 
 // Follows `#!` lines, as the kernel does. A file that cannot be read has no known obstacle.
@@ -64,10 +74,10 @@ inline Obstacle InspectExecutable(int directory, const char* path, int scripts_l
 
   std::array<char, 256> start{};
   arch::SystemCall(SYS_read, fd, start.data(), start.size() - 1);
-  if (std::memcmp(start.data(), ELFMAG, SELFMAG) == 0) {
-    Elf64_Ehdr header;
-    std::memcpy(&header, start.data(), sizeof header);
-    if (const Obstacle found = InspectElf(fd, header); found != Obstacle::kNone) obstacle = found;
+  Elf64_Ehdr header;
+  std::memcpy(&header, start.data(), sizeof header);
+  if (elf::HasMagic(header)) {
+    if (const Obstacle found = InspectElf({fd}, header); found != Obstacle::kNone) obstacle = found;
   } else if (start[0] == '#' && start[1] == '!' && scripts_left > 0) {
     char* interpreter = &start[2] + std::strspn(&start[2], " \t");
     interpreter[std::strcspn(interpreter, " \t\n")] = '\0';

@@ -77,10 +77,9 @@ void FindAllocator() {
     inherited.other_allocator = object;
   FindNewAndDelete();
   const LoadedObject executable(ExecutableMap());
-  for (const Elf64_Phdr& segment : executable.segments()) {
-    const uintptr_t start = executable.bias() + segment.p_vaddr;
-    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0)
-      inherited.executable_code = {start, start + segment.p_memsz};
+  if (const Elf64_Phdr* code = wire::elf::CodeSegment(executable.segments())) {
+    const uintptr_t start = executable.bias() + code->p_vaddr;
+    inherited.executable_code = {start, start + code->p_memsz};
   }
 }
 

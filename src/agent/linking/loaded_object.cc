@@ -12,13 +12,16 @@
 namespace dowse::agent {
 namespace {
 
-bool SameText(const char* left, const char* right) { return std::strcmp(left, right) == 0; }
+constexpr wire::elf::OwnMemory kMemory;
 
-template <typename T>
-T* TableAt(const link_map& map, const Elf64_Dyn& entry) {
-  // The loader relocates these entries in place, unless they are read-only.
-  const uintptr_t address = entry.d_un.d_ptr;
-  return reinterpret_cast<T*>(address < map.l_addr ? address + map.l_addr : address);
+wire::elf::DynamicSection DynamicSectionOf(const link_map& map) {
+  return wire::elf::ReadDynamicSection(
+      kMemory, reinterpret_cast<uintptr_t>(map.l_ld), map.l_ld != nullptr ? UINT64_MAX : 0,
+      [bias = map.l_addr](uint64_t value) { return value < bias ? value + bias : value; });
+}
+
+std::span<const Elf64_Rela> RelocationsAt(uintptr_t address, size_t bytes) {
+  return {reinterpret_cast<const Elf64_Rela*>(address), bytes / sizeof(Elf64_Rela)};
 }
 
 void* ObjectFinder() {
@@ -32,93 +35,30 @@ bool FindObject(void* address, dl_find_object& found) {
 
 }  // namespace
 
-LoadedObject::LoadedObject(const link_map& map) : map_(&map) {
-  const Elf64_Rela* relocations = nullptr;
-  const Elf64_Rela* calls = nullptr;
-  size_t relocation_bytes = 0;
-  size_t without_symbols = 0;  // These come first, and are most.
-  size_t call_bytes = 0;
-  const Elf64_Dyn* name = nullptr;
-  for (const Elf64_Dyn* entry = map.l_ld; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
-    switch (entry->d_tag) {
-      case DT_SYMTAB:
-        symbols_ = TableAt<Elf64_Sym>(map, *entry);
-        break;
-      case DT_STRTAB:
-        strings_ = TableAt<char>(map, *entry);
-        break;
-      case DT_VERSYM:
-        versions_ = TableAt<uint16_t>(map, *entry);
-        break;
-      case DT_GNU_HASH:
-        gnu_hash_ = TableAt<uint32_t>(map, *entry);
-        break;
-      case DT_HASH:
-        old_hash_ = TableAt<uint32_t>(map, *entry);
-        break;
-      case DT_RELA:
-        relocations = TableAt<Elf64_Rela>(map, *entry);
-        break;
-      case DT_JMPREL:
-        calls = TableAt<Elf64_Rela>(map, *entry);
-        break;
-      case DT_RELASZ:
-        relocation_bytes = entry->d_un.d_val;
-        break;
-      case DT_RELACOUNT:
-        without_symbols = entry->d_un.d_val;
-        break;
-      case DT_PLTRELSZ:
-        call_bytes = entry->d_un.d_val;
-        break;
-      case DT_SONAME:
-        name = entry;
-        break;
-      default:
-        break;
-    }
-  }
-  if (name != nullptr && strings_ != nullptr) library_name_ = strings_ + name->d_un.d_val;
-  relocations_ = {relocations + without_symbols,
-                  relocation_bytes / sizeof(Elf64_Rela) - without_symbols};
-  call_relocations_ = {calls, call_bytes / sizeof(Elf64_Rela)};
-}
+LoadedObject::LoadedObject(const link_map& map) : map_(&map), dynamic_(DynamicSectionOf(map)) {}
 
-Elf64_Sym* LoadedObject::Matching(uint32_t index, const char* name, bool is_variable) const {
-  Elf64_Sym& symbol = symbols_[index];
+Elf64_Sym* LoadedObject::Matching(size_t index, const char* name, bool is_variable) const {
+  Elf64_Sym& symbol = SymbolAt(index);
   const unsigned type = ELF64_ST_TYPE(symbol.st_info);
   const bool matches =
       symbol.st_shndx != SHN_UNDEF &&
       (is_variable ? type == STT_OBJECT : type == STT_FUNC || type == STT_GNU_IFUNC) &&
-
-      SameText(strings_ + symbol.st_name, name);
+      std::strcmp(StringAt(symbol.st_name), name) == 0;
   return matches ? &symbol : nullptr;
 }
 
 Elf64_Sym* LoadedObject::Find(const char* name, bool is_variable) const {
   // glibc's debugging allocator has only versions that are not the default.
   constexpr uint16_t kNotDefault = 0x8000;
+  const auto* versions = reinterpret_cast<const uint16_t*>(dynamic_.versions);
   Elf64_Sym* found = nullptr;
-  const auto is_final = [&](uint32_t index) {
+  const auto is_final = [&](size_t index) {
     Elf64_Sym* symbol = Matching(index, name, is_variable);
     if (symbol != nullptr) found = symbol;
-    return symbol != nullptr && (versions_ == nullptr || (versions_[index] & kNotDefault) == 0);
+    return symbol != nullptr && (versions == nullptr || (versions[index] & kNotDefault) == 0);
   };
-  if (gnu_hash_ != nullptr && gnu_hash_[0] != 0) {
-    uint32_t hash = 5381;
-    for (const char* letter = name; *letter != '\0'; ++letter) {
-      hash = hash * 33 + static_cast<uint8_t>(*letter);
-    }
-    const uint32_t* buckets = gnu_hash_ + 4 + size_t{2} * gnu_hash_[2];
-    const uint32_t* hashes = buckets + gnu_hash_[0] - gnu_hash_[1];
-    for (uint32_t index = buckets[hash % gnu_hash_[0]]; index != 0; ++index) {
-      if (((hashes[index] ^ hash) <= 1 && is_final(index)) || (hashes[index] & 1U) != 0) break;
-    }
-  } else if (old_hash_ != nullptr) {
-    for (uint32_t index = 1; index < old_hash_[1]; ++index) {
-      if (is_final(index)) break;
-    }
-  }
+  if (!wire::elf::SearchGnuHash(kMemory, dynamic_, name, is_final))
+    wire::elf::SearchOldHash(kMemory, dynamic_, is_final);
   return found;
 }
 
@@ -129,7 +69,20 @@ void* LoadedObject::AddressOf(const Elf64_Sym& symbol) const {
 }
 
 const char* LoadedObject::NameOf(const Elf64_Rela& relocation) const {
-  return strings_ + symbols_[ELF64_R_SYM(relocation.r_info)].st_name;
+  return StringAt(SymbolAt(ELF64_R_SYM(relocation.r_info)).st_name);
+}
+
+std::span<const Elf64_Rela> LoadedObject::relocations() const {
+  return RelocationsAt(dynamic_.relocations, dynamic_.relocation_bytes)
+      .subspan(dynamic_.relative_relocations);
+}
+
+std::span<const Elf64_Rela> LoadedObject::call_relocations() const {
+  return RelocationsAt(dynamic_.call_relocations, dynamic_.call_relocation_bytes);
+}
+
+std::string_view LoadedObject::library_name() const {
+  return dynamic_.library_name && dynamic_.strings != 0 ? StringAt(*dynamic_.library_name) : "";
 }
 
 std::span<const Elf64_Phdr> LoadedObject::segments() const {
@@ -140,10 +93,9 @@ std::span<const Elf64_Phdr> LoadedObject::segments() const {
   dl_find_object found;
   if (!FindObject(map_->l_ld, found)) return {};
   const auto* header = static_cast<const Elf64_Ehdr*>(found.dlfo_map_start);
-  if (std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
-      header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > kPageBytes) {
+  if (!wire::elf::HasMagic(*header) ||
+      wire::elf::SegmentOffset(*header, header->e_phnum) > kPageBytes)
     return {};
-  }
   const auto table = reinterpret_cast<uintptr_t>(header) + header->e_phoff;
   return {reinterpret_cast<const Elf64_Phdr*>(table), header->e_phnum};
 }
@@ -151,19 +103,8 @@ std::span<const Elf64_Phdr> LoadedObject::segments() const {
 std::span<const uint8_t> LoadedObject::build_id() const {
   for (const Elf64_Phdr& segment : segments()) {
     if (segment.p_type != PT_NOTE) continue;
-    const uintptr_t slack = segment.p_align == 8 ? 7 : 3;
-    uintptr_t note = bias() + segment.p_vaddr;
-    for (const uintptr_t end = note + segment.p_filesz; note + sizeof(Elf64_Nhdr) < end;) {
-      const auto header = Load<Elf64_Nhdr>(note);
-      const uintptr_t name = note + sizeof header;
-      const uintptr_t value = (name + header.n_namesz + slack) & ~slack;
-      if (value + header.n_descsz > end) break;
-      if (header.n_type == NT_GNU_BUILD_ID && header.n_namesz == sizeof ELF_NOTE_GNU &&
-          SameText(reinterpret_cast<const char*>(name), ELF_NOTE_GNU)) {
-        return {reinterpret_cast<const uint8_t*>(value), header.n_descsz};
-      }
-      note = (value + header.n_descsz + slack) & ~slack;
-    }
+    if (const auto id = wire::elf::FindBuildId(kMemory, segment, bias() + segment.p_vaddr))
+      return {reinterpret_cast<const uint8_t*>(id->address), id->bytes};
   }
   return {};
 }

@@ -9,6 +9,8 @@
 #include <span>
 #include <string_view>
 
+#include "wire/elf_reader.h"
+
 namespace dowse::agent {
 
 class LoadedObject {
@@ -22,24 +24,23 @@ class LoadedObject {
 
   std::span<const Elf64_Phdr> segments() const;
   std::span<const uint8_t> build_id() const;
-  std::span<const Elf64_Rela> relocations() const { return relocations_; }
-  std::span<const Elf64_Rela> call_relocations() const { return call_relocations_; }
+  std::span<const Elf64_Rela> relocations() const;
+  std::span<const Elf64_Rela> call_relocations() const;
   const char* NameOf(const Elf64_Rela& relocation) const;
-  std::string_view library_name() const { return library_name_; }
+  std::string_view library_name() const;
   uintptr_t bias() const { return map_->l_addr; }
 
  private:
-  Elf64_Sym* Matching(uint32_t index, const char* name, bool is_variable) const;
+  Elf64_Sym* Matching(size_t index, const char* name, bool is_variable) const;
+  Elf64_Sym& SymbolAt(size_t index) const {
+    return reinterpret_cast<Elf64_Sym*>(dynamic_.symbols)[index];
+  }
+  const char* StringAt(size_t offset) const {
+    return reinterpret_cast<const char*>(dynamic_.strings + offset);
+  }
 
   const link_map* map_;
-  Elf64_Sym* symbols_ = nullptr;
-  const char* strings_ = nullptr;
-  const uint16_t* versions_ = nullptr;
-  const uint32_t* gnu_hash_ = nullptr;
-  const uint32_t* old_hash_ = nullptr;
-  const char* library_name_ = "";
-  std::span<const Elf64_Rela> relocations_;
-  std::span<const Elf64_Rela> call_relocations_;
+  wire::elf::DynamicSection dynamic_;
 };
 
 const link_map& ExecutableMap();
