@@ -3,6 +3,6 @@ find_package(GTest REQUIRED)
 find_library(RAPIDCHECK rapidcheck REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.cc)
-add_executable(unit_tests ${sources} ${PROJECT_SOURCE_DIR}/src/agent/sampling/sampled_set.cc)
+add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE dowse_fleet dowse_test_support GTest::gtest
   ${RAPIDCHECK})

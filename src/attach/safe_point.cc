@@ -68,29 +68,40 @@ bool HasRoomBelowStackPointer(const ThreadSnapshot& thread, const AddressMap& ma
 
 }  // namespace
 
+bool IsSafePoint(std::span<const FrameFacts> frames, const process::SyscallState& wait) {
+  // Most of libc has no symbols, so wherever a thread was interrupted in it may be inside malloc.
+  bool was_interrupted = !IsIdle(wait);
+  for (const FrameFacts& frame : frames) {
+    switch (frame.role) {
+      case Role::kLibc:
+        if (was_interrupted || frame.walks_libraries) return false;
+        break;
+      case Role::kProgramWithAllocator:
+        if (!IsIdle(wait)) return false;
+        break;
+      case Role::kOther:
+        break;
+      default:
+        return false;
+    }
+    was_interrupted = frame.is_signal;
+  }
+  return true;
+}
+
 Safety Judge(const ThreadSnapshot& thread, const AddressMap& map) {
   if (thread.stack.empty() || !map.Knows(thread.registers.values[arch::kPc]))
     return Safety::kMapIsStale;
   std::vector<unwind::Frame> frames;
   const unwind::Ending ending = Unwind(thread, map, frames);
-  // Most of libc has no symbols, so wherever a thread was interrupted in it may be inside malloc.
-  bool was_interrupted = !IsIdle(thread.wait);
+  std::vector<FrameFacts> facts;
+  facts.reserve(frames.size());
   for (const unwind::Frame& frame : frames) {
-    switch (map.RoleOf(frame.mapping)) {
-      case Role::kLibc:
-        if (was_interrupted || map.libc().walks_libraries.Contains(frame.address))
-          return Safety::kUnsafe;
-        break;
-      case Role::kProgramWithAllocator:
-        if (!IsIdle(thread.wait)) return Safety::kUnsafe;
-        break;
-      case Role::kOther:
-        break;
-      default:
-        return Safety::kUnsafe;
-    }
-    was_interrupted = frame.rule != nullptr && frame.rule->kind == unwind::FrameRule::Kind::kSignal;
+    facts.push_back(
+        {map.RoleOf(frame.mapping), map.libc().walks_libraries.Contains(frame.address),
+         frame.rule != nullptr && frame.rule->kind == unwind::FrameRule::Kind::kSignal});
   }
+  if (!IsSafePoint(facts, thread.wait)) return Safety::kUnsafe;
   return ending == unwind::Ending::kBinaryMissing ? Safety::kNeedsTables : Safety::kSafe;
 }
 

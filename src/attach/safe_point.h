@@ -2,6 +2,7 @@
 // loader's or the agent's.
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "attach/address_map.h"
@@ -20,6 +21,15 @@ struct ThreadSnapshot {
   bool is_first = false;  // Of its process.
   std::string stack;
 };
+
+struct FrameFacts {
+  Role role = Role::kOther;      // Of the module that it is in.
+  bool walks_libraries = false;  // It is dl_iterate_phdr's.
+  bool is_signal = false;        // Its caller was interrupted.
+};
+
+// The decision itself. `frames` are innermost first, and `wait` is the thread's last system call.
+bool IsSafePoint(std::span<const FrameFacts> frames, const process::SyscallState& wait);
 
 enum class Safety : uint8_t { kSafe, kUnsafe, kNeedsTables, kMapIsStale };
 
