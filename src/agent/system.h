@@ -2,8 +2,7 @@
 // exec. So all code in this folder and below it keeps to these rules:
 //
 //  - It never allocates, throws or takes a lock that it would wait for.
-//  - It uses src/wire, src/arch, the header-only parts of the C++ library and its own string
-//  functions.
+//  - It uses src/wire, src/arch, the C++ library's headers and its own string functions.
 //  - System calls are made directly, which leaves errno alone.
 //  - Its globals are ready before any constructor runs, and have no destructors.
 //  - It uses no floating point, whose flags belong to the program, and little stack.

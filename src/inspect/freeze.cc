@@ -61,8 +61,7 @@ FrozenThread Decode(std::string_view bytes) {
 Result<bool> Freeze(pid_t pid, Transfers transfers, ptrace::Parent& parent) {
   if (!process::Memory(process::LiveThreadOf(pid)).is_open() && errno == EACCES && IsAlive(pid))
     return SystemError("its memory could not be read");
-  // The threads that signals are aimed at are stopped last and let go first; see
-  // ptrace/sibling_threads.h.
+  // Threads that signals are aimed at are stopped last and let go first; see sibling_threads.h.
   std::list<ptrace::Tracee> tracees;
   std::set<pid_t> known;
   // Those that still run may start others.

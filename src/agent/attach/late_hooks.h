@@ -1,5 +1,5 @@
 // The hooks of an agent that was not preloaded. It exports none, and redirects calls to them for as
-// long as it records, so a dormant agent costs nothing.
+// long as it records, so a dormant agent costs nothing. hooks/table.h says which, and when.
 #pragma once
 
 #include <cstdint>

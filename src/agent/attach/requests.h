@@ -1,5 +1,4 @@
-// Joining and leaving a recording while the program runs; src/wire/attach_request.h is the
-// protocol.
+// Joining and leaving a recording while the program runs, as src/wire/attach_request.h describes.
 #pragma once
 
 #include <ucontext.h>

@@ -1,4 +1,4 @@
-// How a thread gets the writer that it writes to.
+// How a thread gets its writer.
 #pragma once
 
 #include <pthread.h>
@@ -17,7 +17,7 @@ int32_t OwnTid();
 // False in a vfork child, which shares this memory, and in a sandbox, where there is no telling.
 bool IsSessionsOwnProcess();
 
-// Tells the collector that the calling thread writes to the writer from now on.
+// Tells the collector that the calling thread has this ring from now on.
 bool AnnounceThread(ThreadWriter& writer);
 
 ThreadWriter* EnterWriterSlowly(uintptr_t sp);
