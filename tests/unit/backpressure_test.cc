@@ -39,7 +39,7 @@ TEST(Backlog, SamplingEndsLongBeforeTheRoomDoes) {
     while (backlog.LeastInterval(heartbeat) != wire::kMaxIntervalBytes) {
       backlog.Add(heartbeat, record_bytes);
       backlog.CountSample(kRing);
-      ASSERT_TRUE(Backlog::AllowsSpareRing(backlog.Bytes(heartbeat), kRing, Worth::kOrdinary));
+      ASSERT_TRUE(Backlog::AllowsSpareRing(backlog.Bytes(heartbeat), kRing, Priority::kOrdinary));
     }
   }
 }
