@@ -18,7 +18,7 @@ capture::Model LeakWithDumpsEvery(uint64_t seconds) {
       builder.CellFor(builder.ThreadFor(builder.AddProcess(1), 1), builder.StackOf(frames));
   const capture::Estimate bytes{1000.0 * static_cast<double>(seconds)};
   for (uint64_t dump = 1; dump <= 10; ++dump)
-    builder.books().Add({dump * seconds * 1'000'000'000, cell, {bytes, {1}, bytes}});
+    builder.heap().Add({dump * seconds * 1'000'000'000, cell, {bytes, {1}, bytes}});
   const UniqueFd file(memfd_create("capture", MFD_CLOEXEC));
   EXPECT_TRUE(WriteAll(file.get(), builder.Finish()->capture));
   lseek(file.get(), 0, SEEK_SET);
