@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "collector/generated_code.h"
+#include "collector/stacks/generated_code.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   dowse::collector::Ledger ledger(dowse::wire::ClockKind::kMonotonic, {.seed = 1});

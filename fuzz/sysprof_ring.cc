@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "collector/sysprof_host.h"
+#include "collector/sysprof/server.h"
 #include "support/fake_process.h"
 
 namespace dowse {
@@ -37,11 +37,11 @@ void Fuzz(FuzzedDataProvider& input) {
   std::array<int, 2> ends{};
   socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data());
   const UniqueFd client(ends[1]);
-  collector::Roster roster(ledger, wire::kMinRingBytes, epoll.get());
-  collector::SysprofHost host(ledger, UniqueFd(ends[0]), epoll.get());
+  collector::ProcessTable processes(ledger, wire::kMinRingBytes, epoll.get());
+  collector::SysprofServer host(ledger, UniqueFd(ends[0]), epoll.get());
   WriteAll(client.get(), layout::kRingRequest);
   host.TakeRequests();
-  host.AnswerRequests(roster);
+  host.AnswerRequests(processes);
   char* ring = ReceiveRing(client.get());
 
   auto& positions = *reinterpret_cast<layout::RingHeader*>(ring);
@@ -55,13 +55,13 @@ void Fuzz(FuzzedDataProvider& input) {
     for (const char byte : body) ring[wire::kPageBytes + written++ % kBodyBytes] = byte;
     positions.written = choice == 0xff ? input.ConsumeIntegral<uint32_t>() : written % kBodyBytes;
     host.Gather(ledger.clock.Ticks());
-    host.BookUpTo(UINT64_MAX);
+    host.CountUpTo(UINT64_MAX);
   }
   munmap(ring, wire::kPageBytes + kBodyBytes);
 
   host.Flush();
-  roster.Flush();
-  ledger.books.Flush();
+  processes.Flush();
+  ledger.aggregator.Flush();
   static capture::ChunkEncoder encoder;
   const auto model = testing::ReadBytes(
       capture::FileHeader() + encoder.Encode({capture::ChunkKind::kStart, ""}) +

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "arch/registers.h"
-#include "collector/rule_publisher.h"
+#include "collector/stacks/rule_publisher.h"
 #include "support/fake_process.h"
 
 namespace dowse {

@@ -18,7 +18,7 @@
 #include "cli/launch/agent_environment.h"
 #include "cli/messages.h"
 #include "cli/render/terminal.h"
-#include "collector/clock.h"
+#include "collector/common/clock.h"
 #include "daemon/sockets.h"
 #include "elf/runtime.h"
 #include "process/facts.h"

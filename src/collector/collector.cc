@@ -8,7 +8,7 @@
 #include <chrono>
 #include <future>
 
-#include "collector/settings.h"
+#include "collector/common/settings.h"
 #include "process/threads.h"
 
 namespace dowse::collector {
@@ -53,7 +53,7 @@ Collector::Collector(const Options& options, UniqueFd epoll)
       ledger_(Clock::BestKind(), options),
       config_(ConfigFor(options, ledger_.clock)),
       start_(StartFor(options, ledger_.clock)) {
-  roster_.emplace(ledger_, options.ring_bytes, epoll_.get());
+  processes_.emplace(ledger_, options.ring_bytes, epoll_.get());
 }
 
 Collector::~Collector() { Finish(proto::ENDING_DETACHED); }
@@ -61,7 +61,7 @@ Collector::~Collector() { Finish(proto::ENDING_DETACHED); }
 void Collector::Expect(pid_t pid, const std::vector<std::string>& command,
                        wire::Obstacle obstacle) {
   start_.mutable_command()->Assign(command.begin(), command.end());
-  roster_->Expect(pid, command, obstacle);
+  processes_->Expect(pid, command, obstacle);
   unacknowledged_pid_ = pid;
 }
 
@@ -69,7 +69,7 @@ Result<UniqueFd> Collector::ServeSysprof() {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     return SystemError("cannot make a socket for --sysprof");
-  sysprof_ = std::make_unique<SysprofHost>(ledger_, UniqueFd(ends[0]), epoll_.get());
+  sysprof_ = std::make_unique<SysprofServer>(ledger_, UniqueFd(ends[0]), epoll_.get());
   return UniqueFd(ends[1]);
 }
 
@@ -78,10 +78,10 @@ void Collector::Start(UniqueFd file, Notices notices) {
   const auto hang_up = [this] {
     ledger_.drainer.Stop();
     costs_.reset();
-    survivors_ = roster_->TakeSurvivors();
+    survivors_ = processes_->TakeSurvivors();
     listener_.reset();
     sysprof_.reset();
-    roster_.reset();
+    processes_.reset();
     wanted_names_.clear();
     wanted_dumps_.clear();
     wanted_flushes_.clear();
@@ -95,7 +95,7 @@ void Collector::Start(UniqueFd file, Notices notices) {
         CaptureWriter::Notices{notices_.on_failure,
                                ledger_.options.part_ns != 0 ? notices_.open_next_file : nullptr,
                                std::bind_front(&Collector::Warn, this)});
-    costs_.emplace(ledger_, *roster_, *scribe_,
+    costs_.emplace(ledger_, *processes_, *scribe_,
                    CostControl::Host{std::bind_front(&Collector::Rotate, this),
                                      std::bind_front(&Collector::Warn, this)});
     guardrails_.emplace(ledger_.options.guardrails, warn_ ? "the recording" : "dowse",
@@ -128,7 +128,7 @@ void Collector::NoteReaped(pid_t pid, int wait_status) {
 
 void Collector::NoteSkipped(pid_t pid, std::vector<std::string> command, Status why) {
   Post([this, pid, command = std::move(command), why = std::move(why)] {
-    roster_->Skip(pid, command, why);
+    processes_->Skip(pid, command, why);
   });
 }
 
@@ -138,7 +138,7 @@ void Collector::ListenAlso(UniqueFd socket, ino_t network) {
   });
 }
 
-void Collector::Undergo(Remedy remedy) {
+void Collector::ApplyRemedy(Remedy remedy) {
   Post([this, remedy = std::move(remedy)] { Apply(remedy); });
 }
 
@@ -190,38 +190,38 @@ void Collector::Run() {
   Flush();
   while (!writer.has_failed() && guardrail_hit_.empty()) {
     ledger_.drainer.NoteAwake();
-    waker_->Arm(roster_->feeds());
+    waker_->Arm(processes_->pipelines());
     if (is_finishing_) break;
     const uint64_t rules_before = ledger_.rules_published;
     bool is_drained = RunRound();
     is_drained = WatchMemory(/*is_last=*/false) && is_drained;
-    const uint64_t now_ns = ledger_.books.now_ns();
+    const uint64_t now_ns = ledger_.aggregator.now_ns();
     if (now_ns >= next_wall_ns_) SampleWall();
     TakeDumps();
     if (now_ns - chores_ns_ + kSlackNanoseconds >= kFlushNanoseconds) DoChores(now_ns);
     // A program that has just met new code is about to meet more.
-    if (!is_drained || (ledger_.rules_published != rules_before && Waker::Linger(roster_->feeds())))
+    if (!is_drained || (ledger_.rules_published != rules_before && Waker::Linger(processes_->pipelines())))
       continue;
-    // What this round has booked is flushed soon, however long the silence that follows.
+    // What this round has counted is flushed soon, however long the silence that follows.
     const uint64_t due_ns = std::min(
         {next_wall_ns_, next_dump_ns_,
-         sysprof_ != nullptr && sysprof_->has_rings() ? now_ns + SysprofHost::kPollNanoseconds
+         sysprof_ != nullptr && sysprof_->has_rings() ? now_ns + SysprofServer::kPollNanoseconds
                                                       : UINT64_MAX,
          chores_ns_ != now_ns ? chores_ns_ + kFlushNanoseconds : UINT64_MAX});
     ledger_.drainer.NoteAsleep();
-    waker_->Sleep(roster_->feeds(), now_ns, due_ns - std::min(due_ns, ledger_.clock.Now()));
+    waker_->Sleep(processes_->pipelines(), now_ns, due_ns - std::min(due_ns, ledger_.clock.Now()));
   }
   if (writer.has_failed()) return;
   RetryFile();
-  // The second round books the end of whatever the first found to have exited.
+  // The second round aggregator the end of whatever the first found to have exited.
   RunRound();
-  roster_->ConfirmExecs(/*all=*/true);
+  processes_->ConfirmExecs(/*all=*/true);
   RunRound();
   if (is_finishing_) WatchMemory(/*is_last=*/true);
   TakeDumps();
-  roster_->Abandon(is_finishing_ ? final_ending_ : proto::ENDING_DETACHED);
+  processes_->Abandon(is_finishing_ ? final_ending_ : proto::ENDING_DETACHED);
   if (sysprof_ != nullptr) sysprof_->Flush();
-  scribe_->End(*roster_, MakeEnd());
+  scribe_->End(*processes_, MakeEnd());
   if (!guardrail_hit_.empty()) notices_.on_failure(absl::ResourceExhaustedError(guardrail_hit_));
 }
 
@@ -233,7 +233,7 @@ bool Collector::RunRound() {
   }();
   for (const auto& task : tasks) task();
   const bool is_drained = CatchUp();
-  for (const auto& [pid, status] : reaped) roster_->NoteReaped(pid, status);
+  for (const auto& [pid, status] : reaped) processes_->NoteReaped(pid, status);
   RetireEnded();
   return is_drained;
 }
@@ -242,29 +242,29 @@ bool Collector::RunRound() {
 // ends in this round, and a process's last greeting is always handled before its exit.
 bool Collector::CatchUp() {
   const auto admit = [this] {
-    for (Arrival& arrival : listener_->Receive()) roster_->Admit(std::move(arrival));
+    for (Arrival& arrival : listener_->Receive()) processes_->Admit(std::move(arrival));
   };
   const uint64_t horizon = ledger_.clock.Ticks();
   admit();
   const std::vector<capture::ProcessId> exited = ExitedProcesses(epoll_.get());
   if (sysprof_ != nullptr) sysprof_->TakeRequests();
   admit();
-  roster_->ConfirmExecs(/*all=*/false);
-  if (sysprof_ != nullptr) sysprof_->AnswerRequests(*roster_);
-  for (const capture::ProcessId process : exited) roster_->NoteExit(process);
-  return bookkeeper_.RunRound(roster_->feeds(), sysprof_.get(), horizon);
+  processes_->ConfirmExecs(/*all=*/false);
+  if (sysprof_ != nullptr) sysprof_->AnswerRequests(*processes_);
+  for (const capture::ProcessId process : exited) processes_->NoteExit(process);
+  return bookkeeper_.RunRound(processes_->pipelines(), sysprof_.get(), horizon);
 }
 
 void Collector::RetireEnded() {
-  roster_->RetireEnded();
-  if (sysprof_ != nullptr) sysprof_->CloseEnded(*roster_);
+  processes_->RetireEnded();
+  if (sysprof_ != nullptr) sysprof_->CloseEnded(*processes_);
 }
 
 // Returns false if it has left records to book.
 bool Collector::WatchMemory(bool is_last) {
   bool is_drained = true;
-  // All processes catch up, since the books have one clock.
-  roster_->WatchMemory(is_last, [&] { is_drained = CatchUp(); });
+  // All processes catch up, since the aggregator have one clock.
+  processes_->WatchMemory(is_last, [&] { is_drained = CatchUp(); });
   RetireEnded();
   return is_drained;
 }
@@ -273,7 +273,7 @@ void Collector::SampleWall() {
   constexpr uint64_t kRestPerWork = 4;  // Thousands of threads must not take a whole core.
   const uint64_t period_ns = ledger_.options.wall_period_ns;
   const uint64_t start_ns = ledger_.clock.Now();
-  for (Feed* feed : roster_->feeds()) feed->SampleWall();
+  for (Pipeline* pipeline : processes_->pipelines()) pipeline->SampleWall();
   ++wall_looks_;
   // An uneven beat cannot fall into step with the program's.
   next_wall_ns_ = start_ns + std::max(period_ns / 2 + RandomWord() % period_ns,
@@ -283,7 +283,7 @@ void Collector::SampleWall() {
 void Collector::DoChores(uint64_t now_ns) {
   chores_ns_ = now_ns;
   if (now_ns >= kAcknowledgeNanoseconds && unacknowledged_pid_ != 0) {
-    if (const auto obstacle = roster_->WhyNoAgentIn(std::exchange(unacknowledged_pid_, 0)))
+    if (const auto obstacle = processes_->WhyNoAgentIn(std::exchange(unacknowledged_pid_, 0)))
       notices_.on_silence(*obstacle);
   }
   Flush();
@@ -296,8 +296,8 @@ void Collector::CheckGuardrails() {
   const auto now = std::chrono::steady_clock::now();
   if (!guardrails_->IsDue(now)) return;
   const Usage usage = costs_->Measure();
-  const GuardrailWatch::Total total = warn_ ? GuardrailWatch::Total{usage.bytes, usage.cpu_ns}
-                                            : GuardrailWatch::Total::OfThisProcess();
+  const GuardrailPolicy::Total total = warn_ ? GuardrailPolicy::Total{usage.bytes, usage.cpu_ns}
+                                            : GuardrailPolicy::Total::OfThisProcess();
   if (const auto remedy = guardrails_->Check(now, total, {{0, usage}})) Apply(*remedy);
 }
 
@@ -313,7 +313,7 @@ void Collector::Apply(const Remedy& remedy) {
 
 void Collector::Rotate(const std::function<void()>& between) {
   bookkeeper_.GiveBackMemory();
-  scribe_->Rotate(*roster_, MakeEnd(), between);
+  scribe_->Rotate(*processes_, MakeEnd(), between);
 }
 
 // For what should not wait until the next try is due.
@@ -327,7 +327,7 @@ void Collector::Warn(const std::string& text) const {
 
 void Collector::Flush() {
   if (sysprof_ != nullptr) sysprof_->Flush();
-  scribe_->Flush(*roster_);
+  scribe_->Flush(*processes_);
 }
 
 void Collector::TakeDumps() {
@@ -336,7 +336,7 @@ void Collector::TakeDumps() {
     PublishProgress();
     scribe_->writer().WhenWritten(scribe_->writer().newest_part(), std::move(when_written));
   }
-  if (const uint64_t now_ns = ledger_.books.now_ns(); now_ns >= next_dump_ns_) {
+  if (const uint64_t now_ns = ledger_.aggregator.now_ns(); now_ns >= next_dump_ns_) {
     const uint64_t period_ns = ledger_.options.dump_period_ns;
     next_dump_ns_ =
         period_ns == 0 ? UINT64_MAX : now_ns + period_ns - (now_ns - next_dump_ns_) % period_ns;
@@ -345,18 +345,18 @@ void Collector::TakeDumps() {
   for (WantedDump& dump : std::exchange(wanted_dumps_, {})) {
     if (dump.name.empty()) dump.name = fmt::format("dump-{}", ++dump_count_);
     if (dump.on_taken) RetryFile();
-    scribe_->Dump(*roster_, dump.name, std::move(dump.on_taken));
+    scribe_->Dump(*processes_, dump.name, std::move(dump.on_taken));
   }
   for (auto& then : std::exchange(wanted_names_, {})) {
     Flush();
-    scribe_->WhenNamed([then = std::move(then), now_ns = ledger_.books.now_ns()] { then(now_ns); });
+    scribe_->WhenNamed([then = std::move(then), now_ns = ledger_.aggregator.now_ns()] { then(now_ns); });
   }
 }
 
 void Collector::PublishProgress() {
-  Progress now{ledger_.books.now_ns(),     roster_->RecordedPids(),
-               roster_->attached(),        ledger_.books.live_bytes(),
-               roster_->allocated_bytes(), warn_ ? costs_->Measure() : Usage{}};
+  Progress now{ledger_.aggregator.now_ns(),     processes_->RecordedPids(),
+               processes_->attached(),        ledger_.aggregator.live_bytes(),
+               processes_->allocated_bytes(), warn_ ? costs_->Measure() : Usage{}};
   listener_->CloseUnused(now.pids);
   const std::lock_guard lock(mutex_);
   progress_ = std::move(now);
@@ -364,8 +364,8 @@ void Collector::PublishProgress() {
 
 proto::End Collector::MakeEnd() const {
   proto::End end;
-  if (wall_looks_ != 0) end.set_mean_wall_period_ns(ledger_.books.now_ns() / wall_looks_);
-  end.set_refused_processes(listener_->refused() + roster_->refused());
+  if (wall_looks_ != 0) end.set_mean_wall_period_ns(ledger_.aggregator.now_ns() / wall_looks_);
+  end.set_refused_processes(listener_->refused() + processes_->refused());
   if (sysprof_ != nullptr) sysprof_->Describe(end);
   end.set_guardrail(guardrail_hit_);
   return end;

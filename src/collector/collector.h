@@ -14,15 +14,15 @@
 #include <utility>
 #include <vector>
 
-#include "collector/bookkeeper.h"
-#include "collector/cost_control.h"
-#include "collector/guardrail_watch.h"
-#include "collector/ledger.h"
-#include "collector/listener.h"
-#include "collector/options.h"
-#include "collector/roster.h"
-#include "collector/scribe.h"
-#include "collector/waker.h"
+#include "collector/processes/record_merger.h"
+#include "collector/guardrails/cost_control.h"
+#include "collector/guardrails/guardrail_policy.h"
+#include "collector/output/file_tables.h"
+#include "collector/processes/listener.h"
+#include "collector/common/options.h"
+#include "collector/processes/process_table.h"
+#include "collector/output/capture_output.h"
+#include "collector/rings/waker.h"
 
 namespace dowse::collector {
 
@@ -73,10 +73,10 @@ class Collector {
   void NoteReaped(pid_t pid, int wait_status);
   void NoteSkipped(pid_t pid, std::vector<std::string> command, Status why);
   void ListenAlso(UniqueFd socket, ino_t network);
-  void Undergo(Remedy remedy);
+  void ApplyRemedy(Remedy remedy);
 
   // An empty name becomes "dump-N".
-  using OnDump = Scribe::OnDump;
+  using OnDump = CaptureOutput::OnDump;
   void Dump(std::string name, OnDump on_taken);
   Progress progress();
 
@@ -86,7 +86,7 @@ class Collector {
   // Waits until the processes so far are in the file. False if the recording stops first.
   bool AwaitWritten();
 
-  // Books what is left and lets go of all processes. Those that still run are given `ending`.
+  // Aggregator what is left and lets go of all processes. Those that still run are given `ending`.
   std::vector<Survivor> Stop(capture::proto::Ending ending);
 
   // Stops, and waits for the names and for the file.
@@ -124,12 +124,12 @@ class Collector {
   Ledger ledger_;
   wire::Config config_;
   capture::proto::Start start_;
-  std::optional<Roster> roster_;
-  std::unique_ptr<SysprofHost> sysprof_;
-  Bookkeeper bookkeeper_{ledger_, [this] { Flush(); }};
-  std::optional<Scribe> scribe_;
+  std::optional<ProcessTable> processes_;
+  std::unique_ptr<SysprofServer> sysprof_;
+  RecordMerger bookkeeper_{ledger_, [this] { Flush(); }};
+  std::optional<CaptureOutput> scribe_;
   std::optional<CostControl> costs_;
-  std::optional<GuardrailWatch> guardrails_;
+  std::optional<GuardrailPolicy> guardrails_;
   std::string guardrail_hit_;
   uint64_t next_wall_ns_ = ledger_.options.wall_period_ns != 0 ? 0 : UINT64_MAX;
   uint64_t wall_looks_ = 0;

@@ -25,7 +25,7 @@
 namespace dowse::daemon {
 namespace {
 
-using collector::GuardrailWatch;
+using collector::GuardrailPolicy;
 using recording::Plan;
 using recording::Recording;
 
@@ -345,11 +345,11 @@ class Daemon {
   void CheckGuardrails() {
     const auto now = std::chrono::steady_clock::now();
     if (!guardrails_.IsDue(now)) return;
-    GuardrailWatch::Recordings recordings;
+    GuardrailPolicy::Recordings recordings;
     for (const auto& [id, entry] : entries_)
       recordings[id] = entry.recording->collector().progress().usage;
-    if (auto remedy = guardrails_.Check(now, GuardrailWatch::Total::OfThisProcess(), recordings))
-      entries_.at(remedy->recording).recording->collector().Undergo(*remedy);
+    if (auto remedy = guardrails_.Check(now, GuardrailPolicy::Total::OfThisProcess(), recordings))
+      entries_.at(remedy->recording).recording->collector().ApplyRemedy(*remedy);
   }
 
   std::optional<wire::AttachRequest> OrderFor(pid_t pid) {
@@ -369,8 +369,8 @@ class Daemon {
   SignalQueue signals_{SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGPIPE, SIGXFSZ};
   Mailbox mailbox_;
   Clients clients_;
-  GuardrailWatch guardrails_{settings_.guardrails, "dowse", std::chrono::steady_clock::now(),
-                             GuardrailWatch::Total::OfThisProcess().cpu_ns};
+  GuardrailPolicy guardrails_{settings_.guardrails, "dowse", std::chrono::steady_clock::now(),
+                             GuardrailPolicy::Total::OfThisProcess().cpu_ns};
   fleet::Member fleet_;
   std::mutex entries_mutex_;  // For changes to the map, and for other threads' reading of it.
   std::map<uint32_t, Entry> entries_;

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "base/status.h"
-#include "collector/options.h"
+#include "collector/common/options.h"
 #include "fleet/member.h"
 #include "recording/plan.h"
 

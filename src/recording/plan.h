@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "collector/options.h"
+#include "collector/common/options.h"
 #include "recording/rule.h"
 
 namespace dowse::recording {

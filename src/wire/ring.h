@@ -3,7 +3,7 @@
 // Positions count bytes since the start and never wrap. A record is contiguous and a multiple of
 // eight bytes long; one that does not fit before the end of the buffer is preceded by a padding
 // word. Records become visible one at a time, so all that was committed survives the writer's
-// death. The reader is src/collector/ring_reader.h.
+// death. The reader is src/collector/rings/ring_reader.h.
 #pragma once
 
 #include <algorithm>

@@ -41,11 +41,11 @@ FakeProcess::FakeProcess(uint32_t rings, pid_t pid) {
                     0,
                     {}});
   }
-  feed_ = std::make_unique<collector::Feed>(ledger_, capture::ProcessId{1}, pid, std::move(view),
+  pipeline_ = std::make_unique<collector::Pipeline>(ledger_, capture::ProcessId{1}, pid, std::move(view),
                                             UniqueFd());
   const capture::ModuleId module = ledger_.binaries.AddGeneratedCode();
   for (uint32_t frame = 0; frame < kFrames; ++frame)
-    feed_->agent_frames().NumberOf(ledger_.tree.FrameAt(module, frame));
+    pipeline_->agent_frames().NumberOf(ledger_.tree.FrameAt(module, frame));
 }
 
 void FakeProcess::Allocate(uint32_t ring, uint64_t time, uint64_t address, uint64_t bytes,
@@ -74,22 +74,22 @@ void FakeProcess::WriteBytes(uint32_t ring, std::span<const uint8_t> bytes) {
 }
 
 void FakeProcess::RunRound(uint64_t horizon) {
-  collector::Feed* const feed = feed_.get();
-  bookkeeper_.RunRound({&feed, 1}, nullptr, start_ + horizon);
+  collector::Pipeline* const pipeline = pipeline_.get();
+  bookkeeper_.RunRound({&pipeline, 1}, nullptr, start_ + horizon);
 }
 
 void FakeProcess::Flush() {
   capture::proto::Process& facts = *ledger_.update.add_processes();
   facts.set_id(1);
-  feed_->Describe(facts);
-  feed_->Flush();
-  ledger_.books.Flush();
+  pipeline_->Describe(facts);
+  pipeline_->Flush();
+  ledger_.aggregator.Flush();
   file_ += encoder_.Encode({capture::ChunkKind::kUpdate, ledger_.update.SerializeAsString()});
   ledger_.update.Clear();
 }
 
 std::string FakeProcess::Finish(uint64_t time) {
-  feed_->EndAt(start_ + time);
+  pipeline_->EndAt(start_ + time);
   RunRound(time);
   Flush();
   return file_ + encoder_.Encode({capture::ChunkKind::kEnd, ""});

@@ -1,4 +1,4 @@
-// A collector's books, fed by hand in place of an agent.
+// A collector's aggregator, fed by hand in place of an agent.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 #include "capture/chunks.h"
 #include "capture/reader.h"
-#include "collector/bookkeeper.h"
+#include "collector/processes/record_merger.h"
 
 namespace dowse::testing {
 
@@ -40,7 +40,7 @@ class FakeProcess {
 
   uint64_t start() const { return start_; }
   collector::Ledger& ledger() { return ledger_; }
-  collector::Feed& feed() { return *feed_; }
+  collector::Pipeline& pipeline() { return *pipeline_; }
   wire::SharedMemory& memory() const { return *memory_; }
 
  private:
@@ -51,9 +51,9 @@ class FakeProcess {
 
   collector::Ledger ledger_{wire::ClockKind::kMonotonic, {.seed = 1}};
   uint64_t start_ = ledger_.clock.Ticks();
-  collector::Bookkeeper bookkeeper_{ledger_, [this] { Flush(); }};
+  collector::RecordMerger bookkeeper_{ledger_, [this] { Flush(); }};
   wire::SharedMemory* memory_;
-  std::unique_ptr<collector::Feed> feed_;
+  std::unique_ptr<collector::Pipeline> pipeline_;
   std::vector<wire::RingWriter> writers_;
   capture::ChunkEncoder encoder_;
   std::string file_ = capture::FileHeader();

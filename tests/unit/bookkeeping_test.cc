@@ -1,4 +1,4 @@
-// Histories of threads that share a few addresses go through the rings, the books and the file, and
+// Histories of threads that share a few addresses go through the rings, the aggregator and the file, and
 // are compared with a plain model that sees them in order.
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>

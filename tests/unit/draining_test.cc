@@ -1,4 +1,4 @@
-// What happens to a process's records while the bookkeeper is busy, and to a stack copy that the
+// What happens to a process's records while the main loop is busy, and to a stack copy that the
 // agent could not prepare the collector for.
 #include <gtest/gtest.h>
 #include <ucontext.h>

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "collector/books.h"
-#include "collector/guardrail_watch.h"
+#include "collector/counting/aggregator.h"
+#include "collector/guardrails/guardrail_policy.h"
 
 namespace dowse::collector {
 namespace {
@@ -31,10 +31,10 @@ struct Watched {
     recordings[recording].allocated_bytes += 1000 * static_cast<double>(samples);
   }
 
-  GuardrailWatch::Time now;
-  GuardrailWatch watch;
-  GuardrailWatch::Total total;
-  GuardrailWatch::Recordings recordings;
+  GuardrailPolicy::Time now;
+  GuardrailPolicy watch;
+  GuardrailPolicy::Total total;
+  GuardrailPolicy::Recordings recordings;
 };
 
 void ExpectRemedy(const std::optional<Remedy>& remedy, Kind kind, uint32_t recording) {
@@ -124,26 +124,26 @@ TEST(Thinning, KeepsTheEstimateFairAndItsVarianceTrue) {
   for (int trial = 1; trial <= kTrials; ++trial) {
     capture::proto::Update update;
     capture::StackTree tree(update);
-    Books books(update, tree, trial);
-    Account account = books.Open(capture::ProcessId{1}, capture::HeapId::kMalloc);
-    const capture::CellId cell = books.CellFor(account, {}, {});
+    Aggregator aggregator(update, tree, trial);
+    ProcessHeap account = aggregator.Open(capture::ProcessId{1}, capture::HeapId::kMalloc);
+    const capture::CellId cell = aggregator.CellFor(account, {}, {});
     double truth = 0;
     for (uint64_t block = 1; block <= kBlocks; ++block) {
       const uint64_t bytes = uint64_t{8} << block % 14;
-      books.Allocate(account, block << 17U, wire::SampledSize::Of(bytes, wire::Interval::kExact),
+      aggregator.Allocate(account, block << 17U, wire::SampledSize::Of(bytes, wire::Interval::kExact),
                      cell);
       truth += static_cast<double>(bytes);
     }
-    books.Thin(account, 512);
-    books.Thin(account, 16384);
-    books.Flush();
+    aggregator.Thin(account, 512);
+    aggregator.Thin(account, 16384);
+    aggregator.Flush();
     const capture::proto::Tick& tick = update.ticks(0);
     const double score = (tick.live(0) - truth) / std::sqrt(tick.live_variance(0));
     sum += score;
     sum_of_squares += score * score;
 
     uint64_t kept = 0;
-    for (uint64_t block = 1; block <= kBlocks; ++block) kept += books.Free(account, block << 17U);
+    for (uint64_t block = 1; block <= kBlocks; ++block) kept += aggregator.Free(account, block << 17U);
     ASSERT_LT(kept, kBlocks / 3);
     ASSERT_EQ(account.live_bytes, 0);
   }

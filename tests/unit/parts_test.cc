@@ -7,7 +7,7 @@
 #include <random>
 
 #include "capture/stack_tree.h"
-#include "collector/capture_writer.h"
+#include "collector/output/capture_writer.h"
 #include "fleet/tally.h"
 #include "support/fake_process.h"
 
@@ -80,19 +80,19 @@ UniqueFd PartWithNewStacks(uint64_t part, uint64_t stacks) {
   update.add_threads()->set_id(1);
   update.mutable_threads(0)->set_process(1);
   capture::StackTree tree(update);
-  Books books(update, tree, 1);
-  Account account = books.Open(capture::ProcessId{1}, capture::HeapId::kMalloc);
+  Aggregator aggregator(update, tree, 1);
+  ProcessHeap account = aggregator.Open(capture::ProcessId{1}, capture::HeapId::kMalloc);
   const auto cell_at = [&](uint64_t address) {
-    return books.CellFor(account, {capture::ThreadId{1}},
+    return aggregator.CellFor(account, {capture::ThreadId{1}},
                          tree.Extend({}, tree.FrameAt(capture::ModuleId{1}, address)));
   };
   for (uint64_t stack = 1; stack <= stacks; ++stack) {
-    books.Allocate(account, 16, wire::SampledSize::Of(1, wire::Interval::kExact),
+    aggregator.Allocate(account, 16, wire::SampledSize::Of(1, wire::Interval::kExact),
                    cell_at(part * stacks + stack));
-    books.Free(account, 16);
+    aggregator.Free(account, 16);
   }
-  books.Allocate(account, 16, wire::SampledSize::Of(500, wire::Interval::kExact), cell_at(0));
-  books.Flush();
+  aggregator.Allocate(account, 16, wire::SampledSize::Of(500, wire::Interval::kExact), cell_at(0));
+  aggregator.Flush();
   if (part != 0) update.mutable_ticks(0)->set_allocated(static_cast<int>(stacks), 0);
   capture::ChunkEncoder encoder;
   return testing::FileHolding(capture::FileHeader() + encoder.Encode({ChunkKind::kStart, ""}) +

@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "collector/ring_reader.h"
+#include "collector/rings/ring_reader.h"
 #include "wire/shared_memory.h"
 
 namespace dowse::collector {

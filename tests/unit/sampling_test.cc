@@ -10,7 +10,7 @@
 #include "agent/sampling/auto_interval.h"
 #include "agent/sampling/sampled_set.h"
 #include "agent/sampling/sampler.h"
-#include "collector/weight.h"
+#include "collector/counting/weight.h"
 
 namespace dowse::agent {
 namespace {

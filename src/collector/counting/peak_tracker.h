@@ -1,0 +1,101 @@
+// Finds the moment when a heap held most, and what each cell held then.
+//
+// The highest of many noisy estimates is too high. So one half of the samples chooses the moment,
+// and the other, which knows nothing of that choice, values it. The chooser also marks down noisy
+// moments, so that luck does not displace a peak that was measured well. Without sampling both
+// halves hold every block and the peak is exact.
+//
+// A growing heap has a new peak at each allocation, so nothing is copied then. Instead a cell saves
+// its value when it first changes after a peak.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "base/ids.h"
+#include "capture/capture.pb.h"
+#include "capture/ids.h"
+
+namespace dowse::collector {
+
+class PeakTracker {
+ public:
+  // A cell's part in one watch.
+  struct Memory {
+    capture::Estimate saved;
+    uint32_t generation = 0;  // `saved` is its share of this peak.
+    bool is_listed = false;
+  };
+
+  struct Level {
+    capture::Estimate chooser;
+    double valuer = 0;
+  };
+
+  void BeforeChange(capture::CellId cell, Memory& memory, const capture::Estimate& current) {
+    if (memory.generation == generation_) return;
+    memory.saved = current;
+    memory.generation = generation_;
+    if (!memory.is_listed) changed_.push_back(cell);
+    memory.is_listed = true;
+  }
+
+  void Add(const Level& change) {
+    level_.chooser += change.chooser;
+    level_.valuer += change.valuer;
+  }
+
+  void Consider(uint64_t now_ns) {
+    if (level_.chooser.value > best_score_) ConsiderClosely(now_ns);
+  }
+
+  const Level& level() const { return level_; }
+
+  // Adds the peak to `update` if it is new. `memory` picks this watch's part of a cell.
+  template <typename Cell>
+  void Flush(capture::ProcessId process, capture::HeapId heap, Table<capture::CellId, Cell>& cells,
+             Memory Cell::*memory, capture::proto::Update& update);
+
+ private:
+  void ConsiderClosely(uint64_t now_ns);
+
+  Level level_;
+  double best_score_ = 0;
+  double highest_chooser_ = 0;
+  double rival_bytes_ = 0;
+  uint64_t time_ns_ = 0;
+  uint32_t generation_ = 1;
+  uint32_t written_generation_ = 1;
+  bool has_news_ = false;
+  std::vector<capture::CellId> changed_;  // Since the moment of the last peak that was written.
+};
+
+template <typename Cell>
+void PeakTracker::Flush(capture::ProcessId process, capture::HeapId heap,
+                      Table<capture::CellId, Cell>& cells, Memory Cell::*memory,
+                      capture::proto::Update& update) {
+  if (!std::exchange(has_news_, false)) return;
+  capture::proto::Peak& peak = *update.add_peaks();
+  peak.set_process(IndexOf(process));
+  peak.set_heap(IndexOf(heap));
+  peak.set_time_ns(time_ns_);
+  peak.set_rival_bytes(rival_bytes_);
+  peak.set_highest_bytes(highest_chooser_);
+  if (std::exchange(written_generation_, generation_) == generation_) return;
+
+  std::ranges::sort(changed_);
+  int64_t previous = 0;
+  for (const capture::CellId id : changed_) {
+    Memory& part = cells[id].*memory;
+    part.is_listed = part.generation == generation_;
+    const capture::Estimate& share = part.is_listed ? part.saved : cells[id].valued;
+    peak.add_cell_steps(IndexOf(id) - std::exchange(previous, IndexOf(id)));
+    peak.add_bytes(share.value);
+    peak.add_variances(share.variance);
+  }
+  std::erase_if(changed_, [&](capture::CellId id) { return !(cells[id].*memory).is_listed; });
+}
+
+}  // namespace dowse::collector

@@ -1,0 +1,93 @@
+#include "collector/counting/thread_table.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace dowse::collector {
+
+std::shared_ptr<Thread> ThreadTable::Introduce(int32_t tid, std::string_view name,
+                                               bool is_second_ring) {
+  const auto known = threads_.find(tid);
+  if (known != threads_.end() && known->second->is_introduced && !is_second_ring)
+    threads_.erase(known);
+  std::shared_ptr<Thread> thread = Find(tid, name);
+  thread->is_introduced = true;
+  return thread;
+}
+
+std::shared_ptr<Thread> ThreadTable::Find(int32_t tid, std::string_view name) {
+  constexpr int32_t kLaterThreads = -1;
+  if (all_.size() >= kMaxThreadsPerProcess && !threads_.contains(tid)) {
+    tid = kLaterThreads;
+    name = "[later threads]";
+  }
+  std::shared_ptr<Thread>& thread = threads_[tid];
+  if (thread == nullptr) {
+    thread = std::make_shared<Thread>(
+        Thread{{capture::ThreadId{++ledger_.thread_count}}, std::max(tid, 0)});
+    Name(*all_.emplace_back(thread), name);
+  }
+  return thread;
+}
+
+void ThreadTable::Rename(int32_t tid, std::string_view name) {
+  const auto known = threads_.find(tid);
+  if (known != threads_.end() && known->second->name != name) Name(*known->second, name);
+}
+
+void ThreadTable::Name(Thread& thread, std::string_view name) {
+  constexpr size_t kKernelNameBytes = 15;
+  const std::vector<std::string>& chosen = ledger_.options.threads;
+  thread.name = name;
+  thread.is_chosen =
+      chosen.empty() || std::ranges::any_of(chosen, [&](const std::string& wanted) {
+        return wanted.substr(0, kKernelNameBytes) == name || wanted == std::to_string(thread.tid);
+      });
+  AddRow(thread);
+}
+
+void ThreadTable::BeginCarryOver(Renumbering& renumbering) {
+  for (std::shared_ptr<Thread>& shared : std::exchange(all_, {})) {
+    Thread& thread = *shared;
+    const auto listed = threads_.find(thread.tid);
+    const bool is_listed = listed != threads_.end() && listed->second == shared;
+    const bool is_pointed_to = shared.use_count() > (is_listed ? 2 : 1);
+    const capture::ThreadId id = thread.owner.thread;
+    earlier_[id] = {std::move(shared)};
+    if (!is_pointed_to) {
+      thread = {{id}, thread.tid, thread.name, thread.is_chosen, thread.is_introduced};
+      continue;
+    }
+    Keep(id);
+    thread.owner.labels = renumbering.Keep(thread.owner.labels);
+    thread.labels_when_asked = renumbering.Keep(thread.labels_when_asked);
+    for (capture::LabelSetId& labels : thread.label_sets) labels = renumbering.Keep(labels);
+    thread.last_stack = renumbering.Keep(thread.last_stack);
+  }
+}
+
+capture::ThreadId ThreadTable::Keep(capture::ThreadId id) {
+  auto& [thread, is_kept] = earlier_.at(id);
+  if (!std::exchange(is_kept, true)) {
+    thread->owner.thread = capture::ThreadId{++ledger_.thread_count};
+    AddRow(*all_.emplace_back(thread));
+  }
+  return thread->owner.thread;
+}
+
+void ThreadTable::EndCarryOver() {
+  earlier_ = decltype(earlier_)();
+  absl::erase_if(threads_, [](const auto& entry) { return entry.second.use_count() == 1; });
+  threads_.rehash(0);
+}
+
+void ThreadTable::AddRow(const Thread& thread) {
+  capture::proto::Thread& row = *ledger_.update.add_threads();
+  row.set_id(IndexOf(thread.owner.thread));
+  row.set_process(IndexOf(process_));
+  row.set_tid(thread.tid);
+  row.set_name(thread.name);
+  row.set_time_ns(ledger_.aggregator.now_ns());
+}
+
+}  // namespace dowse::collector

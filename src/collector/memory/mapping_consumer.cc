@@ -1,0 +1,63 @@
+#include "collector/memory/mapping_consumer.h"
+
+#include <algorithm>
+
+namespace dowse::collector {
+
+using wire::MappingKind;
+
+bool MappingConsumer::Apply(const wire::MappingRecord& record, Owner owner, capture::StackId stack) {
+  constexpr uint64_t kAddressLimit = uint64_t{1} << 57U;
+  if (record.kind > MappingKind::kBreak || record.start >= kAddressLimit || record.bytes == 0 ||
+      record.bytes >= kAddressLimit)
+    return false;
+  const uint64_t end = record.start + record.bytes;
+  const bool is_gone = record.kind == MappingKind::kGone;
+  Remove({record.start, end}, is_gone ? record.since : UINT64_MAX);
+  if (!is_gone)
+    Add(record.start, {end, record.header.time, record.kind},
+        record.kind == MappingKind::kOwn ? aggregator_.CellFor(account_, owner, stack)
+                                         : capture::CellId{});
+  return true;
+}
+
+void MappingConsumer::Add(uint64_t start, Entry entry, capture::CellId cell) {
+  entries_[start] = entry;
+  const uint64_t bytes = std::min(entry.end - start, wire::kMaxBlockBytes);
+  if (cell != capture::CellId{})
+    aggregator_.Allocate(account_, start, wire::SampledSize::Of(bytes, wire::Interval::kExact), cell);
+}
+
+void MappingConsumer::Remove(inspect::Range range, uint64_t until) {
+  auto next = entries_.upper_bound(range.start);
+  if (next != entries_.begin() && std::prev(next)->second.end > range.start) --next;
+  while (next != entries_.end() && next->first < range.end) {
+    const auto [start, entry] = *next++;
+    if (entry.time > until) continue;
+    entries_.erase(start);
+    const auto freed = aggregator_.FreeForNow(account_, start);
+    const capture::CellId cell = freed ? freed->block.cell : capture::CellId{};
+    if (start < range.start) Add(start, {range.start, entry.time, entry.kind}, cell);
+    if (entry.end > range.end) Add(range.end, entry, cell);
+  }
+}
+
+std::vector<inspect::Piece> MappingConsumer::Pieces() const {
+  using inspect::Purpose;
+  std::vector<inspect::Piece> pieces;
+  for (const auto& [start, entry] : entries_) {
+    pieces.push_back(
+        {{start, entry.end},
+         entry.kind == MappingKind::kAllocators ? Purpose::kAllocator : Purpose::kUnknown});
+  }
+  account_.blocks.ForEachRegion([&](uint64_t region, const auto& blocks) {
+    for (const Block& block : blocks) {
+      inspect::Piece& piece =
+          *std::ranges::lower_bound(pieces, region + block.offset, {}, &inspect::Piece::start);
+      piece = {piece, Purpose::kOwnMapping, IndexOf(block.cell)};
+    }
+  });
+  return pieces;
+}
+
+}  // namespace dowse::collector

@@ -1,0 +1,108 @@
+#include "collector/stacks/generated_code.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <charconv>
+#include <optional>
+
+#include "process/facts.h"
+#include "process/threads.h"
+#include "symbols/demangle.h"
+#include "symbols/location.h"
+
+namespace dowse::collector {
+namespace {
+
+constexpr size_t kMostRanges = 4'000'000;
+constexpr size_t kLongestLine = 1 << 20;
+constexpr size_t kMostBytesAtOnce = 256 << 20;
+
+// Node writes no 0x, and the JVM does.
+std::optional<uint64_t> TakeNumber(std::string_view& line) {
+  if (line.starts_with("0x")) line.remove_prefix(2);
+  uint64_t number = 0;
+  const auto [end, error] = std::from_chars(line.begin(), line.end(), number, 16);
+  if (error != std::errc() || end == line.end() || (*end != ' ' && *end != '\t'))
+    return std::nullopt;
+  line.remove_prefix(std::min(line.find_first_not_of(" \t", end - line.begin()), line.size()));
+  return number;
+}
+
+}  // namespace
+
+capture::FrameId GeneratedCode::FrameAt(uint64_t address) {
+  if (module_ == capture::ModuleId{}) {
+    module_ = ledger_.binaries.AddGeneratedCode();
+    // The process may be gone by the time that its map is written.
+    own_pid_ = process::OwnIdOf(pid_);
+    born_ = ledger_.options.is_attaching ? process::StartTimeOf(pid_) : ledger_.start_unix_seconds;
+    if (struct stat status{}; stat(fmt::format("/proc/{}", pid_).c_str(), &status) == 0)
+      owner_ = status.st_uid;
+    ReadMapFile();
+  }
+  Range* range = RangeAt(address);
+  capture::FrameId& frame = range != nullptr ? range->frame : unnamed_[address];
+  if (frame != capture::FrameId{}) return frame;
+  frame = ledger_.tree.AddFrame(module_, address);
+  if (range != nullptr) ledger_.names.Add(frame, range->name);
+  return frame;
+}
+
+GeneratedCode::Range* GeneratedCode::RangeAt(uint64_t address) {
+  auto after = ranges_.upper_bound(address);
+  return after != ranges_.begin() && address < (--after)->second.end ? &after->second : nullptr;
+}
+
+void GeneratedCode::Name(uint64_t start, uint64_t size, std::string_view name) {
+  const uint64_t end = start + size;
+  if (end <= start || name.empty() || ranges_.size() >= kMostRanges) return;
+  const auto first = RangeAt(start) != nullptr ? std::prev(ranges_.upper_bound(start))
+                                               : ranges_.lower_bound(start);
+  ranges_.erase(first, ranges_.lower_bound(end));
+  const Range& range = ranges_[start] = {end, std::string(name.substr(0, symbols::kMaxNameBytes))};
+  for (auto seen = unnamed_.lower_bound(start); seen != unnamed_.end() && seen->first < end;
+       seen = unnamed_.erase(seen)) {
+    ledger_.names.Add(seen->second, range.name);
+  }
+}
+
+void GeneratedCode::CarryOver(Renumbering& renumbering) {
+  module_ = renumbering.Keep(module_);
+  for (auto& [start, range] : ranges_) range.frame = renumbering.IfKept(range.frame);
+  for (auto& [address, frame] : unnamed_) frame = renumbering.IfKept(frame);
+  std::erase_if(unnamed_, [](const auto& entry) { return entry.second == capture::FrameId{}; });
+}
+
+void GeneratedCode::NameFromLine(std::string_view line) {
+  if (line.ends_with('\r')) line.remove_suffix(1);
+  const auto start = TakeNumber(line);
+  const auto size = TakeNumber(line);
+  if (start && size) Name(*start, *size, line);
+}
+
+// Anybody can write to /tmp, and a map outlives the process whose pid it has.
+void GeneratedCode::OpenMapFile() {
+  const std::string path = fmt::format("/tmp/perf-{}.map", own_pid_);
+  UniqueFd file = OpenRegularFile(fmt::format("/proc/{}/root{}", pid_, path));
+  if (!file.valid() && own_pid_ == pid_) file = OpenRegularFile(path);
+  struct stat status {};
+  if (fstat(file.get(), &status) == 0 &&
+      (status.st_uid == owner_ || (status.st_uid == geteuid() && !ledger_.options.is_attaching)) &&
+      status.st_mtime + 1 >= born_) {
+    map_file_ = std::move(file);
+  }
+}
+
+void GeneratedCode::ReadMapFile() {
+  if (module_ == capture::ModuleId{}) return;
+  if (!map_file_.valid()) OpenMapFile();
+  if (!map_file_.valid() || !ReadUpTo(map_file_.get(), kMostBytesAtOnce, unfinished_line_)) return;
+  std::string_view rest = unfinished_line_;
+  for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos;
+       rest.remove_prefix(end + 1))
+    NameFromLine(rest.substr(0, end));
+  unfinished_line_ = std::string(rest.substr(0, kLongestLine));
+}
+
+}  // namespace dowse::collector

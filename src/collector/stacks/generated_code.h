@@ -1,0 +1,58 @@
+// Frames and names for one process's code outside every module. Names come from the event API or
+// from /tmp/perf-PID.map, which JIT compilers write.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "base/files.h"
+#include "collector/output/file_tables.h"
+#include "collector/output/renumbering.h"
+
+namespace dowse::collector {
+
+class GeneratedCode {
+ public:
+  GeneratedCode(Ledger& ledger, pid_t pid) : ledger_(ledger), pid_(pid), own_pid_(pid) {}
+
+  capture::FrameId FrameAt(uint64_t address);
+
+  // Displaces whatever it overlaps.
+  void Name(uint64_t start, uint64_t size, std::string_view name);
+
+  // Takes in what has been added to the map file. It does nothing until there is a frame.
+  void ReadMapFile();
+
+  // A line of that file: START SIZE NAME.
+  void NameFromLine(std::string_view line);
+
+  // For a new file, once all of the process's stacks have been kept.
+  void CarryOver(Renumbering& renumbering);
+
+ private:
+  struct Range {
+    uint64_t end;
+    std::string name;
+    capture::FrameId frame{};
+  };
+
+  Range* RangeAt(uint64_t address);
+  void OpenMapFile();
+
+  Ledger& ledger_;
+  pid_t pid_;
+  pid_t own_pid_;  // As the process knows it.
+  uid_t owner_ = geteuid();
+  capture::ModuleId module_{};
+  std::map<uint64_t, Range> ranges_;
+  std::map<uint64_t, capture::FrameId> unnamed_;
+  time_t born_ = 0;
+  UniqueFd map_file_;
+  std::string unfinished_line_;
+};
+
+}  // namespace dowse::collector

@@ -1,0 +1,60 @@
+// Finds the modules that no agent has announced, by what /proc says.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "collector/stacks/address_space.h"
+#include "collector/output/file_tables.h"
+#include "process/mappings.h"
+
+namespace dowse::collector {
+
+class ModuleFinder {
+ public:
+  explicit ModuleFinder(ModuleTable& binaries) : binaries_(binaries) {}
+
+  // What was known stays if the process has gone.
+  void ReadRegions(pid_t pid);
+  void ForgetRegions() { regions_.clear(); }
+  bool HasRegionAt(uint64_t address) const;
+
+  // Adds the module at that address to `modules`. Each region is tried once.
+  bool Learn(pid_t pid, uint64_t address, AddressSpace& modules);
+
+ private:
+  size_t IndexAt(uint64_t address) const;
+
+  ModuleTable& binaries_;
+  std::vector<process::Region> regions_;
+};
+
+// A process's announced modules, and those that only /proc tells of. Nothing says when one of the
+// latter is unloaded, so they are soon forgotten.
+class AllModules {
+ public:
+  explicit AllModules(Ledger& ledger) : ledger_(ledger) {}
+
+  // Call this before the others. It may end earlier snapshots.
+  void Follow(const AddressSpace& announced);
+  void Forget();
+
+  // Whether there is a module at that address. Generated code costs no reading of /proc, once its
+  // region is known.
+  bool Find(pid_t tid, uint64_t address);
+
+  std::shared_ptr<const AddressSpace::Mappings> Snapshot() const { return modules_.Snapshot(); }
+
+ private:
+  Ledger& ledger_;
+  AddressSpace modules_;
+  std::shared_ptr<const AddressSpace::Mappings> announced_;
+  ModuleFinder finder_{ledger_.binaries};
+  uint64_t followed_ns_ = 0;
+  uint64_t next_reading_ns_ = 0;
+};
+
+}  // namespace dowse::collector
