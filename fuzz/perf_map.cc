@@ -5,11 +5,13 @@
 #include <cstdlib>
 #include <string>
 
+#include "collector/output/file_tables.h"
 #include "collector/stacks/generated_code.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  dowse::collector::Ledger ledger(dowse::wire::ClockKind::kMonotonic, {.seed = 1});
-  dowse::collector::GeneratedCode code(ledger, getpid());
+  dowse::collector::FileTables tables(/*may_rotate=*/false);
+  dowse::collector::GeneratedCode code(getpid(), time(nullptr), tables.modules, tables.tree,
+                                       tables.names);
   const std::string text(data, data + size);
   for (const std::string& line : std::vector<std::string>(absl::StrSplit(text, '\n'))) {
     code.NameFromLine(line);

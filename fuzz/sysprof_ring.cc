@@ -32,16 +32,21 @@ char* ReceiveRing(int socket) {
 }
 
 void Fuzz(FuzzedDataProvider& input) {
-  collector::Ledger ledger(wire::ClockKind::kMonotonic, {.ring_bytes = wire::kMinRingBytes});
+  const collector::Options options{.ring_bytes = wire::kMinRingBytes};
+  const collector::Clock clock(wire::ClockKind::kMonotonic);
+  collector::FileTables tables(/*may_rotate=*/false);
+  collector::Aggregator aggregator(tables.update, tables.tree, /*seed=*/1);
   const UniqueFd epoll(epoll_create1(0));
   std::array<int, 2> ends{};
   socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data());
   const UniqueFd client(ends[1]);
-  collector::ProcessTable processes(ledger, wire::kMinRingBytes, epoll.get());
-  collector::SysprofServer host(ledger, UniqueFd(ends[0]), epoll.get());
+  collector::ProcessTable processes(options, clock, aggregator, tables.modules, nullptr,
+                                    epoll.get());
+  collector::SysprofServer server(options, clock, tables, aggregator, UniqueFd(ends[0]),
+                                  epoll.get());
   WriteAll(client.get(), layout::kRingRequest);
-  host.TakeRequests();
-  host.AnswerRequests(processes);
+  server.TakeRequests();
+  server.AnswerRequests(processes);
   char* ring = ReceiveRing(client.get());
 
   auto& positions = *reinterpret_cast<layout::RingHeader*>(ring);
@@ -54,18 +59,18 @@ void Fuzz(FuzzedDataProvider& input) {
     if (choice < 0xf0) body.insert(0, reinterpret_cast<const char*>(&header), sizeof header);
     for (const char byte : body) ring[wire::kPageBytes + written++ % kBodyBytes] = byte;
     positions.written = choice == 0xff ? input.ConsumeIntegral<uint32_t>() : written % kBodyBytes;
-    host.Gather(ledger.clock.Ticks());
-    host.CountUpTo(UINT64_MAX);
+    server.Gather(clock.Ticks());
+    server.CountUpTo(UINT64_MAX);
   }
   munmap(ring, wire::kPageBytes + kBodyBytes);
 
-  host.Flush();
-  processes.Flush();
-  ledger.aggregator.Flush();
+  server.Flush();
+  processes.Flush(tables.update);
+  aggregator.Flush();
   static capture::ChunkEncoder encoder;
   const auto model = testing::ReadBytes(
       capture::FileHeader() + encoder.Encode({capture::ChunkKind::kStart, ""}) +
-      encoder.Encode({capture::ChunkKind::kUpdate, ledger.update.SerializeAsString()}));
+      encoder.Encode({capture::ChunkKind::kUpdate, tables.update.SerializeAsString()}));
   if (!model.ok() || model->integrity == capture::Integrity::kDamaged) abort();
 }
 

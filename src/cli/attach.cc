@@ -14,7 +14,7 @@
 #include "cli/recording_steps.h"
 #include "cli/render/terminal.h"
 #include "process/threads.h"
-#include "recording/recording.h"
+#include "recording/attached_recording.h"
 
 namespace dowse::cli {
 namespace {
@@ -70,7 +70,7 @@ class Attendant {
   Attendant(const CaptureFile& file, bool is_quiet)
       : file_(file), is_quiet_(is_quiet), line_(!is_quiet) {}
 
-  Status Attend(recording::Recording& recording) {
+  Status Attend(recording::AttachedRecording& recording) {
     if (!is_quiet_) meter_.emplace();
     ReportProgress("attaching");
     recording.Start({
@@ -112,7 +112,7 @@ class Attendant {
     if (is_recording_ && !is_quiet_) PrintNote("recording to " + file_.path());
   }
 
-  void Obey(int signal, recording::Recording& recording) {
+  void Obey(int signal, recording::AttachedRecording& recording) {
     if (signal == SIGTSTP || signal == SIGPIPE || signal == SIGXFSZ) return;
     if (signal == SIGUSR1) return recording.collector().Dump("", nullptr);
     const auto now = std::chrono::steady_clock::now();
@@ -146,7 +146,7 @@ Status Attach(const RecordArguments& arguments) {
   RaiseOwnLimits();
   auto plans = PlansFor(arguments.recording, recording::Use::kAttach);
   DOWSE_TRY(plans.status());
-  auto recording = recording::Recording::SetUp(plans->front(), std::nullopt);
+  auto recording = recording::AttachedRecording::SetUp(plans->front(), std::nullopt);
   DOWSE_TRY(recording.status());
   const auto file = OpenOutput(arguments.output, plans->front().rule);
   DOWSE_TRY(file.status());

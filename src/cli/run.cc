@@ -16,7 +16,7 @@
 #include "cli/launch/supervisor.h"
 #include "cli/messages.h"
 #include "cli/recording_steps.h"
-#include "collector/collector.h"
+#include "recording/recording.h"
 #include "wire/executable.h"
 
 namespace dowse::cli {
@@ -61,9 +61,10 @@ Result<int> Record(const RunArguments& arguments) {
   const SignalState inherited_signals = SignalState::TakeOver();
   SignalWitness witness;
   prctl(PR_SET_CHILD_SUBREAPER, follows_children ? 1 : 0);
-  const auto created = collector::Collector::Create(plan.options);
+  const auto created = recording::Recording::SetUp(plan);
   DOWSE_TRY(created.status());
-  collector::Collector& collector = **created;
+  recording::Recording& recording = **created;
+  collector::Collector& collector = recording.collector();
 
   auto sysprof_socket = arguments.sysprof ? collector.ServeSysprof() : UniqueFd();
   DOWSE_TRY(sysprof_socket.status());
@@ -89,8 +90,13 @@ Result<int> Record(const RunArguments& arguments) {
   }
 
   LetGoOfInheritedDescriptors();
-  file->Empty();
-  collector.Start(file->Duplicate(), {WarnOfFailure, WarnOfSilence});
+  const auto open_file = [&] {
+    file->Empty();
+    return file->Duplicate();
+  };
+  if (const Status status = recording.Begin({open_file, WarnOfFailure, WarnOfSilence});
+      !status.ok())
+    WarnOfFailure(status);
   return Supervise(child->pid(), witness,
                    {.duration_ns = plan.duration_ns,
                     .waits_for_descendants = arguments.wait_children,

@@ -18,7 +18,7 @@
 #include "cli/messages.h"
 #include "cli/recording_steps.h"
 #include "cli/top_screen.h"
-#include "recording/recording.h"
+#include "recording/attached_recording.h"
 
 namespace dowse::cli {
 namespace {
@@ -92,7 +92,7 @@ Status WatchProcess(recording::Arguments arguments, const SignalQueue& signals) 
   const UniqueFd file(memfd_create("dowse-top", MFD_CLOEXEC));
   std::promise<Status> started;
   Mailbox warnings;
-  auto recording = recording::Recording::SetUp(plans->front(), std::nullopt);
+  auto recording = recording::AttachedRecording::SetUp(plans->front(), std::nullopt);
   DOWSE_TRY(recording.status());
   (*recording)
       ->Start({.open_file = [&] { return Reopen(file.get(), O_WRONLY); },

@@ -1,2 +1,3 @@
 dowse_library(collector
-  USES dowse_attach dowse_capture dowse_inspect dowse_process dowse_symbols dowse_sysprof dowse_unwind dowse_wire)
+  LAYERS guardrails session sysprof processes rings stacks memory time events heap counting output common
+  USES dowse_capture dowse_inspect dowse_process dowse_symbols dowse_sysprof dowse_unwind dowse_wire)

@@ -1,4 +1,7 @@
-// One recording, from the socket that agents greet to the capture file.
+// One recording, from the socket that agents connect to, to the capture file.
+//
+// This is the thread that runs it, and all that other threads may ask of it. The loop decides when
+// things happen; session/session.h does them.
 #pragma once
 
 #include <sys/types.h>
@@ -14,15 +17,11 @@
 #include <utility>
 #include <vector>
 
-#include "collector/processes/record_merger.h"
+#include "collector/common/options.h"
 #include "collector/guardrails/cost_control.h"
 #include "collector/guardrails/guardrail_policy.h"
-#include "collector/output/file_tables.h"
-#include "collector/processes/listener.h"
-#include "collector/common/options.h"
-#include "collector/processes/process_table.h"
-#include "collector/output/capture_output.h"
 #include "collector/rings/waker.h"
+#include "collector/session/session.h"
 
 namespace dowse::collector {
 
@@ -40,30 +39,30 @@ class Collector {
   // Listens, but starts no thread, so the caller may still fork.
   static Result<std::unique_ptr<Collector>> Create(const Options& options);
 
-  Collector(const Options& options, UniqueFd epoll);
+  explicit Collector(std::unique_ptr<Session> session) : session_(std::move(session)) {}
   Collector(const Collector&) = delete;
   Collector& operator=(const Collector&) = delete;
   ~Collector();
 
   // What agents need in order to join.
-  const wire::Config& config() const { return config_; }
+  const wire::Config& config() const { return session_->config(); }
 
   // Before `Start`, name either the command, which must not be running yet, or the targets.
   void Expect(pid_t pid, const std::vector<std::string>& command, wire::Obstacle obstacle);
-  void DescribeTargets(const std::string& words) { start_.set_targets(words); }
+  void DescribeTargets(const std::string& words) { session_->start().set_targets(words); }
 
   // Before `Start`, if it is one of a daemon's recordings. Its guardrails then count only its own
   // use. `warn` is called on other threads.
   void JoinDaemon(std::function<void(const std::string&)> warn) { warn_ = std::move(warn); }
 
   // Before `Start`. Returns the socket for the command to inherit as SYSPROF_CONTROL_FD.
-  Result<UniqueFd> ServeSysprof();
+  Result<UniqueFd> ServeSysprof() { return session_->ServeSysprof(); }
 
   // These are called from other threads.
   struct Notices {
+    std::function<Result<UniqueFd>()> open_file;               // For each file after the first.
     std::function<void(const Status&)> on_failure;             // The recording has stopped.
     std::function<void(capture::proto::Obstacle)> on_silence;  // The command has no agent in time.
-    std::function<Result<UniqueFd>()> open_next_file;
   };
   void Start(UniqueFd file, Notices notices);
 
@@ -86,7 +85,7 @@ class Collector {
   // Waits until the processes so far are in the file. False if the recording stops first.
   bool AwaitWritten();
 
-  // Aggregator what is left and lets go of all processes. Those that still run are given `ending`.
+  // Counts what is left and lets go of all processes. Those that still run are given `ending`.
   std::vector<Survivor> Stop(capture::proto::Ending ending);
 
   // Stops, and waits for the names and for the file.
@@ -101,39 +100,28 @@ class Collector {
   void Post(std::function<void()> task);
   void Run();
   bool RunRound();
-  bool CatchUp();
-  void RetireEnded();
+  void Sleep(uint64_t now_ns);
+  void Conclude();
+  void Disconnect();
   void DoChores(uint64_t now_ns);
-  void Flush();
   void TakeDumps();
   void CheckGuardrails();
   void Apply(const Remedy& remedy);
-  void Rotate(const std::function<void()>& between = {});
+  void Rotate();
   void RetryFile();
   void Warn(const std::string& text) const;
-  bool WatchMemory(bool is_last);
   void SampleWall();
   void PublishProgress();
-  capture::proto::End MakeEnd() const;
 
   Notices notices_;
   std::function<void(const std::string&)> warn_;  // Only in a daemon.
   pid_t unacknowledged_pid_ = 0;
-  UniqueFd epoll_;
-  std::optional<Listener> listener_;
-  Ledger ledger_;
-  wire::Config config_;
-  capture::proto::Start start_;
-  std::optional<ProcessTable> processes_;
-  std::unique_ptr<SysprofServer> sysprof_;
-  RecordMerger bookkeeper_{ledger_, [this] { Flush(); }};
-  std::optional<CaptureOutput> scribe_;
+  std::unique_ptr<Session> session_;
   std::optional<CostControl> costs_;
   std::optional<GuardrailPolicy> guardrails_;
   std::string guardrail_hit_;
-  uint64_t next_wall_ns_ = ledger_.options.wall_period_ns != 0 ? 0 : UINT64_MAX;
-  uint64_t wall_looks_ = 0;
-  uint64_t next_dump_ns_ = ledger_.options.first_dump_ns;
+  uint64_t next_wall_ns_ = session_->options().wall_period_ns != 0 ? 0 : UINT64_MAX;
+  uint64_t next_dump_ns_ = session_->options().first_dump_ns;
   uint64_t chores_ns_ = 0;
   uint32_t dump_count_ = 0;
   std::vector<WantedDump> wanted_dumps_;

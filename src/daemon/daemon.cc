@@ -16,18 +16,18 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "daemon/clients.h"
-#include "daemon/greeter.h"
 #include "daemon/perfetto/producer.h"
 #include "daemon/sockets.h"
+#include "daemon/startup_server.h"
 #include "daemon/store.h"
-#include "recording/recording.h"
+#include "recording/attached_recording.h"
 
 namespace dowse::daemon {
 namespace {
 
 using collector::GuardrailPolicy;
+using recording::AttachedRecording;
 using recording::Plan;
-using recording::Recording;
 
 constexpr size_t kMostRecordings = 64;
 constexpr long kMostRecordingsPerUser = 16;
@@ -45,7 +45,7 @@ struct Entry {
   uint32_t id;
   std::string name;
   uid_t owner;
-  std::shared_ptr<Recording> recording;
+  std::shared_ptr<AttachedRecording> recording;
   std::string state = "starting";
   std::vector<SharedReply> stoppers;
 };
@@ -81,8 +81,8 @@ class Daemon {
 
   Status Run(const std::vector<Plan>& plans) {
     DOWSE_TRY(fleet_.Join(settings_.fleet, settings_.directory, settings_.note, settings_.warn));
-    auto greeter = Greeter::Start([this](pid_t pid) { return OrderFor(pid); });
-    if (!greeter.ok()) settings_.warn(MessageOf(greeter.status()));
+    auto startup_server = StartupServer::Start([this](pid_t pid) { return RequestFor(pid); });
+    if (!startup_server.ok()) settings_.warn(MessageOf(startup_server.status()));
     for (const Plan& plan : plans)
       DOWSE_TRY(Start(plan, "", geteuid(), NewReply(ClientId::kNobody)));
     std::optional<perfetto::Producer> producer;
@@ -202,12 +202,12 @@ class Daemon {
       plan.options.dump_period_ns = kUsualPushPeriod;
       plan.options.first_dump_ns = std::min(plan.options.first_dump_ns, kUsualPushPeriod);
     }
-    auto made = Recording::SetUp(std::move(plan),
-                                 IsInCharge(owner) ? std::nullopt : attach::Requester(owner));
+    auto made = AttachedRecording::SetUp(
+        std::move(plan), IsInCharge(owner) ? std::nullopt : attach::Requester(owner));
     DOWSE_TRY(made.status());
     const uint32_t id = ++last_id_;
     const std::string label = fmt::format("recording {} ({})", id, name);
-    const std::shared_ptr<Recording> recording = *std::move(made);
+    const std::shared_ptr<AttachedRecording> recording = *std::move(made);
     const auto when_named = [weak = std::weak_ptr(recording)](std::function<void()> then) {
       if (const auto strong = weak.lock())
         strong->collector().WhenNamed([then = std::move(then)](uint64_t /*time_ns*/) { then(); });
@@ -238,15 +238,15 @@ class Daemon {
     return {};
   }
 
-  void Enlist(Recording& recording, const std::string& label) {
+  void Enlist(AttachedRecording& recording, const std::string& label) {
     recording.collector().JoinDaemon(
         [this, label](const std::string& text) { settings_.warn(label + ": " + text); });
   }
 
   // A trace's recording is listed, dumped, stopped and guarded like any other. This is called on
   // the producer's thread.
-  Recording::Notices Adopt(const std::shared_ptr<Recording>& recording,
-                           const Recording::Notices& notices) {
+  AttachedRecording::Notices Adopt(const std::shared_ptr<AttachedRecording>& recording,
+                                   const AttachedRecording::Notices& notices) {
     const uint32_t id = ++last_id_;
     const std::string name = fmt::format("trace-{}", id);
     const std::string label = fmt::format("recording {} ({})", id, name);
@@ -352,14 +352,14 @@ class Daemon {
       entries_.at(remedy->recording).recording->collector().ApplyRemedy(*remedy);
   }
 
-  std::optional<wire::AttachRequest> OrderFor(pid_t pid) {
-    std::vector<std::shared_ptr<Recording>> recordings;
+  std::optional<wire::AttachRequest> RequestFor(pid_t pid) {
+    std::vector<std::shared_ptr<AttachedRecording>> recordings;
     {
       const std::lock_guard lock(entries_mutex_);
       for (const auto& [id, entry] : entries_) recordings.push_back(entry.recording);
     }
     for (const auto& recording : recordings) {
-      if (const auto order = recording->OrderFor(pid)) return order;
+      if (const auto request = recording->RequestFor(pid)) return request;
     }
     return std::nullopt;
   }
@@ -370,7 +370,7 @@ class Daemon {
   Mailbox mailbox_;
   Clients clients_;
   GuardrailPolicy guardrails_{settings_.guardrails, "dowse", std::chrono::steady_clock::now(),
-                             GuardrailPolicy::Total::OfThisProcess().cpu_ns};
+                              GuardrailPolicy::Total::OfThisProcess().cpu_ns};
   fleet::Member fleet_;
   std::mutex entries_mutex_;  // For changes to the map, and for other threads' reading of it.
   std::map<uint32_t, Entry> entries_;

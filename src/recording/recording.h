@@ -1,21 +1,14 @@
-// A recording of processes that dowse did not start. A thread of its own finds them, attaches to
-// them and at the end detaches, so no caller ever waits on a process.
+// A plan that is being carried out. Every command that records starts its collector here.
+//
+// Processes are brought to it by others: by the launcher of `dowse run`, or by an
+// AttachedRecording.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
-#include <chrono>
-#include <condition_variable>
 #include <functional>
-#include <map>
 #include <memory>
-#include <mutex>
-#include <optional>
-#include <string>
-#include <thread>
-#include <vector>
+#include <utility>
 
-#include "attach/attacher.h"
+#include "attach/target.h"
 #include "collector/collector.h"
 #include "recording/plan.h"
 
@@ -23,80 +16,25 @@ namespace dowse::recording {
 
 class Recording {
  public:
-  // These are called on other threads.
-  struct Notices {
-    std::function<Result<UniqueFd>()> open_file;  // Only once there is something to record.
+  // `open_file` is called for the first file too.
+  using Notices = collector::Collector::Notices;
 
-    // Every process that was running has been tried. With an error, nothing is recorded.
-    std::function<void(const Status&, const std::vector<std::string>& warnings)> on_started;
-    std::function<void(const std::string&)> on_warning;
-    std::function<void()> on_ended;  // The capture is complete and all processes are detached.
-  };
+  // Agents can connect from now on, but no thread is started, so the caller may still fork. With a
+  // requester, only that user's processes and files are reached.
+  static Result<std::unique_ptr<Recording>> SetUp(Plan plan, attach::Requester requester = {});
 
-  static Result<std::unique_ptr<Recording>> SetUp(Plan plan, attach::Requester requester);
+  Recording(Plan plan, std::unique_ptr<collector::Collector> collector)
+      : plan_(std::move(plan)), collector_(std::move(collector)) {}
 
-  Recording(Plan plan, attach::Requester requester, attach::Payload payload,
-            std::unique_ptr<collector::Collector> collector);
-  Recording(const Recording&) = delete;
-  Recording& operator=(const Recording&) = delete;
-  ~Recording() { Stop(); }
-
-  void Start(Notices notices);
-  void Stop();
-
-  // For a prepared process that is starting. Nothing if this recording does not want it.
-  std::optional<wire::AttachRequest> OrderFor(pid_t pid);
+  // Opens the file, and starts counting.
+  Status Begin(Notices notices);
 
   collector::Collector& collector() { return *collector_; }
   const Plan& plan() const { return plan_; }
 
  private:
-  using Time = std::chrono::steady_clock::time_point;
-
-  struct Candidate {
-    attach::Target target;
-    Time last_chance;
-  };
-
-  struct Seen {
-    uint64_t scans = 0;
-    std::string tried_as;    // What it ran then.
-    bool was_taken = false;  // By another recording.
-  };
-
-  void Run();
-  Status TakeRunning();
-  void Watch();
-  void Scan(bool is_first);
-  void TryCandidates();
-  void GiveUp(pid_t pid, const Status& why);
-  Status EnsureCollecting();
-  void Detach(std::vector<collector::Survivor> survivors);
-  attach::Attacher MakeAttacher();
-
-  // False once the recording is to stop.
-  bool SleepUntil(Time time);
-
   const Plan plan_;
-  const attach::Requester requester_;
-  const attach::Payload payload_;
   std::unique_ptr<collector::Collector> collector_;
-  Notices notices_;
-
-  // These belong to the thread.
-  std::map<pid_t, Candidate> candidates_;
-  absl::flat_hash_map<pid_t, Seen> seen_;
-  std::vector<std::string> refusals_;
-  uint64_t attached_ = 0;
-  bool is_collecting_ = false;
-  Status failure_;
-  Time end_ = Time::max();
-
-  std::mutex mutex_;
-  std::condition_variable stop_asked_;
-  bool is_stopping_ = false;
-  Status collector_failure_;
-  std::jthread thread_;
 };
 
 }  // namespace dowse::recording

@@ -57,6 +57,12 @@ struct RecordHeader {
 
   RecordKind kind() const { return static_cast<RecordKind>(tag & 0xffU); }
   uint64_t operand() const { return tag >> 8U; }
+
+  // The record that this begins.
+  template <typename Record>
+  const Record& As() const {
+    return reinterpret_cast<const Record&>(*this);
+  }
 };
 
 inline constexpr uint64_t kMaxBlockBytes = (uint64_t{1} << 46U) - 1;

@@ -41,11 +41,12 @@ FakeProcess::FakeProcess(uint32_t rings, pid_t pid) {
                     0,
                     {}});
   }
-  pipeline_ = std::make_unique<collector::Pipeline>(ledger_, capture::ProcessId{1}, pid, std::move(view),
-                                            UniqueFd());
-  const capture::ModuleId module = ledger_.binaries.AddGeneratedCode();
+  pipeline_ = std::make_unique<collector::Pipeline>(
+      collector::Pipeline::Shared{options_, clock_, floor_, tables_, aggregator_, drainer_},
+      capture::ProcessId{1}, pid, std::move(view), UniqueFd());
+  const capture::ModuleId module = tables_.modules.AddGeneratedCode();
   for (uint32_t frame = 0; frame < kFrames; ++frame)
-    pipeline_->agent_frames().NumberOf(ledger_.tree.FrameAt(module, frame));
+    pipeline_->stacks().agent_frames().NumberOf(tables_.tree.FrameAt(module, frame));
 }
 
 void FakeProcess::Allocate(uint32_t ring, uint64_t time, uint64_t address, uint64_t bytes,
@@ -75,17 +76,20 @@ void FakeProcess::WriteBytes(uint32_t ring, std::span<const uint8_t> bytes) {
 
 void FakeProcess::RunRound(uint64_t horizon) {
   collector::Pipeline* const pipeline = pipeline_.get();
-  bookkeeper_.RunRound({&pipeline, 1}, nullptr, start_ + horizon);
+  merger_.Gather({&pipeline, 1}, start_ + horizon);
+  drainer_.NoteGathered();
+  for (; !merger_.is_done(); drainer_.NoteProgress()) merger_.ReplaySome();
+  aggregator_.AdvanceTo(clock_.Nanoseconds(start_ + horizon));
 }
 
 void FakeProcess::Flush() {
-  capture::proto::Process& facts = *ledger_.update.add_processes();
+  capture::proto::Process& facts = *tables_.update.add_processes();
   facts.set_id(1);
   pipeline_->Describe(facts);
   pipeline_->Flush();
-  ledger_.aggregator.Flush();
-  file_ += encoder_.Encode({capture::ChunkKind::kUpdate, ledger_.update.SerializeAsString()});
-  ledger_.update.Clear();
+  aggregator_.Flush();
+  file_ += encoder_.Encode({capture::ChunkKind::kUpdate, tables_.update.SerializeAsString()});
+  tables_.update.Clear();
 }
 
 std::string FakeProcess::Finish(uint64_t time) {

@@ -1,4 +1,4 @@
-// A collector's aggregator, fed by hand in place of an agent.
+// One process's pipeline, fed by hand in place of an agent.
 #pragma once
 
 #include <cstdint>
@@ -39,7 +39,7 @@ class FakeProcess {
   std::string Finish(uint64_t time);
 
   uint64_t start() const { return start_; }
-  collector::Ledger& ledger() { return ledger_; }
+  collector::Drainer& drainer() { return drainer_; }
   collector::Pipeline& pipeline() { return *pipeline_; }
   wire::SharedMemory& memory() const { return *memory_; }
 
@@ -49,9 +49,14 @@ class FakeProcess {
     WriteBytes(ring, {reinterpret_cast<const uint8_t*>(&record), sizeof record});
   }
 
-  collector::Ledger ledger_{wire::ClockKind::kMonotonic, {.seed = 1}};
-  uint64_t start_ = ledger_.clock.Ticks();
-  collector::RecordMerger bookkeeper_{ledger_, [this] { Flush(); }};
+  const collector::Options options_;
+  const collector::Clock clock_{wire::ClockKind::kMonotonic};
+  const collector::IntervalFloor floor_;
+  collector::FileTables tables_{/*may_rotate=*/false};
+  collector::Aggregator aggregator_{tables_.update, tables_.tree, /*seed=*/1};
+  collector::Drainer drainer_;
+  collector::RecordMerger merger_;
+  uint64_t start_ = clock_.Ticks();
   wire::SharedMemory* memory_;
   std::unique_ptr<collector::Pipeline> pipeline_;
   std::vector<wire::RingWriter> writers_;

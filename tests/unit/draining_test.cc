@@ -31,22 +31,22 @@ bool AllocateOnceThereIsRoom(FakeProcess& process, uint32_t ring, uint64_t numbe
 TEST(Drainer, EmptiesRingsWhileTheBookkeeperIsBusy) {
   constexpr uint64_t kBlocks = 50 * FakeProcess::kRingBytes / kAllocationBytes;
   FakeProcess process(2);
-  process.ledger().drainer.Start();
-  process.ledger().drainer.NoteAwake();
+  process.drainer().Start();
+  process.drainer().NoteAwake();
   for (uint64_t number = 1; number <= kBlocks; ++number) {
     ASSERT_TRUE(AllocateOnceThereIsRoom(process, number % 2, number));
     // Each of these rounds leaves part of the backlog for the next.
     if (number % 10'000 == 0) process.RunRound(number - 5'000);
   }
-  EXPECT_GT(process.ledger().drainer.backlog_bytes(), 0U);
+  EXPECT_GT(process.drainer().backlog_bytes(), 0U);
   const capture::Model model = testing::ReadBytes(process.Finish(kBlocks + 1)).value();
   EXPECT_EQ(model.ticks.front().live_bytes, kBlocks);
-  EXPECT_EQ(process.ledger().drainer.backlog_bytes(), 0U);
+  EXPECT_EQ(process.drainer().backlog_bytes(), 0U);
 }
 
 TEST(Drainer, KeepsItsBacklogWithinTheBound) {
   FakeProcess process(1);
-  Drainer& drainer = process.ledger().drainer;
+  Drainer& drainer = process.drainer();
   drainer.Start();
   drainer.NoteAwake();
   uint64_t number = 0;
@@ -90,7 +90,7 @@ TEST(StackCopy, CrossesAModuleThatWasNeverAnnounced) {
   const capture::Stack& innermost = model.stacks[model.cells[capture::CellId{1}].stack];
   for (const capture::FrameId frame : {innermost.frame, model.stacks[innermost.caller].frame})
     EXPECT_TRUE(model.modules[model.frames[frame].module].path().ends_with("/unit_tests"));
-  EXPECT_EQ(process.ledger().rules_published, 0U);
+  EXPECT_EQ(process.pipeline().stacks().rules_published(), 0U);
 }
 
 }  // namespace

@@ -125,17 +125,17 @@ TEST(Thinning, KeepsTheEstimateFairAndItsVarianceTrue) {
     capture::proto::Update update;
     capture::StackTree tree(update);
     Aggregator aggregator(update, tree, trial);
-    ProcessHeap account = aggregator.Open(capture::ProcessId{1}, capture::HeapId::kMalloc);
-    const capture::CellId cell = aggregator.CellFor(account, {}, {});
+    ProcessHeap heap = aggregator.Open(capture::ProcessId{1}, capture::HeapId::kMalloc);
+    const capture::CellId cell = aggregator.CellFor(heap, {}, {});
     double truth = 0;
     for (uint64_t block = 1; block <= kBlocks; ++block) {
       const uint64_t bytes = uint64_t{8} << block % 14;
-      aggregator.Allocate(account, block << 17U, wire::SampledSize::Of(bytes, wire::Interval::kExact),
-                     cell);
+      aggregator.Allocate(heap, block << 17U, wire::SampledSize::Of(bytes, wire::Interval::kExact),
+                          cell);
       truth += static_cast<double>(bytes);
     }
-    aggregator.Thin(account, 512);
-    aggregator.Thin(account, 16384);
+    aggregator.Thin(heap, 512);
+    aggregator.Thin(heap, 16384);
     aggregator.Flush();
     const capture::proto::Tick& tick = update.ticks(0);
     const double score = (tick.live(0) - truth) / std::sqrt(tick.live_variance(0));
@@ -143,9 +143,9 @@ TEST(Thinning, KeepsTheEstimateFairAndItsVarianceTrue) {
     sum_of_squares += score * score;
 
     uint64_t kept = 0;
-    for (uint64_t block = 1; block <= kBlocks; ++block) kept += aggregator.Free(account, block << 17U);
+    for (uint64_t block = 1; block <= kBlocks; ++block) kept += aggregator.Free(heap, block << 17U);
     ASSERT_LT(kept, kBlocks / 3);
-    ASSERT_EQ(account.live_bytes, 0);
+    ASSERT_EQ(heap.live_bytes, 0);
   }
   EXPECT_NEAR(sum / kTrials, 0, 4 / std::sqrt(kTrials));
   EXPECT_NEAR(sum_of_squares / kTrials, 1, 4 * std::sqrt(2.0 / kTrials));

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "capture/stack_tree.h"
+#include "collector/counting/aggregator.h"
 #include "collector/output/capture_writer.h"
 #include "fleet/tally.h"
 #include "support/fake_process.h"
@@ -81,17 +82,17 @@ UniqueFd PartWithNewStacks(uint64_t part, uint64_t stacks) {
   update.mutable_threads(0)->set_process(1);
   capture::StackTree tree(update);
   Aggregator aggregator(update, tree, 1);
-  ProcessHeap account = aggregator.Open(capture::ProcessId{1}, capture::HeapId::kMalloc);
+  ProcessHeap heap = aggregator.Open(capture::ProcessId{1}, capture::HeapId::kMalloc);
   const auto cell_at = [&](uint64_t address) {
-    return aggregator.CellFor(account, {capture::ThreadId{1}},
-                         tree.Extend({}, tree.FrameAt(capture::ModuleId{1}, address)));
+    return aggregator.CellFor(heap, {capture::ThreadId{1}},
+                              tree.Extend({}, tree.FrameAt(capture::ModuleId{1}, address)));
   };
   for (uint64_t stack = 1; stack <= stacks; ++stack) {
-    aggregator.Allocate(account, 16, wire::SampledSize::Of(1, wire::Interval::kExact),
-                   cell_at(part * stacks + stack));
-    aggregator.Free(account, 16);
+    aggregator.Allocate(heap, 16, wire::SampledSize::Of(1, wire::Interval::kExact),
+                        cell_at(part * stacks + stack));
+    aggregator.Free(heap, 16);
   }
-  aggregator.Allocate(account, 16, wire::SampledSize::Of(500, wire::Interval::kExact), cell_at(0));
+  aggregator.Allocate(heap, 16, wire::SampledSize::Of(500, wire::Interval::kExact), cell_at(0));
   aggregator.Flush();
   if (part != 0) update.mutable_ticks(0)->set_allocated(static_cast<int>(stacks), 0);
   capture::ChunkEncoder encoder;

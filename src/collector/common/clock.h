@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <ctime>
 
 #include "wire/session.h"
 
@@ -38,6 +39,7 @@ class Clock {
     return static_cast<int64_t>(nanoseconds - start_.nanoseconds);
   }
   uint64_t monotonic_start() const { return start_.nanoseconds; }
+  time_t unix_start() const { return unix_start_; }
 
   wire::ClockKind kind() const { return kind_; }
   uint32_t ticks_per_microsecond() const;
@@ -51,6 +53,7 @@ class Clock {
 
   wire::ClockKind kind_;
   Reading start_;
+  time_t unix_start_ = time(nullptr);
   double nanoseconds_per_tick_ = 1;
 };
 

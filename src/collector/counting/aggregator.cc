@@ -21,15 +21,15 @@ Estimate Scaled(const Estimate& estimate, double factor) {
 Aggregator::Aggregator(capture::proto::Update& update, capture::StackTree& tree, uint64_t seed)
     : update_(update), tree_(tree), random_(seed * 0x9e3779b97f4a7c15U >> 33U) {}
 
-capture::CellId Aggregator::AddCell(ProcessHeap& account, Owner owner, capture::StackId stack) {
+capture::CellId Aggregator::AddCell(ProcessHeap& heap, Owner owner, capture::StackId stack) {
   if (cells_.size() > kMaxCells && stack != tree_.Overflow())
-    return CellFor(account, {owner.thread}, tree_.Overflow());
+    return CellFor(heap, {owner.thread}, tree_.Overflow());
   if (update_.cell_threads().empty()) last_cell_stack_ = 0;
   update_.add_cell_threads(IndexOf(owner.thread));
   update_.add_cell_label_sets(IndexOf(owner.labels));
   update_.add_cell_stack_steps(IndexOf(stack) - std::exchange(last_cell_stack_, IndexOf(stack)));
-  update_.add_cell_heaps(IndexOf(account.heap));
-  return account.cells[{owner.thread, owner.labels, stack}] = cells_.Add({});
+  update_.add_cell_heaps(IndexOf(heap.id));
+  return heap.cells[{owner.thread, owner.labels, stack}] = cells_.Add({});
 }
 
 [[gnu::always_inline]] inline capture::TickRow& Aggregator::RowOf(capture::CellId cell) {
@@ -41,23 +41,23 @@ capture::CellId Aggregator::AddCell(ProcessHeap& account, Owner owner, capture::
   return rows_[row - 1];
 }
 
-[[gnu::always_inline]] inline capture::TickRow& Aggregator::ChangeLive(ProcessHeap& account,
-                                                                  const Block& block,
-                                                                  const Weight& weight,
-                                                                  double sign) {
+[[gnu::always_inline]] inline capture::TickRow& Aggregator::ChangeLive(ProcessHeap& heap,
+                                                                       const Block& block,
+                                                                       const Weight& weight,
+                                                                       double sign) {
   const Estimate half = Scaled(weight.half, sign);
   if (block.values_peak != 0) {
     Cell& cell = cells_[block.cell];
-    account.peak.BeforeChange(block.cell, cell.at_process_peak, cell.valued);
-    account.joint->peak.BeforeChange(block.cell, cell.at_joint_peak, cell.valued);
+    heap.peak.BeforeChange(block.cell, cell.at_process_peak, cell.valued);
+    heap.joint->peak.BeforeChange(block.cell, cell.at_joint_peak, cell.valued);
     cell.valued += half;
   }
   const PeakTracker::Level change{block.chooses_peak != 0 ? half : Estimate{},
-                                block.values_peak != 0 ? half.value : 0};
-  account.peak.Add(change);
-  account.joint->peak.Add(change);
-  account.live_bytes += sign * weight.bytes.value;
-  account.joint->live_bytes += sign * weight.bytes.value;
+                                  block.values_peak != 0 ? half.value : 0};
+  heap.peak.Add(change);
+  heap.joint->peak.Add(change);
+  heap.live_bytes += sign * weight.bytes.value;
+  heap.joint->live_bytes += sign * weight.bytes.value;
 
   capture::TickRow& row = RowOf(block.cell);
   row.counters.live += Scaled(weight.bytes, sign);
@@ -65,19 +65,18 @@ capture::CellId Aggregator::AddCell(ProcessHeap& account, Owner owner, capture::
   return row;
 }
 
-[[gnu::always_inline]] inline void Aggregator::Admit(ProcessHeap& account, uint64_t address, Block block,
-                                                const Weight& weight) {
-  account.blocks.Put(address, block, [&](const Block& missed) { Replace(account, missed); });
-  capture::TickRow& row = ChangeLive(account, block, weight, 1);
+[[gnu::always_inline]] inline void Aggregator::Admit(ProcessHeap& heap, uint64_t address,
+                                                     Block block, const Weight& weight) {
+  heap.blocks.Put(address, block, [&](const Block& missed) { Replace(heap, missed); });
+  capture::TickRow& row = ChangeLive(heap, block, weight, 1);
   row.counters.allocated += weight.bytes;
   row.counters.allocations += weight.blocks;
   row.histograms.Add(std::bit_width(block.size.bytes()), weight.blocks.value);
-  account.allocated_bytes += weight.bytes.value;
-  ++account.samples;
-  account.joint->most_live_bytes =
-      std::max(account.joint->most_live_bytes, account.joint->live_bytes);
-  account.peak.Consider(now_ns_);
-  account.joint->peak.Consider(now_ns_);
+  heap.allocated_bytes += weight.bytes.value;
+  ++heap.samples;
+  heap.joint->most_live_bytes = std::max(heap.joint->most_live_bytes, heap.joint->live_bytes);
+  heap.peak.Consider(now_ns_);
+  heap.joint->peak.Consider(now_ns_);
 }
 
 // The block starts out in both halves.
@@ -89,23 +88,23 @@ capture::CellId Aggregator::AddCell(ProcessHeap& account, Owner owner, capture::
   }
 }
 
-[[gnu::flatten]] void Aggregator::Allocate(ProcessHeap& account, uint64_t address, wire::SampledSize size,
-                                      capture::CellId cell) {
+[[gnu::flatten]] void Aggregator::Allocate(ProcessHeap& heap, uint64_t address,
+                                           wire::SampledSize size, capture::CellId cell) {
   Block block{0, 1, 1, cell, size, now_ns_};
   const uint64_t interval = wire::IntervalBytes(size.interval());
-  if (interval == 0) return Admit(account, address, block, ExactWeight(size.bytes()));
+  if (interval == 0) return Admit(heap, address, block, ExactWeight(size.bytes()));
 
   const Weight weight = SampledWeight(size.bytes(), interval);
   DrawHalves(block, weight);
-  account.interval_sum += weight.bytes.value * static_cast<double>(interval);
-  Admit(account, address, block, weight);
+  heap.interval_sum += weight.bytes.value * static_cast<double>(interval);
+  Admit(heap, address, block, weight);
 }
 
 // A sign of -1 takes the free back.
-[[gnu::always_inline]] inline void Aggregator::Retire(ProcessHeap& account, const Block& block,
-                                                 const Weight& weight, uint64_t time_ns,
-                                                 double sign) {
-  capture::TickRow& row = ChangeLive(account, block, weight, -sign);
+[[gnu::always_inline]] inline void Aggregator::Retire(ProcessHeap& heap, const Block& block,
+                                                      const Weight& weight, uint64_t time_ns,
+                                                      double sign) {
+  capture::TickRow& row = ChangeLive(heap, block, weight, -sign);
   const uint64_t lifetime = time_ns - block.born_ns;
   row.counters.temporary +=
       Scaled(weight.blocks, lifetime <= capture::kTemporaryNanoseconds ? sign : 0);
@@ -113,59 +112,58 @@ capture::CellId Aggregator::AddCell(ProcessHeap& account, Owner owner, capture::
                      sign * weight.blocks.value);
 }
 
-[[gnu::noinline]] void Aggregator::Replace(ProcessHeap& account, const Block& missed) {
-  ++account.missed_frees;
-  ChangeLive(account, missed, WeightOf(missed.size), -1);
+[[gnu::noinline]] void Aggregator::Replace(ProcessHeap& heap, const Block& missed) {
+  ++heap.missed_frees;
+  ChangeLive(heap, missed, WeightOf(missed.size), -1);
 }
 
-[[gnu::flatten]] bool Aggregator::Free(ProcessHeap& account, uint64_t address) {
-  return account.blocks.Take(address, [&](const Block& block) {
+[[gnu::flatten]] bool Aggregator::Free(ProcessHeap& heap, uint64_t address) {
+  return heap.blocks.Take(address, [&](const Block& block) {
     // Apart, so that the compiler can leave all variances out of the common case.
     if (block.size.interval() == wire::Interval::kExact)
-      return Retire(account, block, ExactWeight(block.size.bytes()), now_ns_, 1);
-    Retire(account, block, WeightOf(block.size), now_ns_, 1);
+      return Retire(heap, block, ExactWeight(block.size.bytes()), now_ns_, 1);
+    Retire(heap, block, WeightOf(block.size), now_ns_, 1);
   });
 }
 
-std::optional<FreedBlock> Aggregator::FreeForNow(ProcessHeap& account, uint64_t address) {
+std::optional<FreedBlock> Aggregator::FreeForNow(ProcessHeap& heap, uint64_t address) {
   std::optional<FreedBlock> freed;
-  account.blocks.Take(address, [&](const Block& block) { freed = {block, now_ns_}; });
-  if (freed) Retire(account, freed->block, WeightOf(freed->block.size), now_ns_, 1);
+  heap.blocks.Take(address, [&](const Block& block) { freed = {block, now_ns_}; });
+  if (freed) Retire(heap, freed->block, WeightOf(freed->block.size), now_ns_, 1);
   return freed;
 }
 
-void Aggregator::UndoFree(ProcessHeap& account, uint64_t address, const FreedBlock& freed) {
-  account.blocks.Put(address, freed.block, [&](const Block& missed) { Replace(account, missed); });
-  Retire(account, freed.block, WeightOf(freed.block.size), freed.time_ns, -1);
-  account.peak.Consider(now_ns_);
-  account.joint->peak.Consider(now_ns_);
+void Aggregator::UndoFree(ProcessHeap& heap, uint64_t address, const FreedBlock& freed) {
+  heap.blocks.Put(address, freed.block, [&](const Block& missed) { Replace(heap, missed); });
+  Retire(heap, freed.block, WeightOf(freed.block.size), freed.time_ns, -1);
+  heap.peak.Consider(now_ns_);
+  heap.joint->peak.Consider(now_ns_);
 }
 
-void Aggregator::Thin(ProcessHeap& account, uint64_t interval) {
-  // The aggregator' own generator is too plain for chances as small as these.
+void Aggregator::Thin(ProcessHeap& heap, uint64_t interval) {
+  // The aggregator's own generator is too plain for chances as small as these.
   std::mt19937_64 random(random_());
-  account.blocks.KeepIf([&](Block& block) {
+  heap.blocks.KeepIf([&](Block& block) {
     if (wire::IntervalBytes(block.size.interval()) >= interval) return true;
-    ChangeLive(account, block, WeightOf(block.size), -1);
+    ChangeLive(heap, block, WeightOf(block.size), -1);
     if (!std::bernoulli_distribution(ChanceToStay(block.size, interval))(random)) return false;
     block.size = wire::SampledSize::Of(block.size.bytes(), wire::IntervalOf(interval));
     block.chooses_peak = block.values_peak = 1;
     const Weight weight = WeightOf(block.size);
     DrawHalves(block, weight);
-    ChangeLive(account, block, weight, 1);
+    ChangeLive(heap, block, weight, 1);
     return true;
   });
-  account.blocks.Shrink();
-  account.joint->most_live_bytes =
-      std::max(account.joint->most_live_bytes, account.joint->live_bytes);
+  heap.blocks.Shrink();
+  heap.joint->most_live_bytes = std::max(heap.joint->most_live_bytes, heap.joint->live_bytes);
 }
 
-uint64_t Aggregator::Close(ProcessHeap& account) {
-  FlushPeak(account);
+uint64_t Aggregator::Close(ProcessHeap& heap) {
+  FlushPeak(heap);
   const uint64_t end_ns = now_ns_ = std::max<uint64_t>(now_ns_, 1);
   EndTick(end_ns);
-  account.joint->peak.Add({-account.peak.level().chooser, -account.peak.level().valuer});
-  account.joint->most_live_bytes = account.joint->live_bytes -= account.live_bytes;
+  heap.joint->peak.Add({-heap.peak.level().chooser, -heap.peak.level().valuer});
+  heap.joint->most_live_bytes = heap.joint->live_bytes -= heap.live_bytes;
   // Readers tell by time alone whether a process had ended at a later tick or peak.
   AdvanceTo(end_ns + 1);
   return end_ns;
@@ -175,38 +173,38 @@ void Aggregator::StartOver() {
   cells_ = {};
   rows_ = decltype(rows_)();
   unflushed_rows_ = 0;
-  for (auto& [heap, joint] : joint_) joint = {};
+  for (auto& [id, joint] : joint_) joint = {};
   written_live_bytes_ = 0;
 }
 
-void Aggregator::CarryOver(ProcessHeap& account, std::span<capture::CellId* const> others,
-                      const std::function<CellKey(const CellKey&)>& keep) {
+void Aggregator::CarryOver(ProcessHeap& heap, std::span<capture::CellId* const> others,
+                           const std::function<CellKey(const CellKey&)>& keep) {
   // Most cells are dead, so only those in use get an entry.
   absl::flat_hash_map<capture::CellId, capture::CellId> renumbered;
-  account.blocks.Shrink();
-  account.blocks.ForEach([&](const Block& block) { renumbered.try_emplace(block.cell); });
+  heap.blocks.Shrink();
+  heap.blocks.ForEach([&](const Block& block) { renumbered.try_emplace(block.cell); });
   for (const capture::CellId* cell : others) renumbered.try_emplace(*cell);
   std::vector<std::pair<capture::CellId, CellKey>> used;
-  for (const auto& [key, cell] : std::exchange(account.cells, {})) {
+  for (const auto& [key, cell] : std::exchange(heap.cells, {})) {
     if (renumbered.contains(cell)) used.emplace_back(cell, key);
   }
   // In their old order, neighbours have much of their stacks in common, which compresses well.
   std::ranges::sort(used);
   for (const auto& [cell, key] : used) {
     const auto [thread, labels, stack] = keep(key);
-    renumbered[cell] = CellFor(account, {thread, labels}, stack);
+    renumbered[cell] = CellFor(heap, {thread, labels}, stack);
   }
   const auto renumber = [&](capture::CellId& cell) { cell = renumbered[cell]; };
   for (capture::CellId* cell : others) renumber(*cell);
-  account.peak = {};
-  account.live_bytes = 0;
-  account.blocks.ForEach([&](Block& block) {
+  heap.peak = {};
+  heap.live_bytes = 0;
+  heap.blocks.ForEach([&](Block& block) {
     renumber(block.cell);
-    ChangeLive(account, block, WeightOf(block.size), 1);
+    ChangeLive(heap, block, WeightOf(block.size), 1);
   });
-  account.joint->most_live_bytes = account.joint->live_bytes;
-  account.peak.Consider(now_ns_);
-  account.joint->peak.Consider(now_ns_);
+  heap.joint->most_live_bytes = heap.joint->live_bytes;
+  heap.peak.Consider(now_ns_);
+  heap.joint->peak.Consider(now_ns_);
 }
 
 // Ticks start short and grow with the recording, so a run of any length has a useful timeline.
@@ -232,15 +230,14 @@ bool Aggregator::HasMuchToFlush() const {
   return unflushed_rows_ + rows_.size() + update_.stack_frames_size() / 4 > kMostUnflushedRows;
 }
 
-void Aggregator::FlushPeak(ProcessHeap& account) {
-  account.peak.Flush(account.process, account.heap, cells_, &Cell::at_process_peak, update_);
+void Aggregator::FlushPeak(ProcessHeap& heap) {
+  heap.peak.Flush(heap.process, heap.id, cells_, &Cell::at_process_peak, update_);
 }
 
 void Aggregator::Flush() {
   EndTick(now_ns_);
   tick_end_ns_ = now_ns_;
-  for (auto& [heap, joint] : joint_)
-    joint.peak.Flush({}, heap, cells_, &Cell::at_joint_peak, update_);
+  for (auto& [id, joint] : joint_) joint.peak.Flush({}, id, cells_, &Cell::at_joint_peak, update_);
   update_.set_time_ns(now_ns_);
   unflushed_rows_ = 0;
 }

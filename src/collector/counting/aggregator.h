@@ -42,7 +42,7 @@ struct JointHeap {
 // One heap of one process.
 struct ProcessHeap {
   capture::ProcessId process;
-  capture::HeapId heap;
+  capture::HeapId id;
   JointHeap* joint;
   LiveBlocks blocks;
   absl::flat_hash_map<CellKey, capture::CellId> cells;
@@ -73,44 +73,44 @@ class Aggregator {
   }
   uint64_t now_ns() const { return now_ns_; }
 
-  ProcessHeap Open(capture::ProcessId process, capture::HeapId heap) {
-    return {process, heap, &joint_[heap]};
+  ProcessHeap Open(capture::ProcessId process, capture::HeapId id) {
+    return {process, id, &joint_[id]};
   }
 
-  capture::CellId CellFor(ProcessHeap& account, Owner owner, capture::StackId stack) {
-    const auto found = account.cells.find({owner.thread, owner.labels, stack});
-    return found != account.cells.end() ? found->second : AddCell(account, owner, stack);
+  capture::CellId CellFor(ProcessHeap& heap, Owner owner, capture::StackId stack) {
+    const auto found = heap.cells.find({owner.thread, owner.labels, stack});
+    return found != heap.cells.end() ? found->second : AddCell(heap, owner, stack);
   }
 
-  void Allocate(ProcessHeap& account, uint64_t address, wire::SampledSize size, capture::CellId cell);
+  void Allocate(ProcessHeap& heap, uint64_t address, wire::SampledSize size, capture::CellId cell);
   // Returns whether there was such a block.
-  bool Free(ProcessHeap& account, uint64_t address);
+  bool Free(ProcessHeap& heap, uint64_t address);
 
   // For a realloc, whose free is reported before it is known to succeed.
-  std::optional<FreedBlock> FreeForNow(ProcessHeap& account, uint64_t address);
-  void UndoFree(ProcessHeap& account, uint64_t address, const FreedBlock& freed);
+  std::optional<FreedBlock> FreeForNow(ProcessHeap& heap, uint64_t address);
+  void UndoFree(ProcessHeap& heap, uint64_t address, const FreedBlock& freed);
 
   // Drops live blocks at random, so that the rest are a fair sample at that interval, which must be
   // a power of two. The estimates keep their expected values, and their variances grow.
-  void Thin(ProcessHeap& account, uint64_t interval);
+  void Thin(ProcessHeap& heap, uint64_t interval);
 
   // The process has ended, and no longer counts towards the joint peak. Returns the time.
-  uint64_t Close(ProcessHeap& account);
+  uint64_t Close(ProcessHeap& heap);
 
   // For a new file: forgets all cells and peaks, and what has not been flushed. Then carry each
-  // open account over, which enters its live blocks again. `others` are cells that are kept
+  // open heap over, which enters its live blocks again. `others` are cells that are kept
   // elsewhere, and `keep` gives the new ids of a cell that is still needed.
   void StartOver();
-  void CarryOver(ProcessHeap& account, std::span<capture::CellId* const> others,
+  void CarryOver(ProcessHeap& heap, std::span<capture::CellId* const> others,
                  const std::function<CellKey(const CellKey&)>& keep);
 
-  // Roughly, with the accounts' tables of them.
+  // Roughly, with the heaps' tables of them.
   uint64_t cell_bytes() const { return cells_.size() * (sizeof(Cell) + 2 * sizeof(CellKey)); }
   size_t cell_count() const { return cells_.size(); }
 
   double live_bytes() const { return malloc_.live_bytes; }
   bool HasMuchToFlush() const;
-  void FlushPeak(ProcessHeap& account);
+  void FlushPeak(ProcessHeap& heap);
   void Flush();
 
  private:
@@ -121,15 +121,15 @@ class Aggregator {
     uint32_t row = 0;  // In the present tick, counted from one.
   };
 
-  capture::CellId AddCell(ProcessHeap& account, Owner owner, capture::StackId stack);
+  capture::CellId AddCell(ProcessHeap& heap, Owner owner, capture::StackId stack);
   capture::TickRow& RowOf(capture::CellId cell);
-  capture::TickRow& ChangeLive(ProcessHeap& account, const Block& block, const Weight& weight,
+  capture::TickRow& ChangeLive(ProcessHeap& heap, const Block& block, const Weight& weight,
                                double sign);
   void DrawHalves(Block& block, const Weight& weight);
-  void Admit(ProcessHeap& account, uint64_t address, Block block, const Weight& weight);
-  void Retire(ProcessHeap& account, const Block& block, const Weight& weight, uint64_t time_ns,
+  void Admit(ProcessHeap& heap, uint64_t address, Block block, const Weight& weight);
+  void Retire(ProcessHeap& heap, const Block& block, const Weight& weight, uint64_t time_ns,
               double sign);
-  void Replace(ProcessHeap& account, const Block& missed);
+  void Replace(ProcessHeap& heap, const Block& missed);
   void StartTick(uint64_t time_ns);
   void EndTick(uint64_t time_ns);
 

@@ -74,8 +74,8 @@ class PeakTracker {
 
 template <typename Cell>
 void PeakTracker::Flush(capture::ProcessId process, capture::HeapId heap,
-                      Table<capture::CellId, Cell>& cells, Memory Cell::*memory,
-                      capture::proto::Update& update) {
+                        Table<capture::CellId, Cell>& cells, Memory Cell::*memory,
+                        capture::proto::Update& update) {
   if (!std::exchange(has_news_, false)) return;
   capture::proto::Peak& peak = *update.add_peaks();
   peak.set_process(IndexOf(process));

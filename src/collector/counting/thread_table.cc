@@ -23,8 +23,7 @@ std::shared_ptr<Thread> ThreadTable::Find(int32_t tid, std::string_view name) {
   }
   std::shared_ptr<Thread>& thread = threads_[tid];
   if (thread == nullptr) {
-    thread = std::make_shared<Thread>(
-        Thread{{capture::ThreadId{++ledger_.thread_count}}, std::max(tid, 0)});
+    thread = std::make_shared<Thread>(Thread{{rows_.NewId()}, std::max(tid, 0)});
     Name(*all_.emplace_back(thread), name);
   }
   return thread;
@@ -37,10 +36,9 @@ void ThreadTable::Rename(int32_t tid, std::string_view name) {
 
 void ThreadTable::Name(Thread& thread, std::string_view name) {
   constexpr size_t kKernelNameBytes = 15;
-  const std::vector<std::string>& chosen = ledger_.options.threads;
   thread.name = name;
   thread.is_chosen =
-      chosen.empty() || std::ranges::any_of(chosen, [&](const std::string& wanted) {
+      chosen_.empty() || std::ranges::any_of(chosen_, [&](const std::string& wanted) {
         return wanted.substr(0, kKernelNameBytes) == name || wanted == std::to_string(thread.tid);
       });
   AddRow(thread);
@@ -69,7 +67,7 @@ void ThreadTable::BeginCarryOver(Renumbering& renumbering) {
 capture::ThreadId ThreadTable::Keep(capture::ThreadId id) {
   auto& [thread, is_kept] = earlier_.at(id);
   if (!std::exchange(is_kept, true)) {
-    thread->owner.thread = capture::ThreadId{++ledger_.thread_count};
+    thread->owner.thread = rows_.NewId();
     AddRow(*all_.emplace_back(thread));
   }
   return thread->owner.thread;
@@ -82,12 +80,7 @@ void ThreadTable::EndCarryOver() {
 }
 
 void ThreadTable::AddRow(const Thread& thread) {
-  capture::proto::Thread& row = *ledger_.update.add_threads();
-  row.set_id(IndexOf(thread.owner.thread));
-  row.set_process(IndexOf(process_));
-  row.set_tid(thread.tid);
-  row.set_name(thread.name);
-  row.set_time_ns(ledger_.aggregator.now_ns());
+  rows_.Add(thread.owner.thread, process_, thread.tid, thread.name, aggregator_.now_ns());
 }
 
 }  // namespace dowse::collector

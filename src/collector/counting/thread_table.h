@@ -9,8 +9,9 @@
 #include <string_view>
 #include <vector>
 
-#include "collector/output/file_tables.h"
+#include "collector/counting/aggregator.h"
 #include "collector/output/renumbering.h"
+#include "collector/output/thread_rows.h"
 
 namespace dowse::collector {
 
@@ -42,7 +43,10 @@ struct Thread {
 
 class ThreadTable {
  public:
-  ThreadTable(Ledger& ledger, capture::ProcessId process) : ledger_(ledger), process_(process) {}
+  // `chosen` are the names or tids whose time is sampled. None means all.
+  ThreadTable(capture::ProcessId process, const std::vector<std::string>& chosen, ThreadRows& rows,
+              const Aggregator& aggregator)
+      : process_(process), chosen_(chosen), rows_(rows), aggregator_(aggregator) {}
 
   // A ring's new writer. Unless it is that thread's second ring, the tid now means a new thread.
   std::shared_ptr<Thread> Introduce(int32_t tid, std::string_view name, bool is_second_ring);
@@ -51,6 +55,9 @@ class ThreadTable {
   std::shared_ptr<Thread> Find(int32_t tid, std::string_view name);
 
   void Rename(int32_t tid, std::string_view name);
+
+  // Whether only some threads are chosen.
+  bool has_choice() const { return !chosen_.empty(); }
 
   // For a new file. Between these two, `Keep` exchanges a thread's old id for its new one. Those
   // that are neither asked for nor pointed to are forgotten.
@@ -62,8 +69,10 @@ class ThreadTable {
   void Name(Thread& thread, std::string_view name);
   void AddRow(const Thread& thread);
 
-  Ledger& ledger_;
   capture::ProcessId process_;
+  const std::vector<std::string>& chosen_;
+  ThreadRows& rows_;
+  const Aggregator& aggregator_;
   absl::flat_hash_map<int32_t, std::shared_ptr<Thread>> threads_;
   std::vector<std::shared_ptr<Thread>> all_;
 

@@ -4,8 +4,6 @@
 #include <array>
 #include <cstring>
 
-#include "base/text.h"
-
 namespace dowse::collector {
 namespace {
 
@@ -17,47 +15,45 @@ constexpr size_t kBytesPerRemembered = 256;  // With its name.
 
 }  // namespace
 
-EventParts::EventParts(const wire::EventRecord& record) : is_flawed(record.is_flawed != 0) {
-  std::string_view rest(reinterpret_cast<const char*>(&record + 1),
-                        record.header.operand() - sizeof record);
-  payload = rest.substr(0, record.payload_bytes);
-  rest.remove_prefix(payload.size());
-  for (std::string_view* text : {&group, &name, &message}) {
-    const std::string_view whole = rest.substr(0, rest.find('\0'));
-    rest.remove_prefix(std::min(whole.size() + 1, rest.size()));
-    *text = Utf8Prefix(whole);
-    is_flawed |= text->size() != whole.size();
-  }
-}
+EventConsumer::EventConsumer(capture::ProcessId process, bool may_rotate, const Clock& clock,
+                             const Aggregator& aggregator, capture::EventLog& event_log,
+                             CustomHeapConsumer& heaps)
+    : process_(process),
+      clock_(clock),
+      aggregator_(aggregator),
+      event_log_(event_log),
+      heaps_(heaps),
+      for_metadata_(may_rotate ? kMostRepeatedMetadataBytes : 0),
+      for_files_(may_rotate ? kMostRepeatedFileBytes : 0) {}
 
-void EventConsumer::Take(const wire::EventRecord& record, Thread& thread) {
+bool EventConsumer::Take(const wire::EventRecord& record, const Origin& origin) {
   const EventParts parts(record);
-  if (!Enter(record, parts, thread) || parts.is_flawed) ++flaws_;
+  if (!Enter(record, parts, origin.thread) || parts.is_flawed) ++flaws_;
+  return true;
 }
 
-bool EventConsumer::Enter(const wire::EventRecord& record, const EventParts& parts, Thread& thread) {
-  capture::EventLog& event_log = ledger_.event_log;
-  const Clock& clock = ledger_.clock;
-  const auto now_ns = static_cast<int64_t>(clock.Nanoseconds(record.header.time));
+bool EventConsumer::Enter(const wire::EventRecord& record, const EventParts& parts,
+                          Thread& thread) {
+  const auto now_ns = static_cast<int64_t>(clock_.Nanoseconds(record.header.time));
   capture::EventRow row{{}, thread.owner.thread, record.cpu, now_ns, 0, parts.message};
   switch (record.type) {
     case EventType::kSpan:
-      row.topic = event_log.SharedTopic(Topic::MARK, parts.group, parts.name);
+      row.topic = event_log_.SharedTopic(Topic::MARK, parts.group, parts.name);
       row.time_ns =
-          static_cast<int64_t>(clock.Nanoseconds(std::min(record.first, record.header.time)));
+          static_cast<int64_t>(clock_.Nanoseconds(std::min(record.first, record.header.time)));
       row.value = now_ns - row.time_ns;
       return Add(row);
     case EventType::kMark:
-      row.time_ns = clock.FromMonotonic(record.first);
+      row.time_ns = clock_.FromMonotonic(record.first);
       row.value = static_cast<int64_t>(record.second);
-      if (row.value >= 0) row.topic = event_log.SharedTopic(Topic::MARK, parts.group, parts.name);
+      if (row.value >= 0) row.topic = event_log_.SharedTopic(Topic::MARK, parts.group, parts.name);
       return Add(row);
     case EventType::kLog:
-      row.topic = event_log.SharedTopic(Topic::LOG, parts.group, "");
+      row.topic = event_log_.SharedTopic(Topic::LOG, parts.group, "");
       row.value = std::clamp<int64_t>(static_cast<int64_t>(record.first), 0, kHighestSeverity);
       return Add(row) && record.first <= kHighestSeverity;
     case EventType::kMetadata:
-      row.topic = event_log.SharedTopic(Topic::METADATA, "", parts.name);
+      row.topic = event_log_.SharedTopic(Topic::METADATA, "", parts.name);
       RememberMetadata(std::string(parts.name), row);
       return Add(row);
     case EventType::kFilePart:
@@ -68,10 +64,9 @@ bool EventConsumer::Enter(const wire::EventRecord& record, const EventParts& par
       return SetCounters(row, parts.payload);
     case EventType::kHeapDefinition: {
       const capture::HeapId heap =
-          record.first <= wire::kMaxHeaps ? event_log.HeapNamed(parts.name) : capture::HeapId{};
+          record.first <= wire::kMaxHeaps ? event_log_.HeapNamed(parts.name) : capture::HeapId{};
       if (heap == capture::HeapId{}) return false;
-      if (!accounts_.contains(heap)) accounts_.emplace(heap, ledger_.aggregator.Open(process_, heap));
-      heaps_[record.first] = &accounts_.at(heap);
+      heaps_.Define(record.first, heap);
       return true;
     }
     case EventType::kLabel:
@@ -85,7 +80,7 @@ bool EventConsumer::Enter(const wire::EventRecord& record, const EventParts& par
 }
 
 bool EventConsumer::Add(const capture::EventRow& row) {
-  if (row.topic != capture::TopicId{}) ledger_.event_log.AddEvent(row);
+  if (row.topic != capture::TopicId{}) event_log_.AddEvent(row);
   return row.topic != capture::TopicId{};
 }
 
@@ -98,7 +93,7 @@ bool EventConsumer::DefineCounter(const wire::EventRecord& record, const EventPa
   topic.set_name(std::string(parts.name));
   topic.set_description(std::string(parts.message));
   topic.set_process(IndexOf(process_));
-  counters_[record.first] = {ledger_.event_log.AddTopic(topic), topic};
+  counters_[record.first] = {event_log_.AddTopic(topic), topic};
   return true;
 }
 
@@ -115,7 +110,7 @@ bool EventConsumer::SetCounters(capture::EventRow row, std::string_view pairs) {
 }
 
 bool EventConsumer::AddFilePart(capture::EventRow row, const wire::EventRecord& record,
-                              const EventParts& parts) {
+                                const EventParts& parts) {
   if (!files_.contains(record.first)) {
     const capture::TopicId id = AddFileTopic(parts.name);
     if (id == capture::TopicId{}) return false;
@@ -143,7 +138,7 @@ capture::TopicId EventConsumer::AddFileTopic(std::string_view name) {
   topic.set_kind(Topic::FILE);
   topic.set_name(std::string(name));
   topic.set_process(IndexOf(process_));
-  return ledger_.event_log.AddTopic(std::move(topic));
+  return event_log_.AddTopic(std::move(topic));
 }
 
 void EventConsumer::RememberMetadata(const std::string& name, const capture::EventRow& row) {
@@ -175,25 +170,24 @@ void EventConsumer::EndFile(File file, bool is_whole) {
 }
 
 void EventConsumer::Repeat(capture::TopicId topic, int64_t value, capture::ThreadId thread,
-                         std::string_view text) {
-  Add({topic, thread, 0, static_cast<int64_t>(ledger_.aggregator.now_ns()), value, text});
+                           std::string_view text) {
+  Add({topic, thread, 0, static_cast<int64_t>(aggregator_.now_ns()), value, text});
 }
 
-void EventConsumer::CarryOver(ThreadTable& threads) {
-  capture::EventLog& event_log = ledger_.event_log;
+void EventConsumer::CarryOver(const NewIds& ids) {
   // In the order of their definitions.
   std::vector<Counter*> counters;
   for (auto& [index, counter] : counters_) counters.push_back(&counter);
   std::ranges::sort(counters, {}, &Counter::id);
-  for (Counter* counter : counters) counter->id = event_log.AddTopic(counter->topic);
+  for (Counter* counter : counters) counter->id = event_log_.AddTopic(counter->topic);
 
   for (auto& [name, value] : metadata_) {
-    value.thread = threads.Keep(value.thread);
-    Repeat(event_log.SharedTopic(Topic::METADATA, "", name), 0, value.thread, value.text);
+    value.thread = ids.threads.Keep(value.thread);
+    Repeat(event_log_.SharedTopic(Topic::METADATA, "", name), 0, value.thread, value.text);
   }
   const auto repeat_file = [&](const std::string& name, Remembered& content) {
     const capture::TopicId topic = AddFileTopic(name);
-    content.thread = threads.Keep(content.thread);
+    content.thread = ids.threads.Keep(content.thread);
     // Exports have room only for parts as long as the agent's.
     for (size_t at = 0; at < content.text.size(); at += wire::kMaxMessageBytes)
       Repeat(topic, static_cast<int64_t>(at), content.thread,
@@ -211,7 +205,7 @@ void EventConsumer::CarryOver(ThreadTable& threads) {
 }
 
 bool EventConsumer::SetLabel(const wire::EventRecord& record, const EventParts& parts,
-                           Thread& thread) {
+                             Thread& thread) {
   if (record.first >= wire::kMaxLabelDepth) return false;
   thread.BeforeLabelChange(record.header.time);
   std::vector<capture::LabelSetId>& sets = thread.label_sets;
@@ -219,17 +213,14 @@ bool EventConsumer::SetLabel(const wire::EventRecord& record, const EventParts& 
   thread.owner.labels = sets.empty() ? capture::LabelSetId{} : sets.back();
   if (record.type == EventType::kLabelEnd) return true;
   const capture::LabelSetId larger =
-      ledger_.event_log.WithLabel(thread.owner.labels, parts.name, parts.message);
+      event_log_.WithLabel(thread.owner.labels, parts.name, parts.message);
   if (larger != capture::LabelSetId{}) thread.owner.labels = larger;
   sets.push_back(thread.owner.labels);
   return larger != capture::LabelSetId{};
 }
 
-ProcessHeap* EventConsumer::AccountOf(uint32_t index) {
-  const auto found = heaps_.find(index);
-  if (found != heaps_.end()) return found->second;
-  ++flaws_;
-  return nullptr;
+void EventConsumer::Describe(capture::proto::Process& facts) const {
+  facts.set_flawed_events(flaws_ + heaps_.flaws());
 }
 
 }  // namespace dowse::collector

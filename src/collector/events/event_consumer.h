@@ -9,8 +9,11 @@
 #include <string>
 #include <string_view>
 
-#include "collector/output/file_tables.h"
-#include "collector/counting/thread_table.h"
+#include "capture/event_log.h"
+#include "collector/common/clock.h"
+#include "collector/counting/consumer.h"
+#include "collector/events/event_parts.h"
+#include "collector/heap/custom_heap_consumer.h"
 #include "wire/records.h"
 
 namespace dowse::collector {
@@ -19,33 +22,19 @@ namespace dowse::collector {
 inline constexpr size_t kMostRepeatedMetadataBytes = 256 << 10;
 inline constexpr size_t kMostRepeatedFileBytes = 1 << 20;
 
-// Each text ends before any byte that is not UTF-8.
-struct EventParts {
-  explicit EventParts(const wire::EventRecord& record);
-
-  std::string_view payload;
-  std::string_view group;
-  std::string_view name;
-  std::string_view message;
-  bool is_flawed;
-};
-
-class EventConsumer {
+class EventConsumer final : public Consumer {
  public:
-  EventConsumer(Ledger& ledger, capture::ProcessId process) : ledger_(ledger), process_(process) {}
+  // Only a recording that `may_rotate` remembers what later files repeat.
+  EventConsumer(capture::ProcessId process, bool may_rotate, const Clock& clock,
+                const Aggregator& aggregator, capture::EventLog& event_log,
+                CustomHeapConsumer& heaps);
 
-  void Take(const wire::EventRecord& record, Thread& thread);
+  bool Take(const wire::EventRecord& record, const Origin& origin);
 
-  // For the program's own heaps. Null, and counted, if it has not defined that one.
-  ProcessHeap* AccountOf(uint32_t index);
-  std::map<capture::HeapId, ProcessHeap>& accounts() { return accounts_; }
-  const std::map<capture::HeapId, ProcessHeap>& accounts() const { return accounts_; }
-
-  uint64_t flaws() const { return flaws_; }
-
-  // For a new file, while `threads` are carried over. It repeats the counters' definitions, and as
-  // much of the metadata and the embedded files as there was room to remember.
-  void CarryOver(ThreadTable& threads);
+  // Repeats the counters' definitions, and as much of the metadata and the embedded files as there
+  // was room to remember.
+  void CarryOver(const NewIds& ids) override;
+  void Describe(capture::proto::Process& facts) const override;
 
  private:
   struct Counter {
@@ -95,16 +84,17 @@ class EventConsumer {
   void Repeat(capture::TopicId topic, int64_t value, capture::ThreadId thread,
               std::string_view text);
 
-  Ledger& ledger_;
   capture::ProcessId process_;
+  const Clock& clock_;
+  const Aggregator& aggregator_;
+  capture::EventLog& event_log_;
+  CustomHeapConsumer& heaps_;
   absl::flat_hash_map<uint64_t, Counter> counters_;
   std::map<uint64_t, File> files_;  // Not yet complete.
   std::map<std::string, Remembered> metadata_;
   std::map<std::string, Remembered> whole_files_;
-  Allowance for_metadata_{ledger_.options.part_ns != 0 ? kMostRepeatedMetadataBytes : 0};
-  Allowance for_files_{ledger_.options.part_ns != 0 ? kMostRepeatedFileBytes : 0};
-  absl::flat_hash_map<uint64_t, ProcessHeap*> heaps_;
-  std::map<capture::HeapId, ProcessHeap> accounts_;
+  Allowance for_metadata_;
+  Allowance for_files_;
   uint64_t flaws_ = 0;
 };
 

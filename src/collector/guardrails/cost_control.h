@@ -10,19 +10,13 @@
 #include <string>
 
 #include "collector/guardrails/guardrail_policy.h"
-#include "collector/output/capture_output.h"
+#include "collector/session/session.h"
 
 namespace dowse::collector {
 
 class CostControl {
  public:
-  struct Host {
-    // Begins the next file, and calls its argument between the two.
-    std::function<void(const std::function<void()>&)> rotate;
-    std::function<void(const std::string&)> warn;
-  };
-
-  CostControl(Ledger& ledger, ProcessTable& processes, CaptureOutput& scribe, Host host);
+  CostControl(Session& session, std::function<void(const std::string&)> warn);
 
   Usage Measure();
 
@@ -39,17 +33,16 @@ class CostControl {
   uint64_t CpuNanoseconds();
   void MeasurePipelines();
   uint64_t BytesThatRotationFrees();
-  void Rotate(const std::function<void()>& between);
+  void EndFile();
   void Forget(const std::string& why);
   void Thin(const Remedy& remedy);
   void ShedNames();
   uint64_t IntervalThatKeeps(double share) const;
   void Coarsen(uint64_t interval, const std::string& why);
 
-  Ledger& ledger_;
-  ProcessTable& processes_;
-  CaptureOutput& scribe_;
-  Host host_;
+  Session& session_;
+  CaptureOutput& output_;
+  std::function<void(const std::string&)> warn_;
   std::shared_ptr<FromNamer> from_namer_ = std::make_shared<FromNamer>();
   LiveBlocks::Footprint blocks_;
   uint64_t other_pipeline_bytes_ = 0;

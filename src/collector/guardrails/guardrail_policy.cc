@@ -26,8 +26,8 @@ constexpr int kPatienceWithHope = 30;  // The estimates promise more than forget
 
 constexpr uint64_t kMostNanosecondsPerSample = 200'000;
 
-const GuardrailPolicy::Recordings::value_type& WithMost(const GuardrailPolicy::Recordings& recordings,
-                                                       uint64_t Usage::*amount) {
+const GuardrailPolicy::Recordings::value_type& WithMost(
+    const GuardrailPolicy::Recordings& recordings, uint64_t Usage::*amount) {
   return *std::ranges::max_element(recordings, {},
                                    [amount](const auto& entry) { return entry.second.*amount; });
 }
@@ -44,7 +44,7 @@ GuardrailPolicy::Total GuardrailPolicy::Total::OfThisProcess() {
 }
 
 GuardrailPolicy::GuardrailPolicy(const Guardrails& limits, std::string subject, Time now,
-                               uint64_t cpu_ns)
+                                 uint64_t cpu_ns)
     : limits_(limits),
       subject_(std::move(subject)),
       next_look_(now),
@@ -57,7 +57,7 @@ bool GuardrailPolicy::IsDue(Time now) const {
 }
 
 std::optional<Remedy> GuardrailPolicy::Check(Time now, const Total& total,
-                                            const Recordings& recordings) {
+                                             const Recordings& recordings) {
   next_look_ = now + 950ms;  // A caller that wakes each second must not miss every other look.
   if (recordings.empty()) return std::nullopt;
   if (auto remedy = CheckCpuTotal(now, total.cpu_ns, recordings)) return remedy;
@@ -66,7 +66,7 @@ std::optional<Remedy> GuardrailPolicy::Check(Time now, const Total& total,
 }
 
 std::optional<Remedy> GuardrailPolicy::CheckMemory(Time now, uint64_t bytes,
-                                                  const Recordings& recordings) {
+                                                   const Recordings& recordings) {
   if (pending_ && now < pending_->last_chance) {
     const auto found = recordings.find(pending_->recording);
     if (found != recordings.end() && found->second.remedies_done == pending_->remedies_done)
@@ -125,7 +125,7 @@ GuardrailPolicy::Recordings GuardrailPolicy::Period::UseSince(const Recordings& 
 }
 
 std::optional<Remedy> GuardrailPolicy::CheckCpuTotal(Time now, uint64_t cpu_ns,
-                                                    const Recordings& recordings) {
+                                                     const Recordings& recordings) {
   if (limits_.cpu_ns == 0 || cpu_ns <= since_total_.cpu_ns + limits_.cpu_ns) return std::nullopt;
   const Period spent = std::exchange(since_total_, {now, cpu_ns, recordings});
   return Remedy{Remedy::Kind::kEnd, WithMost(spent.UseSince(recordings), &Usage::cpu_ns).first,
@@ -134,7 +134,7 @@ std::optional<Remedy> GuardrailPolicy::CheckCpuTotal(Time now, uint64_t cpu_ns,
 }
 
 std::optional<Remedy> GuardrailPolicy::CheckCpuShare(Time now, uint64_t cpu_ns,
-                                                    const Recordings& recordings) {
+                                                     const Recordings& recordings) {
   if (limits_.cpu_share == 0 || now < window_.start + kShareWindow) return std::nullopt;
   const Period window = std::exchange(window_, {now, cpu_ns, recordings});
   const auto window_ns =

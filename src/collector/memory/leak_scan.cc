@@ -2,12 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <optional>
 #include <thread>
 
 #include "arch/registers.h"
-#include "base/huge_vector.h"
-#include "inspect/pointer_scan.h"
 
 namespace dowse::collector {
 namespace {
@@ -19,7 +16,7 @@ constexpr int kMostScanRows = 64 << 10;
 // The frames of exit and of our hook are full of stale words from earlier, deeper calls. So the
 // thread is taken to be where it called them.
 void LeaveExit(inspect::FrozenThread& thread, const inspect::Target& target,
-               const AddressSpace& modules, uint64_t exit_function) {
+               const std::vector<unwind::Mapping>& modules, uint64_t exit_function) {
   constexpr size_t kStackBytes = 16 << 10;
   unwind::Registers registers = thread.registers;
   const uint64_t sp = registers.values[arch::kSp];
@@ -28,10 +25,10 @@ void LeaveExit(inspect::FrozenThread& thread, const inspect::Target& target,
   bool has_left_agent = false;
   for (uint64_t step_back = 0;; step_back = 1) {
     const uint64_t pc = registers.values[arch::kPc] - step_back;
-    const unwind::Mapping* module = modules.At(pc);
+    const unwind::Mapping* module = unwind::MappingAt(modules, pc);
     if (module == nullptr || module->call_frames == nullptr) return;
     const unwind::FrameRule& rule = module->call_frames->RuleAt(pc - module->bias);
-    if ((!module->is_agent && module != modules.At(exit_function)) ||
+    if ((!module->is_agent && module != unwind::MappingAt(modules, exit_function)) ||
         rule.kind == unwind::FrameRule::Kind::kSignal || unwind::StepByRule(rule, registers, stack))
       return;
     has_left_agent |= !module->is_agent;
@@ -65,125 +62,103 @@ class RegionSorter {
   std::array<uint64_t, kWords / 64> bits_{};
 };
 
-class LeakScan {
- public:
-  LeakScan(const Holdings& holdings, const AddressSpace& modules)
-      : holdings_(holdings), modules_(modules) {}
-
-  Status Read(std::span<inspect::FrozenThread> threads, const ScanConditions& conditions) {
-    const inspect::Target target(threads[0].tid);
-    if (!target.memory.is_open()) return SystemError("its memory could not be read");
-    for (inspect::FrozenThread& thread : threads) {
-      if (!thread.spared && thread.thread_pointer == conditions.exiting_thread)
-        LeaveExit(thread, target, modules_, conditions.exit_function);
-    }
-    const inspect::Layout layout = inspect::ReadLayout(target, holdings_.Summarise());
-    if (!layout.has_ring) return Error("it had ended, or begun another program");
-    is_whole_ = conditions.knows_every_block && !conditions.is_reallocating;
-    const HugeVector<inspect::Range> ranges = ListBlocks();
-    auto result = inspect::ScanForPointers(
-        target, layout, {ranges, threads, is_whole_, conditions.uses_glibc_malloc});
-    DOWSE_TRY(result.status());
-    result_ = *std::move(result);
-    if (process::ResidentBytesOf(target.tid) == 0) return Error("it was killed meanwhile");
-    spared_threads_ = 0;
-    for (const inspect::FrozenThread& thread : threads) {
-      if (thread.HasRun(holdings_.pid))
-        return absl::AbortedError(
-            "a thread kept sending or receiving, and a stop would have cut that short");
-      spared_threads_ += thread.spared ? 1 : 0;
-    }
-    return {};
-  }
-
-  // The process need not wait for this.
-  void Write(capture::proto::Scan facts, Ledger& ledger) const {
-    struct Loss {
-      capture::Estimate bytes;
-      double blocks = 0;
-    };
-    absl::flat_hash_map<std::pair<capture::CellId, capture::CellId>, Loss> losses;
-    const HugeVector<uint32_t> leaders = result_->graph.Leaders();
-    for (uint32_t index = 0; index < leaders.size(); ++index) {
-      const uint32_t leader = leaders[index];
-      if (leader == inspect::kReachable) continue;
-      const Weight weight = WeightOf(blocks_[index]->size);
-      Loss& loss = losses[{blocks_[index]->cell,
-                           leader != index ? blocks_[leader]->cell : capture::CellId{}}];
-      loss.bytes += weight.bytes;
-      loss.blocks += weight.blocks.value;
-    }
-    facts.set_is_whole(is_whole_);
-    facts.set_spared_threads(spared_threads_);
-    facts.set_scanned_bytes(result_->scanned_bytes);
-    facts.set_duration_ns(ledger.clock.Now() - std::min(ledger.clock.Now(), facts.time_ns()));
-    capture::proto::Scan* scan = &(*ledger.update.add_scans() = facts);
-    for (const auto& [cells, loss] : losses) {
-      if (scan->cells_size() == kMostScanRows) scan = &(*ledger.update.add_scans() = facts);
-      scan->add_cells(IndexOf(cells.first));
-      scan->add_leaders(IndexOf(cells.second));
-      scan->add_bytes(loss.bytes.value);
-      scan->add_variances(loss.bytes.variance);
-      scan->add_blocks(loss.blocks);
-    }
-  }
-
- private:
-  HugeVector<inspect::Range> ListBlocks() {
-    size_t count = 0;
-    holdings_.heap.blocks.ForEachRegion(
-        [&](uint64_t, const auto& blocks) { count += blocks.size(); });
-    HugeVector<inspect::Range> ranges;
-    ranges.reserve(count);
-    blocks_.clear();
-    blocks_.reserve(count);
-    RegionSorter sorter;
-    holdings_.heap.blocks.ForEachRegion([&](uint64_t region, const auto& blocks) {
-      for (const Block& block : blocks) sorter.Add(block);
-      sorter.Drain([&](const Block& block) {
-        ranges.push_back({region + block.offset, region + block.offset + block.size.bytes()});
-        blocks_.push_back(&block);
-      });
-    });
-    return ranges;
-  }
-
-  const Holdings& holdings_;
-  const AddressSpace& modules_;
-  HugeVector<const Block*> blocks_;
-  std::optional<inspect::ScanResult> result_;
-  bool is_whole_ = false;
-  uint32_t spared_threads_ = 0;
-};
-
 }  // namespace
 
-void ScanForLeaks(Ledger& ledger, const Holdings& holdings, const AddressSpace& modules,
-                  bool is_exiting, const std::function<Result<ScanConditions>()>& catch_up) {
-  LeakScan scan(holdings, modules);
-  const auto transfers = is_exiting ? inspect::Transfers::kInterrupt : inspect::Transfers::kSpare;
-  int freezes = 0;
-  int readings = 0;
-  bool is_over = false;
-  const auto read = [&](std::span<inspect::FrozenThread> threads) {
-    const auto conditions = catch_up();
-    if (!conditions.ok() || (conditions->is_reallocating && freezes < kMostFreezes))
-      return conditions.status();
-    Status status = scan.Read(threads, *conditions);
-    is_over = !absl::IsAborted(status) || ++readings == kMostReadings;
-    return is_over ? status : Status();
-  };
-  Status status;
-  while (!is_over && status.ok()) {
-    if (++freezes > 1) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    status = inspect::WhileFrozen(holdings.pid, transfers, read);
+bool LeakScan::BeginAttempt() {
+  if (!is_over_ && ++attempts_ > 1) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return !is_over_;
+}
+
+Status LeakScan::Read(std::span<inspect::FrozenThread> threads, const ScanConditions& conditions) {
+  if (conditions.is_reallocating && attempts_ < kMostFreezes) return {};
+  const Status status = ReadPointers(threads, conditions);
+  is_over_ = !absl::IsAborted(status) || ++readings_ == kMostReadings;
+  return is_over_ ? status : Status();
+}
+
+Status LeakScan::ReadPointers(std::span<inspect::FrozenThread> threads,
+                              const ScanConditions& conditions) {
+  const inspect::Target target(threads[0].tid);
+  if (!target.memory.is_open()) return SystemError("its memory could not be read");
+  for (inspect::FrozenThread& thread : threads) {
+    if (!thread.spared && thread.thread_pointer == conditions.exiting_thread)
+      LeaveExit(thread, target, *conditions.modules, conditions.exit_function);
   }
+  const inspect::Layout layout = inspect::ReadLayout(target, memory_.Summarise());
+  if (!layout.has_ring) return Error("it had ended, or begun another program");
+  is_whole_ = conditions.knows_every_block && !conditions.is_reallocating;
+  const HugeVector<inspect::Range> ranges = ListBlocks();
+  auto result = inspect::ScanForPointers(
+      target, layout, {ranges, threads, is_whole_, conditions.uses_glibc_malloc});
+  DOWSE_TRY(result.status());
+  result_ = *std::move(result);
+  if (process::ResidentBytesOf(target.tid) == 0) return Error("it was killed meanwhile");
+  spared_threads_ = 0;
+  for (const inspect::FrozenThread& thread : threads) {
+    if (thread.HasRun(memory_.pid))
+      return absl::AbortedError(
+          "a thread kept sending or receiving, and a stop would have cut that short");
+    spared_threads_ += thread.spared ? 1 : 0;
+  }
+  return {};
+}
+
+HugeVector<inspect::Range> LeakScan::ListBlocks() {
+  size_t count = 0;
+  memory_.heap.blocks.ForEachRegion([&](uint64_t, const auto& blocks) { count += blocks.size(); });
+  HugeVector<inspect::Range> ranges;
+  ranges.reserve(count);
+  blocks_.clear();
+  blocks_.reserve(count);
+  RegionSorter sorter;
+  memory_.heap.blocks.ForEachRegion([&](uint64_t region, const auto& blocks) {
+    for (const Block& block : blocks) sorter.Add(block);
+    sorter.Drain([&](const Block& block) {
+      ranges.push_back({region + block.offset, region + block.offset + block.size.bytes()});
+      blocks_.push_back(&block);
+    });
+  });
+  return ranges;
+}
+
+void LeakScan::Write(const Status& status, uint64_t time_ns, const Clock& clock,
+                     capture::proto::Update& update) const {
   capture::proto::Scan facts;
-  facts.set_process(IndexOf(holdings.heap.process));
-  facts.set_time_ns(ledger.aggregator.now_ns());
-  if (status.ok()) return scan.Write(facts, ledger);
-  facts.set_failure(MessageOf(status));
-  *ledger.update.add_scans() = facts;
+  facts.set_process(IndexOf(memory_.heap.process));
+  facts.set_time_ns(time_ns);
+  if (!status.ok()) {
+    facts.set_failure(MessageOf(status));
+    *update.add_scans() = facts;
+    return;
+  }
+  struct Loss {
+    capture::Estimate bytes;
+    double blocks = 0;
+  };
+  absl::flat_hash_map<std::pair<capture::CellId, capture::CellId>, Loss> losses;
+  const HugeVector<uint32_t> leaders = result_->graph.Leaders();
+  for (uint32_t index = 0; index < leaders.size(); ++index) {
+    const uint32_t leader = leaders[index];
+    if (leader == inspect::kReachable) continue;
+    const Weight weight = WeightOf(blocks_[index]->size);
+    Loss& loss =
+        losses[{blocks_[index]->cell, leader != index ? blocks_[leader]->cell : capture::CellId{}}];
+    loss.bytes += weight.bytes;
+    loss.blocks += weight.blocks.value;
+  }
+  facts.set_is_whole(is_whole_);
+  facts.set_spared_threads(spared_threads_);
+  facts.set_scanned_bytes(result_->scanned_bytes);
+  facts.set_duration_ns(clock.Now() - std::min(clock.Now(), facts.time_ns()));
+  capture::proto::Scan* scan = &(*update.add_scans() = facts);
+  for (const auto& [cells, loss] : losses) {
+    if (scan->cells_size() == kMostScanRows) scan = &(*update.add_scans() = facts);
+    scan->add_cells(IndexOf(cells.first));
+    scan->add_leaders(IndexOf(cells.second));
+    scan->add_bytes(loss.bytes.value);
+    scan->add_variances(loss.bytes.variance);
+    scan->add_blocks(loss.blocks);
+  }
 }
 
 }  // namespace dowse::collector

@@ -1,25 +1,59 @@
 // Finds which of one process's recorded blocks nothing points to.
+//
+// The caller freezes the process as often as `BeginAttempt` says. Each time it counts the process's
+// last records and calls `Read`.
 #pragma once
 
 #include <cstdint>
-#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
 
-#include "collector/stacks/address_space.h"
-#include "collector/memory/rss_monitor.h"
+#include "base/huge_vector.h"
+#include "collector/common/clock.h"
+#include "collector/memory/recorded_memory.h"
+#include "inspect/pointer_scan.h"
+#include "unwind/unwinder.h"
 
 namespace dowse::collector {
 
+// As they are while the process is frozen.
 struct ScanConditions {
   bool knows_every_block = false;
   bool is_reallocating = false;  // A block's contents are on their way to an unknown one.
   bool uses_glibc_malloc = false;
   uint64_t exiting_thread = 0;  // As in wire::Header.
   uint64_t exit_function = 0;
+  std::shared_ptr<const std::vector<unwind::Mapping>> modules;
 };
 
-// Adds a Scan to the ledger, also if it fails. `catch_up` is called while the process is frozen,
-// and must book all its records.
-void ScanForLeaks(Ledger& ledger, const Holdings& holdings, const AddressSpace& modules,
-                  bool is_exiting, const std::function<Result<ScanConditions>()>& catch_up);
+class LeakScan {
+ public:
+  explicit LeakScan(RecordedMemory memory) : memory_(memory) {}
+
+  // False once there is a result. Before a further attempt, it lets the process run for a moment.
+  bool BeginAttempt();
+
+  // An error ends the scan.
+  Status Read(std::span<inspect::FrozenThread> threads, const ScanConditions& conditions);
+
+  // Adds the result or else the failure. The process need not wait for this.
+  void Write(const Status& status, uint64_t time_ns, const Clock& clock,
+             capture::proto::Update& update) const;
+
+ private:
+  Status ReadPointers(std::span<inspect::FrozenThread> threads, const ScanConditions& conditions);
+  HugeVector<inspect::Range> ListBlocks();
+
+  RecordedMemory memory_;
+  int attempts_ = 0;
+  int readings_ = 0;
+  bool is_over_ = false;
+  HugeVector<const Block*> blocks_;
+  std::optional<inspect::ScanResult> result_;
+  bool is_whole_ = false;
+  uint32_t spared_threads_ = 0;
+};
 
 }  // namespace dowse::collector

@@ -6,7 +6,7 @@ namespace dowse::collector {
 
 using wire::MappingKind;
 
-bool MappingConsumer::Apply(const wire::MappingRecord& record, Owner owner, capture::StackId stack) {
+bool MappingConsumer::Take(const wire::MappingRecord& record, const Origin& origin) {
   constexpr uint64_t kAddressLimit = uint64_t{1} << 57U;
   if (record.kind > MappingKind::kBreak || record.start >= kAddressLimit || record.bytes == 0 ||
       record.bytes >= kAddressLimit)
@@ -16,8 +16,9 @@ bool MappingConsumer::Apply(const wire::MappingRecord& record, Owner owner, capt
   Remove({record.start, end}, is_gone ? record.since : UINT64_MAX);
   if (!is_gone)
     Add(record.start, {end, record.header.time, record.kind},
-        record.kind == MappingKind::kOwn ? aggregator_.CellFor(account_, owner, stack)
-                                         : capture::CellId{});
+        record.kind == MappingKind::kOwn
+            ? aggregator_.CellFor(heap_, origin.thread.owner, origin.stack)
+            : capture::CellId{});
   return true;
 }
 
@@ -25,7 +26,7 @@ void MappingConsumer::Add(uint64_t start, Entry entry, capture::CellId cell) {
   entries_[start] = entry;
   const uint64_t bytes = std::min(entry.end - start, wire::kMaxBlockBytes);
   if (cell != capture::CellId{})
-    aggregator_.Allocate(account_, start, wire::SampledSize::Of(bytes, wire::Interval::kExact), cell);
+    aggregator_.Allocate(heap_, start, wire::SampledSize::Of(bytes, wire::Interval::kExact), cell);
 }
 
 void MappingConsumer::Remove(inspect::Range range, uint64_t until) {
@@ -35,7 +36,7 @@ void MappingConsumer::Remove(inspect::Range range, uint64_t until) {
     const auto [start, entry] = *next++;
     if (entry.time > until) continue;
     entries_.erase(start);
-    const auto freed = aggregator_.FreeForNow(account_, start);
+    const auto freed = aggregator_.FreeForNow(heap_, start);
     const capture::CellId cell = freed ? freed->block.cell : capture::CellId{};
     if (start < range.start) Add(start, {range.start, entry.time, entry.kind}, cell);
     if (entry.end > range.end) Add(range.end, entry, cell);
@@ -50,7 +51,7 @@ std::vector<inspect::Piece> MappingConsumer::Pieces() const {
         {{start, entry.end},
          entry.kind == MappingKind::kAllocators ? Purpose::kAllocator : Purpose::kUnknown});
   }
-  account_.blocks.ForEachRegion([&](uint64_t region, const auto& blocks) {
+  heap_.blocks.ForEachRegion([&](uint64_t region, const auto& blocks) {
     for (const Block& block : blocks) {
       inspect::Piece& piece =
           *std::ranges::lower_bound(pieces, region + block.offset, {}, &inspect::Piece::start);

@@ -6,25 +6,26 @@
 #include <map>
 #include <vector>
 
-#include "collector/counting/aggregator.h"
+#include "collector/counting/consumer.h"
 #include "inspect/layout.h"
 #include "wire/records.h"
 
 namespace dowse::collector {
 
-class MappingConsumer {
+class MappingConsumer final : public Consumer {
  public:
-  MappingConsumer(Aggregator& aggregator, capture::ProcessId process)
-      : aggregator_(aggregator), account_(aggregator.Open(process, capture::HeapId::kMappings)) {}
+  MappingConsumer(capture::ProcessId process, Aggregator& aggregator)
+      : aggregator_(aggregator), heap_(aggregator.Open(process, capture::HeapId::kMappings)) {}
 
-  // False if the record makes no sense.
-  bool Apply(const wire::MappingRecord& record, Owner owner, capture::StackId stack);
+  bool Take(const wire::MappingRecord& record, const Origin& origin);
 
   // The tag of an own mapping is its cell.
   std::vector<inspect::Piece> Pieces() const;
 
-  ProcessHeap& account() { return account_; }
-  const ProcessHeap& account() const { return account_; }
+  void Flush() override { aggregator_.FlushPeak(heap_); }
+  void CarryOver(const NewIds& ids) override { aggregator_.CarryOver(heap_, {}, ids); }
+  void Close() override { aggregator_.Close(heap_); }
+  uint64_t held_bytes() const override { return sizeof *this + heap_.blocks.Measure().bytes; }
 
  private:
   struct Entry {
@@ -37,7 +38,7 @@ class MappingConsumer {
   void Remove(inspect::Range range, uint64_t until);
 
   Aggregator& aggregator_;
-  ProcessHeap account_;
+  ProcessHeap heap_;
   std::map<uint64_t, Entry> entries_;
 };
 

@@ -15,57 +15,43 @@ using inspect::Purpose;
 constexpr uint64_t kMillisecond = 1'000'000;
 constexpr uint64_t kRestPerSurvey = 100;  // The program's mmap calls wait during a survey.
 constexpr double kNotableChange = 0.03;
-constexpr uint64_t kLargeBlockBytes = 64 << 10;
 
 }  // namespace
 
-inspect::KnownMemory Holdings::Summarise() const {
-  inspect::KnownMemory known{.pieces = mappings.Pieces(), .ring_inode = ring_inode};
-  heap.blocks.ForEachRegion([&](uint64_t start, const auto& blocks) {
-    known.landmarks.push_back(start + blocks.begin()->offset);
-    for (const Block& block : blocks) {
-      if (block.size.bytes() >= kLargeBlockBytes) known.landmarks.push_back(start + block.offset);
-    }
-  });
-  std::ranges::sort(known.landmarks);
-  return known;
-}
-
-bool RssMonitor::Look() {
-  const uint64_t now_ns = ledger_.aggregator.now_ns();
+bool RssMonitor::Look(uint64_t& next_survey_ns) {
+  const uint64_t now_ns = aggregator_.now_ns();
   if (now_ns < seen_.next_look_ns) return false;
   if (seen_.changed_ns == 0) seen_.changed_ns = now_ns;
-  const uint64_t bytes = process::ResidentBytesOf(holdings_.pid);
-  Note(bytes != 0 ? bytes : process::ResidentBytesOf(process::LiveThreadOf(holdings_.pid)));
+  const uint64_t bytes = process::ResidentBytesOf(memory_.pid);
+  Note(bytes != 0 ? bytes : process::ResidentBytesOf(process::LiveThreadOf(memory_.pid)));
   // As with ticks, a longer recording needs less detail. A process that stays the same needs least.
   seen_.next_look_ns =
       now_ns + std::max(std::clamp(now_ns / 32, 5 * kMillisecond, 190 * kMillisecond),
                         std::min((now_ns - seen_.changed_ns) / 4, 5000 * kMillisecond));
-  if (now_ns < ledger_.next_survey_ns || !NeedsSurvey()) return false;
-  const uint64_t start_ns = ledger_.clock.Now();
+  if (now_ns < next_survey_ns || !NeedsSurvey()) return false;
+  const uint64_t start_ns = clock_.Now();
   Survey(/*is_last=*/false);
-  ledger_.next_survey_ns = start_ns + kRestPerSurvey * (ledger_.clock.Now() - start_ns);
+  next_survey_ns = start_ns + kRestPerSurvey * (clock_.Now() - start_ns);
   return true;
 }
 
 void RssMonitor::Note(uint64_t bytes) {
   if (bytes == 0 || std::exchange(seen_.bytes, bytes) == bytes) return;
-  capture::proto::Resident& row = *ledger_.update.add_residents();
-  row.set_process(IndexOf(holdings_.heap.process));
-  row.set_time_ns(seen_.changed_ns = ledger_.aggregator.now_ns());
+  capture::proto::Resident& row = *update_.add_residents();
+  row.set_process(IndexOf(memory_.heap.process));
+  row.set_time_ns(seen_.changed_ns = aggregator_.now_ns());
   row.set_bytes(bytes);
 }
 
 bool RssMonitor::NeedsSurvey() const {
   // An early survey of a tiny process would use up the time that a later one needs.
   constexpr uint64_t kLeastBytes = 8 << 20;
-  const uint64_t now_ns = ledger_.aggregator.now_ns();
+  const uint64_t now_ns = aggregator_.now_ns();
   const auto bytes = static_cast<double>(seen_.bytes);
-  if (ledger_.options.ignores_heap || (seen_.bytes < kLeastBytes && now_ns < 500 * kMillisecond))
-    return false;
+  if (ignores_heap_ || (seen_.bytes < kLeastBytes && now_ns < 500 * kMillisecond)) return false;
   if (bytes > (1 + kNotableChange) * seen_.most_surveyed_bytes) return true;
   const double change = std::max(std::abs(bytes - seen_.surveyed_bytes),
-                                 std::abs(holdings_.heap.live_bytes - seen_.surveyed_heap_bytes));
+                                 std::abs(memory_.heap.live_bytes - seen_.surveyed_heap_bytes));
   return change > kNotableChange * bytes &&
          now_ns > seen_.surveyed_ns + std::min(now_ns / 8, 2000 * kMillisecond);
 }
@@ -75,7 +61,7 @@ double RssMonitor::UntouchedBytes(const inspect::Target& target) const {
   constexpr uint64_t kLargestCounted = uint64_t{64} << 30U;
   double untouched = 0;
   std::vector<inspect::Range> runs;
-  holdings_.heap.blocks.ForEachRegion([&](uint64_t region, const auto& blocks) {
+  memory_.heap.blocks.ForEachRegion([&](uint64_t region, const auto& blocks) {
     const auto spans_pages = [](const Block& block) {
       return block.size.bytes() >= 2 * inspect::kPageBytes;
     };
@@ -105,22 +91,22 @@ double RssMonitor::UntouchedBytes(const inspect::Target& target) const {
 }
 
 void RssMonitor::Survey(bool is_last) {
-  if (ledger_.options.ignores_heap) return;
-  const inspect::Target target(process::LiveThreadOf(holdings_.pid));
-  seen_.surveyed_ns = ledger_.aggregator.now_ns();
+  if (ignores_heap_) return;
+  const inspect::Target target(process::LiveThreadOf(memory_.pid));
+  seen_.surveyed_ns = aggregator_.now_ns();
   seen_.surveyed_bytes = static_cast<double>(seen_.bytes);
-  seen_.surveyed_heap_bytes = holdings_.heap.live_bytes;
+  seen_.surveyed_heap_bytes = memory_.heap.live_bytes;
   seen_.most_surveyed_bytes = std::max(seen_.most_surveyed_bytes, seen_.surveyed_bytes);
   if (!target.memory.is_open()) return;
-  const inspect::Layout layout = inspect::ReadLayout(target, holdings_.Summarise());
+  const inspect::Layout layout = inspect::ReadLayout(target, memory_.Summarise());
   auto [parts, own_mappings] = inspect::ResidencyOf(target, layout);
-  const double live = holdings_.heap.live_bytes - UntouchedBytes(target);
+  const double live = memory_.heap.live_bytes - UntouchedBytes(target);
   const process::StatusFile status(target.tid);
   // A process that ends meanwhile leaves only half a picture.
   if (!layout.has_ring || status.Number("VmRSS") == 0) return;
 
-  capture::proto::Survey& survey = *ledger_.update.add_surveys();
-  survey.set_process(IndexOf(holdings_.heap.process));
+  capture::proto::Survey& survey = *update_.add_surveys();
+  survey.set_process(IndexOf(memory_.heap.process));
   survey.set_time_ns(seen_.surveyed_ns);
   survey.set_is_last(is_last);
   survey.set_highest(status.Number("VmHWM") << 10U);

@@ -1,37 +1,32 @@
 // Follows one process's RSS, and surveys what it consists of when that may have changed.
 #pragma once
 
-#include <sys/types.h>
-
 #include <cstdint>
 
-#include "collector/output/file_tables.h"
-#include "collector/memory/mapping_consumer.h"
+#include "collector/common/clock.h"
+#include "collector/counting/consumer.h"
+#include "collector/memory/recorded_memory.h"
 
 namespace dowse::collector {
 
-// What the aggregator know of one process's memory.
-struct Holdings {
-  // Takes time in proportion to the live blocks.
-  inspect::KnownMemory Summarise() const;
-
-  pid_t pid;
-  uint64_t ring_inode;
-  const ProcessHeap& heap;
-  const MappingConsumer& mappings;
-};
-
-class RssMonitor {
+class RssMonitor final : public Consumer {
  public:
-  RssMonitor(Ledger& ledger, Holdings holdings) : ledger_(ledger), holdings_(holdings) {}
+  RssMonitor(RecordedMemory memory, bool ignores_heap, const Clock& clock,
+             const Aggregator& aggregator, capture::proto::Update& update)
+      : memory_(memory),
+        ignores_heap_(ignores_heap),
+        clock_(clock),
+        aggregator_(aggregator),
+        update_(update) {}
 
-  // Call it often; it does only what is due. Returns whether it took a survey.
-  bool Look();
+  // Call it often; it does only what is due. Returns whether it took a survey, and then puts off
+  // `next_survey_ns`, which all processes share.
+  bool Look(uint64_t& next_survey_ns);
   void Survey(bool is_last);
 
-  // For a new file.
-  void StartOver() { seen_ = {}; }
+  void CarryOver(const NewIds& /*ids*/) override { seen_ = {}; }
 
+  const RecordedMemory& memory() const { return memory_; }
   uint64_t bytes() const { return seen_.bytes; }
 
  private:
@@ -39,8 +34,11 @@ class RssMonitor {
   bool NeedsSurvey() const;
   double UntouchedBytes(const inspect::Target& target) const;
 
-  Ledger& ledger_;
-  Holdings holdings_;
+  RecordedMemory memory_;
+  bool ignores_heap_;
+  const Clock& clock_;
+  const Aggregator& aggregator_;
+  capture::proto::Update& update_;
   struct {
     uint64_t bytes = 0;
     uint64_t changed_ns = 0;

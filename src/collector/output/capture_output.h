@@ -1,18 +1,27 @@
-// Turns a ledger into files: updates, names, dumps and rotation. It belongs to the main loop's
-// thread, and never touches the disk itself.
+// Turns the tables' updates into files, has their frames named, and says when the next file is due.
+// It belongs to the collector's thread, and never touches the disk itself.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <vector>
 
+#include "collector/common/options.h"
 #include "collector/output/capture_writer.h"
-#include "collector/output/frame_namer.h"
 #include "collector/output/file_tables.h"
+#include "collector/output/frame_namer.h"
 #include "collector/output/parts.h"
-#include "collector/processes/process_table.h"
 
 namespace dowse::collector {
+
+// How full one of the tables is, and the level at which it is better emptied.
+struct TableLevel {
+  uint64_t now;
+  uint64_t mark;
+};
+using TableLevels = std::vector<TableLevel>;
 
 class CaptureOutput {
  public:
@@ -20,55 +29,47 @@ class CaptureOutput {
   // file is the newest, and the second once the dump is on the disk with its names.
   using OnDump = std::function<std::function<void()>(const std::string& name)>;
 
-  CaptureOutput(Ledger& ledger, capture::proto::Start start, UniqueFd file,
-         CaptureWriter::Notices notices);
+  CaptureOutput(const Options& options, FileTables& tables, capture::proto::Start start,
+                UniqueFd file, CaptureWriter::Notices notices);
 
-  // Writes what is new. An idle recording is written less often.
-  void Flush(ProcessTable& processes);
+  // Writes the update, which reaches up to `now_ns`. An idle recording is written less often.
+  void WriteUpdate(uint64_t now_ns);
 
-  // Names the present moment. `on_taken` may be empty.
-  void Dump(ProcessTable& processes, const std::string& name, OnDump on_taken);
+  // For a dump in the update that was written last.
+  void ReportDump(const std::string& name, OnDump on_taken);
 
-  // Calls this, on another thread, once all that has been flushed is written with its names.
+  // Calls this, on another thread, once all updates so far are written with their names.
   void WhenNamed(std::function<void()> then);
 
-  bool may_rotate() const { return ledger_.options.part_ns != 0; }
-  bool IsTimeToRotate();
+  bool may_rotate() const { return part_ns_ != 0; }
+  bool IsTimeToRotate(const TableLevels& levels);
 
   // The present file takes nothing more, and the writer is free to try another.
   bool NeedsNewFile();
 
-  // What `between` changes in the aggregator shows only in the new file. It may be empty.
-  void Rotate(ProcessTable& processes, capture::proto::End end, const std::function<void()>& between = {});
-  void End(ProcessTable& processes, capture::proto::End end);
+  // Call this after the file's last update.
+  void EndFile(capture::proto::End end);
 
-  // What the ledger's tables took as the present file began.
-  uint64_t carried_bytes() const { return carried_.bytes; }
+  // The tables' update must hold all that the new file takes over.
+  void BeginFile(uint64_t now_ns, TableLevels levels);
 
   CaptureWriter& writer() { return writer_; }
   FrameNamer& namer() { return namer_; }
 
  private:
-  // How full the ledger's tables are.
-  struct Fill {
-    uint64_t bytes = 0;
-    uint64_t cells = 0;
-    uint64_t threads = 0;
-    uint64_t label_sets = 0;
-    uint64_t topics = 0;
-  };
-
-  Fill MeasureFill() const;
-  bool HasMuchToForget() const;
+  bool HasMuchToForget(const TableLevels& levels) const;
   void NameNewestPart();
   void PassOnNames(bool is_written);
 
-  Ledger& ledger_;
+  const uint64_t part_ns_;
+  const uint64_t part_bytes_;
+  FileTables& tables_;
   capture::proto::Start start_;
   CaptureWriter writer_;
   FrameNamer namer_;
   Parts parts_;
-  Fill carried_;  // As the present file began.
+  TableLevels carried_;  // As the present file began. Empty in the first.
+  std::chrono::steady_clock::time_point ended_;
   uint64_t flushed_ns_ = 0;
   uint64_t written_ns_ = 0;
   uint64_t next_retry_ns_ = 0;

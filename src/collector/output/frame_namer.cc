@@ -23,12 +23,12 @@ FrameNamer::~FrameNamer() {
   changed_.notify_one();
 }
 
-void FrameNamer::Add(const capture::proto::Update& update, const ModuleTable& binaries) {
+void FrameNamer::Add(const capture::proto::Update& update, const ModuleTable& modules) {
   const std::lock_guard lock(mutex_);
   for (int i = 0; i < update.frame_modules_size(); ++i) {
     const capture::FrameId frame{++frame_count_};
     const capture::ModuleId module{update.frame_modules(i)};
-    auto binary = binaries.FileOf(module);
+    auto binary = modules.FileOf(module);
     const auto hides = [&](const std::string& prefix) {
       return binary->path().starts_with(prefix);
     };

@@ -14,9 +14,9 @@
 #include <thread>
 #include <vector>
 
-#include "collector/output/module_table.h"
 #include "collector/output/capture_writer.h"
 #include "collector/output/module_namer.h"
+#include "collector/output/module_table.h"
 
 namespace dowse::collector {
 
@@ -35,7 +35,7 @@ class FrameNamer {
   ~FrameNamer();
 
   // Takes on the frames of an update that has gone to the writer.
-  void Add(const capture::proto::Update& update, const ModuleTable& binaries);
+  void Add(const capture::proto::Update& update, const ModuleTable& modules);
 
   // Calls this, on the namer's thread, once the frames so far are named from local files.
   void WhenNamed(std::function<void()> then);

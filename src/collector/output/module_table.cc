@@ -137,7 +137,7 @@ FoundModule ModuleTable::Find(pid_t pid, int executable, const wire::ModuleRecor
 }
 
 capture::ModuleId ModuleTable::Add(std::string key, const std::string& path,
-                                const std::string& build_id, bool is_executable) {
+                                   const std::string& build_id, bool is_executable) {
   capture::proto::Module& row = *update_.add_modules();
   row.set_path(path);
   row.set_build_id(build_id);
@@ -146,7 +146,7 @@ capture::ModuleId ModuleTable::Add(std::string key, const std::string& path,
 }
 
 FoundModule ModuleTable::FindMapped(pid_t pid, const std::string& path, ino_t inode,
-                                 wire::ModuleRecord& record) {
+                                    wire::ModuleRecord& record) {
   UniqueFd fd = OpenRegularFile(fmt::format("/proc/{}/root{}", pid, path));
   // The process may have gone.
   if (struct stat status{};

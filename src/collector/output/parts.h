@@ -1,5 +1,5 @@
 // Makes each file of a rotated recording stand by itself: its processes are numbered from one, and
-// its time starts at zero. The ledger itself starts over with all other ids; see renumbering.h.
+// its time starts at zero. All other ids start over by themselves; see renumbering.h.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>

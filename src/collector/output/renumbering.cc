@@ -9,14 +9,13 @@ using capture::LabelSetId;
 using capture::ModuleId;
 using capture::StackId;
 
-Renumbering::Renumbering(Ledger& ledger) : ledger_(ledger) {
-  ledger.update = {};
-  ledger.thread_count = 0;
-  ledger.aggregator.StartOver();
-  old_modules_ = ledger.binaries.StartOver();
-  old_tree_ = ledger.tree.StartOver();
-  old_names_ = ledger.names.StartOver();
-  old_label_sets_ = ledger.event_log.StartOver();
+Renumbering::Renumbering(FileTables& tables) : tables_(tables) {
+  tables.update = {};
+  tables.threads.StartOver();
+  old_modules_ = tables.modules.StartOver();
+  old_tree_ = tables.tree.StartOver();
+  old_names_ = tables.names.StartOver();
+  old_label_sets_ = tables.event_log.StartOver();
   modules_ = decltype(modules_)(old_modules_.size());
   frames_ = decltype(frames_)(old_tree_.frames.size());
   stacks_ = decltype(stacks_)(old_tree_.stacks.size());
@@ -25,7 +24,7 @@ Renumbering::Renumbering(Ledger& ledger) : ledger_(ledger) {
 
 ModuleId Renumbering::Keep(ModuleId module) {
   if (module != ModuleId{} && modules_[module] == ModuleId{})
-    modules_[module] = ledger_.binaries.Keep(old_modules_[module]);
+    modules_[module] = tables_.modules.Keep(old_modules_[module]);
   return modules_[module];
 }
 
@@ -34,11 +33,11 @@ FrameId Renumbering::Keep(FrameId frame) {
   if (frame == FrameId{} || kept != FrameId{}) return kept;
   const auto& [address, module, offset] = old_tree_.frames[frame];
   if (module == ModuleId{} || !old_modules_[module].key.empty())
-    return kept = ledger_.tree.FrameAt(Keep(module), address, offset);
+    return kept = tables_.tree.FrameAt(Keep(module), address, offset);
   // Several pieces of generated code may have been at one address.
-  kept = ledger_.tree.AddFrame(Keep(module), address, offset);
+  kept = tables_.tree.AddFrame(Keep(module), address, offset);
   if (const auto name = old_names_.find(frame); name != old_names_.end())
-    ledger_.names.Add(kept, name->second);
+    tables_.names.Add(kept, name->second);
   return kept;
 }
 
@@ -48,7 +47,7 @@ StackId Renumbering::Keep(StackId stack) {
     unkept_.push_back(at);
   for (; !unkept_.empty(); unkept_.pop_back()) {
     const auto [caller, frame] = old_tree_.stacks[unkept_.back()];
-    stacks_[unkept_.back()] = ledger_.tree.Extend(stacks_[caller], Keep(frame));
+    stacks_[unkept_.back()] = tables_.tree.Extend(stacks_[caller], Keep(frame));
   }
   return stacks_[stack];
 }
@@ -56,7 +55,7 @@ StackId Renumbering::Keep(StackId stack) {
 LabelSetId Renumbering::Keep(LabelSetId labels) {
   if (labels != LabelSetId{} && label_sets_[labels] == LabelSetId{}) {
     const auto& [parent, key, value] = old_label_sets_[labels];
-    label_sets_[labels] = ledger_.event_log.WithLabel(Keep(parent), key, value);
+    label_sets_[labels] = tables_.event_log.WithLabel(Keep(parent), key, value);
   }
   return label_sets_[labels];
 }

@@ -1,4 +1,4 @@
-// Takes a ledger from one file to the next.
+// Takes the tables from one file to the next.
 //
 // Each file numbers its modules, frames, stacks and label sets afresh. Whoever holds such an id
 // exchanges it here, which enters its row into the new file. All that nobody asks for is forgotten.
@@ -10,8 +10,8 @@ namespace dowse::collector {
 
 class Renumbering {
  public:
-  // Empties the ledger's tables and its update.
-  explicit Renumbering(Ledger& ledger);
+  // Empties the tables and their update.
+  explicit Renumbering(FileTables& tables);
 
   capture::ModuleId Keep(capture::ModuleId module);
   capture::FrameId Keep(capture::FrameId frame);
@@ -22,7 +22,7 @@ class Renumbering {
   capture::FrameId IfKept(capture::FrameId frame) const { return frames_[frame]; }
 
  private:
-  Ledger& ledger_;
+  FileTables& tables_;
 
   // What the old ids meant.
   ModuleTable::Modules old_modules_;

@@ -1,7 +1,7 @@
-// Decides who a greeting is about, and whether that process may enter the recording.
+// Decides who a hello is about, and whether that process may enter the recording.
 //
-// Any recorded program can read the secret and forge a greeting. So identities come from the
-// kernel, and what a greeting says only ever describes its sender.
+// Any recorded program can read the secret and forge a hello. So identities come from the
+// kernel, and what a hello says only ever describes its sender.
 #pragma once
 
 #include <sys/socket.h>

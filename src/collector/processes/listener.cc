@@ -72,7 +72,7 @@ void Listener::CloseUnused(const std::vector<pid_t>& pids) {
 }
 
 std::vector<Arrival> Listener::Receive() {
-  // A process sends before it connects again, so accepting first keeps its greetings in order.
+  // A process sends before it connects again, so accepting first keeps its hellos in order.
   AcceptAll(socket_.get());
   for (const Foreign& foreign : foreign_) AcceptAll(foreign.socket.get());
   std::vector<Arrival> arrivals;

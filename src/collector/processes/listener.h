@@ -1,4 +1,4 @@
-// The socket that agents greet. It lets in only processes that know the recording's secret.
+// The socket that agents connect to. It lets in only processes that know the recording's secret.
 #pragma once
 
 #include <sys/types.h>
@@ -11,8 +11,8 @@
 
 #include "base/files.h"
 #include "base/status.h"
-#include "collector/processes/admission.h"
 #include "collector/common/options.h"
+#include "collector/processes/admission.h"
 #include "wire/session.h"
 
 namespace dowse::collector {

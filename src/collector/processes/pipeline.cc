@@ -2,217 +2,333 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <string_view>
 #include <utility>
+
+#include "collector/events/event_consumer.h"
+#include "collector/memory/mapping_consumer.h"
+#include "collector/rings/record_order.h"
+#include "collector/time/supplied_sample_consumer.h"
 
 namespace dowse::collector {
 namespace {
 
-namespace proto = capture::proto;
+using wire::RecordKind;
 
-// Rings past these give their pages back as they are read, so that idle threads hold none.
-constexpr uint32_t kResidentRings = 8;
-constexpr uint32_t kResidentProcesses = 32;
+constexpr int kMostRecordsAtOnce = 4096;  // Lets the caller flush in the middle of a long run.
+constexpr ptrdiff_t kPrefetchBytes = 192;
 
-// Between the cycle counters of two CPUs; far more than the kernel tolerates.
-constexpr uint64_t kMostSkewMicroseconds = 100'000;
+std::string_view NameIn(const wire::ThreadRecord& record) {
+  return {record.name.data(), strnlen(record.name.data(), record.name.size())};
+}
 
 }  // namespace
 
-Pipeline::Pipeline(Ledger& ledger, capture::ProcessId process, pid_t pid, std::unique_ptr<SharedView> view,
-           UniqueFd executable)
-    : ledger_(ledger),
-      pid_(pid),
-      view_(std::move(view)),
-      executable_(std::move(executable)),
-      account_(ledger.aggregator.Open(process, capture::HeapId::kMalloc)),
-      rules_(view_->memory()) {
-  ++ledger_.feed_count;
-  ledger_.oom.Follow(pid_, oom_);
-  header().least_interval = ledger_.least_interval;
+template <typename Part, typename... Arguments>
+Part& Pipeline::Add(Arguments&&... arguments) {
+  consumers_.push_back(std::make_unique<Part>(std::forward<Arguments>(arguments)...));
+  return static_cast<Part&>(*consumers_.back());
 }
 
-Pipeline::~Pipeline() {
-  header().closed = 1;
-  --ledger_.feed_count;
+template <typename Record, typename Part>
+void Pipeline::Route(RecordKind kind, Part& consumer) {
+  handlers_.resize(std::max<size_t>(handlers_.size(), IndexOf(kind) + 1));
+  handlers_[IndexOf(kind)] = [&consumer](const wire::RecordHeader& record, const Origin& origin) {
+    return LengthOf(record) >= sizeof(Record) && consumer.Take(record.As<Record>(), origin);
+  };
 }
 
-bool Pipeline::Gather(uint64_t horizon, std::pmr::memory_resource& arena, UnwinderPool& pool,
-                  std::vector<Run>& runs) {
-  if (has_ended()) return true;
-  bool is_drained = true;
-  std::vector<SlowRecord> slow_records;
-  const auto take = [&](uint32_t ring, const Batch& batch, std::span<wire::RecordHeader*> slow) {
-    if (ring >= streams_.size()) streams_.resize(ring + 1);
+Pipeline::Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
+                   std::unique_ptr<SharedView> view, UniqueFd executable)
+    : pid_(pid),
+      clock_(shared.clock),
+      floor_(shared.floor),
+      aggregator_(shared.aggregator),
+      agent_(std::move(view), clock_, shared.drainer),
+      stacks_(process, pid, std::move(executable), agent_.memory(), shared.options, clock_,
+              shared.tables),
+      threads_(process, shared.options.threads, shared.tables.threads, aggregator_),
+      malloc_(Add<MallocConsumer>(process, aggregator_)) {
+  const Options& options = shared.options;
+  FileTables& tables = shared.tables;
+  const TimeSamples time(aggregator_, malloc_.heap(), tables.tree, tables.event_log);
+  agent_.header().least_interval = floor_.bytes;
+
+  auto& mappings = Add<MappingConsumer>(process, aggregator_);
+  custom_heaps_ = &Add<CustomHeapConsumer>(process, aggregator_);
+  cpu_ = &Add<CpuSampleConsumer>(pid, options, agent_.header(), threads_, time);
+  rss_ = &Add<RssMonitor>(RecordedMemory{pid, agent_.inode(), malloc_.heap(), mappings},
+                          options.ignores_heap, clock_, aggregator_, tables.update);
+  if (options.wall_period_ns != 0) {
+    wall_ = &Add<WallSampler>(pid, options, clock_, threads_, time,
+                              std::bind_front(&BlockedStacks::Read, &stacks_.blocked()));
+  }
+
+  Route<wire::MappingRecord>(RecordKind::kMapping, mappings);
+  Route<wire::CustomAllocationRecord>(RecordKind::kCustomAllocation, *custom_heaps_);
+  Route<wire::CustomFreeRecord>(RecordKind::kCustomFree, *custom_heaps_);
+  Route<wire::CpuSampleRecord>(RecordKind::kCpuSample, *cpu_);
+  Route<wire::SuppliedSampleRecord>(RecordKind::kSuppliedSample,
+                                    Add<SuppliedSampleConsumer>(clock_, time));
+  Route<wire::EventRecord>(RecordKind::kEvent,
+                           Add<EventConsumer>(process, options.part_ns != 0, clock_, aggregator_,
+                                              tables.event_log, *custom_heaps_));
+}
+
+void Pipeline::AddStreams(uint32_t count) {
+  while (streams_.size() < count) streams_.push_back({.malloc = &malloc_.AddRing()});
+}
+
+bool Pipeline::Gather(const Round& round) {
+  if (has_ended_) return true;
+  const size_t earlier_runs = round.runs.size();
+  std::vector<EarlyRecord> early_records;
+  const auto take = [&](uint32_t ring, const Batch& batch, std::span<wire::RecordHeader*> early) {
+    AddStreams(ring + 1);
     Stream& stream = streams_[ring];
-    heard_ns_ = ledger_.clock.Nanoseconds(horizon);
-    for (wire::RecordHeader* header : slow) slow_records.push_back({header, ring});
-    if (!batch.records.empty()) {
-      const auto& first = *reinterpret_cast<const wire::RecordHeader*>(batch.records.data());
-      runs.push_back({this, &stream, batch.records.data(),
-                      batch.records.data() + batch.records.size(), OrderOf(first)});
+    for (wire::RecordHeader* header : early) early_records.push_back({header, ring});
+    if (const std::byte* first = batch.records.data(); !batch.records.empty()) {
+      round.runs.push_back({this, &stream, first, first + batch.records.size(),
+                            OrderOf(*reinterpret_cast<const wire::RecordHeader*>(first))});
     }
     stream.last_time = std::max(stream.last_time, batch.last_time);
     last_time_ = std::max(last_time_, batch.last_time);
-    is_drained = is_drained && batch.next_time == 0;
-    const Clock& clock = ledger_.clock;
-    if (batch.is_corrupt ||
-        (batch.next_time != 0 &&
-         batch.next_time > clock.Ticks() + kMostSkewMicroseconds * clock.ticks_per_microsecond())) {
-      NoteCorruption();
-    }
   };
-  const uint32_t first_unresident = ledger_.feed_count > kResidentProcesses ? 0 : kResidentRings;
-  if (!is_corrupt_ && !rings_.Take(horizon, arena, first_unresident, take)) NoteCorruption();
-  streams_.resize(rings_.count());
-  for (uint32_t ring = 0; !ledger_.options.threads.empty() && ring < streams_.size(); ++ring) {
-    if (streams_[ring].thread != nullptr) rings_.Mute(ring, !streams_[ring].thread->is_chosen);
+  const bool is_drained = agent_.Take(round.horizon, round.arena, round.process_count, take);
+  AddStreams(agent_.ring_count());
+  for (uint32_t ring = 0; threads_.has_choice() && ring < streams_.size(); ++ring) {
+    if (streams_[ring].thread != nullptr) agent_.Mute(ring, !streams_[ring].thread->is_chosen);
   }
-  if (!runs.empty() && runs.back().pipeline == this) generated_code_.ReadMapFile();
-  if (!resolved_.empty()) resolved_.clear();
-  if (!slow_records.empty()) Resolve(slow_records, pool);
-  if (!is_corrupt_) ReadHeader();
+  if (round.runs.size() != earlier_runs) stacks_.ReadPerfMap();
+  if (!stacks_.ResolveEarly(early_records, round.pool)) agent_.MarkCorrupt();
+  agent_.ReadStatus();
 
   if (!end_time_) return is_drained;
-  if (!is_drained || *end_time_ > horizon) return false;
-  runs.push_back(
+  if (!is_drained || *end_time_ > round.horizon) return false;
+  round.runs.push_back(
       {this, nullptr, nullptr, nullptr, OrderOf(std::max(*end_time_, last_time_) + 1, true)});
   return true;
 }
 
-void Pipeline::ReadHeader() {
-  wire::Header& shared = header();
-  shared.heartbeat.fetch_add(1, std::memory_order_relaxed);
-  Losses seen{shared.dropped_without_ring,
-              shared.unreached_children,
-              std::min<uint64_t>(shared.widest_interval, wire::kMaxIntervalBytes),
-              losses_.sampled_since_ns,
-              shared.gave_up,
-              shared.timer_error,
-              shared.sandboxed != 0,
-              shared.bypasses_hooks != 0,
-              shared.unhooked_slots,
-              shared.outran_collector != 0};
-  if (seen.sampled_since_ns == 0)
-    seen.sampled_since_ns = ledger_.clock.Nanoseconds(shared.first_sampled_time);
-  seen.dropped_records += rings_.dropped();
-  // No real count is anywhere near this.
-  const bool is_plausible = (seen.dropped_records >> 48U) == 0 &&
-                            seen.gave_up <= wire::GaveUp::kClockDenied && seen.timer_error < 4096 &&
-                            shared.sandboxed <= 1 && shared.bypasses_hooks <= 1;
-  if (shared.magic != wire::kHeaderMagic || !is_plausible) return NoteCorruption();
-  losses_ = seen;
+bool Pipeline::Replay(Run& run, uint64_t limit) {
+  if (run.stream == nullptr) {
+    aggregator_.AdvanceTo(clock_.Nanoseconds(TimeOfOrder(run.order)));
+    Close();
+    return false;
+  }
+  // In registers, since this loop is most of the collector's work.
+  Aggregator& aggregator = aggregator_;
+  MallocConsumer& malloc = malloc_;
+  const Clock& clock = clock_;
+  Stream& stream = *run.stream;
+  const std::byte* next = run.next;
+  for (int left = kMostRecordsAtOnce;; --left) {
+    const auto& record = *reinterpret_cast<const wire::RecordHeader*>(next);
+    for (const auto* end = next + std::min(kPrefetchBytes, run.end - next); run.prefetched < end;) {
+      const auto& coming = *reinterpret_cast<const wire::RecordHeader*>(run.prefetched);
+      if (coming.kind() <= RecordKind::kFree) malloc.Prefetch(coming.operand());
+      run.prefetched += LengthOf(coming);
+    }
+    aggregator.AdvanceTo(clock.Nanoseconds(record.time));
+    bool is_sound = true;
+    if (record.kind() == RecordKind::kFree) {
+      malloc.Free(record.operand());
+    } else if (record.kind() == RecordKind::kRepeat && stream.thread != nullptr) {
+      is_sound =
+          malloc.Repeat(record.As<wire::RepeatRecord>(), *stream.malloc, stream.thread->owner);
+    } else {
+      is_sound = Dispatch(stream, record);
+    }
+    if (!is_sound) [[unlikely]] {
+      agent_.MarkCorrupt();
+      return false;
+    }
+    next += LengthOf(record);
+    if (next == run.end) return false;
+    const uint64_t order = OrderOf(*reinterpret_cast<const wire::RecordHeader*>(next));
+    if (order > limit || left == 0) {
+      run.next = next;
+      run.order = order;
+      return true;
+    }
+  }
+}
+
+// The kinds named here change the stream. All others go to their consumer by the table. False means
+// that the record makes no sense.
+bool Pipeline::Dispatch(Stream& stream, const wire::RecordHeader& record) {
+  const RecordKind kind = record.kind();
+  if (stream.thread == nullptr && kind != RecordKind::kThreadStart && kind != RecordKind::kHandover)
+    return false;
+  switch (kind) {
+    case RecordKind::kHandover:
+      if (record.operand() >= streams_.size()) return false;
+      std::swap(stream, streams_[record.operand()]);
+      return true;
+    case RecordKind::kThreadStart: {
+      const auto& start = record.As<wire::ThreadRecord>();
+      stream.thread = threads_.Introduce(start.tid, NameIn(start), start.is_second_ring != 0);
+      stream.malloc->ForgetMemo();
+      return true;
+    }
+    case RecordKind::kThreadName: {
+      const auto& renamed = record.As<wire::ThreadRecord>();
+      threads_.Rename(renamed.tid, NameIn(renamed));
+      return true;
+    }
+    case RecordKind::kAllocation: {
+      const auto& allocation = record.As<wire::AllocationRecord>();
+      const auto stack = stacks_.StackOf(allocation, stream.walked);
+      return stack && malloc_.Allocate(allocation, *stream.malloc, {*stream.thread, *stack});
+    }
+    case RecordKind::kFreeBeforeRealloc:
+      malloc_.BeginRealloc(record, *stream.malloc);
+      return true;
+    case RecordKind::kReallocFailed:
+      malloc_.UndoRealloc(record, *stream.malloc);
+      return true;
+    case RecordKind::kWalkedStack: {
+      const auto stack = stacks_.StackOf(record.As<wire::WalkedStackRecord>(), stream.walked);
+      stream.sample_stack = stack.value_or(stream.sample_stack);
+      return stack.has_value();
+    }
+    case RecordKind::kAddresses:
+      stream.sample_stack = stacks_.StackOf(record);
+      return true;
+    case RecordKind::kStackCopy:
+      return TakeCopy(stream, record.As<wire::StackCopyRecord>());
+    case RecordKind::kModuleLoad:
+    case RecordKind::kModuleUnload:
+      return true;  // The resolver has had them.
+    default:
+      return IndexOf(kind) < handlers_.size() && handlers_[IndexOf(kind)] != nullptr &&
+             handlers_[IndexOf(kind)](record, {*stream.thread, stream.sample_stack});
+  }
+}
+
+bool Pipeline::TakeCopy(Stream& stream, const wire::StackCopyRecord& record) {
+  switch (record.purpose) {
+    case wire::CopyPurpose::kAllocation:
+      malloc_.Allocate(record, {*stream.thread, stacks_.StackOf(record.header)});
+      return true;
+    case wire::CopyPurpose::kSampleStack:
+      stream.sample_stack = stacks_.StackOf(record.header);
+      return true;
+    case wire::CopyPurpose::kRuleRequest:
+      return true;
+  }
+  return false;
+}
+
+void Pipeline::SampleWall() {
+  if (is_observable()) wall_->Look();
+}
+
+bool Pipeline::WatchMemory(uint64_t& next_survey_ns) {
+  constexpr uint64_t kWorthAnExitPause = 8 << 20;
+  if (!may_get_last_look()) return false;
+  const bool was_large = rss_->bytes() >= kWorthAnExitPause;
+  const bool has_surveyed = rss_->Look(next_survey_ns);
+  if (!was_large && rss_->bytes() >= kWorthAnExitPause) agent_.AskToPauseAtExit();
+  return has_surveyed;
+}
+
+void Pipeline::ReadCpuClock() {
+  if (is_observable()) cpu_->ReadCpuClock();
+}
+
+bool Pipeline::BeginLastLook() {
+  return is_observable() && !std::exchange(has_had_last_look_, true);
+}
+
+bool Pipeline::TakeLastSurvey() {
+  if (end_time_) return false;
+  if (agent_.is_paused_at_exit()) exit_ns_ = aggregator_.now_ns();
+  rss_->Survey(/*is_last=*/true);
+  return true;
+}
+
+Result<ScanConditions> Pipeline::LeakScanConditions(const capture::proto::Process& facts) const {
+  const AgentStatus& status = agent_.status();
+  if (agent_.is_corrupt() || status.dropped_records != 0 || status.gave_up != wire::GaveUp::kNo)
+    return Error("some of its records are missing, so freed blocks would look lost");
+  const auto is_reallocating = [](const Stream& stream) {
+    return stream.malloc->BeganReallocAt(stream.last_time);
+  };
+  return ScanConditions{.knows_every_block = status.widest_interval == 0 && floor_.bytes == 0 &&
+                                             !status.bypasses_hooks && status.unhooked_slots == 0 &&
+                                             !facts.was_running() && !facts.was_forked() &&
+                                             facts.obstacle() == capture::proto::OBSTACLE_NONE,
+                        .is_reallocating = std::ranges::any_of(streams_, is_reallocating),
+                        .uses_glibc_malloc = agent_.header().has_other_allocator == 0,
+                        .exiting_thread = agent_.header().exiting_thread,
+                        .exit_function = agent_.header().exit_function,
+                        .modules = stacks_.modules().Snapshot()};
 }
 
 void Pipeline::Flush() {
-  if (!end_time_) ReadCpuClock();
-  if (wall_) wall_->Flush();
-  generated_code_.ReadMapFile();
-  ledger_.aggregator.FlushPeak(account_);
-  ledger_.aggregator.FlushPeak(mappings_.account());
-  for (auto& [heap, account] : events_.accounts()) ledger_.aggregator.FlushPeak(account);
+  ReadCpuClock();
+  stacks_.ReadPerfMap();
+  for (const auto& consumer : consumers_) consumer->Flush();
+}
+
+void Pipeline::EndFile() {
+  ReadCpuClock();
+  for (const auto& consumer : consumers_) consumer->EndFile();
 }
 
 void Pipeline::CarryOver(Renumbering& renumbering) {
-  Aggregator& aggregator = ledger_.aggregator;
-  agent_frames_.CarryOver(renumbering, modules_);
-  modules_.CarryOver(renumbering);
-  const auto loaded = modules_.Snapshot();
-  for (const unwind::Mapping& mapping : *loaded) AddMappingRow(mapping, aggregator.now_ns());
-  all_modules_.Forget();
-  last_copied_.clear();
-  residents_.StartOver();
-  if (wall_) wall_->CarryOver(renumbering);
-
-  // The agent's later records build on these stacks.
-  std::vector<capture::CellId*> cells;
+  stacks_.BeginCarryOver(renumbering, aggregator_.now_ns());
   for (Stream& stream : streams_) {
-    for (capture::StackId& stack : stream.path) stack = renumbering.Keep(stack);
+    stream.walked.CarryOver(renumbering);
     stream.sample_stack = renumbering.Keep(stream.sample_stack);
-    for (Memorized& known : stream.memo)
-      known = {renumbering.Keep(known.stack), Memorized::kCellIsStale, known.cell};
-    if (stream.reallocated) cells.push_back(&stream.reallocated->block.cell);
   }
-
   threads_.BeginCarryOver(renumbering);
-  const auto keep = [&](const CellKey& key) {
-    const auto& [thread, labels, stack] = key;
-    return CellKey{threads_.Keep(thread), renumbering.Keep(labels), renumbering.Keep(stack)};
-  };
-  aggregator.CarryOver(account_, cells, keep);
-  aggregator.CarryOver(mappings_.account(), {}, keep);
-  for (auto& [heap, account] : events_.accounts()) aggregator.CarryOver(account, {}, keep);
-  events_.CarryOver(threads_);
+  for (const auto& consumer : consumers_) consumer->CarryOver({renumbering, threads_});
   threads_.EndCarryOver();
-  generated_code_.CarryOver(renumbering);
-}
-
-void Pipeline::Coarsen() {
-  header().least_interval = ledger_.least_interval;
-  if (losses_.widest_interval == 0 && losses_.sampled_since_ns == 0)
-    losses_.sampled_since_ns = ledger_.aggregator.now_ns();
-}
-
-uint64_t Pipeline::held_bytes() const {
-  uint64_t bytes = sizeof *this + mappings_.account().blocks.Measure().bytes;
-  for (const Stream& stream : streams_) bytes += stream.memo.size() * sizeof(Memorized);
-  for (const auto& [heap, account] : events_.accounts()) bytes += account.blocks.Measure().bytes;
-  return bytes;
+  stacks_.EndCarryOver(renumbering);
 }
 
 void Pipeline::Close() {
-  CloseTime();
-  generated_code_.ReadMapFile();
-  for (auto& [heap, account] : events_.accounts()) ledger_.aggregator.Close(account);
-  ledger_.aggregator.Close(mappings_.account());
-  end_ns_ = ledger_.aggregator.Close(account_);
+  EndFile();
+  stacks_.ReadPerfMap();
+  // Backwards, since the end of malloc's heap is the end of the process.
+  for (auto last = consumers_.rbegin(); last != consumers_.rend(); ++last) (*last)->Close();
+  has_ended_ = true;
 }
 
-void Pipeline::NoteCorruption() {
-  is_corrupt_ = true;
-  header().closed = 1;
-}
-
-void Pipeline::Describe(proto::Process& facts) const {
-  facts.set_end_ns(end_ns_);
+void Pipeline::Describe(capture::proto::Process& facts) const {
   facts.set_exit_ns(exit_ns_);
-  facts.set_dropped_records(losses_.dropped_records);
-  facts.set_unreached_children(losses_.unreached_children);
-  facts.set_missed_frees(account_.missed_frees);
-  facts.set_heap_samples(account_.samples);
-  facts.set_timer_error(static_cast<int32_t>(losses_.timer_error));
-  facts.set_was_sandboxed(losses_.was_sandboxed);
-  facts.set_bypasses_hooks(losses_.bypasses_hooks);
-  facts.set_unhooked_slots(losses_.unhooked_slots);
-  facts.set_outran_collector(losses_.outran_collector);
-  facts.set_wall_denied(wall_ && wall_->was_denied());
-  double interval_sum = account_.interval_sum;
-  double allocated_bytes = account_.allocated_bytes;
-  uint64_t flaws = events_.flaws();
-  for (const auto& [heap, account] : events_.accounts()) {
-    interval_sum += account.interval_sum;
-    allocated_bytes += account.allocated_bytes;
-    flaws += account.missed_frees;
+  agent_.Describe(facts);
+  for (const auto& consumer : consumers_) consumer->Describe(facts);
+  DescribeInterval(facts);
+}
+
+void Pipeline::DescribeInterval(capture::proto::Process& facts) const {
+  double interval_sum = malloc_.heap().interval_sum;
+  double allocated_bytes = malloc_.heap().allocated_bytes;
+  for (const auto& [id, heap] : custom_heaps_->heaps()) {
+    interval_sum += heap.interval_sum;
+    allocated_bytes += heap.allocated_bytes;
   }
-  facts.set_flawed_events(flaws);
-  facts.set_unmatched_frees(unmatched_frees_);
-  facts.set_least_interval(ledger_.least_interval);
-  facts.set_coarsened_for(ledger_.coarsened_for);
-  if (losses_.widest_interval != 0 || interval_sum > 0 || ledger_.least_interval != 0) {
-    facts.set_sampled_since_ns(losses_.sampled_since_ns);
-    // Before the first sample, the interval that the agent chose is all there is to go by.
-    const double mean = interval_sum > 0 ? interval_sum / allocated_bytes
-                                         : static_cast<double>(losses_.widest_interval);
-    // Thinning has made the earlier samples that coarse too.
-    facts.set_mean_interval(wire::IntervalBytes(wire::IntervalOf(
-        std::max(static_cast<uint64_t>(std::ceil(mean)), ledger_.least_interval))));
-  }
-  if (is_corrupt_) {
-    facts.set_interruption(proto::INTERRUPTION_CORRUPT);
-  } else if (losses_.gave_up != wire::GaveUp::kNo) {
-    facts.set_interruption(losses_.gave_up == wire::GaveUp::kRingFull
-                               ? proto::INTERRUPTION_RING_FULL
-                               : proto::INTERRUPTION_CLOCK_DENIED);
-  }
+  facts.set_least_interval(floor_.bytes);
+  facts.set_coarsened_for(floor_.why);
+  const AgentStatus& status = agent_.status();
+  if (status.widest_interval == 0 && interval_sum <= 0 && floor_.bytes == 0) return;
+  facts.set_sampled_since_ns(status.sampled_since_ns);
+  // Before the first sample, the interval that the agent chose is all there is to go by.
+  const double mean = interval_sum > 0 ? interval_sum / allocated_bytes
+                                       : static_cast<double>(status.widest_interval);
+  // Thinning has made the earlier samples that coarse too.
+  facts.set_mean_interval(wire::IntervalBytes(
+      wire::IntervalOf(std::max(static_cast<uint64_t>(std::ceil(mean)), floor_.bytes))));
+}
+
+uint64_t Pipeline::held_bytes() const {
+  uint64_t bytes = sizeof *this;
+  for (const auto& consumer : consumers_) bytes += consumer->held_bytes();
+  return bytes;
 }
 
 }  // namespace dowse::collector

@@ -28,7 +28,7 @@ ProcessId Lookup(const Map& map, Key key) {
   return found != map.end() ? found->second : ProcessId{};
 }
 
-// Whether the entry stands for the very program that now greets us. A set-user-id bit is not
+// Whether the entry stands for the very program that now says hello. A set-user-id bit is not
 // always honoured.
 bool WasOnlyPresumedUnseen(const proto::Process& facts, const Arrival& arrival) {
   if (arrival.hello.kind == HelloKind::kAttached)
@@ -42,7 +42,7 @@ bool WasOnlyPresumedUnseen(const proto::Process& facts, const Arrival& arrival) 
 }  // namespace
 
 void ProcessTable::Expect(pid_t pid, std::vector<std::string> command, wire::Obstacle obstacle) {
-  Enter({.hello = {.obstacle = obstacle, .time = ledger_.clock.Ticks()},
+  Enter({.hello = {.obstacle = obstacle, .time = clock_.Ticks()},
          .pid = pid,
          .command = std::move(command),
          .pidfd = process::OpenPidfd(pid)});
@@ -61,7 +61,7 @@ void ProcessTable::Skip(pid_t pid, std::vector<std::string> command, const Statu
 
 ProcessId ProcessTable::FindOrExpect(pid_t pid) {
   ConfirmExec(pid);
-  if (!Has(Lookup(latest_by_pid_, pid)) && ledger_.options.follows_children)
+  if (!Has(Lookup(latest_by_pid_, pid)) && options_.follows_children)
     Expect(pid, process::CommandOf(pid), wire::Obstacle::kNone);
   return Has(Lookup(latest_by_pid_, pid)) ? Lookup(latest_by_pid_, pid) : ProcessId{};
 }
@@ -73,7 +73,7 @@ void ProcessTable::Admit(Arrival arrival) {
     announced_execs_.erase(arrival.pid);
     return;
   }
-  // The spawned program may have moved on to one that greeted us first.
+  // The spawned program may have moved on to one that said hello first.
   if (kind == HelloKind::kUnseenSpawn && Has(Lookup(latest_by_pid_, arrival.pid))) return;
   ConfirmExec(arrival.pid);
   if (kind == HelloKind::kUnseenExec) {
@@ -101,7 +101,7 @@ void ProcessTable::Enter(Arrival arrival) {
     return Fill(parent, std::move(arrival));
   if (parent != ProcessId{}) {
     facts_[parent].set_ending(proto::ENDING_EXEC);
-    End(parent, std::min(arrival.hello.time, ledger_.clock.Ticks()));
+    End(parent, std::min(arrival.hello.time, clock_.Ticks()));
   }
   // A new image knows only of some ancestor, so there the parent's pid is the better clue.
   if (parent == ProcessId{} && arrival.hello.kind == HelloKind::kNewImage)
@@ -109,7 +109,7 @@ void ProcessTable::Enter(Arrival arrival) {
   if (parent == ProcessId{}) parent = Lookup(by_key_, arrival.hello.parent_key);
   if (facts_.size() >= kMaxProcesses) {
     ++refused_;
-    if (const auto view = SharedView::Map(arrival.memory.get(), ring_bytes_))
+    if (const auto view = SharedView::Map(arrival.memory.get(), options_.ring_bytes))
       view->memory().header.closed = 1;
     return;
   }
@@ -118,8 +118,7 @@ void ProcessTable::Enter(Arrival arrival) {
   facts.set_id(IndexOf(process));
   facts.set_parent(IndexOf(parent));
   facts.set_pid(arrival.pid);
-  facts.set_start_ns(
-      ledger_.clock.Nanoseconds(std::min(arrival.hello.time, ledger_.clock.Ticks())));
+  facts.set_start_ns(clock_.Nanoseconds(std::min(arrival.hello.time, clock_.Ticks())));
   latest_by_pid_[arrival.pid] = process;
   Member& member = members_[process];
   member.pidfd = std::move(arrival.pidfd);
@@ -141,7 +140,7 @@ void ProcessTable::Fill(ProcessId process, Arrival arrival) {
   if (facts.was_running())
     facts.set_held_bytes(process::StatusFile(process::LiveThreadOf(arrival.pid)).anonymous_bytes());
   changed_.push_back(process);
-  auto view = SharedView::Map(arrival.memory.get(), ring_bytes_);
+  auto view = SharedView::Map(arrival.memory.get(), options_.ring_bytes);
   if (view == nullptr) {
     if (hello.obstacle != wire::Obstacle::kNone) return;
     facts.set_obstacle(hello.key != 0 ? proto::OBSTACLE_COLLECTOR_LIMITS
@@ -150,9 +149,11 @@ void ProcessTable::Fill(ProcessId process, Arrival arrival) {
   }
   // The pipeline comes first, so that its rings are drained while the executable is read.
   const int executable = arrival.executable.get();
-  members_[process].pipeline = std::make_unique<Pipeline>(ledger_, process, arrival.pid, std::move(view),
-                                                  std::move(arrival.executable));
-  const elf::Runtime runtime = ledger_.binaries.RuntimeOf(executable);
+  Member& member = members_[process];
+  member.pipeline =
+      make_pipeline_(process, arrival.pid, std::move(view), std::move(arrival.executable));
+  oom_.Follow(arrival.pid, member.oom);
+  const elf::Runtime runtime = modules_.RuntimeOf(executable);
   if (runtime == elf::Runtime::kGo) facts.set_obstacle(proto::OBSTACLE_GO);
   if (runtime == elf::Runtime::kBuiltInAllocator && hello.obstacle == wire::Obstacle::kNone) {
     facts.set_obstacle(proto::OBSTACLE_BUILT_IN_ALLOCATOR);
@@ -169,8 +170,7 @@ bool ProcessTable::ConfirmExec(pid_t pid) {
 void ProcessTable::ConfirmExecs(bool all) {
   std::vector<pid_t> confirmed;
   for (const auto& [pid, arrival] : announced_execs_) {
-    if (all ||
-        ledger_.aggregator.now_ns() > ledger_.clock.Nanoseconds(arrival.hello.time) + kExecNanoseconds) {
+    if (all || aggregator_.now_ns() > clock_.Nanoseconds(arrival.hello.time) + kExecNanoseconds) {
       confirmed.push_back(pid);
     }
   }
@@ -183,22 +183,22 @@ void ProcessTable::NoteExit(ProcessId process) {
   const auto found = members_.find(process);
   if (found == members_.end() || found->second.is_ending) return;
   const Member& member = found->second;
-  const Pipeline* pipeline =
-      member.pipeline != nullptr && !member.pipeline->is_corrupt() ? member.pipeline.get() : nullptr;
-  const uint64_t exit_time = pipeline != nullptr && pipeline->header().magic == wire::kHeaderMagic
-                                 ? pipeline->header().exit_time.load()
-                                 : 0;
-  if (member.pipeline != nullptr && exit_time == 0) unjudged_[process] = member.pipeline->oom();
+  const wire::Header* header = member.pipeline != nullptr && !member.pipeline->agent().is_corrupt()
+                                   ? &member.pipeline->agent().header()
+                                   : nullptr;
+  const uint64_t exit_time =
+      header != nullptr && header->magic == wire::kHeaderMagic ? header->exit_time.load() : 0;
+  if (member.pipeline != nullptr && exit_time == 0) unjudged_[process] = member.oom;
   if (const auto status = process::WaitStatusOf(member.pidfd.get(), facts_[process].pid())) {
     SetEnding(process, *status);
   } else if (exit_time != 0) {
-    SetEnding(process, W_EXITCODE(pipeline->header().exit_code & 0xffU, 0));
+    SetEnding(process, W_EXITCODE(header->exit_code & 0xffU, 0));
   } else if (facts_[process].ending() == proto::ENDING_RUNNING) {
     facts_[process].set_ending(proto::ENDING_UNKNOWN);
   }
-  if (pipeline != nullptr) member.pipeline->ReadCpuClock();
+  if (member.pipeline != nullptr) member.pipeline->ReadCpuClock();
   // Without a time from its exit hook, all we know is that it was alive in the last round.
-  End(process, std::min(exit_time, ledger_.clock.Ticks()));
+  End(process, std::min(exit_time, clock_.Ticks()));
 }
 
 void ProcessTable::NoteReaped(pid_t pid, int wait_status) {
@@ -223,19 +223,25 @@ void ProcessTable::SetEnding(ProcessId process, int wait_status) {
 void ProcessTable::JudgeKill(ProcessId process) {
   proto::Process& facts = facts_[process];
   process::OomWatch::Watched watched = unjudged_[process];
-  if (Has(process) && members_[process].pipeline != nullptr) watched = members_[process].pipeline->oom();
+  if (Has(process) && members_[process].pipeline != nullptr) watched = members_[process].oom;
   if (watched.counter == nullptr || facts.oom() != proto::OOM_UNKNOWN) return;
   const std::optional<bool> is_counted = watched.counter->ClaimKill(watched.since);
   if (is_counted) facts.set_oom(*is_counted ? proto::OOM_COUNTED : proto::OOM_NOT_COUNTED);
   if (is_counted.value_or(false)) facts.set_memory_limit(watched.counter->MemoryLimit());
 }
 
-void ProcessTable::WatchMemory(bool all, const std::function<void()>& catch_up) {
-  ledger_.oom.Poll();
-  for (const auto& [process, member] : members_) {
-    Pipeline* pipeline = member.pipeline.get();
-    if (pipeline != nullptr && (all || pipeline->WatchMemory())) pipeline->TakeLeave(facts_[process], catch_up);
+std::vector<ProcessId> ProcessTable::WatchMemory(bool all) {
+  oom_.Poll();
+  std::vector<ProcessId> due;
+  for (auto& [process, member] : members_) {
+    if (member.pipeline == nullptr) continue;
+    if (all || member.pipeline->is_due_for_last_look()) {
+      due.push_back(process);
+    } else if (member.pipeline->WatchMemory(next_survey_ns_)) {
+      oom_.Follow(member.pipeline->pid(), member.oom);
+    }
   }
+  return due;
 }
 
 void ProcessTable::End(ProcessId process, uint64_t time) {
@@ -252,11 +258,11 @@ void ProcessTable::RetireEnded() {
       ++entry;
       continue;
     }
-    facts_[process].set_end_ns(std::max(ledger_.aggregator.now_ns(), facts_[process].start_ns()));
+    facts_[process].set_end_ns(std::max(aggregator_.now_ns(), facts_[process].start_ns()));
     if (member.pipeline != nullptr) {
       member.pipeline->Describe(facts_[process]);
-      retired_allocated_bytes_ += member.pipeline->allocated_bytes();
-      retired_heap_samples_ += member.pipeline->malloc_account().samples;
+      retired_allocated_bytes_ += member.pipeline->malloc_heap().allocated_bytes;
+      retired_heap_samples_ += member.pipeline->malloc_heap().samples;
     }
     changed_.push_back(process);
     entry = members_.erase(entry);
@@ -264,28 +270,27 @@ void ProcessTable::RetireEnded() {
 }
 
 void ProcessTable::Abandon(proto::Ending ending) {
-  CloseTime();
+  EndFile();
   for (const auto& [process, member] : members_) {
-    const bool was_left_alone = ledger_.options.is_attaching && member.pipeline == nullptr;
+    const bool was_left_alone = options_.is_attaching && member.pipeline == nullptr;
     if (facts_[process].ending() == proto::ENDING_RUNNING && !was_left_alone)
       facts_[process].set_ending(ending);
     changed_.push_back(process);
   }
 }
 
-void ProcessTable::CloseTime() {
-  for (Pipeline* pipeline : pipelines()) pipeline->CloseTime();
+void ProcessTable::EndFile() {
+  for (Pipeline* pipeline : pipelines()) pipeline->EndFile();
 }
 
-void ProcessTable::CarryOver() {
-  Renumbering renumbering(ledger_);
+void ProcessTable::CarryOver(Renumbering& renumbering) {
   for (const auto& [process, member] : members_) {
     changed_.push_back(process);
     if (member.pipeline != nullptr) member.pipeline->CarryOver(renumbering);
   }
 }
 
-void ProcessTable::Flush() {
+void ProcessTable::Flush(proto::Update& update) {
   for (const auto& [process, member] : members_) {
     if (member.pipeline == nullptr) continue;
     member.pipeline->Flush();
@@ -296,9 +301,9 @@ void ProcessTable::Flush() {
   std::ranges::sort(changed_);
   changed_.erase(std::unique(changed_.begin(), changed_.end()), changed_.end());
   for (const ProcessId process : std::exchange(changed_, {})) {
-    *ledger_.update.add_processes() = facts_[process];
+    *update.add_processes() = facts_[process];
     // A launcher may yet learn how it ended.
-    if (ledger_.options.is_attaching && !members_.contains(process)) Forget(process);
+    if (options_.is_attaching && !members_.contains(process)) Forget(process);
   }
 }
 
@@ -330,13 +335,13 @@ std::vector<Survivor> ProcessTable::TakeSurvivors() {
 
 double ProcessTable::allocated_bytes() const {
   double bytes = retired_allocated_bytes_;
-  for (const Pipeline* pipeline : pipelines()) bytes += pipeline->allocated_bytes();
+  for (Pipeline* pipeline : pipelines()) bytes += pipeline->malloc_heap().allocated_bytes;
   return bytes;
 }
 
 uint64_t ProcessTable::heap_samples() const {
   uint64_t samples = retired_heap_samples_;
-  for (const Pipeline* pipeline : pipelines()) samples += pipeline->malloc_account().samples;
+  for (Pipeline* pipeline : pipelines()) samples += pipeline->malloc_heap().samples;
   return samples;
 }
 
@@ -352,6 +357,14 @@ std::vector<Pipeline*> ProcessTable::pipelines() const {
     if (member.pipeline != nullptr) pipelines.push_back(member.pipeline.get());
   }
   return pipelines;
+}
+
+std::vector<const AgentChannel*> ProcessTable::agents() const {
+  std::vector<const AgentChannel*> agents;
+  for (const auto& [process, member] : members_) {
+    if (member.pipeline != nullptr) agents.push_back(&member.pipeline->agent());
+  }
+  return agents;
 }
 
 }  // namespace dowse::collector

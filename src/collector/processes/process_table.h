@@ -6,15 +6,16 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "collector/processes/admission.h"
 #include "collector/processes/pipeline.h"
-#include "collector/output/file_tables.h"
-#include "collector/processes/listener.h"
+#include "process/oom_watch.h"
 
 namespace dowse::collector {
 
@@ -27,11 +28,21 @@ struct Survivor {
 
 class ProcessTable {
  public:
-  // Each process's pidfd is added to `epoll`, with its id as the data.
-  ProcessTable(Ledger& ledger, uint32_t ring_bytes, int epoll)
-      : ledger_(ledger), ring_bytes_(ring_bytes), epoll_(epoll) {}
+  using MakePipeline = std::function<std::unique_ptr<Pipeline>(
+      capture::ProcessId, pid_t, std::unique_ptr<SharedView>, UniqueFd executable)>;
 
-  // The command that the launcher is about to start. It counts as unseen until its agent greets us.
+  // Each process's pidfd is added to `epoll`, with its id as the data.
+  ProcessTable(const Options& options, const Clock& clock, const Aggregator& aggregator,
+               ModuleTable& modules, MakePipeline make_pipeline, int epoll)
+      : options_(options),
+        clock_(clock),
+        aggregator_(aggregator),
+        modules_(modules),
+        make_pipeline_(std::move(make_pipeline)),
+        epoll_(epoll) {}
+
+  // The command that the launcher is about to start. It counts as unseen until its agent says
+  // hello.
   void Expect(pid_t pid, std::vector<std::string> command, wire::Obstacle obstacle);
 
   // A process that was wanted, but could not be attached to.
@@ -48,8 +59,14 @@ class ProcessTable {
   // Enters the programs that were announced before an exec, once it is clear that it succeeded.
   void ConfirmExecs(bool all);
 
-  // Follows everybody's RSS. Those that are exiting, or `all`, get their last look.
-  void WatchMemory(bool all, const std::function<void()>& catch_up);
+  // Follows everybody's RSS. Returns those that wait at their exit for a last look, or `all`.
+  std::vector<capture::ProcessId> WatchMemory(bool all);
+
+  // For a process with an agent. Its pipeline lasts until `RetireEnded`.
+  Pipeline& PipelineOf(capture::ProcessId process) { return *members_.at(process).pipeline; }
+  const capture::proto::Process& FactsOf(capture::ProcessId process) const {
+    return facts_.at(process);
+  }
 
   // Lets go of the processes whose last record has been counted.
   void RetireEnded();
@@ -57,22 +74,22 @@ class ProcessTable {
   // The recording ends; whoever still runs is left with this ending.
   void Abandon(capture::proto::Ending ending);
 
-  // Adds the processes that have changed, and their peaks, to the ledger's update.
-  void Flush();
+  // Flushes the pipelines, and adds the processes that have changed.
+  void Flush(capture::proto::Update& update);
 
   // Nothing if the process has an agent, or has ended.
   std::optional<capture::proto::Obstacle> WhyNoAgentIn(pid_t pid) const;
 
-  // For a new file: the ledger forgets all that no running process refers to. Call `CloseTime`
-  // before the last flush of the old file.
-  void CloseTime();
-  void CarryOver();
+  // As in Consumer. The next flush repeats all running processes for the new file.
+  void EndFile();
+  void CarryOver(Renumbering& renumbering);
 
   // Those with an agent that are still running.
   std::vector<pid_t> RecordedPids() const;
   std::vector<Survivor> TakeSurvivors();
 
   std::vector<Pipeline*> pipelines() const;
+  std::vector<const AgentChannel*> agents() const;
   uint64_t attached() const { return attached_; }
   double allocated_bytes() const;
   uint64_t heap_samples() const;
@@ -82,6 +99,7 @@ class ProcessTable {
   struct Member {
     UniqueFd pidfd;
     std::unique_ptr<Pipeline> pipeline;  // Null if the heap cannot be seen.
+    process::OomWatch::Watched oom;
     bool is_ending = false;
   };
 
@@ -94,9 +112,14 @@ class ProcessTable {
   void SetEnding(capture::ProcessId process, int wait_status);
   void JudgeKill(capture::ProcessId process);
 
-  Ledger& ledger_;
-  uint32_t ring_bytes_;
+  const Options& options_;
+  const Clock& clock_;
+  const Aggregator& aggregator_;
+  ModuleTable& modules_;
+  MakePipeline make_pipeline_;
   int epoll_;
+  process::OomWatch oom_;
+  uint64_t next_survey_ns_ = 0;  // Of any process.
   absl::node_hash_map<capture::ProcessId, capture::proto::Process> facts_;
   uint32_t last_id_ = 0;
   std::map<capture::ProcessId, Member> members_;

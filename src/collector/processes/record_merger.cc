@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <memory_resource>
 
 namespace dowse::collector {
 namespace {
@@ -20,44 +19,39 @@ void SiftDown(std::span<Run*> heap) {
 
 }  // namespace
 
-bool RecordMerger::RunRound(std::span<Pipeline* const> pipelines, SysprofServer* sysprof, uint64_t horizon) {
-  std::pmr::monotonic_buffer_resource arena(arena_.get(), kArenaBytes);
-  bool is_drained = true;
+bool RecordMerger::Gather(std::span<Pipeline* const> pipelines, uint64_t horizon) {
   runs_.clear();
-  for (Pipeline* pipeline : pipelines) is_drained = pipeline->Gather(horizon, arena, pool_, runs_) && is_drained;
-  if (sysprof != nullptr) sysprof->Gather(horizon);
-  ledger_.drainer.NoteGathered();
-  Merge(sysprof);
-  if (sysprof != nullptr) sysprof->CountUpTo(UINT64_MAX);
-  if (ledger_.HasMuchToFlush()) flush_();
-  ledger_.aggregator.AdvanceTo(ledger_.clock.Nanoseconds(horizon));
+  const Round round{horizon, pipelines.size(), arena_.emplace(buffer_.get(), kArenaBytes), pool_,
+                    runs_};
+  bool is_drained = true;
+  for (Pipeline* pipeline : pipelines) {
+    const uint64_t rules_before = pipeline->stacks().rules_published();
+    is_drained = pipeline->Gather(round) && is_drained;
+    rules_published_ += pipeline->stacks().rules_published() - rules_before;
+  }
+  std::ranges::sort(runs_, {}, &Run::order);
+  queue_.clear();
+  for (Run& run : runs_) queue_.push_back(&run);
   return is_drained;
 }
 
+void RecordMerger::ReplaySome(uint64_t limit) {
+  if (queue_.size() > 1) limit = std::min(limit, queue_[1]->order);
+  if (queue_.size() > 2) limit = std::min(limit, queue_[2]->order);
+  if (!queue_[0]->pipeline->Replay(*queue_[0], limit)) {
+    queue_[0] = queue_.back();
+    queue_.pop_back();
+  }
+  SiftDown(queue_);
+  if (queue_.empty()) arena_.reset();
+}
+
 void RecordMerger::GiveBackMemory() {
-  void* start = arena_.get();
+  void* start = buffer_.get();
   size_t bytes = kArenaBytes;
   std::align(wire::kPageBytes, wire::kPageBytes, start, bytes);
   madvise(start, bytes - bytes % wire::kPageBytes, MADV_DONTNEED);
   pool_ = {};
-}
-
-void RecordMerger::Merge(SysprofServer* sysprof) {
-  std::ranges::sort(runs_, {}, &Run::order);
-  std::vector<Run*> heap;
-  for (Run& run : runs_) heap.push_back(&run);
-  while (!heap.empty()) {
-    uint64_t limit = heap.size() > 1 ? heap[1]->order : UINT64_MAX;
-    if (heap.size() > 2) limit = std::min(limit, heap[2]->order);
-    if (sysprof != nullptr) limit = std::min(limit, sysprof->CountUpTo(heap[0]->order));
-    if (!heap[0]->pipeline->Replay(*heap[0], limit)) {
-      heap[0] = heap.back();
-      heap.pop_back();
-    }
-    SiftDown(heap);
-    ledger_.drainer.NoteProgress();
-    if (ledger_.HasMuchToFlush()) flush_();
-  }
 }
 
 }  // namespace dowse::collector

@@ -1,46 +1,50 @@
-// Reads all rings in rounds, and aggregator their records in the order of time.
+// Reads all rings in rounds, and has their records counted in the order of time.
 //
 // A round takes only what is older than its horizon, a time noted before it looked at any ring.
 // wire/records.h explains why no record can then be counted before one that caused it.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <memory>
+#include <memory_resource>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "collector/processes/pipeline.h"
-#include "collector/output/file_tables.h"
-#include "collector/sysprof/server.h"
 #include "collector/stacks/unwinder_pool.h"
 
 namespace dowse::collector {
 
 class RecordMerger {
  public:
-  // `flush` is called in the middle of a round that makes many rows.
-  RecordMerger(Ledger& ledger, std::function<void()> flush)
-      : ledger_(ledger), flush_(std::move(flush)) {}
+  // Begins a round. Returns false if later records remain.
+  bool Gather(std::span<Pipeline* const> pipelines, uint64_t horizon);
 
-  // Returns false if there is more to do at once. `sysprof` may be null.
-  bool RunRound(std::span<Pipeline* const> pipelines, SysprofServer* sysprof, uint64_t horizon);
+  // Until it is done, call `ReplaySome`. That counts at least the next record, and none after it
+  // whose order is past `limit`.
+  bool is_done() const { return queue_.empty(); }
+  uint64_t next_order() const { return queue_[0]->order; }
+  void ReplaySome(uint64_t limit = UINT64_MAX);
 
   // Between rounds. A single large round leaves its pages behind.
   void GiveBackMemory();
 
+  // By all pipelines, so far.
+  uint64_t rules_published() const { return rules_published_; }
+
  private:
   static constexpr size_t kArenaBytes = 16 << 20;  // Pages that are never used cost nothing.
+  using Buffer = std::array<uint64_t, kArenaBytes / 8>;
 
-  void Merge(SysprofServer* sysprof);
-
-  Ledger& ledger_;
-  std::function<void()> flush_;
   UnwinderPool pool_;
+  std::unique_ptr<Buffer> buffer_ = std::make_unique_for_overwrite<Buffer>();
+  std::optional<std::pmr::monotonic_buffer_resource> arena_;  // For the round's records.
   std::vector<Run> runs_;
-  using Arena = std::array<uint64_t, kArenaBytes / 8>;
-  std::unique_ptr<Arena> arena_ = std::make_unique_for_overwrite<Arena>();
+  std::vector<Run*> queue_;  // A heap, earliest first.
+  uint64_t rules_published_ = 0;
 };
 
 }  // namespace dowse::collector

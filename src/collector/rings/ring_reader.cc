@@ -1,12 +1,11 @@
 #include "collector/rings/ring_reader.h"
 
-#include <linux/futex.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <cstring>
 
-#include "arch/system_call.h"
+#include "collector/common/wake_writer.h"
 #include "wire/shared_memory.h"
 
 namespace dowse::collector {
@@ -14,12 +13,14 @@ namespace {
 
 using wire::RecordKind;
 
-constexpr size_t kLongestEvent = 16 << 10;
+constexpr size_t kLongestOtherRecord = 16 << 10;
 
-bool IsSlow(const wire::RecordHeader& record) {
-  if (record.kind() == RecordKind::kEvent)
-    return reinterpret_cast<const wire::EventRecord&>(record).type == wire::EventType::kCodeName;
-  return record.kind() == RecordKind::kStackCopy || record.kind() >= RecordKind::kModuleLoad;
+bool IsEarly(const wire::RecordHeader& record) {
+  const RecordKind kind = record.kind();
+  if (kind == RecordKind::kEvent)
+    return record.As<wire::EventRecord>().type == wire::EventType::kCodeName;
+  return kind == RecordKind::kStackCopy || kind == RecordKind::kAddresses ||
+         kind == RecordKind::kModuleLoad || kind == RecordKind::kModuleUnload;
 }
 
 bool IsWellFormedModule(const wire::RecordHeader& header) {
@@ -28,6 +29,10 @@ bool IsWellFormedModule(const wire::RecordHeader& header) {
   return header.operand() == wire::PaddedLength(sizeof record + record.path_bytes) &&
          record.path_bytes <= wire::kMaxPathBytes &&
          record.build_id_bytes <= record.build_id.size();
+}
+
+bool IsFramed(size_t length) {
+  return length % 8 == 0 && length >= sizeof(wire::RecordHeader) && length <= kLongestOtherRecord;
 }
 
 // Zero if the record makes no sense, or does not fit in `available` bytes.
@@ -57,20 +62,8 @@ bool IsWellFormedModule(const wire::RecordHeader& header) {
                                        .stack.word_count)
                  ? length
                  : 0;
-    case RecordKind::kCpuSample:
-      return length == sizeof(wire::CpuSampleRecord) ? length : 0;
-    case RecordKind::kSuppliedSample:
-      return length == sizeof(wire::SuppliedSampleRecord) ? length : 0;
-    case RecordKind::kCustomAllocation:
-      return length == sizeof(wire::CustomAllocationRecord) ? length : 0;
-    case RecordKind::kCustomFree:
-      return length == sizeof(wire::CustomFreeRecord) ? length : 0;
-    case RecordKind::kMapping:
-      return length == sizeof(wire::MappingRecord) ? length : 0;
     case RecordKind::kEvent:
-      return length % 8 == 0 && length >= sizeof(wire::EventRecord) && length <= kLongestEvent
-                 ? length
-                 : 0;
+      return length >= sizeof(wire::EventRecord) && IsFramed(length) ? length : 0;
     case RecordKind::kAddresses:
       return length % 8 == 0 && length - sizeof(wire::AddressesRecord) <= 8 * wire::kMaxFrames
                  ? length
@@ -82,14 +75,14 @@ bool IsWellFormedModule(const wire::RecordHeader& header) {
       return IsWellFormedModule(record) ? length : 0;
     case RecordKind::kModuleUnload:
       return length == sizeof(wire::ModuleUnloadRecord) ? length : 0;
-    default:
-      return 0;
+    default:  // The pipeline knows which other kinds there are, and how long.
+      return IsFramed(length) ? length : 0;
   }
 }
 
 // Returns the length of the good records at the start of `copy`.
 size_t CheckRecords(std::span<std::byte> copy, uint64_t horizon, Batch& batch,
-                    std::vector<wire::RecordHeader*>& slow_records) {
+                    std::vector<wire::RecordHeader*>& early_records) {
   size_t at = 0;
   uint64_t last_time = batch.last_time;
   while (at < copy.size() && copy[at] != std::byte{static_cast<uint8_t>(RecordKind::kPadding)}) {
@@ -104,8 +97,8 @@ size_t CheckRecords(std::span<std::byte> copy, uint64_t horizon, Batch& batch,
       batch.next_time = record->time;
       break;
     }
-    if (record->kind() >= RecordKind::kStackCopy && IsSlow(*record)) [[unlikely]] {
-      slow_records.push_back(record);
+    if (record->kind() >= RecordKind::kStackCopy && IsEarly(*record)) [[unlikely]] {
+      early_records.push_back(record);
     }
     last_time = std::max(last_time, record->time);
     at += length;
@@ -129,14 +122,14 @@ std::optional<size_t> RingReader::UnreadBytes(size_t ring_bytes) const {
 // Reads at most as many bytes as `copy` has, and returns the length of the records in it.
 size_t RingReader::CopyFromRing(std::span<const std::byte> ring, std::span<std::byte> copy,
                                 uint64_t horizon, Batch& batch,
-                                std::vector<wire::RecordHeader*>& slow_records) {
+                                std::vector<wire::RecordHeader*>& early_records) {
   const uint64_t head = tail_ + copy.size();
   size_t kept = 0;
   while (tail_ != head && !batch.is_corrupt && batch.next_time == 0) {
     const size_t offset = tail_ % ring.size();
     const size_t bytes = std::min(head - tail_, ring.size() - offset);
     std::memcpy(&copy[kept], &ring[offset], bytes);
-    const size_t good = CheckRecords(copy.subspan(kept, bytes), horizon, batch, slow_records);
+    const size_t good = CheckRecords(copy.subspan(kept, bytes), horizon, batch, early_records);
     kept += good;
     // Short of the end for no other reason, it has met padding, which fills the rest of the lap.
     const bool met_padding = good != bytes && !batch.is_corrupt && batch.next_time == 0;
@@ -148,7 +141,7 @@ size_t RingReader::CopyFromRing(std::span<const std::byte> ring, std::span<std::
 
 Batch RingReader::Take(std::span<const std::byte> ring, uint64_t horizon,
                        std::pmr::memory_resource& arena,
-                       std::vector<wire::RecordHeader*>& slow_records) {
+                       std::vector<wire::RecordHeader*>& early_records) {
   const std::optional<size_t> unread = UnreadBytes(ring.size());
   auto* const copy =
       static_cast<std::byte*>(arena.allocate(backlog_bytes_ + unread.value_or(0), 8));
@@ -158,7 +151,7 @@ Batch RingReader::Take(std::span<const std::byte> ring, uint64_t horizon,
   for (; piece != backlog_.end(); ++piece) {
     std::memcpy(copy + kept, piece->records.data(), piece->records.size());
     const size_t good =
-        CheckRecords({copy + kept, piece->records.size()}, horizon, batch, slow_records);
+        CheckRecords({copy + kept, piece->records.size()}, horizon, batch, early_records);
     kept += good;
     piece->records = piece->records.subspan(good);
     if (!piece->records.empty()) break;
@@ -167,7 +160,7 @@ Batch RingReader::Take(std::span<const std::byte> ring, uint64_t horizon,
   backlog_.erase(backlog_.begin(), piece);
   backlog_bytes_ -= kept;
   batch.is_corrupt = !unread;
-  kept += CopyFromRing(ring, {copy + kept, unread.value_or(0)}, horizon, batch, slow_records);
+  kept += CopyFromRing(ring, {copy + kept, unread.value_or(0)}, horizon, batch, early_records);
   batch.records = {copy, kept};
   return batch;
 }
@@ -200,18 +193,7 @@ void RingReader::Release(std::span<std::byte> ring, bool frees_pages) {
   }
   released_ = end;
   control_->tail.store(end);
-  WakeWriter();
-}
-
-void RingReader::Answer(uint32_t ticket) {
-  control_->answered.store(ticket);
-  WakeWriter();
-}
-
-void RingReader::WakeWriter() {
-  if (control_->writer_waits.exchange(0) != 0) {
-    arch::SystemCall(SYS_futex, &control_->writer_waits, FUTEX_WAKE, 1);
-  }
+  WakeWriter(*control_);
 }
 
 }  // namespace dowse::collector

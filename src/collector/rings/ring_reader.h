@@ -25,7 +25,7 @@ inline size_t LengthOf(const wire::RecordHeader& record) {
 }
 
 struct Batch {
-  std::span<std::byte> records;  // Whole, of known kinds, and without padding.
+  std::span<std::byte> records;  // Whole, and without padding.
   uint64_t last_time = 0;
   uint64_t next_time = 0;  // Of a record past the horizon, which stays in the ring; else zero.
   bool is_corrupt = false;
@@ -40,9 +40,9 @@ class RingReader {
   }
 
   // Copies the records up to `horizon` into `arena`. Stacks to unwind and news of code, which need
-  // work before their turn comes, are also added to `slow_records`.
+  // work before their turn comes, are also added to `early_records`.
   Batch Take(std::span<const std::byte> ring, uint64_t horizon, std::pmr::memory_resource& arena,
-             std::vector<wire::RecordHeader*>& slow_records);
+             std::vector<wire::RecordHeader*>& early_records);
 
   // Moves the ring's records into a private backlog, which `Take` reads first. False if there are
   // too few to be worth it.
@@ -53,7 +53,6 @@ class RingReader {
   // to the system as well.
   void Release(std::span<std::byte> ring, bool frees_pages);
 
-  void Answer(uint32_t ticket);
   void Mute(bool is_muted) {
     control_->is_muted.store(is_muted ? 1 : 0, std::memory_order_relaxed);
   }
@@ -68,8 +67,7 @@ class RingReader {
 
   std::optional<size_t> UnreadBytes(size_t ring_bytes) const;
   size_t CopyFromRing(std::span<const std::byte> ring, std::span<std::byte> copy, uint64_t horizon,
-                      Batch& batch, std::vector<wire::RecordHeader*>& slow_records);
-  void WakeWriter();
+                      Batch& batch, std::vector<wire::RecordHeader*>& early_records);
 
   wire::RingControl* control_;
   uint64_t tail_ = 0;

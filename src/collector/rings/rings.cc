@@ -32,11 +32,6 @@ size_t Rings::Save(size_t most_bytes) {
   return saved;
 }
 
-void Rings::Answer(uint32_t ring, uint32_t ticket) {
-  const std::lock_guard lock(mutex_);
-  readers_[ring].Answer(ticket);
-}
-
 void Rings::Mute(uint32_t ring, bool is_muted) {
   const std::lock_guard lock(mutex_);
   readers_[ring].Mute(is_muted);

@@ -21,7 +21,7 @@ class Rings {
   Rings& operator=(const Rings&) = delete;
   ~Rings() { drainer_.Remove(*this); }
 
-  // Calls `visit` with the index, the batch and the slow records of each ring that has news. Rings
+  // Calls `visit` with the index, the batch and the early records of each ring that has news. Rings
   // from `first_unresident` on give their pages back. False if the header makes no sense.
   template <typename Visit>
   bool Take(uint64_t horizon, std::pmr::memory_resource& arena, uint32_t first_unresident,
@@ -31,7 +31,6 @@ class Rings {
   size_t Save(size_t most_bytes);
   size_t backlog_bytes() const { return backlog_bytes_.load(std::memory_order_relaxed); }
 
-  void Answer(uint32_t ring, uint32_t ticket);
   void Mute(uint32_t ring, bool is_muted);
 
   // These two are as of the last `Take`.
@@ -61,16 +60,16 @@ bool Rings::Take(uint64_t horizon, std::pmr::memory_resource& arena, uint32_t fi
   count_ = readers_.size();
   dropped_ = 0;
   size_t left = 0;
-  std::vector<wire::RecordHeader*> slow_records;
+  std::vector<wire::RecordHeader*> early_records;
   for (uint32_t index = 0; index < count_; ++index) {
     RingReader& reader = readers_[index];
     dropped_ += reader.dropped();
     if (!reader.HasNews()) continue;
-    slow_records.clear();
-    const Batch batch = reader.Take(view_.Ring(index), horizon, arena, slow_records);
+    early_records.clear();
+    const Batch batch = reader.Take(view_.Ring(index), horizon, arena, early_records);
     reader.Release(view_.Ring(index), /*frees_pages=*/index >= first_unresident);
     left += reader.backlog_bytes();
-    visit(index, batch, slow_records);
+    visit(index, batch, early_records);
   }
   backlog_bytes_.store(left, std::memory_order_relaxed);
   return true;

@@ -52,38 +52,39 @@ Waker::Waker(int epoll) : watched_(epoll_create1(EPOLL_CLOEXEC)), stop_(eventfd(
 
 Waker::~Waker() { eventfd_write(stop_.get(), 1); }
 
-void Waker::Arm(std::span<Pipeline* const> pipelines) {
+void Waker::Arm(std::span<const AgentChannel* const> agents) {
   doorbell_ = Doorbell::kAwake;
-  for (const Pipeline* pipeline : pipelines) pipeline->header().doorbell = Doorbell::kAwake;
+  for (const AgentChannel* agent : agents) agent->header().doorbell = Doorbell::kAwake;
 }
 
-bool Waker::Linger(std::span<Pipeline* const> pipelines) {
+bool Waker::Linger(std::span<const AgentChannel* const> agents) {
   const auto end = std::chrono::steady_clock::now() + kLongestLinger;
   for (; std::chrono::steady_clock::now() < end; sched_yield()) {
-    for (const Pipeline* pipeline : pipelines) {
-      if (pipeline->header().doorbell.load(std::memory_order_relaxed) == Doorbell::kRung) return true;
+    for (const AgentChannel* agent : agents) {
+      if (agent->header().doorbell.load(std::memory_order_relaxed) == Doorbell::kRung) return true;
     }
   }
   return false;
 }
 
-void Waker::Sleep(std::vector<Pipeline*> pipelines, uint64_t now_ns, uint64_t longest_ns) {
+void Waker::Sleep(std::vector<const AgentChannel*> agents, uint64_t now_ns, uint64_t longest_ns) {
   constexpr uint64_t kLongSilence = uint64_t{10} * kSecond;
   if (!FallAsleep(doorbell_)) return;
   std::vector waits{WaitOn(doorbell_)};
   long nanoseconds = kSecond;
-  std::ranges::sort(pipelines, std::greater(), &Pipeline::heard_ns);
-  for (const Pipeline* pipeline : pipelines) {
-    if (pipeline->is_corrupt()) continue;
-    wire::Header& header = pipeline->header();
+  std::ranges::sort(agents, std::greater(), &AgentChannel::heard_ns);
+  for (const AgentChannel* agent : agents) {
+    if (agent->is_corrupt()) continue;
+    wire::Header& header = agent->header();
     // Each futex costs time at every sleep.
-    const bool is_silent = now_ns > pipeline->heard_ns() + kLongSilence;
+    const bool is_silent = now_ns > agent->heard_ns() + kLongSilence;
     const bool is_deaf =
         waits.size() == FUTEX_WAITV_MAX || (waits.size() > kAlwaysHeard && is_silent);
-    if (!is_silent || pipelines.size() <= kAlwaysHeard)
+    if (!is_silent || agents.size() <= kAlwaysHeard)
       nanoseconds = std::min(nanoseconds, kIdleSleepNanoseconds);
     if (!FallAsleep(header.doorbell, is_deaf ? Doorbell::kDeaf : Doorbell::kAsleep)) return;
-    if (now_ns < pipeline->heard_ns() + kSecond) nanoseconds = std::min(nanoseconds, kSleepNanoseconds);
+    if (now_ns < agent->heard_ns() + kSecond)
+      nanoseconds = std::min(nanoseconds, kSleepNanoseconds);
     if (header.sandboxed != 0) nanoseconds = kPollNanoseconds;
     if (!is_deaf) waits.push_back(WaitOn(header.doorbell));
   }

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/files.h"
-#include "collector/processes/pipeline.h"
+#include "collector/rings/agent_channel.h"
 
 namespace dowse::collector {
 
@@ -22,11 +22,11 @@ class Waker {
   ~Waker();
 
   // Call this before each round. Whatever happens after it cuts the next sleep short.
-  void Arm(std::span<Pipeline* const> pipelines);
-  void Sleep(std::vector<Pipeline*> pipelines, uint64_t now_ns, uint64_t longest_ns);
+  void Arm(std::span<const AgentChannel* const> agents);
+  void Sleep(std::vector<const AgentChannel*> agents, uint64_t now_ns, uint64_t longest_ns);
 
   // Stays awake for a moment, since waking takes long. Returns whether an agent rang.
-  static bool Linger(std::span<Pipeline* const> pipelines);
+  static bool Linger(std::span<const AgentChannel* const> agents);
   void Nudge();
 
  private:

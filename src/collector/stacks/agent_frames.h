@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "collector/stacks/address_space.h"
 #include "collector/output/renumbering.h"
+#include "collector/stacks/address_space.h"
 
 namespace dowse::collector {
 

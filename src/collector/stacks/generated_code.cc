@@ -33,10 +33,10 @@ std::optional<uint64_t> TakeNumber(std::string_view& line) {
 
 capture::FrameId GeneratedCode::FrameAt(uint64_t address) {
   if (module_ == capture::ModuleId{}) {
-    module_ = ledger_.binaries.AddGeneratedCode();
+    module_ = modules_.AddGeneratedCode();
     // The process may be gone by the time that its map is written.
     own_pid_ = process::OwnIdOf(pid_);
-    born_ = ledger_.options.is_attaching ? process::StartTimeOf(pid_) : ledger_.start_unix_seconds;
+    born_ = launched_ ? *launched_ : process::StartTimeOf(pid_);
     if (struct stat status{}; stat(fmt::format("/proc/{}", pid_).c_str(), &status) == 0)
       owner_ = status.st_uid;
     ReadMapFile();
@@ -44,8 +44,8 @@ capture::FrameId GeneratedCode::FrameAt(uint64_t address) {
   Range* range = RangeAt(address);
   capture::FrameId& frame = range != nullptr ? range->frame : unnamed_[address];
   if (frame != capture::FrameId{}) return frame;
-  frame = ledger_.tree.AddFrame(module_, address);
-  if (range != nullptr) ledger_.names.Add(frame, range->name);
+  frame = tree_.AddFrame(module_, address);
+  if (range != nullptr) names_.Add(frame, range->name);
   return frame;
 }
 
@@ -63,7 +63,7 @@ void GeneratedCode::Name(uint64_t start, uint64_t size, std::string_view name) {
   const Range& range = ranges_[start] = {end, std::string(name.substr(0, symbols::kMaxNameBytes))};
   for (auto seen = unnamed_.lower_bound(start); seen != unnamed_.end() && seen->first < end;
        seen = unnamed_.erase(seen)) {
-    ledger_.names.Add(seen->second, range.name);
+    names_.Add(seen->second, range.name);
   }
 }
 
@@ -88,7 +88,7 @@ void GeneratedCode::OpenMapFile() {
   if (!file.valid() && own_pid_ == pid_) file = OpenRegularFile(path);
   struct stat status {};
   if (fstat(file.get(), &status) == 0 &&
-      (status.st_uid == owner_ || (status.st_uid == geteuid() && !ledger_.options.is_attaching)) &&
+      (status.st_uid == owner_ || (status.st_uid == geteuid() && launched_)) &&
       status.st_mtime + 1 >= born_) {
     map_file_ = std::move(file);
   }

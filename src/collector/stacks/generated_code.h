@@ -5,19 +5,26 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <ctime>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "base/files.h"
-#include "collector/output/file_tables.h"
+#include "capture/stack_tree.h"
+#include "collector/output/generated_names.h"
+#include "collector/output/module_table.h"
 #include "collector/output/renumbering.h"
 
 namespace dowse::collector {
 
 class GeneratedCode {
  public:
-  GeneratedCode(Ledger& ledger, pid_t pid) : ledger_(ledger), pid_(pid), own_pid_(pid) {}
+  // `launched` is when dowse started the command, unless it attached to the process.
+  GeneratedCode(pid_t pid, std::optional<time_t> launched, ModuleTable& modules,
+                capture::StackTree& tree, GeneratedNames& names)
+      : pid_(pid), launched_(launched), modules_(modules), tree_(tree), names_(names) {}
 
   capture::FrameId FrameAt(uint64_t address);
 
@@ -43,9 +50,12 @@ class GeneratedCode {
   Range* RangeAt(uint64_t address);
   void OpenMapFile();
 
-  Ledger& ledger_;
   pid_t pid_;
-  pid_t own_pid_;  // As the process knows it.
+  std::optional<time_t> launched_;
+  ModuleTable& modules_;
+  capture::StackTree& tree_;
+  GeneratedNames& names_;
+  pid_t own_pid_ = pid_;  // As the process knows it.
   uid_t owner_ = geteuid();
   capture::ModuleId module_{};
   std::map<uint64_t, Range> ranges_;

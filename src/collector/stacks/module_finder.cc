@@ -22,34 +22,34 @@ bool ModuleFinder::Learn(pid_t pid, uint64_t address, AddressSpace& modules) {
   const std::string path = std::exchange(regions_[index].path, "");
   while (regions_[index].offset != 0 && index != 0) --index;
   wire::ModuleRecord record{.start = regions_[index].start};
-  const FoundModule module = binaries_.FindMapped(pid, path, regions_[index].inode, record);
+  const FoundModule module = table_.FindMapped(pid, path, regions_[index].inode, record);
   return module.binary != nullptr && modules.Load(record, module) && modules.At(address) != nullptr;
 }
 
-void AllModules::Follow(const AddressSpace& announced) {
+void AllModules::Refresh() {
   constexpr uint64_t kMemoryNanoseconds = 1'000'000'000;
-  const uint64_t now_ns = ledger_.clock.Now();
-  if (announced.Snapshot() == announced_ && now_ns <= followed_ns_ + kMemoryNanoseconds) return;
-  modules_ = announced;
-  announced_ = announced.Snapshot();
+  const uint64_t now_ns = clock_.Now();
+  if (announced_.Snapshot() == followed_ && now_ns <= followed_ns_ + kMemoryNanoseconds) return;
+  modules_ = announced_;
+  followed_ = announced_.Snapshot();
   finder_.ForgetRegions();
   followed_ns_ = now_ns;
 }
 
 void AllModules::Forget() {
   modules_ = {};
-  announced_ = nullptr;
+  followed_ = nullptr;
 }
 
 bool AllModules::Find(pid_t tid, uint64_t address) {
   constexpr uint64_t kRestPerVainReading = 20;
   if (modules_.At(address) != nullptr) return true;
-  if (const uint64_t start_ns = ledger_.clock.Now();
+  if (const uint64_t start_ns = clock_.Now();
       !finder_.HasRegionAt(address) && start_ns >= next_reading_ns_) {
     finder_.ReadRegions(tid);
     // A guess by frame pointer gives addresses that are in no region, however often we look.
     if (!finder_.HasRegionAt(address))
-      next_reading_ns_ = start_ns + kRestPerVainReading * (ledger_.clock.Now() - start_ns);
+      next_reading_ns_ = start_ns + kRestPerVainReading * (clock_.Now() - start_ns);
   }
   return finder_.Learn(tid, address, modules_);
 }

@@ -7,15 +7,16 @@
 #include <memory>
 #include <vector>
 
+#include "collector/common/clock.h"
+#include "collector/output/module_table.h"
 #include "collector/stacks/address_space.h"
-#include "collector/output/file_tables.h"
 #include "process/mappings.h"
 
 namespace dowse::collector {
 
 class ModuleFinder {
  public:
-  explicit ModuleFinder(ModuleTable& binaries) : binaries_(binaries) {}
+  explicit ModuleFinder(ModuleTable& table) : table_(table) {}
 
   // What was known stays if the process has gone.
   void ReadRegions(pid_t pid);
@@ -28,7 +29,7 @@ class ModuleFinder {
  private:
   size_t IndexAt(uint64_t address) const;
 
-  ModuleTable& binaries_;
+  ModuleTable& table_;
   std::vector<process::Region> regions_;
 };
 
@@ -36,10 +37,11 @@ class ModuleFinder {
 // latter is unloaded, so they are soon forgotten.
 class AllModules {
  public:
-  explicit AllModules(Ledger& ledger) : ledger_(ledger) {}
+  AllModules(const AddressSpace& announced, ModuleTable& table, const Clock& clock)
+      : announced_(announced), clock_(clock), finder_(table) {}
 
   // Call this before the others. It may end earlier snapshots.
-  void Follow(const AddressSpace& announced);
+  void Refresh();
   void Forget();
 
   // Whether there is a module at that address. Generated code costs no reading of /proc, once its
@@ -49,10 +51,11 @@ class AllModules {
   std::shared_ptr<const AddressSpace::Mappings> Snapshot() const { return modules_.Snapshot(); }
 
  private:
-  Ledger& ledger_;
+  const AddressSpace& announced_;
+  const Clock& clock_;
   AddressSpace modules_;
-  std::shared_ptr<const AddressSpace::Mappings> announced_;
-  ModuleFinder finder_{ledger_.binaries};
+  std::shared_ptr<const AddressSpace::Mappings> followed_;  // What was announced then.
+  ModuleFinder finder_;
   uint64_t followed_ns_ = 0;
   uint64_t next_reading_ns_ = 0;
 };

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "collector/common/wake_writer.h"
 #include "unwind/frame_rule.h"
 #include "wire/shared_memory.h"
 
@@ -26,6 +27,12 @@ class RulePublisher {
   }
 
   void Publish(uint64_t address, uint64_t stamp, wire::WalkRule rule);
+
+  // Tells the ring's thread that the rules that it asked for are there.
+  void Answer(uint32_t ring, uint32_t ticket) {
+    memory_.rings[ring].answered.store(ticket);
+    WakeWriter(memory_.rings[ring]);
+  }
 
  private:
   struct Stamped {

@@ -7,10 +7,11 @@
 #include <optional>
 #include <span>
 
-#include "collector/stacks/generated_code.h"
-#include "collector/output/file_tables.h"
-#include "collector/stacks/module_finder.h"
+#include "collector/common/options.h"
 #include "collector/counting/thread_table.h"
+#include "collector/output/file_tables.h"
+#include "collector/stacks/generated_code.h"
+#include "collector/stacks/module_finder.h"
 #include "process/threads.h"
 #include "sysprof/frame.h"
 
@@ -18,8 +19,8 @@ namespace dowse::collector {
 
 class SysprofClient {
  public:
-  SysprofClient(Ledger& ledger, capture::ProcessId process, pid_t pid)
-      : ledger_(ledger), process_(process), pid_(pid) {}
+  SysprofClient(capture::ProcessId process, pid_t pid, const Options& options, const Clock& clock,
+                FileTables& tables, Aggregator& aggregator);
 
   // Call this while the process waits for a ring; by its first frame it may have gone.
   void NoteModules() { finder_.ReadRegions(pid_); }
@@ -43,22 +44,25 @@ class SysprofClient {
   capture::StackId StackOf(std::span<const uint64_t> addresses);
   capture::FrameId FrameAt(uint64_t address);
 
-  Ledger& ledger_;
+  const Clock& clock_;
+  capture::StackTree& tree_;
+  capture::EventLog& event_log_;
+  Aggregator& aggregator_;
   capture::ProcessId process_;
   pid_t pid_;
   pid_t own_pid_ = process::OwnIdOf(pid_);
-  ThreadTable threads_{ledger_, process_};
+  ThreadTable threads_;
   absl::flat_hash_map<int32_t, Owner> owners_;
-  GeneratedCode generated_code_{ledger_, pid_};
-  ProcessHeap time_ = ledger_.aggregator.Open(process_, capture::HeapId::kMalloc);
+  GeneratedCode generated_code_;
+  ProcessHeap time_ = aggregator_.Open(process_, capture::HeapId::kMalloc);
   std::optional<ProcessHeap> heap_;
   bool is_closed_ = false;
 
   // Nothing says when a module is unloaded, so these are soon forgotten.
-  ModuleFinder finder_{ledger_.binaries};
+  ModuleFinder finder_;
   AddressSpace modules_;
   absl::flat_hash_map<uint64_t, capture::FrameId> frames_;
-  uint64_t learned_ns_ = ledger_.aggregator.now_ns();
+  uint64_t learned_ns_ = aggregator_.now_ns();
   uint64_t looked_ns_ = 0;
 };
 

@@ -8,6 +8,8 @@
 #include <cstring>
 #include <utility>
 
+#include "collector/rings/record_order.h"
+
 namespace dowse::collector {
 namespace {
 
@@ -44,8 +46,13 @@ void SendRing(int socket, int ring) {
 
 }  // namespace
 
-SysprofServer::SysprofServer(Ledger& ledger, UniqueFd socket, int epoll)
-    : ledger_(ledger), socket_(std::move(socket)) {
+SysprofServer::SysprofServer(const Options& options, const Clock& clock, FileTables& tables,
+                             Aggregator& aggregator, UniqueFd socket, int epoll)
+    : options_(options),
+      clock_(clock),
+      tables_(tables),
+      aggregator_(aggregator),
+      socket_(std::move(socket)) {
   const int yes = 1;
   setsockopt(socket_.get(), SOL_SOCKET, SO_PASSCRED, &yes, sizeof yes);
   epoll_event event{.events = EPOLLIN | EPOLLET};
@@ -70,21 +77,22 @@ void SysprofServer::TakeRequests() {
 }
 
 void SysprofServer::AnswerRequests(ProcessTable& processes) {
-  for (const pid_t pid : std::exchange(requests_, {})) SendRing(socket_.get(), Lend(pid, processes));
+  for (const pid_t pid : std::exchange(requests_, {}))
+    SendRing(socket_.get(), Lend(pid, processes));
 }
 
 int SysprofServer::Lend(pid_t pid, ProcessTable& processes) {
   const capture::ProcessId process = processes.FindOrExpect(pid);
   if (process == capture::ProcessId{}) return -1;
-  const uint64_t bytes =
-      std::min(kRingsPerBuffer * ledger_.options.ring_bytes, kLargestSysprofRing);
+  const uint64_t bytes = std::min(kRingsPerBuffer * options_.ring_bytes, kLargestSysprofRing);
   auto ring = leases_.size() < kMostRings ? SysprofRing::Create(bytes) : nullptr;
   if (ring == nullptr) {
     losses_.set_broken_rings(losses_.broken_rings() + 1);
     return -1;
   }
   Client& client = clients_[process];
-  if (client == nullptr) client = std::make_shared<SysprofClient>(ledger_, process, pid);
+  if (client == nullptr)
+    client = std::make_shared<SysprofClient>(process, pid, options_, clock_, tables_, aggregator_);
   client->NoteModules();
   leases_.push_back({std::move(ring), ++lease_count_, client});
   return leases_.back().ring->fd();
@@ -131,8 +139,8 @@ bool SysprofServer::Accept(Lease& lease, const sysprof::Frame& frame) {
   }
   if (header.type != Type::kAllocation && header.type != Type::kCounterValues)
     return Count(frame, *lease.client, lease.number);
-  const Clock& clock = ledger_.clock;
-  const uint64_t time = std::min(clock.TicksAt(clock.FromMonotonic(header.time_ns)), clock.Ticks());
+  const uint64_t time =
+      std::min(clock_.TicksAt(clock_.FromMonotonic(header.time_ns)), clock_.Ticks());
   waiting_.push_back({OrderOf(time, /*is_free=*/false), lease.client, lease.number, header,
                       std::string(frame.body)});
   return true;
@@ -142,7 +150,7 @@ uint64_t SysprofServer::CountUpTo(uint64_t order) {
   for (; !waiting_.empty() && waiting_[0].order <= horizon_order_; waiting_.pop_front()) {
     const Waiting& next = waiting_[0];
     if (next.order > order) return next.order;
-    ledger_.aggregator.AdvanceTo(ledger_.clock.Nanoseconds(next.order / 2));
+    aggregator_.AdvanceTo(clock_.Nanoseconds(TimeOfOrder(next.order)));
     if (!Count({next.header, next.body}, *next.client, next.writer))
       losses_.set_stray_frames(losses_.stray_frames() + 1);
   }
@@ -151,7 +159,7 @@ uint64_t SysprofServer::CountUpTo(uint64_t order) {
 
 bool SysprofServer::Count(const sysprof::Frame& frame, SysprofClient& client, uint64_t writer) {
   const Type type = frame.header.type;
-  const int64_t time_ns = ledger_.clock.FromMonotonic(frame.header.time_ns);
+  const int64_t time_ns = clock_.FromMonotonic(frame.header.time_ns);
   if (sysprof::EventReader::Reads(type))
     return events_.Read(frame, {client.process(), client.EventThread(), time_ns, writer});
   if (type == Type::kJitMap) client.NameCode(frame);
@@ -160,7 +168,7 @@ bool SysprofServer::Count(const sysprof::Frame& frame, SysprofClient& client, ui
   if (type == Type::kSample) {
     client.CountSample(stack_frame_, time_ns);
     losses_.set_unweighed_samples(losses_.unweighed_samples() + 1);
-  } else if (!ledger_.options.ignores_heap) {
+  } else if (!options_.ignores_heap) {
     client.CountBlock(stack_frame_);
   }
   return true;
@@ -174,8 +182,8 @@ void SysprofServer::CloseEnded(const ProcessTable& processes) {
     client->Close();
     return true;
   });
-  if (ledger_.aggregator.now_ns() < swept_ns_ + kSweepNanoseconds) return;
-  swept_ns_ = ledger_.aggregator.now_ns();
+  if (aggregator_.now_ns() < swept_ns_ + kSweepNanoseconds) return;
+  swept_ns_ = aggregator_.now_ns();
   // A forked child goes on writing to its parent's rings.
   std::erase_if(leases_, [this](Lease& lease) {
     if (!lease.client->is_closed()) return false;

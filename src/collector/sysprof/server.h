@@ -25,9 +25,10 @@ class SysprofServer {
   static constexpr uint64_t kPollNanoseconds = 2'000'000;
 
   // `socket` is our end of the pair that the command inherits. It is added to `epoll`.
-  SysprofServer(Ledger& ledger, UniqueFd socket, int epoll);
+  SysprofServer(const Options& options, const Clock& clock, FileTables& tables,
+                Aggregator& aggregator, UniqueFd socket, int epoll);
 
-  // The steps of a round, in order. A process greets us before it asks for a ring, so the processes
+  // The steps of a round, in order. A process says hello before it asks for a ring, so the table
   // must hear of new processes between the first two.
   void TakeRequests();
   void AnswerRequests(ProcessTable& processes);
@@ -65,13 +66,16 @@ class SysprofServer {
   bool Accept(Lease& lease, const sysprof::Frame& frame);
   bool Count(const sysprof::Frame& frame, SysprofClient& client, uint64_t writer);
 
-  Ledger& ledger_;
+  const Options& options_;
+  const Clock& clock_;
+  FileTables& tables_;  // For the clients.
+  Aggregator& aggregator_;
   UniqueFd socket_;
   std::vector<pid_t> requests_;
   std::vector<Lease> leases_;
   uint64_t lease_count_ = 0;
   std::map<capture::ProcessId, Client> clients_;  // That have not ended.
-  sysprof::EventReader events_{ledger_.event_log, sysprof::EventReader::Source::kRings};
+  sysprof::EventReader events_{tables_.event_log, sysprof::EventReader::Source::kRings};
   std::deque<Waiting> waiting_;
   uint64_t horizon_order_ = 0;
   uint64_t swept_ns_ = 0;

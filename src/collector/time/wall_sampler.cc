@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "unwind/blocked_thread.h"
-
 #include "process/facts.h"
 
 namespace dowse::collector {
@@ -14,46 +12,27 @@ namespace {
 
 namespace proto = capture::proto;
 using State = process::SyscallState::State;
-using unwind::Ending;
 
 constexpr uint64_t kMostLooksOwed = 10;
-constexpr size_t kFirstStackBytes = 2 << 10;
-constexpr size_t kMostStackBytes = 8 << 20;
-
-proto::Cut CutOf(Ending ending) {
-  switch (ending) {
-    case Ending::kRoot:
-      return proto::CUT_NONE;
-    case Ending::kNoInformation:
-      return proto::CUT_NO_UNWIND_INFO;
-    case Ending::kBinaryMissing:
-      return proto::CUT_BINARY_MISSING;
-    case Ending::kUnsupportedRule:
-      return proto::CUT_REGISTER_UNKNOWN;
-    default:
-      return proto::CUT_LEFT_THE_STACK;
-  }
-}
 
 }  // namespace
 
-WallSampler::WallSampler(Ledger& ledger, pid_t pid, ProcessHeap& account, ThreadTable& threads,
-                         MakeStack make_stack)
-    : ledger_(ledger),
-      pid_(pid),
-      account_(account),
+WallSampler::WallSampler(pid_t pid, const Options& options, const Clock& clock,
+                         ThreadTable& threads, TimeSamples samples, ReadStack read_stack)
+    : pid_(pid),
+      options_(options),
+      clock_(clock),
       threads_(threads),
-      make_stack_(std::move(make_stack)),
-
-      looked_ns_(ledger.clock.Now()) {
+      samples_(samples),
+      read_stack_(std::move(read_stack)),
+      looked_ns_(clock.Now()) {
   // After an exec, the main thread's counts do not start at zero.
   if (const auto schedule = process::ScheduleOf(pid, pid)) watched_[pid].schedule = *schedule;
 }
 
-void WallSampler::Look(const AddressSpace& announced) {
-  const uint64_t now_ns = ledger_.clock.Now();
+void WallSampler::Look() {
+  const uint64_t now_ns = clock_.Now();
   const uint64_t elapsed_ns = now_ns - std::min(std::exchange(looked_ns_, now_ns), now_ns);
-  modules_.Follow(announced);
   auto gone = std::exchange(watched_, {});
   for (const pid_t tid : process::ThreadsOf(pid_)) {
     const auto schedule = process::ScheduleOf(pid_, tid);
@@ -66,7 +45,7 @@ void WallSampler::Look(const AddressSpace& announced) {
     // For part of that time it did not exist.
     if (!known) watched.blocked_ns = 0;
   }
-  for (auto& [tid, watched] : gone) Close(watched);
+  for (auto& [tid, watched] : gone) Finish(watched);
 }
 
 void WallSampler::LookAt(pid_t tid, Watched& watched, const process::Schedule& schedule,
@@ -82,20 +61,19 @@ void WallSampler::LookAt(pid_t tid, Watched& watched, const process::Schedule& s
   watched.blocked_ns += static_cast<int64_t>(elapsed_ns - watched.queued_ns -
                                              (schedule.running_ns - before.running_ns));
   PlaceQueuedTime(watched, schedule.turns - before.turns);
-  thread.asked_at = ledger_.clock.Ticks();
+  thread.asked_at = clock_.Ticks();
   if (watched.is_asleep || FindStack(tid, watched)) {
     watched.found_ns = std::clamp<int64_t>(watched.blocked_ns, 0, static_cast<int64_t>(elapsed_ns));
     watched.blocked_ns -= static_cast<int64_t>(watched.found_ns);
   }
-  const uint64_t most_ns =
-      kMostLooksOwed * std::max<uint64_t>(elapsed_ns, ledger_.options.wall_period_ns);
+  const uint64_t most_ns = kMostLooksOwed * std::max<uint64_t>(elapsed_ns, options_.wall_period_ns);
   if (std::cmp_less_equal(watched.blocked_ns, most_ns)) return;
   // A thread that never left its CPU lost the time in some other way, such as to a hypervisor.
   const uint64_t excess_ns = std::exchange(watched.blocked_ns, most_ns) - most_ns;
   if (schedule.turns == before.turns) {
     watched.queued_ns += excess_ns;
   } else {
-    Charge(watched, make_stack_({}, proto::CUT_BRIEF_WAITS), excess_ns);
+    Charge(watched, samples_.Marked(proto::CUT_BRIEF_WAITS), excess_ns);
   }
 }
 
@@ -106,7 +84,7 @@ void WallSampler::PlaceQueuedTime(Watched& watched, uint64_t turns) {
   watched.thread->last_stack = {};
   const uint64_t unplaced_ns = watched.queued_ns - watched.queued_ns / turns;
   watched.queued_ns -= unplaced_ns;
-  if (unplaced_ns != 0) Charge(watched, make_stack_({}, proto::CUT_QUEUED), unplaced_ns);
+  if (unplaced_ns != 0) Charge(watched, samples_.Marked(proto::CUT_QUEUED), unplaced_ns);
 }
 
 // False if the thread is not blocked. A wait that is over before it has been read must not pass its
@@ -116,7 +94,7 @@ bool WallSampler::FindStack(pid_t tid, Watched& watched) {
   bool was_blocked = false;
   for (int tries = 0; tries < kMostTries; ++tries) {
     const auto before = tries == 0 ? watched.schedule : process::ScheduleOf(pid_, tid);
-    watched.thread->asked_at = ledger_.clock.Ticks();
+    watched.thread->asked_at = clock_.Ticks();
     const process::SyscallState where = process::SyscallStateOf(pid_, tid);
     if (where.state == State::kRunnable) {
       // Trying again here would favour threads that wait briefly.
@@ -134,59 +112,31 @@ bool WallSampler::FindStack(pid_t tid, Watched& watched) {
     if (where.state != State::kBlocked || !memory_.valid()) {
       const bool is_ending = process::StatusFile(tid).Words("VmSize").empty();
       if (is_ending || process::ScheduleOf(pid_, tid) != before) return false;
-      watched.stack = make_stack_({}, proto::CUT_NOT_SAMPLED);
+      watched.stack = samples_.Marked(proto::CUT_NOT_SAMPLED);
       return was_denied_ = true;
     }
     was_blocked = true;
-    watched.stack = ReadStack(tid, where, before);
+    watched.stack = read_stack_(tid, memory_.get(), where, before);
     if (watched.stack == capture::StackId{}) continue;
     watched.thread->last_stack = watched.stack;
     watched.is_asleep = true;
     return true;
   }
-  if (was_blocked) watched.stack = make_stack_({}, proto::CUT_BRIEF_WAITS);
+  if (was_blocked) watched.stack = samples_.Marked(proto::CUT_BRIEF_WAITS);
   return was_blocked;
-}
-
-// Gives nothing if the thread has run since `schedule`.
-capture::StackId WallSampler::ReadStack(pid_t tid, const process::SyscallState& where,
-                                        const std::optional<process::Schedule>& schedule) {
-  std::vector<unwind::Frame> frames;
-  std::vector<std::byte> bytes;
-  for (size_t wanted = kFirstStackBytes;; wanted *= 16) {
-    bytes.resize(wanted);
-    const ssize_t got = pread(memory_.get(), bytes.data(), wanted, static_cast<off_t>(where.sp));
-    if (got <= 0 || process::ScheduleOf(pid_, tid) != schedule) return {};
-    const bool is_whole = std::cmp_less(got, wanted) || wanted == kMostStackBytes;
-    Ending ending{};
-    std::shared_ptr<const AddressSpace::Mappings> mappings;
-    for (bool is_done = false; !is_done;) {
-      frames.clear();
-      mappings = modules_.Snapshot();
-      ending = unwind::UnwindBlockedThread(where.pc, {where.sp, std::span(bytes).first(got)},
-                                           is_whole, *mappings, frames);
-      const auto stranger = std::ranges::find(frames, nullptr, &unwind::Frame::mapping);
-      is_done = stranger == frames.end() || !modules_.Find(tid, stranger->address);
-    }
-    const bool may_go_on =
-        ending == Ending::kLeftTheCopy || (ending != Ending::kRoot && wanted == kFirstStackBytes);
-    if (!may_go_on || is_whole) return make_stack_(frames, CutOf(ending));
-  }
 }
 
 void WallSampler::Settle(Watched& watched) {
   if (watched.queued_ns != 0) {
-    const capture::StackId caller =
-        ledger_.options.leaf_only ? capture::StackId{} : watched.queued_at;
-    Charge(watched, ledger_.tree.Extend(caller, capture::StackTree::FrameOf(proto::CUT_QUEUED)),
+    const capture::StackId caller = options_.leaf_only ? capture::StackId{} : watched.queued_at;
+    Charge(watched, samples_.Marked(proto::CUT_QUEUED, caller),
            std::exchange(watched.queued_ns, 0));
   }
   if (watched.found_ns != 0) Charge(watched, watched.stack, std::exchange(watched.found_ns, 0));
 }
 
 void WallSampler::Charge(Watched& watched, capture::StackId stack, uint64_t nanoseconds) {
-  const capture::CellId cell =
-      ledger_.aggregator.CellFor(account_, watched.thread->OwnerWhenAsked(), stack);
+  const capture::CellId cell = samples_.CellFor(watched.thread->OwnerWhenAsked(), stack);
   if (cell != watched.cell) Flush(watched);
   watched.cell = cell;
   watched.cell_ns += nanoseconds;
@@ -194,33 +144,32 @@ void WallSampler::Charge(Watched& watched, capture::StackId stack, uint64_t nano
 
 void WallSampler::Flush(Watched& watched) {
   if (watched.cell_ns == 0) return;
-  ledger_.event_log.AddSample(watched.cell, proto::Samples::OFF_CPU,
-                              static_cast<int64_t>(std::min(looked_ns_, ledger_.aggregator.now_ns())),
-                              std::exchange(watched.cell_ns, 0));
+  samples_.Add(watched.cell, proto::Samples::OFF_CPU,
+               std::min(static_cast<int64_t>(looked_ns_), samples_.now_ns()),
+               std::exchange(watched.cell_ns, 0));
 }
 
-void WallSampler::Close(Watched& watched) {
+void WallSampler::Finish(Watched& watched) {
   Settle(watched);
   // Up to a period is merely the end of the last wait.
   const bool is_tail = watched.stack != capture::StackId{} &&
-                       std::cmp_less(watched.blocked_ns, ledger_.options.wall_period_ns);
+                       std::cmp_less(watched.blocked_ns, options_.wall_period_ns);
   if (watched.blocked_ns > 0)
-    Charge(watched, is_tail ? watched.stack : make_stack_({}, proto::CUT_BRIEF_WAITS),
+    Charge(watched, is_tail ? watched.stack : samples_.Marked(proto::CUT_BRIEF_WAITS),
            std::exchange(watched.blocked_ns, 0));
   Flush(watched);
 }
 
-void WallSampler::Close() {
-  for (auto& [tid, watched] : watched_) Close(watched);
+void WallSampler::EndFile() {
+  for (auto& [tid, watched] : watched_) Finish(watched);
 }
 
-void WallSampler::CarryOver(Renumbering& renumbering) {
+void WallSampler::CarryOver(const NewIds& ids) {
   for (auto& [tid, watched] : watched_) {
-    watched.stack = renumbering.Keep(watched.stack);
+    watched.stack = ids.tables.Keep(watched.stack);
     watched.queued_at = {};
     watched.cell = {};
   }
-  modules_.Forget();
 }
 
 void WallSampler::Flush() {

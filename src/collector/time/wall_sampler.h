@@ -11,37 +11,36 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <span>
-#include <vector>
+#include <optional>
 
-#include "collector/stacks/address_space.h"
-#include "collector/stacks/module_finder.h"
-#include "collector/counting/thread_table.h"
+#include "base/files.h"
+#include "collector/common/clock.h"
+#include "collector/common/options.h"
+#include "collector/counting/consumer.h"
+#include "collector/time/time_samples.h"
 #include "process/threads.h"
 
 namespace dowse::collector {
 
-class WallSampler {
+class WallSampler final : public Consumer {
  public:
-  using MakeStack =
-      std::function<capture::StackId(std::span<const unwind::Frame>, capture::proto::Cut)>;
+  // Unwinds a blocked thread, given the process's /proc/PID/mem. It gives nothing if the thread has
+  // run since that schedule.
+  using ReadStack =
+      std::function<capture::StackId(pid_t tid, int memory, const process::SyscallState&,
+                                     const std::optional<process::Schedule>&)>;
 
-  WallSampler(Ledger& ledger, pid_t pid, ProcessHeap& account, ThreadTable& threads,
-              MakeStack make_stack);
+  WallSampler(pid_t pid, const Options& options, const Clock& clock, ThreadTable& threads,
+              TimeSamples samples, ReadStack read_stack);
 
-  // `announced` are the modules that the agent has told of.
-  void Look(const AddressSpace& announced);
+  void Look();
 
-  // Enters the time that is still being added up.
-  void Flush();
-
-  // As Flush, once all of the process's records have been counted.
-  void Close();
-
-  // For a new file, after `Close`.
-  void CarryOver(Renumbering& renumbering);
-
-  bool was_denied() const { return was_denied_; }
+  void Flush() override;
+  void EndFile() override;
+  void CarryOver(const NewIds& ids) override;
+  void Describe(capture::proto::Process& facts) const override {
+    facts.set_wall_denied(was_denied_);
+  }
 
  private:
   struct Watched {
@@ -60,24 +59,21 @@ class WallSampler {
   void LookAt(pid_t tid, Watched& watched, const process::Schedule& schedule, uint64_t elapsed_ns);
   void PlaceQueuedTime(Watched& watched, uint64_t turns);
   bool FindStack(pid_t tid, Watched& watched);
-  capture::StackId ReadStack(pid_t tid, const process::SyscallState& where,
-                             const std::optional<process::Schedule>& schedule);
   void Settle(Watched& watched);
   void Charge(Watched& watched, capture::StackId stack, uint64_t nanoseconds);
   void Flush(Watched& watched);
-  void Close(Watched& watched);
+  void Finish(Watched& watched);
 
-  Ledger& ledger_;
   pid_t pid_;
-  ProcessHeap& account_;
+  const Options& options_;
+  const Clock& clock_;
   ThreadTable& threads_;
-  MakeStack make_stack_;
+  TimeSamples samples_;
+  ReadStack read_stack_;
   UniqueFd memory_;  // Stays with this image, if the process execs.
   absl::flat_hash_map<pid_t, Watched> watched_;
   uint64_t looked_ns_;
-
   bool was_denied_ = false;
-  AllModules modules_{ledger_};
 };
 
 }  // namespace dowse::collector

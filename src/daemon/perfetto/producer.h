@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "base/mailbox.h"
-#include "recording/recording.h"
+#include "recording/attached_recording.h"
 
 namespace dowse::daemon::perfetto {
 
@@ -19,8 +19,8 @@ class Producer {
   // These are called on the producer's thread.
   struct Host {
     // The recording is about to start, with the notices that this returns.
-    std::function<recording::Recording::Notices(std::shared_ptr<recording::Recording>,
-                                                recording::Recording::Notices)>
+    std::function<recording::AttachedRecording::Notices(
+        std::shared_ptr<recording::AttachedRecording>, recording::AttachedRecording::Notices)>
         adopt;
     std::function<void(const std::string&)> note;
     std::function<void(const std::string&)> warn;

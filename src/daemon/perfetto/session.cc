@@ -51,7 +51,7 @@ Status Session::StartRecording() {
   plan->keeps_refusals = true;
   capture_ = UniqueFd(memfd_create("dowse-trace", MFD_CLOEXEC));
   if (!capture_.valid()) return SystemError("cannot make a capture in memory");
-  auto made = recording::Recording::SetUp(*plan, std::nullopt);
+  auto made = recording::AttachedRecording::SetUp(*plan, std::nullopt);
   DOWSE_TRY(made.status());
   profile_.emplace(Reopen(capture_.get(), O_RDWR), plan->dumps_at_peak,
                    [this](uint32_t sequence, trace::Packet& packet) { Send(sequence, packet); });

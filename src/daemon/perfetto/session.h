@@ -75,7 +75,7 @@ class Session : public std::enable_shared_from_this<Session> {
   ipc::Command::Source source_;
   const Producer::Host& host_;
   Mailbox& mailbox_;
-  std::shared_ptr<recording::Recording> recording_;
+  std::shared_ptr<recording::AttachedRecording> recording_;
   UniqueFd capture_;
   std::optional<formats::perfetto::LiveProfile> profile_;
   std::map<uint32_t, SharedBuffer::Writer> writers_;  // By sequence.

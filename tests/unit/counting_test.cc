@@ -1,5 +1,5 @@
-// Histories of threads that share a few addresses go through the rings, the aggregator and the file, and
-// are compared with a plain model that sees them in order.
+// Histories of threads that share a few addresses go through the rings, the aggregator and the
+// file, and are compared with a plain model that sees them in order.
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
@@ -109,7 +109,7 @@ std::string RecordInAnyOrder(History history) {
   return process.Finish(history.end);
 }
 
-RC_GTEST_PROP(Bookkeeping, AgreesWithTheModelWhateverTheOrderOfArrival, ()) {
+RC_GTEST_PROP(Counting, AgreesWithTheModelWhateverTheOrderOfArrival, ()) {
   const History history = AnyHistory();
   const capture::Model model = testing::ReadBytes(RecordInAnyOrder(history)).value();
   Figures found;
@@ -131,7 +131,7 @@ RC_GTEST_PROP(Bookkeeping, AgreesWithTheModelWhateverTheOrderOfArrival, ()) {
   RC_ASSERT(found.temporary == history.truth.temporary);
 }
 
-RC_GTEST_PROP(Bookkeeping, EveryPrefixOfTheCaptureIsAShorterRecording, ()) {
+RC_GTEST_PROP(Counting, EveryPrefixOfTheCaptureIsAShorterRecording, ()) {
   const std::string file = RecordInAnyOrder(AnyHistory());
   const capture::Model whole = testing::ReadBytes(file).value();
   const auto part =
@@ -143,7 +143,7 @@ RC_GTEST_PROP(Bookkeeping, EveryPrefixOfTheCaptureIsAShorterRecording, ()) {
     RC_ASSERT(part->ticks[i].live_bytes == whole.ticks[i].live_bytes);
 }
 
-TEST(Bookkeeping, AFreeComesBeforeAReuseAtTheSameTime) {
+TEST(Counting, AFreeComesBeforeAReuseAtTheSameTime) {
   FakeProcess process(2);
   process.Allocate(1, 10, 64, 100, 0);
   process.Note(1, 20, RecordKind::kFree, 64);
@@ -151,7 +151,7 @@ TEST(Bookkeeping, AFreeComesBeforeAReuseAtTheSameTime) {
   EXPECT_EQ(testing::ReadBytes(process.Finish(30))->ticks.front().live_bytes, 7);
 }
 
-TEST(Bookkeeping, AnAddressReusedWithoutAFreeIsCountedAndFlagged) {
+TEST(Counting, AnAddressReusedWithoutAFreeIsCountedAndFlagged) {
   FakeProcess process(1);
   process.Allocate(0, 10, 64, 100, 0);
   process.Allocate(0, 20, 64, 7, 0);

@@ -16,16 +16,16 @@
 
 namespace dowse::daemon {
 
-class Greeter {
+class StartupServer {
  public:
   using Decide = std::function<std::optional<wire::AttachRequest>(pid_t)>;
 
-  static Result<std::unique_ptr<Greeter>> Start(Decide decide);
+  static Result<std::unique_ptr<StartupServer>> Start(Decide decide);
 
-  Greeter(UniqueFd listener, Decide decide);
-  Greeter(const Greeter&) = delete;
-  Greeter& operator=(const Greeter&) = delete;
-  ~Greeter();
+  StartupServer(UniqueFd listener, Decide decide);
+  StartupServer(const StartupServer&) = delete;
+  StartupServer& operator=(const StartupServer&) = delete;
+  ~StartupServer();
 
  private:
   UniqueFd listener_;

@@ -1,0 +1,47 @@
+// The modules that one process's agent has announced, with the files behind them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+
+#include "base/files.h"
+#include "capture/capture.pb.h"
+#include "collector/output/module_table.h"
+#include "collector/stacks/address_space.h"
+#include "wire/records.h"
+
+namespace dowse::collector {
+
+class ProcessModules {
+ public:
+  // Where each module is loaded is written to `update`, unless that is null.
+  ProcessModules(capture::ProcessId process, pid_t pid, UniqueFd executable, ModuleTable& table,
+                 capture::proto::Update* update)
+      : process_(process),
+        pid_(pid),
+        executable_(std::move(executable)),
+        table_(table),
+        update_(update) {}
+
+  // False if the record makes no sense.
+  bool Load(const wire::ModuleRecord& record, uint64_t time_ns);
+  void Unload(const wire::ModuleUnloadRecord& record) { loaded_.Unload(record.address); }
+
+  // For a new file, which begins at `time_ns`.
+  void CarryOver(Renumbering& renumbering, uint64_t time_ns);
+
+  const AddressSpace& loaded() const { return loaded_; }
+
+ private:
+  void AddRow(const unwind::Mapping& mapping, uint64_t time_ns);
+
+  capture::ProcessId process_;
+  pid_t pid_;
+  UniqueFd executable_;
+  ModuleTable& table_;
+  capture::proto::Update* update_;
+  AddressSpace loaded_;
+};
+
+}  // namespace dowse::collector
