@@ -87,6 +87,7 @@ bool PassStopOn(pid_t tid, bool follows_calls) {
 }
 
 Tracee::~Tracee() {
+  if (!is_traced_) return;
   // Only in a stop for an interrupt does the kernel go on to restart the thread's wait.
   if (is_borrowed_ && Interrupt(Now() + kLongestStep)) {
     iovec vectors{saved_vectors_.data(), saved_vectors_.size()};
@@ -140,6 +141,7 @@ Status Tracee::Seize(Deadline deadline) {
     return absl::PermissionDeniedError(MessageOf(SystemError("cannot ptrace it")) +
                                        ". Check for a security module or a seccomp filter");
   }
+  is_traced_ = true;
   if (!Interrupt(deadline))
     return absl::DeadlineExceededError(
         "it is frozen or in an uninterruptible wait. Try again later");

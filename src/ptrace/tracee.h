@@ -113,6 +113,7 @@ class Tracee {
 
   pid_t tid_;
   SiblingThreads* siblings_;
+  bool is_traced_ = false;
   bool is_stopped_ = false;
   bool is_borrowed_ = false;
   bool is_in_stopped_process_ = false;
