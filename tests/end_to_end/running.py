@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -117,10 +118,15 @@ class Service:
         self.pid = only_child(self.process.pid) if "nsenter" in wrapper else self.process.pid
 
     def await_words(self, words):
-        while not re.search(words, self.said):
-            line = self.process.stderr.readline()
-            assert line, self.said
-            self.said += line
+        give_up = threading.Timer(PATIENCE, self.process.kill)
+        give_up.start()
+        try:
+            while not re.search(words, self.said):
+                line = self.process.stderr.readline()
+                assert line, self.said
+                self.said += line
+        finally:
+            give_up.cancel()
 
     def wait(self):
         self.said += self.process.stderr.read()

@@ -72,7 +72,9 @@ def explained(split):
 
 def test_a_compiler_is_explained():
     Path("a.cc").write_text('#include <regex>\nstd::regex r("a");')
-    rss = rss_of(record("g++", "-fsyntax-only", "a.cc", options=[]), "cc1plus")
+    # By default a child's exit waits only 8 ms for its last survey, which a busy machine can miss.
+    capture = record("g++", "-fsyntax-only", "a.cc", options=["--when-full=wait"])
+    rss = rss_of(capture, "cc1plus")
     assert explained(rss["peak"]) > 0.9 and rss["peak"]["total"] > 0.9 * rss["highest"]
     assert rss["peak"]["mappings"] > 2 * rss["peak"]["live_heap"]
 

@@ -4,6 +4,7 @@
 #include <rapidcheck/gtest.h>
 
 #include <array>
+#include <cstring>
 #include <deque>
 #include <map>
 #include <numeric>
@@ -158,6 +159,24 @@ TEST(Counting, AnAddressReusedWithoutAFreeIsCountedAndFlagged) {
   const capture::Model model = testing::ReadBytes(process.Finish(30)).value();
   EXPECT_EQ(model.ticks.front().live_bytes, 7);
   EXPECT_EQ(model.processes[capture::ProcessId{1}].facts.missed_frees(), 1U);
+}
+
+capture::proto::Interruption InterruptionAfter(RecordKind kind, size_t bytes) {
+  FakeProcess process(1);
+  std::vector<uint8_t> record(bytes);
+  const wire::RecordHeader header{MakeTag(kind, bytes), process.start() + 1};
+  std::memcpy(record.data(), &header, sizeof header);
+  process.WriteBytes(0, record);
+  const capture::Model model = testing::ReadBytes(process.Finish(30)).value();
+  return model.processes[capture::ProcessId{1}].facts.interruption();
+}
+
+TEST(Counting, OnlyWholeRecordsOfKnownKindsReachAConsumer) {
+  constexpr size_t kWhole = sizeof(wire::CustomFreeRecord);
+  constexpr auto kCorrupt = capture::proto::INTERRUPTION_CORRUPT;
+  EXPECT_NE(InterruptionAfter(RecordKind::kCustomFree, kWhole), kCorrupt);
+  EXPECT_EQ(InterruptionAfter(RecordKind::kCustomFree, kWhole - 8), kCorrupt);
+  EXPECT_EQ(InterruptionAfter(RecordKind{200}, kWhole), kCorrupt);
 }
 
 }  // namespace

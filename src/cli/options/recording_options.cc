@@ -47,7 +47,7 @@ void DeclareRecording(CLI::App& command, recording::Arguments& arguments) {
       ->type_name("TIME");
   command
       .add_option("--max-memory", arguments.max_memory,
-                  "End the recording if dowse itself uses more")
+                  "Hold dowse itself to this, by recording less or else by stopping")
       ->type_name("SIZE");
   command
       .add_option("--max-cpu", arguments.max_cpu,
@@ -190,7 +190,8 @@ CLI::App* DeclareDaemon(CLI::App& app, DaemonArguments& arguments) {
   DeclareRecording(command, arguments.recording);
   command.get_option("--max-memory")
       ->group("Options")
-      ->description("End the busiest recording if the daemon uses more (default: 1G)");
+      ->description(
+          "Hold the daemon to this, at the cost of the responsible recording (default: 1G)");
   command.get_option("--max-cpu")->group("Options");
   return &command;
 }
