@@ -253,6 +253,8 @@ def test_the_memory_guardrail_thins_a_large_heap(daemons, own):
     blocks = 2_500_000
     daemon = Daemon(*daemons)
     hog = start_two(*own)
+    # A recording's own limit leaves out the rest of the daemon.
+    most = (64 << 20) + (anonymous_bytes(daemon.pid) if own else 0)
     hog.do(f"hoard {blocks}")
     daemon.await_words(r"\(hog\): .* of memory.* an interval of at least")
     capture = dumped("hog")
@@ -260,7 +262,7 @@ def test_the_memory_guardrail_thins_a_large_heap(daemons, own):
     assert 0 < live["error"] and abs(live["value"] - 100 * blocks) < 3 * live["error"]
     assert not capture.report()["exact"] and "A guardrail widened" in capture.warnings()
     assert "Despite --exact" not in capture.warnings()
-    wait_for(lambda: anonymous_bytes(daemon.pid) < 64 << 20)
+    wait_for(lambda: anonymous_bytes(daemon.pid) < most)
     hog.do("release")
     assert dumped("hog").sites("--metric=live").get("Hoard", {"value": 0})["value"] == 0
     assert_innocent_is_untouched(daemon)
