@@ -7,6 +7,7 @@ never sees a header. cmake/targets.cmake describes the declarations that are rea
 Usage: check_includes.py [SRC]
 """
 
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -113,7 +114,8 @@ class Tree:
 
 
 def main() -> int:
-    root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).resolve().parents[1] / "src"
+    own_sources = Path(os.path.relpath(Path(__file__).resolve().parents[1] / "src"))
+    root = Path(sys.argv[1]) if len(sys.argv) > 1 else own_sources
     faults = list(Tree(root).faults())
     for fault in faults:
         print(fault, file=sys.stderr)
