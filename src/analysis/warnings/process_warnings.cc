@@ -15,38 +15,23 @@ namespace proto = capture::proto;
 using capture::Model;
 using Kind = Warning::Kind;
 
-void WarnOfMissedCalls(const Scope& scope, std::vector<Warning>& warnings) {
+bool MindsMalloc(const Scope& scope) {
+  const proto::Start& start = scope.model().start;
+  return !start.ignores_heap() && !start.ignores_malloc() &&
+         scope.heap() == capture::HeapId::kMalloc;
+}
+
+void WarnOfUnrecorded(const Scope& scope, std::vector<Warning>& warnings) {
   const Model& model = scope.model();
   std::map<std::pair<proto::Obstacle, bool>, AffectedProcesses> hidden;
   std::map<proto::Interruption, AffectedProcesses> interrupted;
-  AffectedProcesses dropped;
-  AffectedProcesses unreached;
-  AffectedProcesses missed;
-  AffectedProcesses pooled;
-  AffectedProcesses bypassed;
-  AffectedProcesses unhooked;
-  AffectedProcesses thinned;
-  AffectedProcesses coarsened;
   for (const capture::ProcessId id : model.processes.ids()) {
-    if (!scope.Has(id)) continue;
     const proto::Process& facts = model.processes[id].facts;
-    if (!facts.attach_error().empty()) continue;
-    const bool minds_malloc = !model.start.ignores_heap() && !model.start.ignores_malloc() &&
-                              scope.heap() == capture::HeapId::kMalloc;
-    if (minds_malloc ? facts.obstacle() != proto::OBSTACLE_NONE : !HasAgent(facts))
+    if (!scope.Has(id) || !facts.attach_error().empty()) continue;
+    if (MindsMalloc(scope) ? facts.obstacle() != proto::OBSTACLE_NONE : !HasAgent(facts))
       hidden[{facts.obstacle(), scope.IsVisible(id)}].Add(facts, 1);
     if (facts.interruption() != proto::INTERRUPTION_NONE)
       interrupted[facts.interruption()].Add(facts, 1);
-    dropped.Add(facts, facts.dropped_records());
-    unreached.Add(facts, facts.unreached_children());
-    missed.Add(facts, facts.dropped_records() == 0 ? facts.missed_frees() : 0);
-    pooled.Add(facts, minds_malloc && facts.python_pools() ? 1 : 0);
-    bypassed.Add(facts, minds_malloc && facts.bypasses_hooks() ? 1 : 0);
-    unhooked.Add(facts, minds_malloc ? facts.unhooked_slots() : 0);
-    const bool is_exact = !model.start.auto_interval() && model.start.interval() == 0;
-    thinned.Add(facts,
-                is_exact && facts.mean_interval() != 0 && facts.least_interval() == 0 ? 1 : 0);
-    coarsened.Add(facts, !is_exact && facts.outran_collector() ? 1 : 0);
   }
   const auto warn = [&](std::string text) {
     warnings.push_back({Kind::kFigures, std::move(text)});
@@ -61,6 +46,37 @@ void WarnOfMissedCalls(const Scope& scope, std::vector<Warning>& warnings) {
         "The recording of {} ended early: {}. Blocks that show as live may have been freed later.",
         who.Names(), ExplanationOf(interruption, model.start)));
   }
+}
+
+void WarnOfMissedCalls(const Scope& scope, std::vector<Warning>& warnings) {
+  const Model& model = scope.model();
+  const bool minds_malloc = MindsMalloc(scope);
+  AffectedProcesses dropped;
+  AffectedProcesses unreached;
+  AffectedProcesses missed;
+  AffectedProcesses pooled;
+  AffectedProcesses bypassed;
+  AffectedProcesses unhooked;
+  AffectedProcesses thinned;
+  AffectedProcesses coarsened;
+  for (const capture::ProcessId id : model.processes.ids()) {
+    if (!scope.Has(id)) continue;
+    const proto::Process& facts = model.processes[id].facts;
+    if (!facts.attach_error().empty()) continue;
+    dropped.Add(facts, facts.dropped_records());
+    unreached.Add(facts, facts.unreached_children());
+    missed.Add(facts, facts.dropped_records() == 0 ? facts.missed_frees() : 0);
+    pooled.Add(facts, minds_malloc && facts.python_pools() ? 1 : 0);
+    bypassed.Add(facts, minds_malloc && facts.bypasses_hooks() ? 1 : 0);
+    unhooked.Add(facts, minds_malloc ? facts.unhooked_slots() : 0);
+    const bool is_exact = !model.start.auto_interval() && model.start.interval() == 0;
+    thinned.Add(facts,
+                is_exact && facts.mean_interval() != 0 && facts.least_interval() == 0 ? 1 : 0);
+    coarsened.Add(facts, !is_exact && facts.outran_collector() ? 1 : 0);
+  }
+  const auto warn = [&](std::string text) {
+    warnings.push_back({Kind::kFigures, std::move(text)});
+  };
   if (dropped.processes != 0) {
     warn(
         fmt::format("A buffer overran in {}, and {} dropped. Totals are too low, and freed blocks "
@@ -235,6 +251,7 @@ void WarnOfEvents(const Scope& scope, std::vector<Warning>& warnings) {
 }  // namespace
 
 void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
+  WarnOfUnrecorded(scope, warnings);
   WarnOfMissedCalls(scope, warnings);
   WarnOfCoarsening(scope, warnings);
   WarnOfAttach(scope, warnings);
