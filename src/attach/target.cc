@@ -20,6 +20,7 @@
 namespace dowse::attach {
 namespace {
 
+using process::BelongsTo;
 using process::StatusFile;
 
 Status Denied(const std::string& message) { return absl::PermissionDeniedError(message); }
@@ -60,19 +61,6 @@ Result<Target> OpenTarget(pid_t pid, Requester requester) {
     return Denied("it belongs to another user or holds privileges. Ask as that user or as root");
   if (process::HasExited(target.pidfd.get())) return Gone();
   return target;
-}
-
-bool BelongsTo(pid_t pid, Requester requester) {
-  if (!requester) return true;
-  const StatusFile status(pid);
-  const std::vector<std::string> ids = status.Words("Uid");
-  // Root owns this file once the process may not be dumped.
-  struct stat memory {};
-  return !ids.empty() && std::ranges::count(ids, std::to_string(*requester)) == std::ssize(ids) &&
-         stat(fmt::format("/proc/{}/mem", process::LiveThreadOf(pid)).c_str(), &memory) == 0 &&
-         memory.st_uid == *requester &&
-         (status.Number("CapPrm", 16) == 0 ||
-          process::NamespaceOf(pid, "user") != process::NamespaceOf(getpid(), "user"));
 }
 
 Status CheckProgram(pid_t pid) {

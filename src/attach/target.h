@@ -27,9 +27,6 @@ struct Target {
 
 Result<Target> OpenTarget(pid_t pid, Requester requester);
 
-// True if the user could have traced it without us.
-bool BelongsTo(pid_t pid, Requester requester);
-
 // Whether an agent can run in this kind of program.
 Status CheckProgram(pid_t pid);
 

@@ -126,7 +126,8 @@ Result<Reply> ThreadSearch::StopAndInject(ptrace::Exposure expected) {
   const ptrace::StackRoom room = FindStackRoom(snapshot_, *map_);
   // Stopped threads never let go of their locks.
   if (tracee.is_in_stopped_process()) DOWSE_TRY(CheckOtherThreads());
-  if (!BelongsTo(target_.pid, target_.requester) || process::HasExited(target_.pidfd.get()))
+  if (!process::BelongsTo(target_.pid, target_.requester) ||
+      process::HasExited(target_.pidfd.get()))
     return Gone();
   DOWSE_TRY(CheckSeccomp(injection_.tid, &tracee));
   Result<Reply> reply = Inject(tracee, *map_, injection_, room);

@@ -107,4 +107,17 @@ uid_t UidAsSeenBy(pid_t pid, uid_t uid) {
   return std::strtoul(ReadFile("/proc/sys/kernel/overflowuid").c_str(), nullptr, 10);
 }
 
+bool BelongsTo(pid_t pid, std::optional<uid_t> user) {
+  if (!user) return true;
+  const StatusFile status(pid);
+  const std::vector<std::string> ids = status.Words("Uid");
+  // Root owns this file once the process may not be dumped.
+  struct stat memory {};
+  return !ids.empty() && std::ranges::count(ids, std::to_string(*user)) == std::ssize(ids) &&
+         stat(fmt::format("/proc/{}/mem", LiveThreadOf(pid)).c_str(), &memory) == 0 &&
+         memory.st_uid == *user &&
+         (status.Number("CapPrm", 16) == 0 ||
+          NamespaceOf(pid, "user") != NamespaceOf(getpid(), "user"));
+}
+
 }  // namespace dowse::process

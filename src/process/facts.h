@@ -52,4 +52,7 @@ ino_t NamespaceOf(pid_t pid, const char* kind);
 // The number by which that process's user namespace knows one of our users.
 uid_t UidAsSeenBy(pid_t pid, uid_t uid);
 
+// Whether that user could trace the process without us. With no user, it is true.
+bool BelongsTo(pid_t pid, std::optional<uid_t> user);
+
 }  // namespace dowse::process

@@ -74,7 +74,7 @@ bool AttachedRecording::SleepUntil(Time time) {
 }
 
 std::optional<wire::AttachRequest> AttachedRecording::RequestFor(pid_t pid) {
-  if (!plan().rule.watches() || !attach::BelongsTo(pid, requester_) || !plan().rule.Matches(pid))
+  if (!plan().rule.watches() || !process::BelongsTo(pid, requester_) || !plan().rule.Matches(pid))
     return std::nullopt;
   wire::AttachRequest request{.config = collector().config()};
   request.config.collector_uid = process::UidAsSeenBy(pid, geteuid());
@@ -142,7 +142,7 @@ void AttachedRecording::Scan(bool is_first) {
     // A process that is going to exec mostly does so at once.
     const bool is_due = ++seen.scans <= kEagerScans || (seen.scans + pid) % kEagerScans == 0;
     if (!is_due || recorded.contains(pid) || candidates_.contains(pid) || !rule.Matches(pid) ||
-        !attach::BelongsTo(pid, requester_))
+        !process::BelongsTo(pid, requester_))
       continue;
     if (seen.was_taken && !attach::HasRings(pid)) seen = {};
     const std::string identity = process::ImageIdentityOf(pid);
@@ -194,7 +194,7 @@ void AttachedRecording::GiveUp(pid_t pid, const Status& why) {
   const bool was_named = std::ranges::count(plan().rule.pids, pid) != 0;
   if (absl::IsNotFound(why) && !was_named) return;
   // The capture must not tell of a process that the requester may not see.
-  const bool is_visible = !absl::IsNotFound(why) && attach::BelongsTo(pid, requester_);
+  const bool is_visible = !absl::IsNotFound(why) && process::BelongsTo(pid, requester_);
   if (refusals_.size() < kMostRefusals)
     refusals_.push_back(fmt::format("cannot attach to {}: {}",
                                     is_visible ? Named(pid) : fmt::format("pid {}", pid),

@@ -6,7 +6,6 @@
 
 #include <utility>
 
-#include "attach/target.h"
 #include "process/facts.h"
 #include "process/pidfd.h"
 #include "process/threads.h"
@@ -61,7 +60,7 @@ bool Admit(Arrival& arrival, const ucred& sender, std::optional<uid_t> owner) {
   }
   arrival.pid = sender.pid;
   if (pid && *pid != sender.pid) return false;
-  return !arrival.memory.valid() || attach::BelongsTo(sender.pid, owner) || !HasMemory(sender.pid);
+  return !arrival.memory.valid() || process::BelongsTo(sender.pid, owner) || !HasMemory(sender.pid);
 }
 
 }  // namespace dowse::collector
