@@ -100,7 +100,7 @@ Status FreezeOnce(pid_t pid, Transfers transfers,
   while ((message = helper.Receive()).status.ok() && !message.bytes.empty())
     threads.push_back(Decode(message.bytes));
   DOWSE_TRY(message.status);
-  const Status outcome = threads.empty() ? Error("it had ended") : work(threads);
+  Status outcome = threads.empty() ? Error("it had ended") : work(threads);
   helper.Send({});
   DOWSE_TRY(helper.Receive().status);
   return outcome;

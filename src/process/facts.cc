@@ -6,12 +6,14 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <ctime>
 #include <filesystem>
 #include <sstream>
 
 #include "base/files.h"
+#include "process/threads.h"
 
 namespace dowse::process {
 namespace {

@@ -22,7 +22,7 @@ TEST(WaitBudget, NoWaitIsLongAndAllTogetherAreAHalfPercent) {
     total += wait;
     now += wait;
   }
-  EXPECT_NEAR(total, kMinute / 200, 10'000);
+  EXPECT_NEAR(total, kMinute / 200.0, 10'000);
 }
 
 TEST(WaitBudget, AWaitThatOverranIsPaidOffFirst) {
