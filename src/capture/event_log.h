@@ -22,9 +22,9 @@ inline constexpr size_t kMaxHeapNames = 4096;
 struct EventRow {
   TopicId topic;
   ThreadId thread;
-  uint32_t cpu;
+  uint32_t cpu;  // The one that the thread ran on.
   int64_t time_ns;
-  int64_t value;
+  int64_t value;  // By the topic's kind, as capture.proto says. For a mark, its duration.
   std::string_view text;
 };
 

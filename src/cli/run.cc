@@ -72,6 +72,7 @@ Result<int> Record(const RunArguments& arguments) {
   const wire::Obstacle obstacle = wire::InspectCommand(command[0].c_str(), secure_getenv("PATH"));
   auto child = HeldChild::Fork(command, [&] {
     wire::Config config = collector.config();
+    config.launched_pid = getpid();
     if (!follows_children) config.only_pid = getpid();
     SetAgentEnvironment(config, wire::RejectsPreload(obstacle) ? "" : *agent);
     if (sysprof_socket->valid()) OfferSysprofSocket(sysprof_socket->get());

@@ -35,23 +35,35 @@ std::string Standing(const Shares& shares, uid_t user, uint64_t cap) {
                      FormatBytes(static_cast<double>(shares.share())));
 }
 
+Result<UniqueFd> LockFolder(const std::string& directory) {
+  UniqueFd lock(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!lock.valid() || eaccess(directory.c_str(), W_OK) != 0)
+    return SystemError("cannot write captures to {}", directory);
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    return Error("another daemon writes to {}; choose another --dir", directory);
+  return lock;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Store>> Store::Open(const std::string& directory, uint64_t most_bytes,
                                            uint64_t part_bytes, Log log) {
   std::error_code ignored;
   fs::create_directories(directory, ignored);
-  UniqueFd lock(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!lock.valid() || eaccess(directory.c_str(), W_OK) != 0)
-    return SystemError("cannot write captures to {}", directory);
-  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-    return Error("another daemon writes to {}; choose another --dir", directory);
-  return std::make_unique<Store>(fs::canonical(directory, ignored), std::move(lock), most_bytes,
+  auto lock = LockFolder(directory);
+  DOWSE_TRY(lock.status());
+  return std::make_unique<Store>(fs::canonical(directory, ignored), *std::move(lock), most_bytes,
                                  part_bytes, std::move(log));
 }
 
 Result<UniqueFd> Store::OpenNext(uint32_t recording, const std::string& name, uid_t owner) {
   const std::lock_guard lock(mutex_);
+  // Somebody may have cleaned up by deleting the whole folder.
+  if (std::error_code ignored; fs::create_directory(directory_, ignored)) {
+    auto relocked = LockFolder(directory_);
+    DOWSE_TRY(relocked.status());
+    lock_ = *std::move(relocked);
+  }
   Current& current = current_[recording];
   // A file that is being closed may be deleted at once, if nothing else makes room.
   const fs::path previous = std::exchange(current.path, {});

@@ -60,7 +60,7 @@ class Store {
   Shares MakeRoom(std::optional<uid_t> newcomer);
 
   const std::filesystem::path directory_;
-  const UniqueFd lock_;
+  UniqueFd lock_;
   const uint64_t most_bytes_;
   const uint64_t budget_;
   const Log log_;

@@ -33,6 +33,8 @@ class Recording {
   const Plan& plan() const { return plan_; }
 
  private:
+  Status StartCollector(Notices notices);
+
   const Plan plan_;
   std::unique_ptr<collector::Collector> collector_;
 };

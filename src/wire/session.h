@@ -61,7 +61,8 @@ struct Config {
   uint64_t ancestor_key = 0;  // Of the image that restored this variable, if any did.
   uint32_t ticks_per_microsecond = 0;
   uint32_t collector_uid = 0;
-  int32_t only_pid = 0;  // Zero follows every descendant.
+  int32_t only_pid = 0;      // Zero follows every descendant.
+  int32_t launched_pid = 0;  // Of the command that `dowse run` started.
   Interval interval = Interval::kExact;
   uint8_t auto_interval = 0;
   WhenFull when_full = WhenFull::kAdapt;
@@ -80,7 +81,7 @@ struct Config {
   Interval other_heaps = Interval::kExact;
   std::array<HeapChoice, kMaxHeapChoices> heaps{};
 };
-static_assert(sizeof(Config) == 336);
+static_assert(sizeof(Config) == 344);
 
 // Why dowse cannot see a process's heap.
 enum class Obstacle : uint8_t {

@@ -76,6 +76,28 @@ def test_no_free_is_lost_however_many_blocks_were_sampled(policy):
     assert "Fill" not in attachment.finish().sites("--metric=live")
 
 
+def test_large_stack_copies_do_not_crowd_out_samples():
+    target, attachment = recorded()
+    with starved(attachment.pid):
+        target.do("deep 2000000")
+    report = attachment.finish().report("--metric=allocated")
+    assert report["processes"][0]["dropped_records"] == 0
+    assert report["total"] == pytest.approx(2_000_000 * 30e6, rel=0.1)
+
+
+def test_a_flood_of_mappings_costs_no_heap_sample_and_shows_no_false_leak():
+    target, attachment = recorded("--interval=4K")
+    target.do("map 1000")
+    wait_for(lambda: attachment.capture.report("--metric=mapped")["total"] >= 1000 * 4096)
+    with starved(attachment.pid):
+        target.do("unmap 500000", "churn 100000")
+    capture = attachment.finish()
+    assert capture.report()["processes"][0]["dropped_records"] > 0
+    assert capture.report("--metric=mapped")["total"] < 10 * 4096
+    allocated = capture.report("--metric=allocated")
+    assert abs(allocated["total"] - 2000 * 100_100) < 3 * allocated["error"] < allocated["total"]
+
+
 def test_new_threads_share_the_allowance():
     target, attachment = recorded("--interval=1K")
     with starved(attachment.pid):

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import resource
+import shutil
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -168,16 +169,12 @@ def test_a_recording_that_ends_in_a_gap_leaves_no_empty_file():
 
 
 def test_a_recording_outlives_its_folder():
-    daemon = Daemon("--rotate-after=100ms")
+    daemon = Daemon()
     target = start_described()
     os.rename("captures", "elsewhere")
-    daemon.await_words("cannot write the capture")
+    shutil.rmtree("elsewhere")
     target.do("leak during")
-    os.rename("elsewhere", "captures")
-    daemon.await_words("after a gap")
-    assert later_part().leaked() == 2000
-    daemon.finish()
-    assert sum("gap of" in capture.warnings() for capture in captures()) == 1
+    assert_resumed(daemon, target, "deleted")
 
 
 def test_a_recording_outlives_its_file():
@@ -266,6 +263,20 @@ def test_the_memory_guardrail_thins_a_large_heap(daemons, own):
     hog.do("release")
     assert dumped("hog").sites("--metric=live").get("Hoard", {"value": 0})["value"] == 0
     assert_innocent_is_untouched(daemon)
+
+
+def test_the_memory_guardrail_knows_whose_names_of_generated_code_they_are():
+    daemon = Daemon("--max-memory=100M")
+    hog = start_two()
+    names = Path(f"/tmp/perf-{hog.pid}.map")
+    try:
+        names.write_text("".join(f"{16 * n:x} 10 {'x' * 150}\n" for n in range(450_000)))
+        hog.do("code 1")
+        daemon.await_words(r"\(hog\): .* has stopped")
+    finally:
+        names.unlink()
+    assert states()["innocent"] == "recording" and dumped("innocent").leaked() == 1000
+    daemon.finish()
 
 
 def test_run_thins_a_large_heap_in_its_one_file():

@@ -1,4 +1,5 @@
 // Answers lines as puppet does, but the second number is how often that line's work went to sleep.
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <iostream>
@@ -35,6 +36,30 @@ KEEP void Fill(long count) {
   for (; count != 0; --count) blocks.push_back(Use(malloc(256)));
 }
 
+// Under a stack that takes a whole copy, and that the collector has not seen.
+KEEP void Deep(long count) {
+  char filler[60'000];
+  Use(filler);
+  for (; count != 0; --count) free(Use(malloc(30'000'000)));
+}
+
+static std::vector<void*> mappings;
+
+KEEP void Map(long count) {
+  for (; count != 0; --count)
+    mappings.push_back(mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+}
+
+// The oldest mappings go last, after a flood of others.
+static void Unmap(long flood) {
+  for (; flood != 0; --flood) {
+    Map(1);
+    munmap(mappings.back(), 4096);
+    mappings.pop_back();
+  }
+  for (void* mapping : mappings) munmap(mapping, 4096);
+}
+
 static void Release(long /*unused*/) {
   for (void* block : blocks) free(block);
   blocks.clear();
@@ -54,6 +79,7 @@ int main() {
   blocks.reserve(1'000'000);
   const std::map<std::string, void (*)(long)> commands = {
       {"hello", [](long) {}}, {"churn", Churn},       {"fill", Fill},
+      {"deep", Deep},         {"map", Map},           {"unmap", Unmap},
       {"release", Release},   {"threads", InThreads}, {"leak", [](long size) { LeakHere(size); }}};
   for (std::string command, argument; std::cin >> command && std::getline(std::cin, argument);) {
     const long before = Sleeps();

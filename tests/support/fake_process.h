@@ -28,7 +28,13 @@ class FakeProcess {
   // Times count from the start. One that is over 100 ms ahead of the clock counts as corrupt.
   void Allocate(uint32_t ring, uint64_t time, uint64_t address, uint64_t bytes, uint32_t frame);
   void Note(uint32_t ring, uint64_t time, wire::RecordKind kind, uint64_t address);
+
+  // These take a record as it is, so add `start()` to its time.
   void WriteBytes(uint32_t ring, std::span<const uint8_t> bytes);
+  template <typename Record>
+  void Write(uint32_t ring, const Record& record) {
+    WriteBytes(ring, {reinterpret_cast<const uint8_t*>(&record), sizeof record});
+  }
 
   bool HasRoom(uint32_t ring, size_t bytes) { return writers_[ring].Reserve(bytes) != nullptr; }
 
@@ -44,11 +50,6 @@ class FakeProcess {
   wire::SharedMemory& memory() const { return *memory_; }
 
  private:
-  template <typename Record>
-  void Write(uint32_t ring, const Record& record) {
-    WriteBytes(ring, {reinterpret_cast<const uint8_t*>(&record), sizeof record});
-  }
-
   const collector::Options options_;
   const collector::Clock clock_{wire::ClockKind::kMonotonic};
   const collector::IntervalFloor floor_;

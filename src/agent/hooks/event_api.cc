@@ -77,7 +77,7 @@ template <typename Clock>
 [[gnu::always_inline]] inline void Write(const Event& event, Priority priority, Clock clock) {
   const ScopedWriter scoped;
   ThreadWriter* writer = scoped.get();
-  if (writer == nullptr) return;
+  if (writer == nullptr || (priority == Priority::kOrdinary && !AdmitUnsampled(*writer))) return;
   const size_t payload_bytes = std::min(event.payload_bytes, wire::kMaxPayloadBytes);
   auto* record = Reserve<wire::EventRecord>(
       *writer, wire::PaddedLength(sizeof(wire::EventRecord) + payload_bytes + kLongestTexts),
@@ -128,7 +128,7 @@ void WriteEvent(const Event& event) {
 void WriteSuppliedSample(int64_t time, int64_t duration, const uintptr_t* stack, size_t depth) {
   if (depth > wire::kMaxFrames) WriteEvent({EventType::kMisuse});
   const ScopedWriter writer;
-  if (writer.get() != nullptr &&
+  if (writer.get() != nullptr && AdmitUnsampled(*writer.get()) &&
       WriteAddresses(*writer.get(), {stack, std::min(depth, wire::kMaxFrames)}, false)) {
     WriteRecord(*writer.get(), RecordKind::kSuppliedSample,
                 wire::SuppliedSampleRecord{.monotonic_ns = static_cast<uint64_t>(time),

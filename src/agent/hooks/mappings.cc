@@ -29,17 +29,11 @@ void RecordMapping(MappingKind kind, uint64_t start, uint64_t bytes, uint64_t si
   if (since == 0 || bytes == 0) return;
   const ScopedWriter scoped;
   ThreadWriter* writer = scoped.get();
-  if (writer == nullptr) return;
+  if (writer == nullptr || !AdmitUnsampled(*writer)) return;
   if (kind != MappingKind::kGone && IsFromAllocator(hook_frame)) kind = MappingKind::kAllocators;
   if (kind == MappingKind::kOwn && !WriteSampleStack(*writer, arch::CallerOf(hook_frame))) return;
-  auto* record = Reserve<wire::MappingRecord>(*writer);
-  if (record == nullptr) return;
-  *record = {{wire::MakeTag(wire::RecordKind::kMapping, sizeof *record), Now()},
-             start,
-             bytes,
-             since,
-             kind};
-  writer->ring.Commit(sizeof *record);
+  WriteRecord(*writer, wire::RecordKind::kMapping,
+              wire::MappingRecord{.start = start, .bytes = bytes, .since = since, .kind = kind});
 }
 
 long WordOf(const void* address) { return reinterpret_cast<long>(address); }

@@ -14,6 +14,7 @@ namespace {
 using Outcome = StackWalker::Outcome;
 
 constexpr size_t kRuleRequestBytes = 8 << 10;
+constexpr size_t kShortCopyBytes = 4 << 10;
 constexpr size_t kAgentFrameBytes = 1024;
 constexpr int kMostRuleRequests = 4096;
 
@@ -59,7 +60,10 @@ bool WriteCopy(ThreadWriter& writer, const wire::StackCopyRecord& record, size_t
   record.known_registers = reason.interrupted != nullptr
                                ? arch::CopyRegisters(*reason.interrupted, record.registers)
                                : arch::CaptureRegisters(record.registers);
-  const bool is_written = WriteCopy(writer, record, LargestCopy(writer));
+  const bool may_be_long =
+      Backlog::AllowsLongCopy(BacklogToAdaptTo(writer), writer.ring.capacity());
+  const bool is_written =
+      WriteCopy(writer, record, may_be_long ? LargestCopy(writer) : kShortCopyBytes);
   asm volatile("" ::: "memory");  // A tail call would give this frame away.
   return is_written;
 }
@@ -91,7 +95,10 @@ bool CopyWouldSuffice(ThreadWriter& writer, uintptr_t sp, const CopyReason& reas
 
 Resolution CopyStackOrLearnRules(ThreadWriter& writer, Outcome outcome, FrameRegisters caller,
                                  const CopyReason& reason) {
-  if (writer.shared->header.closed != 0 || !session.modules.AnnouncePermanent(writer)) {
+  // A collector that is far behind sends no rules. A cut stack is better than a lost sample.
+  const bool has_room = Backlog::AllowsCopy(BacklogToAdaptTo(writer), writer.ring.capacity());
+  if (!has_room || writer.shared->header.closed != 0 ||
+      !session.modules.AnnouncePermanent(writer)) {
     writer.walker.Walk(caller, CurrentWalkInputs(writer), /*must_finish=*/true);
     return Resolution::kWalked;
   }

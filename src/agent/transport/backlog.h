@@ -36,7 +36,7 @@ class Backlog {
   void CountSample(uint64_t ring_bytes) {
     constexpr uint32_t kLeastSamples = 16;
     const uint32_t steps = steps_.load(kRelaxed);
-    if (bytes_.load(kRelaxed) <= Tolerated(ring_bytes) + steps * Step(ring_bytes) ||
+    if (bytes_.load(kRelaxed) <= Level(steps, ring_bytes) ||
         samples_.fetch_add(1, kRelaxed) + 1 < kLeastSamples)
       return;
     samples_.store(0, kRelaxed);
@@ -48,12 +48,22 @@ class Backlog {
     return steps != 0 ? wire::kMaxIntervalBytes >> (kMostSteps - steps) : 0;
   }
 
-  static bool AllowsSpareRing(uint64_t bytes, uint64_t ring_bytes, Priority priority) {
-    constexpr uint64_t kStepsOfRoom = 4 * uint64_t{kMostSteps};
-    constexpr uint64_t kForFrees = 64 << 20;  // Of as many blocks as the sampled set can hold.
-    return bytes < Tolerated(ring_bytes) + kStepsOfRoom * Step(ring_bytes) +
-                       (priority == Priority::kEssential ? kForFrees : 0);
+  // The room is given up in this order, so that heap samples and frees outlast the rest.
+  static bool AllowsLongCopy(uint64_t bytes, uint64_t ring_bytes) {
+    return bytes < Level(32, ring_bytes);
   }
+  static bool AllowsUnsampled(uint64_t bytes, uint64_t ring_bytes) {
+    return bytes < Level(80, ring_bytes);
+  }
+  static bool AllowsCopy(uint64_t bytes, uint64_t ring_bytes) {
+    return bytes < Level(96, ring_bytes);
+  }
+  static bool AllowsSpareRing(uint64_t bytes, uint64_t ring_bytes, Priority priority) {
+    constexpr uint64_t kForFrees = 64 << 20;  // Of as many blocks as the sampled set can hold.
+    return bytes < Level(128, ring_bytes) + (priority == Priority::kEssential ? kForFrees : 0);
+  }
+
+  bool may_be_behind() const { return bytes_.load(kRelaxed) != 0; }
 
  private:
   static constexpr auto kRelaxed = std::memory_order_relaxed;
@@ -69,6 +79,10 @@ class Backlog {
   // A starting program sends many stack copies, and should stay exact all the same.
   static uint64_t Tolerated(uint64_t ring_bytes) {
     return std::max(32 * Step(ring_bytes), ring_bytes / 2);
+  }
+
+  static uint64_t Level(uint64_t steps, uint64_t ring_bytes) {
+    return Tolerated(ring_bytes) + steps * Step(ring_bytes);
   }
 
   std::atomic<uint64_t> bytes_ = 0;

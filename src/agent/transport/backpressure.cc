@@ -112,6 +112,11 @@ void NoteBacklog(ThreadWriter& writer) {
   RingDoorbell(writer.shared->header);
 }
 
+void CountDrop(ThreadWriter& writer) {
+  auto& dropped = writer.ring.control().dropped;
+  dropped.store(dropped.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+}
+
 bool MoveToSpareRing(ThreadWriter& writer, Priority priority) {
   const wire::Header& header = writer.shared->header;
   if (writer.shared != session.shared || header.closed != 0 || !IsRecording() ||
@@ -156,11 +161,21 @@ std::byte* ReserveSlowly(ThreadWriter& writer, size_t bytes, Priority priority) 
   if (header.closed != 0) StopRecording();
   WatchCollector();
   if (room == nullptr) {
-    auto& dropped = writer.ring.control().dropped;
-    dropped.store(dropped.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    CountDrop(writer);
     if (policy == WhenFull::kStop) StopRecording(wire::GaveUp::kRingFull);
   }
   return room;
+}
+
+uint64_t BacklogToAdaptTo(const ThreadWriter& writer) {
+  if (inherited.config.when_full != WhenFull::kAdapt) return 0;
+  return session.backlog.Bytes(writer.shared->header.heartbeat);
+}
+
+bool AdmitUnsampledSlowly(ThreadWriter& writer) {
+  if (Backlog::AllowsUnsampled(BacklogToAdaptTo(writer), writer.ring.capacity())) return true;
+  CountDrop(writer);
+  return false;
 }
 
 bool AwaitAnswer(ThreadWriter& writer) {
@@ -171,7 +186,8 @@ void PauseAtExit(uintptr_t exit_function) {
   const wire::Config& config = inherited.config;
   wire::Header& header = session.shared->header;
   // Nobody but dowse waits for its own child, and dowse needs that time either way.
-  const bool is_launched = SystemCall(SYS_getppid) == session.collector_pid;
+  const bool is_launched =
+      session.pid == config.launched_pid && SystemCall(SYS_getppid) == session.collector_pid;
   const bool may_wait = config.when_full == WhenFull::kWait || config.when_full == WhenFull::kAdapt;
   // A build starts thousands of small processes, which should not all wait for the collector.
   const bool is_worth_it =

@@ -1,4 +1,5 @@
-// What a thread does when it is ahead of the collector. Every wait here is bounded.
+// Finds room in a ring for a record, and decides what a thread does when it is ahead of the
+// collector. Every wait here is bounded.
 #pragma once
 
 #include <cstddef>
@@ -38,6 +39,16 @@ bool WriteRecord(ThreadWriter& writer, wire::RecordKind kind, Record record,
   *room = record;
   writer.ring.Commit(sizeof record);
   return true;
+}
+
+// How far the process is ahead of the collector, if it is to adapt to that. Otherwise zero.
+uint64_t BacklogToAdaptTo(const ThreadWriter& writer);
+
+// Events and mappings cannot be sampled less, so a flood of them would leave no room for the heap.
+// Call this before writing one. If it is false, the record has been counted as dropped.
+bool AdmitUnsampledSlowly(ThreadWriter& writer);
+inline bool AdmitUnsampled(ThreadWriter& writer) {
+  return !session.backlog.may_be_behind() || AdmitUnsampledSlowly(writer);
 }
 
 void RingDoorbell(wire::Header& header);

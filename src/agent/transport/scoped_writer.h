@@ -24,7 +24,8 @@ ThreadWriter* EnterWriterSlowly(uintptr_t sp);
 
 void RecordThreadName(pthread_t thread, const char* name);
 
-// The calling thread's right to write, which a signal handler on the same thread respects.
+// The calling thread's right to write, which a signal handler on the same thread respects. It
+// joins the thread to the session, if need be.
 class ScopedWriter {
  public:
   [[gnu::always_inline]] ScopedWriter() : writer_(this_thread.writers[0]) {

@@ -8,6 +8,9 @@
 // record is a private copy and at least as long as its type, but its fields are as the program
 // wrote them. time/supplied_sample_consumer.h is the shortest example, and the constructor of
 // `Pipeline` lists them all.
+//
+// Two take no records, but look at the process from outside: RssMonitor and WallSampler. And for
+// speed the pipeline calls MallocConsumer directly.
 #pragma once
 
 #include <cstdint>

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "process/mappings.h"
+#include "process/threads.h"
+
 namespace dowse::collector {
 
 using wire::MappingKind;
@@ -41,6 +44,20 @@ void MappingConsumer::Remove(inspect::Range range, uint64_t until) {
     if (start < range.start) Add(start, {range.start, entry.time, entry.kind}, cell);
     if (entry.end > range.end) Add(range.end, entry, cell);
   }
+}
+
+void MappingConsumer::ForgetUnmapped(pid_t pid) {
+  const std::vector<process::Region> regions = process::RegionsOf(process::LiveThreadOf(pid));
+  uint64_t gap_start = 0;
+  for (const process::Region& region : regions) {
+    if (gap_start < region.start) Remove({gap_start, region.start}, UINT64_MAX);
+    gap_start = region.end;
+  }
+}
+
+uint64_t MappingConsumer::held_bytes() const {
+  constexpr uint64_t kPerEntry = 80;
+  return sizeof *this + entries_.size() * kPerEntry + heap_.blocks.Measure().bytes;
 }
 
 std::vector<inspect::Piece> MappingConsumer::Pieces() const {

@@ -2,6 +2,8 @@
 // the blocks of a heap that is never added to another.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <map>
 #include <vector>
@@ -19,13 +21,16 @@ class MappingConsumer final : public Consumer {
 
   bool Take(const wire::MappingRecord& record, const Origin& origin);
 
+  // For when records have been dropped. A lost unmapping would otherwise show as a leak.
+  void ForgetUnmapped(pid_t pid);
+
   // The tag of an own mapping is its cell.
   std::vector<inspect::Piece> Pieces() const;
 
   void Flush() override { aggregator_.FlushPeak(heap_); }
   void CarryOver(const NewIds& ids) override { aggregator_.CarryOver(heap_, {}, ids); }
   void Close() override { aggregator_.Close(heap_); }
-  uint64_t held_bytes() const override { return sizeof *this + heap_.blocks.Measure().bytes; }
+  uint64_t held_bytes() const override;
 
  private:
   struct Entry {

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <map>
 
 #include "collector/rings/shared_view.h"
 #include "process/facts.h"
@@ -81,8 +82,25 @@ std::vector<Arrival> Listener::Receive() {
     if (!std::exchange(connection.is_watched, true)) Watch(epoll_, connection.socket.get());
     connections_.push_back(std::move(connection));
   }
-  while (connections_.size() > kMostSilentConnections) connections_.pop_front();
+  DropSilentConnections();
   return arrivals;
+}
+
+// Anybody may connect, so the user who has most loses their oldest.
+void Listener::DropSilentConnections() {
+  if (connections_.size() <= kMostSilentConnections) return;
+  std::map<uid_t, size_t> counts;
+  for (const Connection& connection : connections_) ++counts[connection.peer.uid];
+  std::map<uid_t, size_t> excess;
+  for (size_t left = connections_.size(); left > kMostSilentConnections; --left) {
+    const auto most = std::ranges::max_element(counts, {}, &decltype(counts)::value_type::second);
+    --most->second;
+    ++excess[most->first];
+  }
+  std::erase_if(connections_, [&](const Connection& connection) {
+    size_t& left = excess[connection.peer.uid];
+    return left != 0 && left-- != 0;
+  });
 }
 
 void Listener::AcceptAll(int socket) {

@@ -47,6 +47,7 @@ class Listener {
   };
 
   void AcceptAll(int socket);
+  void DropSilentConnections();
   bool Read(Connection& connection, std::vector<Arrival>& arrivals);
 
   UniqueFd socket_;

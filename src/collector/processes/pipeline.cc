@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "collector/events/event_consumer.h"
-#include "collector/memory/mapping_consumer.h"
 #include "collector/rings/record_order.h"
 #include "collector/time/supplied_sample_consumer.h"
 
@@ -55,17 +54,17 @@ Pipeline::Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
   const TimeSamples time(aggregator_, malloc_.heap(), tables.tree, tables.event_log);
   agent_.header().least_interval = floor_.bytes;
 
-  auto& mappings = Add<MappingConsumer>(process, aggregator_);
+  mappings_ = &Add<MappingConsumer>(process, aggregator_);
   custom_heaps_ = &Add<CustomHeapConsumer>(process, aggregator_);
   cpu_ = &Add<CpuSampleConsumer>(pid, options, agent_.header(), threads_, time);
-  rss_ = &Add<RssMonitor>(RecordedMemory{pid, agent_.inode(), malloc_.heap(), mappings},
+  rss_ = &Add<RssMonitor>(RecordedMemory{pid, agent_.inode(), malloc_.heap(), *mappings_},
                           options.ignores_heap, clock_, aggregator_, tables.update);
   if (options.wall_period_ns != 0) {
     wall_ = &Add<WallSampler>(pid, options, clock_, threads_, time,
                               std::bind_front(&BlockedStacks::Read, &stacks_.blocked()));
   }
 
-  Route<wire::MappingRecord>(RecordKind::kMapping, mappings);
+  Route<wire::MappingRecord>(RecordKind::kMapping, *mappings_);
   Route<wire::CustomAllocationRecord>(RecordKind::kCustomAllocation, *custom_heaps_);
   Route<wire::CustomFreeRecord>(RecordKind::kCustomFree, *custom_heaps_);
   Route<wire::CpuSampleRecord>(RecordKind::kCpuSample, *cpu_);
@@ -228,6 +227,7 @@ void Pipeline::SampleWall() {
 bool Pipeline::WatchMemory(uint64_t& next_survey_ns) {
   constexpr uint64_t kWorthAnExitPause = 8 << 20;
   if (!may_get_last_look()) return false;
+  if (aggregator_.now_ns() >= next_repair_ns_) RepairMappings();
   const bool was_large = rss_->bytes() >= kWorthAnExitPause;
   const bool has_surveyed = rss_->Look(next_survey_ns);
   if (!was_large && rss_->bytes() >= kWorthAnExitPause) agent_.AskToPauseAtExit();
@@ -245,6 +245,7 @@ bool Pipeline::BeginLastLook() {
 bool Pipeline::TakeLastSurvey() {
   if (end_time_) return false;
   if (agent_.is_paused_at_exit()) exit_ns_ = aggregator_.now_ns();
+  RepairMappings();
   rss_->Survey(/*is_last=*/true);
   return true;
 }
@@ -265,6 +266,13 @@ Result<ScanConditions> Pipeline::LeakScanConditions(const capture::proto::Proces
                         .exiting_thread = agent_.header().exiting_thread,
                         .exit_function = agent_.header().exit_function,
                         .modules = stacks_.modules().Snapshot()};
+}
+
+void Pipeline::RepairMappings() {
+  const uint64_t drops = agent_.status().dropped_records;
+  if (!is_observable() || std::exchange(repaired_drops_, drops) == drops) return;
+  mappings_->ForgetUnmapped(pid_);
+  next_repair_ns_ = aggregator_.now_ns() + 1'000'000'000;
 }
 
 void Pipeline::Flush() {
@@ -326,7 +334,7 @@ void Pipeline::DescribeInterval(capture::proto::Process& facts) const {
 }
 
 uint64_t Pipeline::held_bytes() const {
-  uint64_t bytes = sizeof *this;
+  uint64_t bytes = sizeof *this + stacks_.held_bytes();
   for (const auto& consumer : consumers_) bytes += consumer->held_bytes();
   return bytes;
 }

@@ -18,6 +18,7 @@
 #include "collector/heap/custom_heap_consumer.h"
 #include "collector/heap/malloc_consumer.h"
 #include "collector/memory/leak_scan.h"
+#include "collector/memory/mapping_consumer.h"
 #include "collector/memory/rss_monitor.h"
 #include "collector/rings/agent_channel.h"
 #include "collector/stacks/stack_resolver.h"
@@ -127,6 +128,7 @@ class Pipeline {
   void AddStreams(uint32_t count);
   bool Dispatch(Stream& stream, const wire::RecordHeader& record);
   bool TakeCopy(Stream& stream, const wire::StackCopyRecord& record);
+  void RepairMappings();
   void Close();
   void DescribeInterval(capture::proto::Process& facts) const;
   bool is_observable() const { return !end_time_ && !agent_.is_corrupt(); }
@@ -144,6 +146,7 @@ class Pipeline {
   std::vector<std::unique_ptr<Consumer>> consumers_;
   std::vector<Handler> handlers_;  // By kind of record.
   MallocConsumer& malloc_;
+  MappingConsumer* mappings_;
   CustomHeapConsumer* custom_heaps_;
   CpuSampleConsumer* cpu_;
   RssMonitor* rss_;
@@ -152,6 +155,8 @@ class Pipeline {
   uint64_t last_time_ = 0;
   std::optional<uint64_t> end_time_;
   uint64_t exit_ns_ = 0;
+  uint64_t repaired_drops_ = 0;
+  uint64_t next_repair_ns_ = 0;
   bool has_had_last_look_ = false;
   bool has_ended_ = false;
 };

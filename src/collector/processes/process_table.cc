@@ -97,7 +97,9 @@ ProcessId ProcessTable::Predecessor(const Arrival& arrival) const {
 
 void ProcessTable::Enter(Arrival arrival) {
   ProcessId parent = Predecessor(arrival);
-  if (parent != ProcessId{} && WasOnlyPresumedUnseen(facts_[parent], arrival))
+  // A hello can claim any obstacle, and must not replace a pipeline.
+  if (parent != ProcessId{} && members_[parent].pipeline == nullptr &&
+      WasOnlyPresumedUnseen(facts_[parent], arrival))
     return Fill(parent, std::move(arrival));
   if (parent != ProcessId{}) {
     facts_[parent].set_ending(proto::ENDING_EXEC);

@@ -113,8 +113,11 @@ void Session::RetireEnded() {
 
 bool Session::WatchMemory(bool is_last) {
   bool is_drained = true;
-  for (const capture::ProcessId process : processes_->WatchMemory(is_last))
-    is_drained = TakeLastLook(process) && is_drained;
+  // Processes may join during another's last look. A program that forks for ever must not keep us.
+  for (int passes = is_last ? 3 : 1; passes != 0; --passes) {
+    for (const capture::ProcessId process : processes_->WatchMemory(is_last))
+      is_drained = TakeLastLook(process) && is_drained;
+  }
   RetireEnded();
   return is_drained;
 }

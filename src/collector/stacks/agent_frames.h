@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "capture/footprint.h"
 #include "collector/output/renumbering.h"
 #include "collector/stacks/address_space.h"
 
@@ -30,6 +31,10 @@ class AgentFrames {
 
   // The numbers of code that is not among `modules`, by their old ids, become free.
   void CarryOver(Renumbering& renumbering, const AddressSpace& modules);
+
+  uint64_t held_bytes() const {
+    return capture::FootprintOf(numbers_) + frames_.size() * (sizeof frames_[0] + sizeof rows_[0]);
+  }
 
  private:
   static constexpr capture::FrameId kNotInFile{UINT32_MAX};

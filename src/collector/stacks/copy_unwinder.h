@@ -39,6 +39,7 @@ class CopyUnwinder {
   // For a new file.
   void ForgetModules() { all_modules_.Forget(); }
 
+  uint64_t held_bytes() const { return rules_.held_bytes(); }
   uint64_t rules_published() const { return rules_published_; }
 
  private:

@@ -14,7 +14,8 @@
 namespace dowse::collector {
 namespace {
 
-constexpr size_t kMostRanges = 4'000'000;
+constexpr uint64_t kMostHeldBytes = 256 << 20;
+constexpr uint64_t kBytesPerRange = 112;
 constexpr size_t kLongestLine = 1 << 20;
 constexpr size_t kMostBytesAtOnce = 256 << 20;
 
@@ -56,11 +57,15 @@ GeneratedCode::Range* GeneratedCode::RangeAt(uint64_t address) {
 
 void GeneratedCode::Name(uint64_t start, uint64_t size, std::string_view name) {
   const uint64_t end = start + size;
-  if (end <= start || name.empty() || ranges_.size() >= kMostRanges) return;
+  if (end <= start || name.empty() || held_bytes() >= kMostHeldBytes) return;
   const auto first = RangeAt(start) != nullptr ? std::prev(ranges_.upper_bound(start))
                                                : ranges_.lower_bound(start);
-  ranges_.erase(first, ranges_.lower_bound(end));
+  for (auto displaced = first; displaced != ranges_.end() && displaced->first < end;
+       displaced = ranges_.erase(displaced)) {
+    name_bytes_ -= displaced->second.name.size();
+  }
   const Range& range = ranges_[start] = {end, std::string(name.substr(0, symbols::kMaxNameBytes))};
+  name_bytes_ += range.name.size();
   for (auto seen = unnamed_.lower_bound(start); seen != unnamed_.end() && seen->first < end;
        seen = unnamed_.erase(seen)) {
     names_.Add(seen->second, range.name);
@@ -72,6 +77,10 @@ void GeneratedCode::CarryOver(Renumbering& renumbering) {
   for (auto& [start, range] : ranges_) range.frame = renumbering.IfKept(range.frame);
   for (auto& [address, frame] : unnamed_) frame = renumbering.IfKept(frame);
   std::erase_if(unnamed_, [](const auto& entry) { return entry.second == capture::FrameId{}; });
+}
+
+uint64_t GeneratedCode::held_bytes() const {
+  return (ranges_.size() + unnamed_.size()) * kBytesPerRange + name_bytes_;
 }
 
 void GeneratedCode::NameFromLine(std::string_view line) {
@@ -102,7 +111,7 @@ void GeneratedCode::ReadMapFile() {
   for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos;
        rest.remove_prefix(end + 1))
     NameFromLine(rest.substr(0, end));
-  unfinished_line_ = std::string(rest.substr(0, kLongestLine));
+  std::string(rest.substr(0, kLongestLine)).swap(unfinished_line_);  // Frees the large buffer.
 }
 
 }  // namespace dowse::collector

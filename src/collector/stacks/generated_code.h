@@ -40,6 +40,8 @@ class GeneratedCode {
   // For a new file, once all of the process's stacks have been kept.
   void CarryOver(Renumbering& renumbering);
 
+  uint64_t held_bytes() const;
+
  private:
   struct Range {
     uint64_t end;
@@ -59,6 +61,7 @@ class GeneratedCode {
   uid_t owner_ = geteuid();
   capture::ModuleId module_{};
   std::map<uint64_t, Range> ranges_;
+  uint64_t name_bytes_ = 0;  // In those.
   std::map<uint64_t, capture::FrameId> unnamed_;
   time_t born_ = 0;
   UniqueFd map_file_;

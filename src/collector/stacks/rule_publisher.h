@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "capture/footprint.h"
 #include "collector/common/wake_writer.h"
 #include "unwind/frame_rule.h"
 #include "wire/shared_memory.h"
@@ -33,6 +34,8 @@ class RulePublisher {
     memory_.rings[ring].answered.store(ticket);
     WakeWriter(memory_.rings[ring]);
   }
+
+  uint64_t held_bytes() const { return capture::FootprintOf(rules_); }
 
  private:
   struct Stamped {

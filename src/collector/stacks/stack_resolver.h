@@ -55,6 +55,11 @@ class StackResolver {
   void BeginCarryOver(Renumbering& renumbering, uint64_t time_ns);
   void EndCarryOver(Renumbering& renumbering) { generated_code_.CarryOver(renumbering); }
 
+  // Roughly, and only what grows with the program.
+  uint64_t held_bytes() const {
+    return generated_code_.held_bytes() + agent_frames_.held_bytes() + copies_.held_bytes();
+  }
+
   const AddressSpace& modules() const { return modules_.loaded(); }
   AgentFrames& agent_frames() { return agent_frames_; }
   BlockedStacks& blocked() { return blocked_; }
