@@ -2,7 +2,7 @@
 #include <string>
 #include <tuple>
 
-#include "collector/common/settings.h"
+#include "collector/common/option_encoding.h"
 #include "daemon/protocol.h"
 #include "recording/arguments.h"
 

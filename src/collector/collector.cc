@@ -4,7 +4,7 @@
 #include <chrono>
 #include <future>
 
-#include "collector/common/settings.h"
+#include "collector/common/option_encoding.h"
 #include "process/threads.h"
 
 namespace dowse::collector {

@@ -46,7 +46,7 @@ FakeProcess::FakeProcess(uint32_t rings, pid_t pid) {
       capture::ProcessId{1}, pid, std::move(view), UniqueFd());
   const capture::ModuleId module = tables_.modules.AddGeneratedCode();
   for (uint32_t frame = 0; frame < kFrames; ++frame)
-    pipeline_->stacks().agent_frames().NumberOf(tables_.tree.FrameAt(module, frame));
+    pipeline_->stacks().frame_numbers().NumberOf(tables_.tree.FrameAt(module, frame));
 }
 
 void FakeProcess::Allocate(uint32_t ring, uint64_t time, uint64_t address, uint64_t bytes,

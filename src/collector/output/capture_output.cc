@@ -49,7 +49,7 @@ void CaptureOutput::WriteUpdate(uint64_t now_ns) {
   if (tables_.names.has_news() || update.ByteSizeLong() != idle.ByteSizeLong() ||
       flushed_ns_ - written_ns_ >= kIdleFlushNanoseconds) {
     written_ns_ = flushed_ns_;
-    if (may_rotate()) parts_.Translate(update);
+    if (may_rotate()) rebaser_.Translate(update);
     is_written = writer_.Write({ChunkKind::kUpdate, update.SerializeAsString()}, flushed_ns_);
   }
   PassOnNames(is_written);
@@ -97,23 +97,23 @@ bool CaptureOutput::IsTimeToRotate(const TableLevels& levels) {
   if (state.open_parts >= kMostOpenParts) return false;
   if (state.is_broken) return state.is_idle && flushed_ns_ >= next_retry_ns_;
   if (state.bytes == 0) return false;
-  const bool is_old = flushed_ns_ - parts_.start_ns() >= part_ns_;
+  const bool is_old = flushed_ns_ - rebaser_.start_ns() >= part_ns_;
   // A file is not full while most of it only repeats earlier ones.
-  return (is_old && parts_.has_processes()) ||
+  return (is_old && rebaser_.has_processes()) ||
          state.bytes >= std::max(part_bytes_, 2 * state.opening_bytes);
 }
 
 void CaptureOutput::EndFile(proto::End end) {
-  end.set_time_ns(flushed_ns_ - parts_.start_ns());
+  end.set_time_ns(flushed_ns_ - rebaser_.start_ns());
   writer_.Write({ChunkKind::kEnd, end.SerializeAsString()}, flushed_ns_);
   ended_ = std::chrono::steady_clock::now();
 }
 
 void CaptureOutput::BeginFile(uint64_t now_ns, TableLevels levels) {
-  start_.set_unix_time_ns(start_.unix_time_ns() + now_ns - parts_.start_ns());
-  start_.set_monotonic_ns(start_.monotonic_ns() + now_ns - parts_.start_ns());
-  parts_.Begin(now_ns);
-  parts_.Translate(tables_.update);
+  start_.set_unix_time_ns(start_.unix_time_ns() + now_ns - rebaser_.start_ns());
+  start_.set_monotonic_ns(start_.monotonic_ns() + now_ns - rebaser_.start_ns());
+  rebaser_.Begin(now_ns);
+  rebaser_.Translate(tables_.update);
   writer_.Begin(start_, {ChunkKind::kUpdate, tables_.update.SerializeAsString()}, now_ns);
   NameNewestPart();
   PassOnNames(!writer_.state().is_broken);

@@ -10,9 +10,9 @@
 
 #include "collector/common/options.h"
 #include "collector/output/capture_writer.h"
+#include "collector/output/file_rebaser.h"
 #include "collector/output/file_tables.h"
 #include "collector/output/frame_namer.h"
-#include "collector/output/parts.h"
 
 namespace dowse::collector {
 
@@ -67,7 +67,7 @@ class CaptureOutput {
   capture::proto::Start start_;
   CaptureWriter writer_;
   FrameNamer namer_;
-  Parts parts_;
+  FileRebaser rebaser_;
   TableLevels carried_;  // As the present file began. Empty in the first.
   std::chrono::steady_clock::time_point ended_;
   uint64_t flushed_ns_ = 0;

@@ -13,7 +13,7 @@
 
 #include "capture/capture.pb.h"
 #include "collector/common/clock.h"
-#include "collector/rings/rings.h"
+#include "collector/rings/ring_set.h"
 #include "collector/rings/shared_view.h"
 
 namespace dowse::collector {
@@ -74,7 +74,7 @@ class AgentChannel {
  private:
   std::unique_ptr<SharedView> view_;
   const Clock& clock_;
-  Rings rings_;
+  RingSet rings_;
   AgentStatus status_;
   uint64_t heard_ns_ = clock_.Now();
   bool is_corrupt_ = false;

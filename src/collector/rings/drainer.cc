@@ -6,7 +6,7 @@
 #include <chrono>
 #include <utility>
 
-#include "collector/rings/rings.h"
+#include "collector/rings/ring_set.h"
 
 namespace dowse::collector {
 namespace {
@@ -28,19 +28,19 @@ void Drainer::Stop() {
   thread_.join();
 }
 
-void Drainer::Add(Rings& rings) {
+void Drainer::Add(RingSet& rings) {
   const std::lock_guard lock(mutex_);
   all_.push_back(&rings);
 }
 
-void Drainer::Remove(Rings& rings) {
+void Drainer::Remove(RingSet& rings) {
   const std::lock_guard lock(mutex_);
   std::erase(all_, &rings);
 }
 
 size_t Drainer::BacklogBytesLocked() const {
   size_t bytes = 0;
-  for (const Rings* rings : all_) bytes += rings->backlog_bytes();
+  for (const RingSet* rings : all_) bytes += rings->backlog_bytes();
   return bytes;
 }
 
@@ -93,7 +93,7 @@ bool Drainer::SaveAll() {
   const size_t room = kMostBacklogBytes - std::min(kMostBacklogBytes, BacklogBytesLocked());
   size_t saved = 0;
   const Status status = Attempt([&] {
-    for (Rings* rings : all_) saved += saved < room ? rings->Save(room - saved) : 0;
+    for (RingSet* rings : all_) saved += saved < room ? rings->Save(room - saved) : 0;
   });
   saved_bytes_.fetch_add(saved, std::memory_order_relaxed);
   return saved != 0 && status.ok();

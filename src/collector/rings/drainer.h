@@ -17,7 +17,7 @@
 
 namespace dowse::collector {
 
-class Rings;
+class RingSet;
 
 class Drainer {
  public:
@@ -33,8 +33,8 @@ class Drainer {
   void Start();
   void Stop();
 
-  void Add(Rings& rings);
-  void Remove(Rings& rings);
+  void Add(RingSet& rings);
+  void Remove(RingSet& rings);
   size_t backlog_bytes();
   std::jthread& thread() { return thread_; }
 
@@ -62,7 +62,7 @@ class Drainer {
   std::atomic<uint64_t> progress_at_tick_ = 0;
   std::atomic<size_t> saved_bytes_ = 0;  // Since the last round.
   std::mutex mutex_;
-  std::vector<Rings*> all_;
+  std::vector<RingSet*> all_;
   UniqueFd timer_;
   std::jthread thread_;
 };

@@ -6,7 +6,7 @@
 #include <array>
 #include <utility>
 
-#include "collector/common/settings.h"
+#include "collector/common/option_encoding.h"
 #include "inspect/freeze.h"
 
 namespace dowse::collector {

@@ -77,7 +77,7 @@ bool CopyUnwinder::FollowRules(const wire::StackCopyRecord& record) {
       rule = Publish({address, mapping, &mapping->call_frames->RuleAt(address - mapping->bias)},
                      record);
     }
-    frames_.push_back(agent_frames_.FrameOf(rule.frame));
+    frames_.push_back(frame_numbers_.FrameOf(rule.frame));
     if (rule.step == wire::Step::kRoot) return true;
     if (rule.step != wire::Step::kFromSp && rule.step != wire::Step::kFromFp) return false;
     if (uintptr_t fp_slot = 0; !wire::StepOut(rule, stack, at, fp_slot) || at.pc == 0) return false;
@@ -89,7 +89,7 @@ wire::WalkRule CopyUnwinder::Publish(const unwind::Frame& frame,
                                      const wire::StackCopyRecord& record) {
   const unwind::Mapping& mapping = *frame.mapping;
   const wire::WalkRule rule =
-      ReduceForAgent(frame.rule, agent_frames_.NumberOf(builder_.FrameOf(frame)));
+      ReduceForAgent(frame.rule, frame_numbers_.NumberOf(builder_.FrameOf(frame)));
   rules_.Publish(
       frame.address,
       mapping.is_permanent ? wire::kPermanentStamp : wire::StampAfter(record.unload_count), rule);
@@ -135,7 +135,7 @@ void CopyUnwinder::Learn(const UnwindJob& job, const AddressSpace::Mappings& ann
     if (then != nullptr && frame.mapping != nullptr && then->module == frame.mapping->module) {
       const wire::WalkRule known =
           rules_.Find(frame.address, wire::StampAfter(job.record->unload_count));
-      frames_.push_back(agent_frames_.FrameOf(
+      frames_.push_back(frame_numbers_.FrameOf(
           (known.step != wire::Step::kUnknown ? known : Publish(frame, *job.record)).frame));
     } else if (!IsRuleRequest(*job.record)) {
       frames_.push_back(builder_.FrameOf(frame));

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "collector/stacks/agent_frames.h"
+#include "collector/stacks/frame_numbers.h"
 #include "collector/stacks/module_finder.h"
 #include "collector/stacks/rule_publisher.h"
 #include "collector/stacks/stack_builder.h"
@@ -21,13 +21,13 @@ using ResolvedStacks = absl::flat_hash_map<const wire::RecordHeader*, capture::S
 class CopyUnwinder {
  public:
   CopyUnwinder(pid_t pid, wire::SharedMemory& memory, const AddressSpace& modules,
-               AllModules all_modules, AgentFrames& agent_frames, StackBuilder& builder,
+               AllModules all_modules, FrameNumbers& frame_numbers, StackBuilder& builder,
                ResolvedStacks& resolved)
       : pid_(pid),
         rules_(memory),
         modules_(modules),
         all_modules_(std::move(all_modules)),
-        agent_frames_(agent_frames),
+        frame_numbers_(frame_numbers),
         builder_(builder),
         resolved_(resolved) {}
 
@@ -54,7 +54,7 @@ class CopyUnwinder {
   const AddressSpace& modules_;
   AllModules all_modules_;
   uint32_t unload_count_ = 0;  // As of the last search among those.
-  AgentFrames& agent_frames_;
+  FrameNumbers& frame_numbers_;
   StackBuilder& builder_;
   ResolvedStacks& resolved_;
   std::vector<uint32_t> job_rings_;       // Of the copies in the pool.

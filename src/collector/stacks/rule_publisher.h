@@ -12,7 +12,7 @@
 
 namespace dowse::collector {
 
-// `rule` is null where the binary is missing. `frame` is a number of AgentFrames.
+// `rule` is null where the binary is missing. `frame` is a number of FrameNumbers.
 wire::WalkRule ReduceForAgent(const unwind::FrameRule* rule, uint32_t frame);
 
 class RulePublisher {

@@ -16,9 +16,9 @@ StackResolver::StackResolver(capture::ProcessId process, pid_t pid, UniqueFd exe
                options.cpu_period_ns != 0 ? &tables.update : nullptr),
       generated_code_(pid, options.is_attaching ? std::nullopt : std::optional(clock.unix_start()),
                       tables.modules, tables.tree, tables.names),
-      agent_frames_(tables.tree),
+      frame_numbers_(tables.tree),
       builder_(options.cpu_period_ns != 0, tables.tree, generated_code_),
-      copies_(pid, memory, modules(), {modules(), tables.modules, clock}, agent_frames_, builder_,
+      copies_(pid, memory, modules(), {modules(), tables.modules, clock}, frame_numbers_, builder_,
               resolved_),
       blocked_(pid, options.leaf_only, {modules(), tables.modules, clock}, builder_) {}
 
@@ -49,21 +49,21 @@ bool StackResolver::ResolveEarly(std::vector<EarlyRecord>& records, UnwinderPool
 
 std::optional<capture::StackId> StackResolver::StackOf(const wire::AllocationRecord& record,
                                                        WalkedStack& walked) {
-  if (!walked.Apply(record.stack, &record + 1, agent_frames_, generated_code_, tree_))
+  if (!walked.Apply(record.stack, &record + 1, frame_numbers_, generated_code_, tree_))
     return std::nullopt;
   return walked.id();
 }
 
 std::optional<capture::StackId> StackResolver::StackOf(const wire::WalkedStackRecord& record,
                                                        WalkedStack& walked) {
-  if (!walked.Apply(record.stack, &record + 1, agent_frames_, generated_code_, tree_))
+  if (!walked.Apply(record.stack, &record + 1, frame_numbers_, generated_code_, tree_))
     return std::nullopt;
   if (record.was_interrupted == 0 || !walked.ends_in_agent()) return walked.id();
   return tree_.Extend(walked.id(), capture::StackTree::FrameOf(capture::proto::CUT_IN_AGENT));
 }
 
 void StackResolver::BeginCarryOver(Renumbering& renumbering, uint64_t time_ns) {
-  agent_frames_.CarryOver(renumbering, modules());
+  frame_numbers_.CarryOver(renumbering, modules());
   modules_.CarryOver(renumbering, time_ns);
   builder_.StartOver();
   copies_.ForgetModules();

@@ -57,11 +57,11 @@ class StackResolver {
 
   // Roughly, and only what grows with the program.
   uint64_t held_bytes() const {
-    return generated_code_.held_bytes() + agent_frames_.held_bytes() + copies_.held_bytes();
+    return generated_code_.held_bytes() + frame_numbers_.held_bytes() + copies_.held_bytes();
   }
 
   const AddressSpace& modules() const { return modules_.loaded(); }
-  AgentFrames& agent_frames() { return agent_frames_; }
+  FrameNumbers& frame_numbers() { return frame_numbers_; }
   BlockedStacks& blocked() { return blocked_; }
   uint64_t rules_published() const { return copies_.rules_published(); }
 
@@ -70,7 +70,7 @@ class StackResolver {
   capture::StackTree& tree_;
   ProcessModules modules_;
   GeneratedCode generated_code_;
-  AgentFrames agent_frames_;
+  FrameNumbers frame_numbers_;
   StackBuilder builder_;
   ResolvedStacks resolved_;
   CopyUnwinder copies_;

@@ -4,7 +4,7 @@ namespace dowse::collector {
 
 static_assert(IndexOf(wire::Marker::kLast) == capture::proto::CUT_UNSUPPORTED_RULE);
 
-bool WalkedStack::Apply(wire::StackChange change, const void* words, AgentFrames& agent_frames,
+bool WalkedStack::Apply(wire::StackChange change, const void* words, FrameNumbers& frame_numbers,
                         GeneratedCode& generated_code, capture::StackTree& tree) {
   constexpr size_t kDeepestPath = wire::kMaxFrames + 3;
   if (change.kept_frames >= path_.size()) return false;
@@ -12,8 +12,8 @@ bool WalkedStack::Apply(wire::StackChange change, const void* words, AgentFrames
   const auto* word = static_cast<const uint32_t*>(words);
   for (const uint32_t* const end = word + change.word_count; word != end; ++word) {
     capture::FrameId frame{};
-    if (agent_frames.Has(*word)) [[likely]] {
-      frame = agent_frames.FrameOf(*word);
+    if (frame_numbers.Has(*word)) [[likely]] {
+      frame = frame_numbers.FrameOf(*word);
     } else {
       if (*word < wire::kRawAddressFlag || ++word == end) return false;
       frame = generated_code.FrameAt(uint64_t{word[-1] - wire::kRawAddressFlag} << 32U | *word);

@@ -5,7 +5,7 @@
 
 #include "capture/stack_tree.h"
 #include "collector/output/renumbering.h"
-#include "collector/stacks/agent_frames.h"
+#include "collector/stacks/frame_numbers.h"
 #include "collector/stacks/generated_code.h"
 #include "wire/records.h"
 
@@ -14,7 +14,7 @@ namespace dowse::collector {
 class WalkedStack {
  public:
   // `words` follow the record. False if they make no sense.
-  bool Apply(wire::StackChange change, const void* words, AgentFrames& agent_frames,
+  bool Apply(wire::StackChange change, const void* words, FrameNumbers& frame_numbers,
              GeneratedCode& generated_code, capture::StackTree& tree);
 
   capture::StackId id() const { return path_.back(); }

@@ -1,4 +1,4 @@
-#include "collector/output/parts.h"
+#include "collector/output/file_rebaser.h"
 
 #include <algorithm>
 
@@ -6,17 +6,17 @@ namespace dowse::collector {
 
 namespace proto = capture::proto;
 
-void Parts::Begin(uint64_t time_ns) {
+void FileRebaser::Begin(uint64_t time_ns) {
   start_ns_ = time_ns;
   processes_.clear();
 }
 
-void Parts::Translate(proto::Update& update) {
+void FileRebaser::Translate(proto::Update& update) {
   RenumberProcesses(update);
   ShiftTimes(update);
 }
 
-void Parts::RenumberProcesses(proto::Update& update) {
+void FileRebaser::RenumberProcesses(proto::Update& update) {
   const auto number_or_zero = [this](uint32_t id) {
     const auto found = processes_.find(id);
     return found != processes_.end() ? found->second : 0;
@@ -37,7 +37,7 @@ void Parts::RenumberProcesses(proto::Update& update) {
   renumber_process(*update.mutable_scans());
 }
 
-void Parts::ShiftTimes(proto::Update& update) const {
+void FileRebaser::ShiftTimes(proto::Update& update) const {
   const auto shifted = [this](uint64_t time_ns) { return time_ns - std::min(time_ns, start_ns_); };
   const auto shift_rows = [&](auto& rows) {
     for (auto& row : rows) row.set_time_ns(shifted(row.time_ns()));

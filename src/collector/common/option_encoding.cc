@@ -1,4 +1,4 @@
-#include "collector/common/settings.h"
+#include "collector/common/option_encoding.h"
 
 #include <unistd.h>
 

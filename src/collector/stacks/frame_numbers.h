@@ -16,9 +16,9 @@
 
 namespace dowse::collector {
 
-class AgentFrames {
+class FrameNumbers {
  public:
-  explicit AgentFrames(capture::StackTree& tree);
+  explicit FrameNumbers(capture::StackTree& tree);
 
   // The hidden frame and the cuts are their own numbers.
   uint32_t NumberOf(capture::FrameId frame);

@@ -1,12 +1,12 @@
-#include "collector/rings/rings.h"
+#include "collector/rings/ring_set.h"
 
 namespace dowse::collector {
 
-Rings::Rings(SharedView& view, Drainer& drainer) : view_(view), drainer_(drainer) {
+RingSet::RingSet(SharedView& view, Drainer& drainer) : view_(view), drainer_(drainer) {
   drainer_.Add(*this);
 }
 
-bool Rings::FindNewLocked() {
+bool RingSet::FindNewLocked() {
   wire::SharedMemory& memory = view_.memory();
   const uint32_t count = memory.header.rings_used.load(std::memory_order_acquire);
   if (memory.header.magic != wire::kHeaderMagic || memory.header.closed != 0 ||
@@ -17,7 +17,7 @@ bool Rings::FindNewLocked() {
   return true;
 }
 
-size_t Rings::Save(size_t most_bytes) {
+size_t RingSet::Save(size_t most_bytes) {
   const std::lock_guard lock(mutex_);
   if (!FindNewLocked()) return 0;
   size_t saved = 0;
@@ -32,7 +32,7 @@ size_t Rings::Save(size_t most_bytes) {
   return saved;
 }
 
-void Rings::Mute(uint32_t ring, bool is_muted) {
+void RingSet::Mute(uint32_t ring, bool is_muted) {
   const std::lock_guard lock(mutex_);
   readers_[ring].Mute(is_muted);
 }

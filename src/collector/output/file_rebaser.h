@@ -10,7 +10,7 @@
 
 namespace dowse::collector {
 
-class Parts {
+class FileRebaser {
  public:
   // Later updates are for a file that begins at `time_ns`.
   void Begin(uint64_t time_ns);

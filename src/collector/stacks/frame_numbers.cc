@@ -1,4 +1,4 @@
-#include "collector/stacks/agent_frames.h"
+#include "collector/stacks/frame_numbers.h"
 
 #include <absl/container/flat_hash_set.h>
 
@@ -7,12 +7,12 @@ namespace dowse::collector {
 using capture::FrameId;
 using capture::ModuleId;
 
-AgentFrames::AgentFrames(capture::StackTree& tree)
+FrameNumbers::FrameNumbers(capture::StackTree& tree)
     : tree_(tree), rows_(capture::proto::Cut_MAX + 1) {
   for (uint32_t number = 0; number < rows_.size(); ++number) frames_.push_back(FrameId{number});
 }
 
-uint32_t AgentFrames::NumberOf(FrameId frame) {
+uint32_t FrameNumbers::NumberOf(FrameId frame) {
   const capture::StackTree::FrameRow& row = tree_.RowOf(frame);
   if (row.module == ModuleId{}) return IndexOf(frame);
   const auto [entry, is_new] = numbers_.try_emplace({row.module, row.address}, frames_.size());
@@ -29,12 +29,12 @@ uint32_t AgentFrames::NumberOf(FrameId frame) {
   return entry->second;
 }
 
-FrameId AgentFrames::Enter(uint32_t number) {
+FrameId FrameNumbers::Enter(uint32_t number) {
   const auto& [address, module, offset] = rows_[number];
   return frames_[number] = tree_.FrameAt(module, address, offset);
 }
 
-void AgentFrames::CarryOver(Renumbering& renumbering, const AddressSpace& modules) {
+void FrameNumbers::CarryOver(Renumbering& renumbering, const AddressSpace& modules) {
   absl::flat_hash_set<ModuleId> loaded;
   const auto mappings = modules.Snapshot();
   for (const unwind::Mapping& mapping : *mappings) loaded.insert(ModuleId{mapping.module});

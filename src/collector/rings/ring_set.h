@@ -14,12 +14,12 @@
 
 namespace dowse::collector {
 
-class Rings {
+class RingSet {
  public:
-  Rings(SharedView& view, Drainer& drainer);
-  Rings(const Rings&) = delete;
-  Rings& operator=(const Rings&) = delete;
-  ~Rings() { drainer_.Remove(*this); }
+  RingSet(SharedView& view, Drainer& drainer);
+  RingSet(const RingSet&) = delete;
+  RingSet& operator=(const RingSet&) = delete;
+  ~RingSet() { drainer_.Remove(*this); }
 
   // Calls `visit` with the index, the batch and the early records of each ring that has news. Rings
   // from `first_unresident` on give their pages back. False if the header makes no sense.
@@ -52,8 +52,8 @@ class Rings {
 };
 
 template <typename Visit>
-bool Rings::Take(uint64_t horizon, std::pmr::memory_resource& arena, uint32_t first_unresident,
-                 Visit visit) {
+bool RingSet::Take(uint64_t horizon, std::pmr::memory_resource& arena, uint32_t first_unresident,
+                   Visit visit) {
   const std::lock_guard lock(mutex_);
   if (!FindNewLocked()) return false;
   first_unresident_ = first_unresident;
