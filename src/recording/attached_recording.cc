@@ -231,7 +231,9 @@ void AttachedRecording::Detach(std::vector<collector::Survivor> survivors) {
     std::erase_if(targets, [&](const attach::Target& target) {
       const Status status = attacher.Send(target, request, kTurn);
       if (absl::IsUnavailable(status) && Now() < last_chance) return false;
-      if (!status.ok() && !absl::IsNotFound(status) && !absl::IsAlreadyExists(status))
+      const bool is_ending =
+          process::StatusFile(process::LiveThreadOf(target.pid)).Words("VmSize").empty();
+      if (!status.ok() && !absl::IsNotFound(status) && !absl::IsAlreadyExists(status) && !is_ending)
         notices_.on_warning(fmt::format(
             "{} is no longer recorded, but keeps the hooks until it has allocated some more",
             Named(target.pid)));

@@ -32,6 +32,16 @@ def test_a_fatal_signal_becomes_the_status(number):
     assert report["complete"] and report["processes"][0]["ending"] == f"signal {number}"
 
 
+def test_the_program_outlives_the_signal_witness():
+    with Puppet(start_new_session=True) as puppet:
+        witness = int(succeed("pgrep", "--pgroup", puppet.dowse.pid, "signal-witness"))
+        os.kill(witness, signal.SIGKILL)
+        puppet.do(f"catch {signal.SIGUSR1:d}", "leak 777")
+        puppet.dowse.send_signal(signal.SIGUSR1)
+        wait_for(lambda: puppet.do("hello").signals_seen == 1)
+        assert puppet.finish().leaked() == 777
+
+
 def test_signal_settings_and_limits_are_inherited():
     def prepare():
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
