@@ -79,8 +79,11 @@ Status Attacher::Send(const Target& target, wire::AttachRequest request,
     if (const ino_t network = process::NamespaceOf(tid, "net");
         request.verb == wire::Verb::kAttach && network != process::NamespaceOf(getpid(), "net"))
       listen = [this, network](UniqueFd socket) { listen_(std::move(socket), network); };
-    status = StatusOf(
-        SearchInHelper(target, {payload_, request, target.pid}, tables_, deadline, listen));
+    const auto search = [&] {
+      return StatusOf(SearchInHelper(target, {payload_, request, target.pid}, tables_,
+                                     ptrace::Now() + patience, listen));
+    };
+    if ((status = search()) == ptrace::HelperHung()) status = search();
     if (absl::IsDeadlineExceeded(status)) return absl::UnavailableError(status.message());
   }
   if (!absl::IsPermissionDenied(status) || !IsPrepared(target.pid)) return status;

@@ -112,7 +112,9 @@ Status WhileFrozen(pid_t pid, Transfers transfers,
                    const std::function<Status(std::span<FrozenThread>)>& work) {
   constexpr int kMostTries = 4;
   for (int left = kMostTries; left != 0; --left) {
-    if (Status status = FreezeOnce(pid, transfers, work); !absl::IsCancelled(status)) return status;
+    Status status = FreezeOnce(pid, transfers, work);
+    if (status == ptrace::HelperHung()) status = FreezeOnce(pid, transfers, work);
+    if (!absl::IsCancelled(status)) return status;
   }
   return Error("dowse kept being stopped, and let the threads go on");
 }

@@ -169,7 +169,7 @@ bool Helper::Await(int socket) {
 
 Message Helper::Receive() {
   if (!failure_.ok()) return {failure_};
-  if (!Await(socket_.get())) return {Error("dowse's helper process did not answer. Try again")};
+  if (!Await(socket_.get())) return {HelperHung()};
   if (auto message = ReceiveOn(socket_.get())) return *std::move(message);
   return {absl::CancelledError("dowse's helper process ended early. Try again")};
 }

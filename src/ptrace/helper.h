@@ -44,6 +44,10 @@ class Parent {
   int looks_stopped_ = 0;
 };
 
+// A fork inherits the locks that other threads held. glibc's malloc sees to its own, but
+// AddressSanitizer's does not. So a helper that hangs is killed, and is worth another try.
+inline Status HelperHung() { return Error("dowse's helper process did not answer. Try again"); }
+
 class Helper {
  public:
   // `work` runs in a fork of this process, so it can read all that the caller can, and change none.
