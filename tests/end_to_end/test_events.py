@@ -70,7 +70,7 @@ def test_recorded_values(options):
 
 
 def test_embedded_files():
-    capture = play("files", "--buffer=64K")
+    capture = play("files", "--buffer=64K", "--when-full=wait")
     expected = {
         "memory": (bytes(range(251)) * 12000)[:3_000_001],
         "empty": b"",
