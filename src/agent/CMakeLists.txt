@@ -23,3 +23,7 @@ set_target_properties(dowse-preload PROPERTIES
 target_link_options(dowse-preload PRIVATE
   -Wl,--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map -Wl,-z,now,-z,defs,-z,nodelete
   -Wl,--no-undefined-version -Wl,--build-id)
+
+# The loop that compares a memo's words takes half as long again if it straddles two cache lines.
+set_source_files_properties(sampling/heap_records.cc PROPERTIES
+  COMPILE_OPTIONS "-falign-functions=64;-falign-loops=32;-falign-jumps=32")
