@@ -123,7 +123,7 @@ bool EventConsumer::AddFilePart(capture::EventRow row, const wire::EventRecord& 
   row.text = parts.payload;
   if (record.second >= wire::kFileFailed) {
     const bool is_whole = !file.has_gap && record.second == wire::kFileComplete;
-    EndFile(std::move(files_.extract(record.first).mapped()), is_whole);
+    FinishEmbedding(std::move(files_.extract(record.first).mapped()), is_whole);
     return is_whole && Add(row);
   }
   file.has_gap |= record.second != file.bytes;
@@ -158,7 +158,7 @@ void EventConsumer::RememberFilePart(File& file, std::string_view bytes) {
   file.content.reset();
 }
 
-void EventConsumer::EndFile(File file, bool is_whole) {
+void EventConsumer::FinishEmbedding(File file, bool is_whole) {
   if (const auto replaced = whole_files_.extract(file.name))
     for_files_.Return(kBytesPerRemembered + replaced.mapped().text.size());
   if (!file.content) return;

@@ -80,7 +80,7 @@ class EventConsumer final : public Consumer {
   capture::TopicId AddFileTopic(std::string_view name);
   void RememberMetadata(const std::string& name, const capture::EventRow& row);
   void RememberFilePart(File& file, std::string_view bytes);
-  void EndFile(File file, bool is_whole);
+  void FinishEmbedding(File file, bool is_whole);
   void Repeat(capture::TopicId topic, int64_t value, capture::ThreadId thread,
               std::string_view text);
 
