@@ -14,6 +14,7 @@
 #include "agent/hooks/child_environment.h"
 #include "agent/hooks/event_api.h"
 #include "agent/hooks/next_allocator.h"
+#include "agent/hooks/old_block_watch.h"
 #include "agent/linking/loaded_object.h"
 #include "agent/linking/next_function.h"
 #include "agent/linking/redirects.h"
@@ -130,6 +131,7 @@ bool Connect(wire::HelloKind kind) {
   session.collector_pid = socket.collector_pid();
   AllowLeakScan();
   PrepareSampledSet();
+  if (inherited.was_attached && !is_starting) StartOldBlockWatch();
   session.key.store(hello.key, std::memory_order_release);
   UpdateRecordingFlag();
   return true;
@@ -236,6 +238,7 @@ bool JoinLate(const wire::Config& config) {
   MeasureMainStack();
   python_pools = UsesPythonPools();
   session.sampled.Clear(Discard);
+  StopOldBlockWatch();
   std::construct_at(&session.auto_interval);
   std::construct_at(&session.backlog);
   std::construct_at(&session.wait_budget);
@@ -251,6 +254,7 @@ void ReleaseSession() {
   inherited.writers.Release();
   inherited.shared = nullptr;
   session.sampled.Clear(Discard);
+  StopOldBlockWatch();
 }
 
 // The child connects at once, before it can drop its rights or enter a sandbox.

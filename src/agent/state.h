@@ -6,6 +6,8 @@
 #include <cstdint>
 
 #include "agent/sampling/auto_interval.h"
+#include "agent/sampling/large_block_credit.h"
+#include "agent/sampling/old_blocks.h"
 #include "agent/sampling/sampled_set.h"
 #include "agent/sampling/sampler.h"
 #include "agent/stacks/module_watch.h"
@@ -26,6 +28,7 @@ inline constexpr uint64_t kNewThread = 2;
 // This process's part in the recording. The kernel zeroes it in a child, however that was forked.
 struct alignas(kPageBytes) Session {
   SampledSet sampled;
+  OldBlocks old_blocks;
   alignas(64) std::atomic<uint64_t> key = kNotConnected;
   wire::SharedMemory* shared = nullptr;
   uint64_t start_time = 0;
@@ -71,6 +74,7 @@ struct InheritedState {
 
 struct ThreadState {
   Sampler sampler;
+  LargeBlockCredit large_block_credit;
   uint64_t session_key = kNewThread;       // The writers belong to this session.
   std::array<ThreadWriter*, 2> writers{};  // The second is for a signal handler inside a hook.
   uintptr_t recursion_guard_sp = 0;        // Where it called an allocator that may call the hooks.

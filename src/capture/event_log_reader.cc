@@ -35,19 +35,8 @@ bool AddEventLogNames(const proto::Update& update, Model& model) {
   return true;
 }
 
-bool AddSamples(const proto::Samples& samples, Detail detail, Model& model) {
-  const int rows = samples.cells_size();
-  if (samples.kinds_size() != rows || samples.time_steps_size() != rows ||
-      samples.nanoseconds_size() != rows)
-    return false;
-  uint64_t time_ns = 0;
-  for (int row = 0; row < rows; ++row) {
-    if (samples.cells(row) == 0 || !model.cells.Has(samples.cells(row))) return false;
-    time_ns += samples.time_steps(row);
-    if (samples.kinds(row) > proto::Samples::Kind_MAX) continue;
-    const TimeSample sample{
-        CellId{samples.cells(row)}, static_cast<proto::Samples::Kind>(samples.kinds(row)),
-        static_cast<int64_t>(time_ns), static_cast<double>(samples.nanoseconds(row))};
+bool AddSamples(const proto::Samples& samples, Model& model) {
+  return ReadSamples(samples, model.cells.size(), [&](const TimeSample& sample) {
     model.cells[sample.cell].time += model.TimesOf(sample);
     if (sample.kind == proto::Samples::SUPPLIED) {
       ++model.supplied_samples;
@@ -57,9 +46,8 @@ bool AddSamples(const proto::Samples& samples, Detail detail, Model& model) {
       ++model.cpu_samples;
       model.sampled_cpu_ns += sample.nanoseconds;
     }
-    if (detail == Detail::kEveryTick) model.samples.push_back(sample);
-  }
-  return true;
+    model.history.Add(sample);
+  });
 }
 
 bool AddEvents(const proto::Events& events, Model& model) {
@@ -110,6 +98,8 @@ bool AddInspections(const proto::Update& update, Model& model) {
     return are_cells(scan.cells()) && are_cells(scan.leaders()) && fits(scan.leaders()) &&
            fits(scan.bytes()) && fits(scan.variances()) && fits(scan.blocks());
   };
+  model.footprints.insert(model.footprints.end(), update.footprints().begin(),
+                          update.footprints().end());
   return append(update.residents(), model.residents, [](const auto&) { return true; }) &&
          append(update.surveys(), model.surveys, is_sound_survey) &&
          append(update.scans(), model.scans, is_sound_scan);

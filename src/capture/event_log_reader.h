@@ -3,14 +3,13 @@
 #pragma once
 
 #include "capture/model.h"
-#include "capture/reader.h"
 
 namespace dowse::capture {
 
 // What cells and events refer to.
 bool AddEventLogNames(const proto::Update& update, Model& model);
 
-bool AddSamples(const proto::Samples& samples, Detail detail, Model& model);
+bool AddSamples(const proto::Samples& samples, Model& model);
 bool AddEvents(const proto::Events& events, Model& model);
 
 bool AddInspections(const proto::Update& update, Model& model);

@@ -7,7 +7,7 @@ namespace dowse::capture {
 
 enum class ProcessId : uint32_t {};
 enum class ThreadId : uint32_t {};
-enum class HeapId : uint32_t { kMalloc, kMappings = 0xffff };
+enum class HeapId : uint32_t { kMalloc, kReplaced = 0xfffe, kMappings = 0xffff };
 enum class ModuleId : uint32_t {};
 enum class FrameId : uint32_t {};
 enum class StackId : uint32_t {};
@@ -15,6 +15,11 @@ enum class CellId : uint32_t {};
 enum class StringId : uint32_t {};
 enum class LabelSetId : uint32_t {};
 enum class TopicId : uint32_t {};
+
+// Those two have no name, and count something other than allocated blocks.
+constexpr bool HoldsBlocks(HeapId heap) {
+  return heap != HeapId::kReplaced && heap != HeapId::kMappings;
+}
 
 // A sum of weighted samples.
 struct Estimate {

@@ -41,6 +41,12 @@ const char* CutName(uint64_t cut) {
   }
 }
 
+void Model::ForEachTick(TickVisitor visit, uint64_t until_ns) const {
+  history.ForEachTick(
+      {ticks.begin(), std::ranges::upper_bound(ticks, until_ns, {}, &Tick::time_ns)}, cells.size(),
+      visit);
+}
+
 Peak Model::PeakOf(ProcessId process, HeapId heap) const {
   const auto found = peaks.find({process, heap});
   return found != peaks.end() ? found->second : Peak{};

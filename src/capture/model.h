@@ -14,6 +14,7 @@
 
 #include "base/ids.h"
 #include "capture/capture.pb.h"
+#include "capture/history.h"
 #include "capture/ids.h"
 
 namespace dowse::capture {
@@ -69,13 +70,6 @@ struct Times {
   }
 };
 
-struct TimeSample {
-  CellId cell;
-  proto::Samples::Kind kind;
-  int64_t end_ns;
-  double nanoseconds;
-};
-
 struct Event {
   int64_t time_ns;
   int64_t value;
@@ -96,26 +90,6 @@ struct Cell {
   Times time;
   Estimate at_process_peak;
   Estimate at_joint_peak;
-};
-
-struct Change {
-  CellId cell{};
-  uint32_t bucket_count = 0;
-  uint64_t first_bucket = 0;
-  Counters counters;
-};
-
-struct BucketChange {
-  uint32_t bucket;
-  int64_t blocks;
-};
-
-struct Tick {
-  uint64_t time_ns = 0;
-  double live_bytes = 0;
-  double most_live_bytes = 0;
-  size_t first_change = 0;
-  size_t change_count = 0;
 };
 
 enum class Integrity : uint8_t { kComplete, kUnfinished, kDamaged };
@@ -148,25 +122,23 @@ struct Model {
   std::vector<proto::Dump> dumps;
   std::vector<proto::Resident> residents;
   std::vector<proto::Survey> surveys;
+  std::vector<proto::Footprint> footprints;
   std::vector<proto::Scan> scans;
   uint64_t cpu_samples = 0;
   double sampled_cpu_ns = 0;
   uint64_t supplied_samples = 0;
   double supplied_cpu_ns = 0;
 
-  // Only with Detail::kEveryTick.
-  bool has_every_tick = false;
-  std::vector<Change> changes;
-  std::vector<BucketChange> bucket_changes;
-  std::vector<TimeSample> samples;
+  History history;  // Known unless the capture came through a pipe, with Detail::kTotals.
 
   // Innermost first; empty if the frame has no name.
   std::span<const Location> LocationsOf(const Frame& frame) const {
     return std::span(locations).subspan(frame.first_location, frame.location_count);
   }
-  std::span<const Change> ChangesOf(const Tick& tick) const {
-    return std::span(changes).subspan(tick.first_change, tick.change_count);
-  }
+
+  // In the order of the file. Either may have to read it again, so make few such passes.
+  void ForEachTick(TickVisitor visit, uint64_t until_ns = UINT64_MAX) const;
+  void ForEachSample(SampleVisitor visit) const { history.ForEachSample(cells.size(), visit); }
 
   std::string_view TextOf(const Event& event) const {
     return std::string_view(event_texts).substr(event.text_start, event.text_bytes);

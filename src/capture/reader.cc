@@ -5,13 +5,12 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "base/files.h"
 #include "base/progress.h"
 #include "capture/chunks.h"
+#include "capture/columns.h"
 #include "capture/event_log_reader.h"
 
 namespace dowse::capture {
@@ -21,40 +20,13 @@ constexpr uint64_t kLongestRecording = uint64_t{1} << 62U;
 constexpr uint32_t kDeepestStack = 4096;
 constexpr uint32_t kMostInlinedCalls = 1024;
 
-bool IsSane(double value) { return std::abs(value) < 1e36; }
-
-template <typename Column>
-bool FitsRows(const Column& column, int rows, bool may_be_empty = false) {
-  return (column.size() == rows || (may_be_empty && column.empty())) &&
-         std::ranges::all_of(column, IsSane);
-}
-
-template <typename Column>
-typename Column::value_type ValueOrZero(const Column& column, int row) {
-  return row < column.size() ? column[row] : 0;
-}
-
-template <typename Column>
-uint64_t SumOf(const Column& column) {
-  return std::accumulate(column.begin(), column.end(), uint64_t{0});
-}
-
-bool DeservesEveryTick(const Model& model) {
-  for (const ProcessId id : model.processes.ids()) {
-    if (model.processes[id].WasKilled()) return true;
-  }
-  return model.start.finds_leaks();
-}
-
 }  // namespace
 
 // Applies chunks to the model. Each method returns false if its input makes no sense, having added
 // nothing that refers to what is not there.
 class ModelBuilder {
  public:
-  ModelBuilder(Model& model, Detail detail) : model_(model), detail_(detail) {
-    string_ids_[""] = {};
-  }
+  explicit ModelBuilder(Model& model) : model_(model) { string_ids_[""] = {}; }
 
   bool Apply(const Chunk& chunk) {
     switch (chunk.kind) {
@@ -80,7 +52,7 @@ class ModelBuilder {
     if (!AddProcesses() || !AddThreads()) return false;
     for (const proto::Module& module : update_.modules()) model_.modules.Add(module);
     return AddEventLogNames(update_, model_) && AddFrames() && AddStacks() && AddCells() &&
-           AddSamples(update_.samples(), detail_, model_) && AddEvents(update_.events(), model_) &&
+           AddSamples(update_.samples(), model_) && AddEvents(update_.events(), model_) &&
            std::ranges::all_of(update_.ticks(),
                                [this](const auto& tick) { return AddTick(tick); }) &&
            std::ranges::all_of(update_.peaks(),
@@ -153,8 +125,7 @@ class ModelBuilder {
       const uint32_t labels = ValueOrZero(update_.cell_label_sets(), i);
       if (thread == 0 || !model_.threads.Has(thread) || !model_.stacks.Has(stack) ||
           !model_.label_sets.Has(labels) ||
-          (!model_.heaps.Has(update_.cell_heaps(i)) &&
-           HeapId{update_.cell_heaps(i)} != HeapId::kMappings))
+          (!model_.heaps.Has(update_.cell_heaps(i)) && HoldsBlocks(HeapId{update_.cell_heaps(i)})))
         return false;
       model_.cells.Add({.process = ProcessId{model_.threads[ThreadId{thread}].process()},
                         .thread = ThreadId{thread},
@@ -177,43 +148,13 @@ class ModelBuilder {
     return true;
   }
 
-  bool IsWellFormed(const proto::Tick& tick) const {
-    const int rows = tick.cell_steps_size();
-    return FitsRows(tick.allocated(), rows) && FitsRows(tick.allocations(), rows) &&
-           FitsRows(tick.live(), rows) && FitsRows(tick.live_blocks(), rows) &&
-           FitsRows(tick.temporary(), rows) && FitsRows(tick.allocated_variance(), rows, true) &&
-           FitsRows(tick.allocations_variance(), rows, true) &&
-           FitsRows(tick.live_variance(), rows, true) &&
-           FitsRows(tick.temporary_variance(), rows, true) && tick.bucket_counts_size() == rows &&
-           SumOf(tick.bucket_counts()) == static_cast<uint64_t>(tick.buckets_size()) &&
-           tick.buckets_size() == tick.bucket_blocks_size() &&
-           std::ranges::all_of(tick.buckets(),
-                               [](uint32_t bucket) { return bucket < kBucketCount; }) &&
-           IsSane(tick.live_bytes()) && IsSane(tick.most_live_bytes()) &&
-           (model_.ticks.empty() || model_.ticks.back().time_ns <= tick.time_ns());
-  }
-
   bool AddTick(const proto::Tick& tick) {
-    if (!IsWellFormed(tick) || !DecodeCells(tick.cell_steps()) || !ReachTime(tick.time_ns()))
+    if ((!model_.ticks.empty() && model_.ticks.back().time_ns > tick.time_ns()) ||
+        !changes_.Read(tick, model_.cells.size()) || !ReachTime(tick.time_ns()))
       return false;
-    const bool keeps_changes = detail_ == Detail::kEveryTick;
-    model_.ticks.push_back({tick.time_ns(), tick.live_bytes(), tick.most_live_bytes(),
-                            model_.changes.size(), keeps_changes ? cells_.size() : 0});
-    uint64_t first_bucket = model_.bucket_changes.size();
-    for (int row = 0; row < tick.cell_steps_size(); ++row) {
-      const Counters change{{tick.allocated(row), ValueOrZero(tick.allocated_variance(), row)},
-                            {tick.allocations(row), ValueOrZero(tick.allocations_variance(), row)},
-                            {tick.live(row), ValueOrZero(tick.live_variance(), row)},
-                            {tick.temporary(row), ValueOrZero(tick.temporary_variance(), row)},
-                            tick.live_blocks(row)};
-      model_.cells[cells_[row]].total += change;
-      if (keeps_changes)
-        model_.changes.push_back({cells_[row], tick.bucket_counts(row), first_bucket, change});
-      first_bucket += tick.bucket_counts(row);
-    }
-    for (int i = 0; keeps_changes && i < tick.buckets_size(); ++i) {
-      model_.bucket_changes.push_back({tick.buckets(i), tick.bucket_blocks(i)});
-    }
+    model_.ticks.push_back({tick.time_ns(), tick.live_bytes(), tick.most_live_bytes()});
+    for (const Change& change : changes_.rows()) model_.cells[change.cell].total += change.counters;
+    model_.history.Add(changes_);
     return true;
   }
 
@@ -273,8 +214,8 @@ class ModelBuilder {
   }
 
   Model& model_;
-  Detail detail_;
   proto::Update update_;
+  TickChanges changes_;
   std::vector<CellId> cells_;
   Table<StackId, uint16_t> depths_;
   absl::flat_hash_map<std::string, StringId> string_ids_;
@@ -285,11 +226,13 @@ Result<Model> ReadCapture(int fd, const std::string& name, Detail detail) {
   if (const Status status = chunks.ReadHeader(); !status.ok())
     return Error("{} {}", name, MessageOf(status));
   Model model;
-  ModelBuilder builder(model, detail);
+  ModelBuilder builder(model);
   Chunk chunk;
   ChunkReader::Outcome outcome{};
   struct stat file {};
   fstat(fd, &file);
+  if (const bool is_regular = S_ISREG(file.st_mode); is_regular || detail == Detail::kEveryTick)
+    model.history = History::Of(UniqueFd(is_regular ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1), name);
   do {
     model.readable_bytes = chunks.bytes_read();
     ReportProgress("reading the capture", model.readable_bytes, file.st_size);
@@ -309,9 +252,6 @@ Result<Model> ReadCapture(int fd, const std::string& name, Detail detail) {
     return Error("{} is {} before its first record", name,
                  model.integrity == Integrity::kDamaged ? "damaged" : "cut off");
   }
-  if (detail == Detail::kSummary && DeservesEveryTick(model) && lseek(fd, 0, SEEK_SET) == 0)
-    return ReadCapture(fd, name, Detail::kEveryTick);
-  model.has_every_tick = detail == Detail::kEveryTick;
   return model;
 }
 
@@ -327,21 +267,21 @@ struct CaptureFollower::Parts {
 };
 
 CaptureFollower::CaptureFollower(UniqueFd file, Detail detail)
-    : file_(std::move(file)),
-      parts_(new Parts{ChunkReader(file_.get()), ModelBuilder(model_, detail)}) {}
+    : file_(std::move(file)), parts_(new Parts{ChunkReader(file_.get()), ModelBuilder(model_)}) {
+  if (detail == Detail::kEveryTick) model_.history = History::Of({}, "");
+}
 
 CaptureFollower::~CaptureFollower() = default;
 
 bool CaptureFollower::ReadChunk() {
   model_.ticks.clear();
-  model_.changes.clear();
-  model_.bucket_changes.clear();
-  model_.samples.clear();
+  model_.history.Clear();
   model_.events.clear();
   model_.event_texts.clear();
   model_.dumps.clear();
   model_.residents.clear();
   model_.surveys.clear();
+  model_.footprints.clear();
   model_.scans.clear();
   model_.thread_history.clear();
   model_.mappings.clear();

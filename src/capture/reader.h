@@ -11,13 +11,9 @@
 
 namespace dowse::capture {
 
-// Totals and peaks take memory in proportion to the stacks. Questions about a moment need more.
-enum class Detail : uint8_t {
-  kTotals,
-  kSummary,  // Every tick if a process was killed or leaks were looked for, and the file can be
-             // read twice.
-  kEveryTick
-};
+// Whether the history is needed. That of a regular file is always known, since it can be read
+// again.
+enum class Detail : uint8_t { kTotals, kEveryTick };
 
 // A file that is cut off or damaged gives all that comes before the fault, and says so in
 // `integrity`. It is an error only if that leaves no process.

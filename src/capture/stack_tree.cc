@@ -29,22 +29,35 @@ capture::FrameId StackTree::AddFrame(ModuleId module, uint64_t address, uint32_t
 capture::StackId StackTree::Add(StackId caller, FrameId frame) {
   const bool is_overflow = caller == StackId{} && frame == FrameOf(proto::CUT_TOO_MANY_STACKS);
   if (stacks_.size() >= kMaxDistinctStacks && !is_overflow) return Overflow();
-  const auto stack = static_cast<StackId>(stacks_.size() + 1);
+  const StackId stack = callers_.Add(caller);
   update_.add_stack_steps(IndexOf(stack) - IndexOf(caller));
   update_.add_stack_frames(IndexOf(frame));
   return stacks_[KeyOf(caller, frame)] = stack;
+}
+
+size_t StackTree::CommonDepth(StackId one, StackId other) const {
+  // A caller has a lower id.
+  while (one != other) {
+    StackId& later = one > other ? one : other;
+    later = callers_[later];
+  }
+  size_t depth = 0;
+  for (; one != StackId{}; one = callers_[one]) ++depth;
+  return depth;
 }
 
 StackTree::Rows StackTree::StartOver() {
   Rows rows{std::exchange(frame_rows_, {}), decltype(Rows::stacks)(stacks_.size() + 1)};
   for (const auto& [key, stack] : std::exchange(stacks_, {})) rows.stacks[stack] = key;
   frames_ = decltype(frames_)();
+  callers_ = {};
   AddCuts();
   return rows;
 }
 
 uint64_t StackTree::held_bytes() const {
-  return FootprintOf(stacks_) + FootprintOf(frames_) + frame_rows_.size() * sizeof(FrameRow);
+  return FootprintOf(stacks_) + FootprintOf(frames_) + frame_rows_.size() * sizeof(FrameRow) +
+         callers_.size() * sizeof(StackId);
 }
 
 }  // namespace dowse::capture

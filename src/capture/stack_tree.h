@@ -46,6 +46,9 @@ class StackTree {
     return found != stacks_.end() ? found->second : Add(caller, frame);
   }
 
+  // How many of their outermost frames two stacks share.
+  size_t CommonDepth(StackId one, StackId other) const;
+
   // Stands for every stack past a limit.
   StackId Overflow() { return Extend({}, FrameOf(proto::CUT_TOO_MANY_STACKS)); }
 
@@ -65,6 +68,7 @@ class StackTree {
   Table<FrameId, FrameRow> frame_rows_;
   absl::flat_hash_map<std::pair<ModuleId, uint64_t>, FrameId> frames_;
   absl::flat_hash_map<Key, StackId> stacks_;
+  Table<StackId, StackId> callers_;
 };
 
 }  // namespace dowse::capture

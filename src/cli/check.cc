@@ -33,9 +33,11 @@ Result<uint64_t> ParseCount(const std::string& text) {
 }
 
 Result<analysis::Budgets> BudgetsFor(const CheckArguments& arguments) {
-  if (!arguments.max_peak && !arguments.max_lost && !arguments.max_allocations &&
-      !arguments.baseline)
-    return Error("no budget is given; use --max-peak, --max-lost, --max-allocations or --baseline");
+  if (!arguments.max_peak && !arguments.max_rss && !arguments.max_lost &&
+      !arguments.max_allocations && !arguments.baseline)
+    return Error(
+        "no budget is given; use --max-peak, --max-rss, --max-lost, --max-allocations or "
+        "--baseline");
   analysis::Budgets budgets;
   const auto take = [](const Result<uint64_t>& parsed, std::optional<uint64_t>& budget) {
     if (parsed.ok()) budget = *parsed;
@@ -44,6 +46,9 @@ Result<analysis::Budgets> BudgetsFor(const CheckArguments& arguments) {
   if (arguments.max_peak)
     DOWSE_TRY(take(recording::ParseSizeOption("--max-peak", *arguments.max_peak, 0, INT64_MAX),
                    budgets.peak));
+  if (arguments.max_rss)
+    DOWSE_TRY(take(recording::ParseSizeOption("--max-rss", *arguments.max_rss, 0, INT64_MAX),
+                   budgets.rss));
   if (arguments.max_lost)
     DOWSE_TRY(take(recording::ParseSizeOption("--max-lost", *arguments.max_lost, 0, INT64_MAX),
                    budgets.lost));
@@ -63,8 +68,33 @@ Result<analysis::Budgets> BudgetsFor(const CheckArguments& arguments) {
   return budgets;
 }
 
-bool IsTooCloseToCall(const analysis::BudgetResult& result) {
-  return std::abs(result.figure.value() - result.limit) < result.figure.Error();
+std::vector<analysis::Warning> CaveatsOf(const analysis::Audit& audit) {
+  std::vector<analysis::Warning> warnings = audit.caveats;
+  for (const analysis::BudgetResult& result : audit.results) {
+    if (result.figure.Error() + result.leeway == 0) continue;
+    if (result.leeway > 0 && result.has_passed()) {
+      const bool is_rss = result.name == "rss";
+      if (is_rss && result.figure.value() <= result.limit) continue;
+      warnings.push_back(
+          {is_rss ? analysis::Warning::Kind::kDetail : analysis::Warning::Kind::kFigures,
+           fmt::format("The {} too wide to judge the budget for {}: only a figure over {} would "
+                       "have failed.{}",
+                       is_rss ? "spread between runs is" : "sampling error is", result.name,
+                       Amount(result.limit + result.leeway, result.metric),
+                       is_rss ? "" : " Record both with --exact, or with a narrower --interval.")});
+    } else if (std::abs(result.figure.value() - result.limit) < result.figure.Error()) {
+      warnings.push_back({analysis::Warning::Kind::kDetail,
+                          fmt::format("The budget for {} is within the sampling error. Record with "
+                                      "--exact for the same result every time.",
+                                      result.name)});
+    }
+  }
+  return warnings;
+}
+
+const char* MarkOf(const analysis::BudgetResult& result) {
+  if (!result.has_passed()) return "OVER";
+  return result.figure.value() < result.limit + 0.5 ? "ok" : "unsure";
 }
 
 std::string TextOf(const analysis::Audit& audit) {
@@ -72,23 +102,16 @@ std::string TextOf(const analysis::Audit& audit) {
   const ReportLayout layout;
   Page page{layout, terminal};
   Rows rows;
-  std::vector<analysis::Warning> warnings = audit.caveats;
   for (const analysis::BudgetResult& result : audit.results) {
     const double excess = result.figure.value() - result.limit;
     rows.push_back(
-        {result.has_passed() ? "ok" : "OVER", result.name,
-         Amount(result.figure.value(), result.metric), ErrorBar(result.figure, result.metric),
+        {MarkOf(result), result.name, Amount(result.figure.value(), result.metric),
+         ErrorBar(result.figure, result.metric),
          fmt::format("budget {}{}{}", Amount(result.limit, result.metric),
                      result.baseline
                          ? ", from a baseline of " + Amount(*result.baseline, result.metric)
                          : "",
                      result.has_passed() ? "" : "; over by " + Amount(excess, result.metric))});
-    if (IsTooCloseToCall(result))
-      warnings.push_back(
-          {analysis::Warning::Kind::kDetail,
-           fmt::format("The budget for {} is within the sampling error. Record with --exact "
-                       "for the same result every time.",
-                       result.name)});
   }
   page.text = terminal.Bold(audit.HasPassed() ? "PASS" : "FAIL") + "\n";
   page.AddTable("", rows, "llrll");
@@ -105,14 +128,14 @@ std::string TextOf(const analysis::Audit& audit) {
   }
   for (const std::string& objection : audit.objections)
     page.text += fmt::format("\n{} {}\n", terminal.Yellow("cannot pass:"), Printable(objection));
-  page.AddWarnings(warnings);
+  page.AddWarnings(CaveatsOf(audit));
   return page.text;
 }
 
 Json JsonOf(const analysis::Audit& audit) {
   Json json{{"passed", audit.HasPassed()},
             {"objections", audit.objections},
-            {"warnings", WarningsAsJson(audit.caveats)},
+            {"warnings", WarningsAsJson(CaveatsOf(audit))},
             {"budgets", Json::array()}};
   for (const analysis::BudgetResult& result : audit.results)
     json["budgets"].push_back({{"name", result.name},
@@ -120,6 +143,7 @@ Json JsonOf(const analysis::Audit& audit) {
                                {"value", Whole(result.figure.value())},
                                {"error", Whole(result.figure.Error())},
                                {"limit", Whole(result.limit)},
+                               {"leeway", Whole(result.leeway)},
                                {"baseline", result.baseline ? Whole(*result.baseline) : Json()},
                                {"sites", SitesAsJson(result.guilty, SIZE_MAX)}});
   return json;
@@ -132,13 +156,11 @@ Result<bool> Check(const CheckArguments& arguments) {
   DOWSE_TRY(budgets.status());
   capture::Model model;
   const auto profile =
-      ReadProfile(arguments.file, arguments.selection, capture::Detail::kSummary, model);
+      ReadProfile(arguments.file, arguments.selection, capture::Detail::kEveryTick, model);
   DOWSE_TRY(profile.status());
   Result<capture::Model> baseline;
   if (arguments.baseline) {
-    baseline = capture::ReadCapture(
-        *arguments.baseline,
-        std::max(capture::Detail::kSummary, profile->scope.selection().DetailNeeded()));
+    baseline = capture::ReadCapture(*arguments.baseline, capture::Detail::kEveryTick);
     DOWSE_TRY(baseline.status());
     budgets->baseline = &*baseline;
   }

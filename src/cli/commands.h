@@ -126,6 +126,7 @@ struct CheckArguments {
   std::string file;
   SelectionArguments selection;
   std::optional<std::string> max_peak;
+  std::optional<std::string> max_rss;
   std::optional<std::string> max_lost;
   std::optional<std::string> max_allocations;
   std::optional<std::string> baseline;

@@ -118,6 +118,13 @@ Status Diff(const DiffArguments& arguments) {
     }
   }
   const analysis::Comparison comparison = analysis::Compare(*old_profile, *new_profile);
+  if (const double replaced = comparison.total.replaced.value; std::abs(replaced) >= 0.5)
+    warnings.push_back(
+        {analysis::Warning::Kind::kDetail,
+         fmt::format(
+             "The changes allow for {} from before the attach that was freed in between. Old "
+             "and new count only recorded blocks.",
+             Amount(std::abs(replaced), Metric::kLive))});
   const Metric metric = new_profile->measurement.metric;
   const ReportLayout layout{.rows = RowsFor(arguments.top, arguments.json)};
   if (!arguments.json) return Print(TextOf(comparison, metric, layout, warnings));

@@ -9,7 +9,7 @@ namespace {
 
 void AddStacks(Page& page, const capture::Model& model, const analysis::Verdicts& verdicts) {
   for (const analysis::Finding& finding : First(verdicts.findings, page.layout.rows)) {
-    if (finding.verdict == analysis::Verdict::kStable) return;
+    if (!finding.IsSuspect()) return;
     Rows rows;
     for (const analysis::Call call : analysis::CallsFrom(model, finding.call)) {
       const analysis::Place place = analysis::PlaceOf(model, call);
@@ -58,10 +58,11 @@ Status Leaks(const LeaksArguments& arguments) {
   if (arguments.json) return Print(Dump(VerdictsAsJson(verdicts, model, layout.rows)));
   const Terminal terminal(STDOUT_FILENO);
   Page page{layout, terminal};
+  page.AddGaps(verdicts.warnings);
   AddVerdicts(page, verdicts);
   if (arguments.stacks) AddStacks(page, model, verdicts);
   page.AddWarnings(verdicts.warnings);
-  if (verdicts.findings.empty() || verdicts.findings[0].verdict == analysis::Verdict::kStable) {
+  if (verdicts.findings.empty() || !verdicts.findings[0].IsSuspect()) {
     page.AddNextStep("report", "--metric live");
   } else if (!arguments.stacks) {
     page.AddNextStep("leaks", "--stacks");

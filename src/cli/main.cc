@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <exception>
+#include <new>
 
 #include "cli/commands.h"
 #include "cli/messages.h"
@@ -12,6 +13,11 @@ int main(int count, char** words) try {
   // Exit handlers would tear down the libraries that a download is still using.
   if (!dowse::symbols::DownloadQueue::AwaitCancelled()) _exit(status);
   return status;
+} catch (const std::bad_alloc&) {
+  dowse::cli::PrintError(
+      dowse::Error("out of memory. A capture takes some for each distinct stack and each event; "
+                   "raise ulimit -v, or use a larger machine"));
+  return dowse::cli::kExitError;
 } catch (const std::exception& failure) {
   dowse::cli::PrintError(dowse::Error("{}", failure.what()));
   return dowse::cli::kExitError;

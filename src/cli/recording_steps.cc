@@ -11,7 +11,7 @@ namespace {
 void PrintSummary(const CaptureFile& file, bool is_quiet) {
   const UniqueFd written = file.OpenForReading();
   if (!written.valid()) return;
-  const auto model = capture::ReadCapture(written.get(), file.path(), capture::Detail::kSummary);
+  const auto model = capture::ReadCapture(written.get(), file.path(), capture::Detail::kTotals);
   const auto profile =
       model.ok() ? analysis::ProfileOf(*model, {analysis::DefaultMetric(*model)}) : model.status();
   if (!profile.ok()) return PrintError(profile.status());

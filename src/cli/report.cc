@@ -14,7 +14,7 @@ Status Report(const ReportArguments& arguments) {
   capture::Model model;
   const auto profile = ReadProfile(
       arguments.file, arguments.selection,
-      arguments.histograms ? capture::Detail::kEveryTick : capture::Detail::kSummary, model);
+      arguments.histograms ? capture::Detail::kEveryTick : capture::Detail::kTotals, model);
   DOWSE_TRY(profile.status());
   if (arguments.extract) {
     const auto bytes = analysis::ExtractFile(profile->scope, *arguments.extract);

@@ -133,9 +133,12 @@ void Tally::TakeChunk() {
     process->second.stacks[catalog_->Enter(chunk, cell.stack)] += change;
     process->second.total += change;
   };
-  for (const capture::Change& change : chunk.changes) add(change.cell, {change.counters});
-  for (const capture::TimeSample& sample : chunk.samples)
+  chunk.ForEachTick([&](const capture::Tick& /*tick*/, auto changes) {
+    for (const capture::Change& change : changes) add(change.cell, {change.counters});
+  });
+  chunk.ForEachSample([&](const capture::TimeSample& sample) {
     add(sample.cell, {{}, chunk.TimesOf(sample).cpu.value});
+  });
   for (auto entry = running_.begin(); entry != running_.end();) {
     ProcessTally& process = entry->second;
     process.facts = chunk.processes[entry->first].facts;

@@ -49,12 +49,12 @@ std::vector<EvenSample> EvenSamplesOf(const analysis::Scope& scope,
   const double period_ns = EvenPeriodOf(model, time);
   Table<capture::CellId, Progress> progress(model.cells.size());
   std::vector<EvenSample> even;
-  for (const capture::TimeSample& stored : model.samples) {
+  model.ForEachSample([&](const capture::TimeSample& stored) {
     const capture::TimeSample sample = analysis::Clipped(stored, scope.selection());
     const double length_ns = analysis::TimeIn(model, model.TimesOf(sample), time.metric).value;
     const double total_ns = time.cells[sample.cell].value;
     const uint64_t count = EvenCountOf(total_ns, period_ns);
-    if (length_ns <= 0 || count == 0) continue;
+    if (length_ns <= 0 || count == 0) return;
     Progress& cell = progress[sample.cell];
     cell.seen_ns += length_ns;
     const double share_ns = total_ns / static_cast<double>(count);
@@ -67,7 +67,7 @@ std::vector<EvenSample> EvenSamplesOf(const analysis::Scope& scope,
       even.push_back({Rounded(static_cast<double>(sample.end_ns) - early_ns),
                       whole_ns - std::exchange(cell.dealt_ns, whole_ns), sample.cell});
     }
-  }
+  });
   std::ranges::stable_sort(even, {}, &EvenSample::time_ns);
   return even;
 }

@@ -69,7 +69,7 @@ extras::Recording DescribeRecording(const analysis::Profile& profile,
   }
   for (const auto& [key, peak] : model.peaks) {
     const bool is_joint = key.first == capture::ProcessId{};
-    if (!KeepsPeaks(scope) || about.has_no_unit() || key.second == capture::HeapId::kMappings ||
+    if (!KeepsPeaks(scope) || about.has_no_unit() || !HoldsBlocks(key.second) ||
         (is_joint ? !scope.selection().pids.empty() : numbers[key.first] == 0))
       continue;
     capture::proto::Peak& row = *recording.add_peaks();

@@ -33,9 +33,8 @@ class Historian {
 
   HeapHistory Tell() {
     const analysis::Selection& selection = scope_.selection();
-    for (const capture::Tick& tick : model_.ticks) {
-      if (tick.time_ns > selection.to_ns.value_or(UINT64_MAX)) break;
-      for (const capture::Change& change : model_.ChangesOf(tick)) {
+    const auto take = [&](const capture::Tick& tick, auto changes) {
+      for (const capture::Change& change : changes) {
         Cell& cell = cells_[change.cell];
         if (cell.owner == nullptr) continue;
         DumpBefore(*cell.owner, tick.time_ns);
@@ -46,7 +45,8 @@ class Historian {
                 : capture::Counters{.live = counters.live, .live_blocks = counters.live_blocks};
         if (!std::exchange(cell.has_changed, true)) cell.owner->changed.push_back(change.cell);
       }
-    }
+    };
+    model_.ForEachTick(take, selection.to_ns.value_or(UINT64_MAX));
     for (auto& [key, owner] : heaps_) Close(owner);
     std::ranges::stable_sort(history_.dumps, {}, &HeapDump::time_ns);
     return std::move(history_);

@@ -12,13 +12,6 @@ using process::MeasuredRegion;
 
 constexpr uint64_t kUsualStackBytes = 8 << 20;
 
-bool BelongsToDowse(const MeasuredRegion& region) {
-  if (region.path.empty()) return region.HasFlag("dd") && region.HasFlag("rr");
-  const std::string_view name = BaseName(region.path);
-  return name.starts_with("libdowse") || name.starts_with("memfd:libdowse") ||
-         name.starts_with("memfd:dowse");
-}
-
 class LayoutReader {
  public:
   LayoutReader(const Target& target, const KnownMemory& known) : target_(target), known_(known) {}
@@ -116,6 +109,13 @@ class LayoutReader {
 };
 
 }  // namespace
+
+bool BelongsToDowse(const MeasuredRegion& region) {
+  if (region.path.empty()) return region.HasFlag("dd") && region.HasFlag("rr");
+  const std::string_view name = BaseName(region.path);
+  return name.starts_with("libdowse") || name.starts_with("memfd:libdowse") ||
+         name.starts_with("memfd:dowse");
+}
 
 Layout ReadLayout(const Target& target, const KnownMemory& known) {
   return LayoutReader(target, known).Read();

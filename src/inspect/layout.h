@@ -49,6 +49,8 @@ struct KnownMemory {
   uint64_t ring_inode = 0;
 };
 
+bool BelongsToDowse(const process::MeasuredRegion& region);
+
 Layout ReadLayout(const Target& target, const KnownMemory& known);
 
 }  // namespace dowse::inspect

@@ -1,5 +1,8 @@
 #include "inspect/residency.h"
 
+#include <sys/sysmacros.h>
+
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <vector>
@@ -49,21 +52,43 @@ std::vector<uint64_t> SharesOf(const Target& target, const Area& area) {
 
 Residency ResidencyOf(const Target& target, const Layout& layout) {
   Residency residency;
+  std::vector<dev_t> memory_devices;
+  const auto is_shared_memory = [&](const process::MeasuredRegion& region) {
+    if (!region.is_shared || major(region.device) != 0 || BelongsToDowse(region)) return false;
+    if (memory_devices.empty()) memory_devices = process::MemoryDevicesOf(target.tid);
+    return std::ranges::count(memory_devices, region.device) != 0;
+  };
   for (const Area& area : layout.areas) {
     const std::vector<uint64_t> shares = SharesOf(target, area);
+    const bool is_shared = is_shared_memory(area.region);
     for (size_t i = 0; i < shares.size(); ++i) {
       const Piece& piece = area.pieces[i];
+      if (shares[i] == 0) continue;
+      if (is_shared && !IsHeap(piece.purpose)) {
+        residency.shared += shares[i];
+        if (piece.purpose == Purpose::kOwnMapping)
+          residency.own_mappings[piece.tag].shared += shares[i];
+        continue;
+      }
+      const uint64_t anonymous = std::min(area.region.anonymous, shares[i]);
       // The pages of a file that have been written to are a binary's variables.
-      const uint64_t written =
-          piece.purpose == Purpose::kFile ? std::min(area.region.anonymous, shares[i]) : 0;
+      const uint64_t written = piece.purpose == Purpose::kFile ? anonymous : 0;
       residency.by_purpose[Purpose::kStaticData] += written;
       residency.by_purpose[IsHeap(piece.purpose) ? Purpose::kAllocator : piece.purpose] +=
           shares[i] - written;
-      if (piece.purpose == Purpose::kOwnMapping && shares[i] != 0)
-        residency.own_mappings[piece.tag] += shares[i];
+      if (piece.purpose != Purpose::kOwnMapping) continue;
+      residency.own_mappings[piece.tag].bytes += shares[i];
+      residency.mapped_files += shares[i] - anonymous;
     }
   }
   return residency;
+}
+
+uint64_t ProportionalBytesOf(pid_t pid) {
+  uint64_t bytes = 0;
+  for (const process::MeasuredRegion& region : process::MeasureRegions(pid))
+    bytes += BelongsToDowse(region) ? 0 : region.proportional;
+  return bytes;
 }
 
 }  // namespace dowse::inspect

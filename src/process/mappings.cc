@@ -4,6 +4,9 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include <algorithm>
 #include <cinttypes>
@@ -26,10 +29,13 @@ std::optional<Region> ParseRegion(const std::string& line) {
   char readable = 0;
   char executable = 0;
   char sharing = 0;
-  if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %c%*c%c%c %" SCNx64 " %*s %" SCNu64,
+  unsigned major = 0;
+  unsigned minor = 0;
+  if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %c%*c%c%c %" SCNx64 " %x:%x %" SCNu64,
                   &region.start, &region.end, &readable, &executable, &sharing, &region.offset,
-                  &region.inode) != 7)
+                  &major, &minor, &region.inode) != 9)
     return std::nullopt;
+  region.device = makedev(major, minor);
   region.is_code = executable == 'x';
   region.is_readable = readable == 'r';
   region.is_shared = sharing == 's';
@@ -46,6 +52,7 @@ void ParseDetail(absl::string_view line, MeasuredRegion& region) {
       bytes += kilobytes << 10U;
   };
   add("Rss:", region.resident);
+  add("Pss:", region.proportional);
   add("Anonymous:", region.anonymous);
   for (const char* key : {"Swap:", "Private_Hugetlb:", "Shared_Hugetlb:"})
     add(key, region.elsewhere);
@@ -76,6 +83,23 @@ std::vector<MeasuredRegion> MeasureRegions(pid_t pid) {
     }
   }
   return regions;
+}
+
+std::vector<dev_t> MemoryDevicesOf(pid_t pid) {
+  static const dev_t kKernels = [] {
+    struct stat file {};
+    fstat(UniqueFd(memfd_create("dowse-probe", MFD_CLOEXEC)).get(), &file);
+    return file.st_dev;
+  }();
+  std::vector<dev_t> devices{kKernels};
+  const std::vector<std::string> lines =
+      absl::StrSplit(ReadFile(fmt::format("/proc/{}/mountinfo", pid)), '\n');
+  for (const std::string& line : lines) {
+    if (unsigned minor = 0; line.find(" - tmpfs ") != std::string::npos &&
+                            std::sscanf(line.c_str(), "%*u %*u 0:%u", &minor) == 1)
+      devices.push_back(makedev(0, minor));
+  }
+  return devices;
 }
 
 uint64_t ResidentBytesOf(pid_t pid) {

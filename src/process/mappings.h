@@ -17,6 +17,7 @@ struct Region {
   uint64_t end = 0;
   uint64_t offset = 0;
   std::string path;  // Empty unless it is a file's.
+  dev_t device = 0;
   uint64_t inode = 0;
   bool is_code = false;
   bool is_readable = false;
@@ -30,9 +31,10 @@ std::vector<Region> RegionsOf(pid_t pid);
 
 struct MeasuredRegion : Region {
   uint64_t resident = 0;
-  uint64_t anonymous = 0;  // Of those.
-  uint64_t elsewhere = 0;  // Swapped out, or in hugetlb pages. RSS counts neither.
-  std::string flags;       // The kernel's two-letter names, each between spaces.
+  uint64_t anonymous = 0;     // Of those.
+  uint64_t proportional = 0;  // Each of those pages, divided by the processes that have it.
+  uint64_t elsewhere = 0;     // Swapped out, or in hugetlb pages. RSS counts neither.
+  std::string flags;          // The kernel's two-letter names, each between spaces.
 
   bool HasFlag(std::string_view name) const {
     return flags.find(fmt::format(" {} ", name)) != std::string::npos;
@@ -41,6 +43,10 @@ struct MeasuredRegion : Region {
 
 // The kernel walks all page tables for this, which takes some milliseconds per gigabyte.
 std::vector<MeasuredRegion> MeasureRegions(pid_t pid);
+
+// The devices whose files exist only in memory: those of tmpfs, and the kernel's own for memfd,
+// System V and anonymous shared memory.
+std::vector<dev_t> MemoryDevicesOf(pid_t pid);
 
 // Zero once the process has let go of its memory.
 uint64_t ResidentBytesOf(pid_t pid);

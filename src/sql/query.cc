@@ -16,7 +16,9 @@ using Statement = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
 class Database {
  public:
   Database() {
-    sqlite3_open(":memory:", &handle_);
+    // A database without a name moves to a temporary file once it outgrows its cache.
+    sqlite3_open("", &handle_);
+    Execute("PRAGMA journal_mode = OFF; PRAGMA cache_size = -16384");
     for (const TableKind& table : Tables())
       Execute(fmt::format("CREATE TABLE {}({})", table.name, table.columns));
   }
@@ -54,7 +56,9 @@ class Database {
         is_sound = is_sound && sqlite3_step(insert.get()) == SQLITE_DONE;
         sqlite3_reset(insert.get());
       });
-      if (!is_sound) return Error("the table {} does not fit in memory", table.name);
+      if (!is_sound)
+        return Error("the table {} does not fit in the folder for temporary files; set TMPDIR",
+                     table.name);
     }
     Execute("CREATE INDEX frames_by_id ON frames(id); COMMIT");
     return {};

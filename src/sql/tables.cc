@@ -90,15 +90,16 @@ void FillStacks(const Profile& profile, const AddRow& add) {
   }
 }
 
-template <bool kMappings>
+// Heap zero stands for all that hold blocks.
+template <capture::HeapId kHeap>
 void FillChanges(const Profile& profile, const AddRow& add) {
   const Model& model = profile.model();
-  for (const capture::Tick& tick : model.ticks) {
-    for (const capture::Change& change : model.ChangesOf(tick)) {
+  model.ForEachTick([&](const capture::Tick& tick, auto changes) {
+    for (const capture::Change& change : changes) {
       const capture::Cell& cell = model.cells[change.cell];
       const capture::Counters& counters = change.counters;
-      if ((cell.heap == capture::HeapId::kMappings) != kMappings) continue;
-      if (kMappings) {
+      if (HoldsBlocks(kHeap) ? !HoldsBlocks(cell.heap) : cell.heap != kHeap) continue;
+      if (!HoldsBlocks(kHeap)) {
         add({Number(tick.time_ns), Number(cell.process), Number(cell.thread), OrNull(cell.stack),
              Amount(counters.live.value)});
       } else {
@@ -108,7 +109,7 @@ void FillChanges(const Profile& profile, const AddRow& add) {
              Amount(counters.allocations.value), Amount(counters.temporary.value)});
       }
     }
-  }
+  });
 }
 
 void FillHeap(const Profile& profile, const AddRow& add) {
@@ -133,13 +134,13 @@ void FillLost(const Profile& profile, const AddRow& add) {
 
 void FillSamples(const Profile& profile, const AddRow& add) {
   const Model& model = profile.model();
-  for (const capture::TimeSample& sample : model.samples) {
+  model.ForEachSample([&](const capture::TimeSample& sample) {
     const capture::Cell& cell = model.cells[sample.cell];
     const capture::Times times = model.TimesOf(sample);
     add({Number(sample.end_ns), Number(cell.process), Number(cell.thread), OrNull(cell.stack),
          Text(LabelsOf(model, cell)), Number(times.cpu.value),
          model.has_wall_time() ? Number(times.wall.value) : nullptr});
-  }
+  });
 }
 
 template <proto::Topic::Kind kKind>
@@ -179,8 +180,11 @@ constexpr auto kTables = std::to_array<TableKind>({
     {"heap_changes",
      "time_ns, process, thread, stack, heap, labels, live_bytes, live_blocks, allocated_bytes, "
      "allocations, temporary",
-     FillChanges<false>},
-    {"mapping_changes", "time_ns, process, thread, stack, bytes", FillChanges<true>},
+     FillChanges<capture::HeapId::kMalloc>},
+    {"mapping_changes", "time_ns, process, thread, stack, bytes",
+     FillChanges<capture::HeapId::kMappings>},
+    {"replacements", "time_ns, process, thread, stack, bytes",
+     FillChanges<capture::HeapId::kReplaced>},
     {"rss", "time_ns, process, bytes", FillResidents},
     {"lost", "process, thread, stack, bytes, blocks, is_direct", FillLost},
     {"samples", "time_ns, process, thread, stack, labels, cpu_ns, wall_ns", FillSamples},

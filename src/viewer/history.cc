@@ -2,8 +2,10 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <array>
 #include <bit>
 #include <functional>
+#include <numeric>
 #include <span>
 
 #include "analysis/summaries/event_summary.h"
@@ -44,37 +46,45 @@ class HistoryWriter {
            tick.time_ns / step_ns != (&tick)[1].time_ns / step_ns;
   }
 
-  size_t ChangesAt(uint64_t step_ns) const {
-    std::vector<uint32_t> seen_in(cells_.count + 1);
-    size_t count = 0;
-    uint32_t step = 1;
-    for (const capture::Tick& tick : model_.ticks) {
-      for (const capture::Change& change : model_.ChangesOf(tick)) {
-        if (const uint32_t cell = cells_.of[change.cell];
-            cell != 0 && std::exchange(seen_in[cell], step) != step)
-          ++count;
+  struct ChangeCounts {
+    size_t all = 0;
+    std::array<size_t, 65> by_doubling{};  // What is left of them in steps of `finest_ns << index`.
+  };
+
+  ChangeCounts CountChanges(uint64_t finest_ns) const {
+    ChangeCounts counts;
+    std::vector<uint64_t> last_steps(cells_.count + 1, UINT64_MAX);
+    model_.ForEachTick([&](const capture::Tick& tick, auto changes) {
+      const uint64_t step = tick.time_ns / finest_ns;
+      for (const capture::Change& change : changes) {
+        const uint32_t cell = cells_.of[change.cell];
+        if (cell == 0) continue;
+        ++counts.all;
+        // Two steps become one after this many doublings.
+        const auto doublings = std::bit_width(step ^ std::exchange(last_steps[cell], step));
+        if (doublings != 0) ++counts.by_doubling[doublings - 1];
       }
-      if (EndsStep(tick, step_ns)) ++step;
-    }
-    return count;
+    });
+    std::partial_sum(counts.by_doubling.rbegin(), counts.by_doubling.rend(),
+                     counts.by_doubling.rbegin());
+    return counts;
   }
 
   uint64_t ChooseStep() {
     constexpr uint64_t kMostTicks = 8192;
-    const uint64_t finest_ns = model_.duration_ns / kMostTicks + 1;
-    uint64_t step_ns = model_.ticks.size() > kMostTicks ? finest_ns : 0;
-    while (step_ns <= model_.duration_ns / kFewestSteps && ChangesAt(step_ns) > limits_.changes)
-      step_ns = std::max(2 * step_ns, finest_ns);
-    if (step_ns != 0)
-      notes_.push_back(
-          fmt::format("The heap's history is in steps of {}.", FormatDuration(step_ns)));
+    uint64_t step_ns = model_.duration_ns / kMostTicks + 1;
+    const ChangeCounts counts = CountChanges(step_ns);
+    if (model_.ticks.size() <= kMostTicks && counts.all <= limits_.changes) return 0;
+    for (const auto* left = counts.by_doubling.begin();
+         step_ns <= model_.duration_ns / kFewestSteps && *left > limits_.changes; ++left)
+      step_ns *= 2;
+    notes_.push_back(fmt::format("The heap's history is in steps of {}.", FormatDuration(step_ns)));
     return step_ns;
   }
 
-  void Join(const capture::Change& change, JoinedChange& joined) const {
+  static void Join(const capture::Change& change, JoinedChange& joined) {
     joined.counters += change.counters;
-    for (const capture::BucketChange& bucket :
-         std::span(model_.bucket_changes).subspan(change.first_bucket, change.bucket_count)) {
+    for (const capture::BucketChange& bucket : change.buckets) {
       const auto found =
           std::ranges::find(joined.buckets, bucket.bucket, &capture::BucketChange::bucket);
       if (found == joined.buckets.end()) {
@@ -90,8 +100,8 @@ class HistoryWriter {
     std::vector<std::pair<uint64_t, size_t>> ticks;  // With the end of its changes.
     std::vector<JoinedChange> changes;
     std::vector<size_t> latest(cells_.count + 1);  // One more than the index.
-    for (const capture::Tick& tick : model_.ticks) {
-      for (const capture::Change& change : model_.ChangesOf(tick)) {
+    model_.ForEachTick([&](const capture::Tick& tick, auto rows) {
+      for (const capture::Change& change : rows) {
         const uint32_t cell = cells_.of[change.cell];
         if (cell == 0) continue;
         if (latest[cell] <= (ticks.empty() ? 0 : ticks.back().second)) {
@@ -101,7 +111,7 @@ class HistoryWriter {
         Join(change, changes[latest[cell] - 1]);
       }
       if (EndsStep(tick, step_ns)) ticks.emplace_back(tick.time_ns, changes.size());
-    }
+    });
     columns_.AddJson("ticks.length", ticks.size());
     columns_.Add("ticks.time", ticks, [](const auto& tick) { return tick.first; });
     columns_.Add("ticks.end", ticks, [](const auto& tick) { return tick.second; });
@@ -140,9 +150,9 @@ class HistoryWriter {
   std::vector<Stretch> StretchesAt(int64_t step_ns) const {
     std::vector<Stretch> stretches;
     absl::flat_hash_map<std::pair<uint32_t, int64_t>, size_t> places;
-    for (const capture::TimeSample& sample : model_.samples) {
+    model_.ForEachSample([&](const capture::TimeSample& sample) {
       const uint32_t cell = cells_.of[sample.cell];
-      if (cell == 0) continue;
+      if (cell == 0) return;
       const auto end_ns = static_cast<double>(sample.end_ns);
       const size_t place =
           step_ns == 0
@@ -153,12 +163,13 @@ class HistoryWriter {
       stretch.start_ns = std::min(stretch.start_ns, end_ns - sample.nanoseconds);
       stretch.end_ns = std::max(stretch.end_ns, end_ns);
       stretch.times += model_.TimesOf(sample);
-    }
+    });
     return stretches;
   }
 
   void WriteSamples() {
-    uint64_t step_ns = model_.samples.size() > limits_.samples ? model_.duration_ns / 2048 + 1 : 0;
+    uint64_t step_ns =
+        model_.history.sample_count() > limits_.samples ? model_.duration_ns / 2048 + 1 : 0;
     std::vector<Stretch> rows = StretchesAt(static_cast<int64_t>(step_ns));
     while (rows.size() > limits_.samples && step_ns <= model_.duration_ns / kFewestSteps)
       rows = StretchesAt(static_cast<int64_t>(step_ns *= 4));

@@ -44,6 +44,7 @@ enum class RecordKind : uint8_t {
   kModuleLoad,
   kModuleUnload,
   kAddresses,
+  kOldFree,
 };
 
 constexpr uint64_t MakeTag(RecordKind kind, uint64_t operand) {
@@ -66,6 +67,9 @@ struct RecordHeader {
 };
 
 inline constexpr uint64_t kMaxBlockBytes = (uint64_t{1} << 46U) - 1;
+
+// One block of this size can make a peak, so the agent tries to record them all.
+inline constexpr uint64_t kLargeBlockBytes = 64 << 10;
 
 struct SampledSize {
   uint64_t packed;
@@ -174,7 +178,7 @@ struct AddressesRecord {
 };
 static_assert(sizeof(AddressesRecord) == 24);
 
-// These three belong to the sample stack.
+// These four belong to the sample stack.
 struct CpuSampleRecord {
   RecordHeader header;
   uint64_t cpu_ns;  // Since the thread's last sample.
@@ -187,6 +191,13 @@ struct SuppliedSampleRecord {
   uint64_t duration_ns;
 };
 static_assert(sizeof(SuppliedSampleRecord) == 32);
+
+// The free of a block from before the attach, sampled by its usable size.
+struct OldFreeRecord {
+  RecordHeader header;
+  SampledSize size;
+};
+static_assert(sizeof(OldFreeRecord) == 24);
 
 // In a heap that the program has registered.
 struct CustomAllocationRecord {

@@ -57,7 +57,8 @@ struct Header {
   std::atomic<uint64_t> exiting_thread;       // Its thread pointer, once it is paused at its exit.
   std::atomic<uint64_t> exit_function;        // In libc.
   std::atomic<uint32_t> exit_waits;           // A futex.
-  std::atomic<uint32_t> has_other_allocator;  // Than glibc's.
+  std::atomic<uint16_t> has_other_allocator;  // Than glibc's.
+  std::atomic<uint16_t> samples_old_frees;
   std::atomic<uint32_t> unhooked_slots;    // Pointers to the allocator that could not be changed.
   std::atomic<uint32_t> outran_collector;  // It has sampled less than asked, so as not to wait.
 };

@@ -8,17 +8,18 @@ export interface Place {
 
 export interface Site extends Place {
   value: number;
-  caller?: Place;
+  caller?: Place & { share: number };
 }
 
 export interface Finding extends Place {
-  verdict: "lost" | "growing" | "stable";
+  verdict: "lost" | "growing" | "unsure" | "stable";
+  suspect: boolean;
   bytes: number;
   error: number;
   evidence: string;
   history: number[];
   is_mapping: boolean;
-  caller?: Place;
+  caller?: Place & { share: number };
 }
 
 export type Split = Record<string, number> & { mapping_sites: Site[] };

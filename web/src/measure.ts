@@ -147,10 +147,10 @@ export class Measurement {
     const { from, to, process, thread, label } = this.selection;
     const { cells, peaks } = this.capture.bundle;
     const stored = peaks[heapOf(this.capture, this.selection)];
-    if (!stored || from !== undefined || to !== undefined || thread || label)
-      return this.findHighestTick();
+    if (!stored || thread || label) return this.findHighestTick();
     const isJoint = process === undefined;
     this.moment = isJoint ? stored.time : stored.ownTimes[process];
+    if (this.moment < (from ?? 0) || this.moment > (to ?? Infinity)) return this.findHighestTick();
     if (isJoint) this.storedError = stored.error;
     else this.doubt = stored.ownDoubts[process];
     for (let cell = 0; cell < cells.length; cell++) {

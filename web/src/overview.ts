@@ -3,7 +3,7 @@ import type { Bundle, Finding, ProcessReport, Summary } from "./bundle";
 import { GREY, SERIES } from "./colours";
 import { bar, type Child, element, figure, notice, onActivate, row, swatch, table } from "./dom";
 import { bytes, count, duration, fileAndLine, shortCommand } from "./format";
-import { errorBar, METRICS, signed } from "./metrics";
+import { errorBar, isLevel, METRICS, signed } from "./metrics";
 import type { Change, State } from "./state";
 
 type ShowSite = (key: string, isMapping: boolean) => void;
@@ -15,6 +15,7 @@ const PARTS = [
   ["allocator_slack", "Allocator slack", SERIES[1]],
   ["unrecorded_heap", "Unrecorded heap and slack", SERIES[1]],
   ["mappings", "Own mappings", SERIES[2]],
+  ["shared", "Shared memory", SERIES[5]],
   ["stacks", "Thread stacks", SERIES[3]],
   ["files", "File-backed pages", SERIES[4]],
   ["static_data", "Static data", SERIES[6]],
@@ -44,8 +45,8 @@ function cards({ totals, report }: Summary, state: State, change: Change): HTMLE
         element(
           "span",
           "dim",
-          metric === "live"
-            ? `Live at ${report.processes.length > 1 ? "each process's" : "the"} end`
+          isLevel(metric)
+            ? `${metric === "live" ? "Live" : METRICS[metric].title} at ${report.processes.length > 1 ? "each process's" : "the"} end`
             : METRICS[metric].title,
         ),
         element(
@@ -100,14 +101,19 @@ function verdicts({ verdicts }: Summary, showSite: ShowSite): Child {
           "span",
           {},
           element("span", "code", site.function),
-          site.caller && element("span", "dim", ` via ${site.caller.function}`),
+          site.caller &&
+            element(
+              "span",
+              "dim",
+              ` ${Math.max(Math.round(100 * site.caller.share), 1)}% via ${site.caller.function}`,
+            ),
           site.evidence && element("small", "dim evidence", site.evidence),
         ),
         fileAndLine(site),
       ]),
       () => showSite(`${site.function}\n${site.file ?? ""}\n${site.line ?? 0}`, site.is_mapping),
     );
-  const accused = verdicts.sites.filter(({ verdict }) => verdict !== "stable").length;
+  const accused = verdicts.sites.filter(({ suspect }) => suspect).length;
   return panel(
     verdicts.title,
     verdicts.sites.length === 0
@@ -153,7 +159,11 @@ function resident(processes: ProcessReport[], state: State): Child {
       title,
       key === "mappings" &&
         mapper &&
-        element("span", "dim", `, most by ${(mapper.caller ?? mapper).function}`),
+        element(
+          "span",
+          "dim",
+          `, most by ${(mapper.caller && mapper.caller.share > 0.5 ? mapper.caller : mapper).function}`,
+        ),
     ),
     ...amounts(key),
   ]);
@@ -168,7 +178,7 @@ function resident(processes: ProcessReport[], state: State): Child {
     table(
       "rss",
       ["name", "number", "number"],
-      ["", "Peak", end_is_earlier ? "Last seen" : "End"],
+      ["", peak.derived ? "Peak (estimated)" : "Peak", end_is_earlier ? "Last seen" : "End"],
       [...rows, [element("b", {}, all), ...amounts("total")]],
     ),
   );

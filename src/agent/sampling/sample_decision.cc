@@ -91,6 +91,10 @@ std::optional<Interval> TakeSampleSlowly(size_t bytes, const void* caller) {
     this_thread.sampler.Pause();
     return std::nullopt;
   }
+  // The countdown has no memory, so a block that bypasses it adds no bias.
+  if (this_thread.sampler.interval() != Interval::kExact &&
+      this_thread.large_block_credit.Spend(bytes))
+    return Interval::kExact;
   if (this_thread.sampler.PassesCheckpoint(bytes)) {
     NarrowIfQuiet();
     return std::nullopt;
@@ -100,6 +104,7 @@ std::optional<Interval> TakeSampleSlowly(size_t bytes, const void* caller) {
     session.auto_interval.CountSample();
     UpdateAutoInterval();
   }
+  this_thread.large_block_credit.CountSample();
   session.backlog.CountSample(inherited.config.ring_bytes);
   DrawNextSample();
   return interval;

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "wire/records.h"
 #include "wire/session.h"
 
 namespace dowse::agent {
@@ -75,7 +76,8 @@ class Sampler {
   wire::Interval interval() const { return interval_; }
 
  private:
-  static constexpr uint64_t kCheckpointBytes = 64 << 10;
+  // Every large block then takes the slow path.
+  static constexpr uint64_t kCheckpointBytes = wire::kLargeBlockBytes;
 
   void CountDownFrom(uint64_t distance) {
     countdown_ = std::min(distance, kCheckpointBytes);

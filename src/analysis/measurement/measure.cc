@@ -37,11 +37,9 @@ void FillCells(const Scope& scope, Measurement& result, Value value) {
 
 void SumTicks(const Scope& scope, Measurement& result, uint64_t from_ns, uint64_t to_ns) {
   const MetricInfo::Counter counter = InfoOf(result.metric).counter;
-  for (const capture::Tick& tick : scope.model().ticks) {
-    if (tick.time_ns < from_ns || tick.time_ns > to_ns) continue;
-    for (const capture::Change& change : scope.model().ChangesOf(tick)) {
-      if (scope.Has(change.cell)) result.cells[change.cell] += Pick(change.counters, counter);
-    }
+  const auto& sums = scope.SumOfTicks(from_ns, to_ns);
+  for (const CellId id : sums.ids()) {
+    if (scope.Has(id)) result.cells[id] = Pick(sums[id], counter);
   }
 }
 
@@ -122,10 +120,10 @@ void MeasureTime(const Scope& scope, Measurement& result) {
   if (!selection.from_ns && !selection.to_ns) {
     FillCells(scope, result, [&](const Cell& cell) { return pick(cell.time); });
   } else {
-    for (const capture::TimeSample& sample : scope.model().samples) {
+    scope.model().ForEachSample([&](const capture::TimeSample& sample) {
       if (scope.Has(sample.cell))
         result.cells[sample.cell] += pick(scope.model().TimesOf(Clipped(sample, selection)));
-    }
+    });
   }
   for (const CellId id : scope.model().cells.ids()) result.total += {result.cells[id]};
   // Which threads took how long comes from clocks. Only where they took it is sampled.
@@ -185,6 +183,32 @@ ValueWithError Measurement::FigureOf(const Model& model, CellId cell) const {
   return {cells[cell], blocks.value > 0 ? blocks.variance / blocks.value : 0};
 }
 
+Measurement MeasureMostMapped(const Scope& scope) {
+  const Scope mappings = scope.ForMappings();
+  Measurement most = Measure(mappings, Metric::kPeak);
+  most.metric = Metric::kMapped;
+  most.total = {{most.total.value()}};
+  return most;
+}
+
+Measurement MeasureReplaced(const Scope& given) {
+  const Scope scope = given.ForReplaced();
+  const Model& model = scope.model();
+  Measurement result{.metric = Metric::kLive,
+                     .cells = Table<CellId, Estimate>(model.cells.size()),
+                     .unseen_bytes = Table<ProcessId, double>(model.processes.size())};
+  bool has_any = false;
+  for (const CellId id : model.cells.ids()) has_any |= scope.Has(id);
+  if (!has_any || given.heap() != capture::HeapId::kMalloc) return result;
+  if (const auto moment_ns = scope.selection().to_ns) {
+    MeasureMoment(scope, result, *moment_ns);
+  } else {
+    FillCells(scope, result, [](const Cell& cell) { return cell.total.live; });
+  }
+  for (const CellId id : model.cells.ids()) result.total += {result.cells[id]};
+  return result;
+}
+
 Measurement Measure(const Scope& given, Metric metric) {
   const std::optional<Scope> mappings =
       IsOfMappings(metric) ? std::optional(given.ForMappings()) : std::nullopt;
@@ -202,9 +226,10 @@ Measurement Measure(const Scope& given, Metric metric) {
   const bool has_span = selection.to_ns || (selection.from_ns && !is_level);
   capture::Peak peak;
   if (info.method == MetricInfo::Method::kPeak) {
-    if (!has_span && selection.pids.size() <= 1 && !selection.SplitsProcesses()) {
+    if (selection.pids.size() <= 1 && !selection.SplitsProcesses())
       peak = MeasureStoredPeak(scope, result);
-    } else {
+    if (!result.moment_ns || !scope.Has(capture::Tick{*result.moment_ns})) {
+      peak = {};
       MeasureHighestTick(scope, result);
     }
   } else if (!has_span) {

@@ -22,6 +22,12 @@ struct Measurement {
 
 Measurement Measure(const Scope& given, Metric metric);
 
+// The program's own mappings, at the moment when it had most.
+Measurement MeasureMostMapped(const Scope& scope);
+
+// How much of the memory from before an attach had been freed, by the stack that took its place.
+Measurement MeasureReplaced(const Scope& given);
+
 // The part of a sample that lies in the selected span.
 capture::TimeSample Clipped(capture::TimeSample sample, const Selection& selection);
 

@@ -1,6 +1,7 @@
 // One metric over the selected stacks, with its warnings. Every report and export starts here.
 #pragma once
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -19,6 +20,10 @@ struct Profile {
   std::vector<Warning> warnings;
 
   const capture::Model& model() const { return scope.model(); }
+
+  bool WarnsOf(Warning::Subject subject) const {
+    return std::ranges::count(warnings, subject, &Warning::subject) != 0;
+  }
 };
 
 // The profile refers to `model`.

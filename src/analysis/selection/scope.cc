@@ -180,7 +180,32 @@ bool Scope::IsExact() const {
   return IsVisible() && !model_->start.import().has_no_unit();
 }
 
-std::vector<TimePoint> Scope::Timeline() const {
+Scope Scope::ForHeap(capture::HeapId heap) const {
+  Scope scope = *this;
+  scope.heap_ = heap;
+  scope.memo_ = std::make_shared<Memo>();
+  return scope;
+}
+
+const Table<capture::CellId, capture::Counters>& Scope::SumOfTicks(uint64_t from_ns,
+                                                                   uint64_t to_ns) const {
+  if (memo_->span == std::pair(from_ns, to_ns)) return memo_->sums;
+  memo_->sums = Table<capture::CellId, capture::Counters>(model_->cells.size());
+  const auto add = [&](const capture::Tick& tick, auto changes) {
+    if (tick.time_ns < from_ns) return;
+    for (const capture::Change& change : changes) memo_->sums[change.cell] += change.counters;
+  };
+  model_->ForEachTick(add, to_ns);
+  memo_->span = {from_ns, to_ns};
+  return memo_->sums;
+}
+
+const std::vector<TimePoint>& Scope::Timeline() const {
+  if (!memo_->timeline) memo_->timeline = MakeTimeline();
+  return *memo_->timeline;
+}
+
+std::vector<TimePoint> Scope::MakeTimeline() const {
   std::vector<TimePoint> points;
   if (selection_.IsWhole() && heap_ == capture::HeapId::kMalloc) {
     for (const capture::Tick& tick : model_->ticks)
@@ -194,8 +219,8 @@ std::vector<TimePoint> Scope::Timeline() const {
   }
   Table<ProcessId, double> by_process(model_->processes.size());
   double live = 0;
-  for (const capture::Tick& tick : model_->ticks) {
-    for (const capture::Change& change : model_->ChangesOf(tick)) {
+  model_->ForEachTick([&](const capture::Tick& tick, auto changes) {
+    for (const capture::Change& change : changes) {
       if (!Has(change.cell)) continue;
       by_process[model_->cells[change.cell].process] += change.counters.live.value;
       live += change.counters.live.value;
@@ -205,20 +230,19 @@ std::vector<TimePoint> Scope::Timeline() const {
       live -= by_process[endings.begin()->second];
     }
     points.push_back({tick.time_ns, live, live});
-  }
+  });
   return points;
 }
 
 std::array<int64_t, capture::kBucketCount> Scope::Histograms() const {
   std::array<int64_t, capture::kBucketCount> blocks{};
-  for (const capture::Tick& tick : model_->ticks) {
-    for (const capture::Change& change : model_->ChangesOf(tick)) {
-      for (uint32_t i = 0; Has(tick) && Has(change.cell) && i < change.bucket_count; ++i) {
-        const capture::BucketChange& bucket = model_->bucket_changes[change.first_bucket + i];
+  model_->ForEachTick([&](const capture::Tick& tick, auto changes) {
+    for (const capture::Change& change : changes) {
+      if (!Has(tick) || !Has(change.cell)) continue;
+      for (const capture::BucketChange& bucket : change.buckets)
         __builtin_add_overflow(blocks[bucket.bucket], bucket.blocks, &blocks[bucket.bucket]);
-      }
     }
-  }
+  });
   return blocks;
 }
 

@@ -4,6 +4,9 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "analysis/selection/selection.h"
@@ -34,7 +37,7 @@ class Scope {
     return cells_[IndexOf(cell)] && model_->cells[cell].heap == heap_;
   }
   bool HasButForHeap(capture::CellId cell) const {
-    return cells_[IndexOf(cell)] && model_->cells[cell].heap != capture::HeapId::kMappings;
+    return cells_[IndexOf(cell)] && HoldsBlocks(model_->cells[cell].heap);
   }
   bool Has(const capture::Tick& tick) const {
     return tick.time_ns >= selection_.from_ns.value_or(0) &&
@@ -52,11 +55,10 @@ class Scope {
   capture::HeapId heap() const { return heap_; }
 
   // The same selection, with the program's own mappings in the place of the heap.
-  Scope ForMappings() const {
-    Scope scope = *this;
-    scope.heap_ = capture::HeapId::kMappings;
-    return scope;
-  }
+  Scope ForMappings() const { return ForHeap(capture::HeapId::kMappings); }
+
+  // Likewise, for what the selected stacks have replaced of the memory from before an attach.
+  Scope ForReplaced() const { return ForHeap(capture::HeapId::kReplaced); }
 
   // Whether the figure was recorded at all.
   bool Knows(Metric metric) const;
@@ -69,12 +71,26 @@ class Scope {
   bool IsExact() const;
 
   // The selected live bytes at every tick of the recording.
-  std::vector<TimePoint> Timeline() const;
+  const std::vector<TimePoint>& Timeline() const;
+
+  // The changes of every cell, selected or not. It lasts until the next call.
+  const Table<capture::CellId, capture::Counters>& SumOfTicks(uint64_t from_ns,
+                                                              uint64_t to_ns) const;
 
   // Blocks by bucket. It needs Detail::kEveryTick.
   std::array<int64_t, capture::kBucketCount> Histograms() const;
 
  private:
+  // A pass over a long capture's ticks is slow, and a report asks the same several times.
+  struct Memo {
+    std::optional<std::vector<TimePoint>> timeline;
+    std::optional<std::pair<uint64_t, uint64_t>> span;
+    Table<capture::CellId, capture::Counters> sums;
+  };
+
+  Scope ForHeap(capture::HeapId heap) const;
+  std::vector<TimePoint> MakeTimeline() const;
+
   const capture::Model* model_ = nullptr;
   Selection selection_;
   capture::HeapId heap_{};
@@ -82,6 +98,7 @@ class Scope {
   std::vector<bool> threads_;
   std::vector<bool> cells_;
   std::vector<bool> visible_;
+  std::shared_ptr<Memo> memo_ = std::make_shared<Memo>();
 };
 
 // If not, its heap is unknown rather than empty, unless allocations have been seen after all.

@@ -23,9 +23,11 @@ struct Sum {
   ValueWithError figure;
   double heaviest = -1;
   Call heaviest_call;
+  CallerTally callers;
 
   void Add(const ValueWithError& part, double part_heaviest, Call call) {
     figure += part;
+    callers.Add(call, part_heaviest);
     if (part_heaviest > heaviest)
       std::tie(heaviest, heaviest_call) = std::tuple(part_heaviest, call);
   }
@@ -62,9 +64,8 @@ std::vector<SiteRow> BySite(const Model& model, const Measurement& measurement,
   }
   std::vector<SiteRow> rows;
   rows.reserve(sums.size());
-  for (const Sum& sum : sums)
-    rows.push_back(
-        {PlaceOf(model, sum.heaviest_call), sum.figure, sites.OwnCallerOf(sum.heaviest_call)});
+  for (Sum& sum : sums)
+    rows.push_back({PlaceOf(model, sum.heaviest_call), sum.figure, sum.callers.Heaviest(sites)});
   SortLargestFirst(rows);
   return rows;
 }

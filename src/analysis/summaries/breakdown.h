@@ -9,14 +9,14 @@
 #include <vector>
 
 #include "analysis/measurement/measure.h"
-#include "analysis/stacks/sites.h"
+#include "analysis/stacks/callers.h"
 
 namespace dowse::analysis {
 
 struct SiteRow {
   Place place;
   ValueWithError figure;
-  std::optional<Place> caller;  // In the row's heaviest stack; see Sites::OwnCallerOf.
+  std::optional<Caller> caller;
 };
 
 std::vector<SiteRow> BySite(const capture::Model& model, const Measurement& measurement,

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/profile/profile.h"
+#include "analysis/stacks/callers.h"
 
 namespace dowse::analysis {
 
@@ -13,14 +14,19 @@ struct Difference {
   ValueWithError before;
   ValueWithError after;
 
-  double change() const { return after.value() - before.value(); }
-  double Error() const { return std::hypot(before.Error(), after.Error()); }
+  capture::Estimate
+      replaced;  // What of the change only took the place of memory from before an attach.
+
+  double change() const { return after.value() - before.value() - replaced.value; }
+  double Error() const {
+    return std::hypot(before.Error(), after.Error(), ValueWithError{replaced}.Error());
+  }
   bool IsWithinError() const { return Error() > 0 && std::abs(change()) <= Error(); }
 };
 
 struct SiteDifference : Difference {
-  Place place;  // As it is afterwards, unless it has gone.
-  std::optional<Place> caller;
+  Place place;  // The line that changed most, as it is afterwards unless it has gone.
+  std::optional<Caller> caller;
 };
 
 struct Comparison {

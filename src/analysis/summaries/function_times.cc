@@ -29,6 +29,7 @@ class FunctionTable {
     if (leaf.stack == StackId{}) return;
     Sum& sum = sums_[FunctionsAt(leaf.stack)[leaf.inline_depth]];
     sum.row.figure += figure;
+    sum.callers.Add(leaf, figure.value());
     if (figure.value() > sum.heaviest) {
       sum.heaviest = figure.value();
       sum.heaviest_call = leaf;
@@ -48,7 +49,7 @@ class FunctionTable {
         Place heaviest = PlaceOf(model_, sum.heaviest_call);
         sum.row.place.file = std::move(heaviest.file);
         sum.row.place.line = heaviest.line;
-        sum.row.caller = sites.OwnCallerOf(sum.heaviest_call);
+        sum.row.caller = sum.callers.Heaviest(sites);
       }
       rows.push_back(std::move(sum.row));
     }
@@ -58,6 +59,7 @@ class FunctionTable {
  private:
   struct Sum {
     FunctionRow row;
+    CallerTally callers;
     CellId last_cell{};
     double heaviest = 0;
     Call heaviest_call;

@@ -5,15 +5,15 @@
 #include <vector>
 
 #include "analysis/measurement/measure.h"
-#include "analysis/stacks/sites.h"
+#include "analysis/stacks/callers.h"
 
 namespace dowse::analysis {
 
 struct FunctionRow {
-  Place place;                  // With the line at which it spent most itself.
-  ValueWithError figure;        // In the function itself.
-  ValueWithError total;         // With all that it called; recursion counts once.
-  std::optional<Place> caller;  // See Sites::OwnCallerOf.
+  Place place;            // With the line at which it spent most itself.
+  ValueWithError figure;  // In the function itself.
+  ValueWithError total;   // With all that it called; recursion counts once.
+  std::optional<Caller> caller;
 };
 
 // The most time of its own comes first.

@@ -53,7 +53,7 @@ std::vector<Kill> NotableKills(const Scope& scope) {
   const capture::Model& model = scope.model();
   std::vector<Kill> kills;
   if (scope.selection().from_ns || scope.selection().to_ns || model.start.has_import() ||
-      !model.has_every_tick || !scope.Knows(Metric::kLive))
+      !model.history.is_known() || !scope.Knows(Metric::kLive))
     return kills;
   const std::vector<ProcessId> ranked = RankByPeak(scope, TotalsByProcess(scope));
   for (const ProcessId id : ranked) {

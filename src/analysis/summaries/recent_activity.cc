@@ -34,17 +34,17 @@ void Complete(Activity& activity) {
 }  // namespace
 
 void ActivityLog::Add(const Model& model) {
-  for (const capture::Tick& tick : model.ticks) {
-    for (const capture::Change& change : model.ChangesOf(tick))
+  model.ForEachTick([&](const capture::Tick& tick, auto changes) {
+    for (const capture::Change& change : changes)
       entries_.push_back({tick.time_ns, change.cell, change.counters.live.value,
                           change.counters.allocated.value, 0});
-  }
-  for (const capture::TimeSample& sample : model.samples) {
+  });
+  model.ForEachSample([&](const capture::TimeSample& sample) {
     // That time is entered all at once, at the end.
     if (sample.kind != capture::proto::Samples::NOT_SAMPLED)
       entries_.push_back({static_cast<uint64_t>(std::max<int64_t>(sample.end_ns, 0)), sample.cell,
                           0, 0, model.TimesOf(sample).cpu.value});
-  }
+  });
   for (const capture::proto::Resident& row : model.residents)
     resident_bytes_[ProcessId{row.process()}] = row.bytes();
   for (; !entries_.empty() && entries_.front().time_ns + kRememberedTime < model.duration_ns;
@@ -78,12 +78,16 @@ Activities ActivityLog::Summarise(const Model& model) {
   std::vector<std::pair<std::array<double, 3>, Call>> heaviest;
   for (const CellId id : model.cells.ids()) {
     const capture::Cell& cell = model.cells[id];
-    if (cell.heap != capture::HeapId::kMalloc || cell.stack == capture::StackId{}) continue;
+    const bool is_replaced = cell.heap == capture::HeapId::kReplaced;
+    if ((cell.heap != capture::HeapId::kMalloc && !is_replaced) || cell.stack == capture::StackId{})
+      continue;
     const Call site = sites_->SiteOf(cell.stack);
     const uint32_t number = numbers.At(site.stack)[site.inline_depth];
     all.functions.resize(numbers.size());
     heaviest.resize(numbers.size());
     rows[id] = number + 1;
+    if (heaviest[number].second.stack == capture::StackId{}) heaviest[number].second = site;
+    if (is_replaced) continue;
     const double live = holds[IndexOf(cell.process)] ? cell.total.live.value : 0;
     all.functions[number].live_bytes += live;
     all.total.live_bytes += live;
@@ -99,6 +103,10 @@ Activities ActivityLog::Summarise(const Model& model) {
     const size_t step = kActivitySteps - 1 - std::min<size_t>(age_ns / step_ns, kActivitySteps - 1);
     const double live = holds[IndexOf(model.cells[entry.cell].process)] ? entry.live : 0;
     for (Activity* activity : {&all.total, &all.functions[rows[entry.cell] - 1]}) {
+      if (model.cells[entry.cell].heap == capture::HeapId::kReplaced) {
+        activity->growth_per_second -= age_ns < all.rate_ns ? live / seconds : 0;
+        continue;
+      }
       activity->live[step] += live;
       activity->allocated[step] += entry.allocated;
       activity->cpu[step] += entry.cpu_ns;
@@ -117,7 +125,7 @@ Activities ActivityLog::Summarise(const Model& model) {
     activity.place.function = numbers[number].function;
   }
   std::erase_if(all.functions, [](const Activity& activity) {
-    return activity.live_bytes < 0.5 &&
+    return activity.live_bytes < 0.5 && activity.growth_per_second == 0 &&
            std::ranges::max(activity.allocated) + std::ranges::max(activity.cpu) == 0;
   });
   return all;

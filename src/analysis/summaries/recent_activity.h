@@ -20,7 +20,7 @@ struct Activity {
   double live_bytes = 0;
 
   // Over the last `Activities::rate_ns`.
-  double growth_per_second = 0;
+  double growth_per_second = 0;  // Less what replaces memory from before an attach.
   double allocated_per_second = 0;
   double cpu_share = 0;  // Of one core.
 

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
+
+#include "analysis/measurement/process_totals.h"
+#include "analysis/summaries/peak_survey.h"
+#include "analysis/warnings/unseen_memory.h"
 
 namespace dowse::analysis {
 namespace {
@@ -12,47 +15,40 @@ using capture::proto::Survey;
 
 double Bytes(uint64_t count) { return static_cast<double>(count); }
 
-double MappedIn(const Survey& survey) {
-  return std::accumulate(survey.mapping_bytes().begin(), survey.mapping_bytes().end(), 0.0);
-}
-
-double TotalOf(const Survey& survey) {
-  return MappedIn(survey) + Bytes(survey.allocator() + survey.stacks() + survey.files() +
-                                  survey.static_data() + survey.dowse() + survey.rest());
-}
-
 std::vector<SiteRow> MappingsIn(const Survey& survey, const capture::Model& model,
                                 const Sites& sites, SiteNumbers& numbers) {
-  std::map<uint32_t, SiteRow> by_site;
+  std::map<uint32_t, std::pair<SiteRow, CallerTally>> by_site;
   for (int i = 0; i < survey.mapping_cells_size(); ++i) {
+    if (survey.mapping_bytes(i) == 0) continue;
     const capture::StackId stack = model.cells[capture::CellId{survey.mapping_cells(i)}].stack;
     const auto [entry, is_new] = by_site.try_emplace(numbers.Of(stack));
-    if (is_new)
-      entry->second = {
-          PlaceOf(model, sites.SiteOf(stack)), {}, sites.OwnCallerOf(sites.SiteOf(stack))};
-    entry->second.figure += {{Bytes(survey.mapping_bytes(i))}};
+    auto& [row, callers] = entry->second;
+    if (is_new) row.place = PlaceOf(model, sites.SiteOf(stack));
+    row.figure += {{Bytes(survey.mapping_bytes(i))}};
+    callers.Add(sites.SiteOf(stack), Bytes(survey.mapping_bytes(i)));
   }
   std::vector<SiteRow> rows;
   rows.reserve(by_site.size());
-  for (auto& [number, row] : by_site) rows.push_back(std::move(row));
+  for (auto& [number, site] : by_site)
+    rows.emplace_back(std::move(site.first)).caller = site.second.Heaviest(sites);
   std::ranges::stable_sort(rows, std::greater(),
                            [](const SiteRow& row) { return row.figure.value(); });
   return rows;
 }
 
 ResidentSplit SplitOf(const Survey& survey, const Scope& scope, const Sites& sites,
-                      SiteNumbers& numbers) {
+                      SiteNumbers& numbers, bool sees_heap) {
   const capture::proto::Process& facts = scope.model().processes[ProcessId{survey.process()}].facts;
   const double live = Bytes(std::min(survey.live_heap(), survey.allocator()));
   const double other = Bytes(survey.allocator()) - live;
-  const bool sees_all = !facts.was_running() && !facts.was_forked() && !facts.bypasses_hooks() &&
-                        facts.unhooked_slots() == 0 &&
-                        facts.obstacle() == capture::proto::OBSTACLE_NONE;
+  const bool sees_all = sees_heap && !facts.was_running() && !facts.was_forked();
   const double interval =
       survey.time_ns() >= facts.sampled_since_ns() ? Bytes(facts.mean_interval()) : 0;
   return {
       survey.time_ns(),
       survey.is_last(),
+      false,
+      0,
       TotalOf(survey),
       live,
       std::min(ValueWithError{{live, live * interval}, interval}.Error(), std::max(live, other)),
@@ -61,6 +57,7 @@ ResidentSplit SplitOf(const Survey& survey, const Scope& scope, const Sites& sit
        {"allocator_slack", "allocator slack", sees_all ? other : 0},
        {"unrecorded_heap", "unrecorded heap and slack", sees_all ? 0 : other},
        {"mappings", "own mappings", MappedIn(survey)},
+       {"shared", "shared memory", Bytes(survey.shared())},
        {"stacks", "thread stacks", Bytes(survey.stacks())},
        {"files", "file-backed pages", Bytes(survey.files())},
        {"static_data", "static data", Bytes(survey.static_data())},
@@ -69,42 +66,64 @@ ResidentSplit SplitOf(const Survey& survey, const Scope& scope, const Sites& sit
       MappingsIn(survey, scope.model(), sites, numbers)};
 }
 
+// Of those after the peak, the survey whose state lasted longest, if that was a good part of the
+// process's life. A heap that is freed on the way out does not count.
+const Survey* LastingSurvey(const capture::Model& model, ProcessId process,
+                            const ResidentHistory& history, uint64_t peak_ns) {
+  constexpr uint64_t kShortestState = 250'000'000;
+  const capture::proto::Process& facts = model.processes[process].facts;
+  const uint64_t end_ns = std::max(EndOf(model, process), facts.start_ns());
+  const auto is_mostly_idle = [&](const Survey* survey) {
+    return survey->time_ns() > peak_ns && 2 * survey->live_heap() < survey->allocator() &&
+           TotalOf(*survey) > history.highest / 2;
+  };
+  const auto first = std::ranges::find_if(history.surveys, is_mostly_idle);
+  const auto end = std::find_if_not(first, history.surveys.end(), is_mostly_idle);
+  if (first == end) return nullptr;
+  const bool stays = end == history.surveys.end() && facts.ending() != capture::proto::ENDING_EXIT;
+  const uint64_t until_ns = end != history.surveys.end() ? (*end)->time_ns() : end_ns;
+  const uint64_t least_ns = std::max((end_ns - facts.start_ns()) / 5, kShortestState);
+  return stays || (*first)->time_ns() + least_ns <= until_ns ? first[(end - first - 1) / 2]
+                                                             : nullptr;
+}
+
 }  // namespace
 
+bool ResidentSplit::HasLittleHeap() const {
+  constexpr double kNotableBytes = 6 << 20;
+  return total - dowse >= kNotableBytes &&
+         live_heap + heap_error + unexplained < (total - dowse) / 2;
+}
+
 std::vector<ResidentSummary> SummariseResident(const Scope& scope, const Sites& sites) {
-  struct Chosen {
-    const Survey* peak = nullptr;
-    const Survey* end = nullptr;
-    uint64_t highest = 0;
-  };
   const capture::Model& model = scope.model();
-  const Selection& selection = scope.selection();
-  const auto is_selected = [&](const auto& row) {
-    return scope.Has(ProcessId{row.process()}) && scope.Has(capture::Tick{row.time_ns()});
-  };
-  std::map<ProcessId, Chosen> by_process;
-  for (const Survey& survey : model.surveys) {
-    if (!is_selected(survey)) continue;
-    Chosen& chosen = by_process[ProcessId{survey.process()}];
-    if (chosen.peak == nullptr || TotalOf(survey) >= TotalOf(*chosen.peak)) chosen.peak = &survey;
-    chosen.end = &survey;
-    // The kernel's mark covers all of a process's life.
-    const capture::proto::Process& facts = model.processes[ProcessId{survey.process()}].facts;
-    if (!selection.from_ns && !facts.was_running() && model.start.earlier_parts() == 0)
-      chosen.highest = std::max(chosen.highest, survey.highest());
-  }
-  for (const capture::proto::Resident& resident : model.residents) {
-    const auto found = by_process.find(ProcessId{resident.process()});
-    if (found != by_process.end() && is_selected(resident))
-      found->second.highest = std::max(found->second.highest, resident.bytes());
-  }
+  const auto totals = TotalsByProcess(scope);
+  const auto unseen = UnseenMemoryIn(scope);
   SiteNumbers numbers(model, sites);
   std::vector<ResidentSummary> summaries;
-  summaries.reserve(by_process.size());
-  for (const auto& [process, chosen] : by_process)
-    summaries.push_back({process, std::max(Bytes(chosen.highest), TotalOf(*chosen.peak)),
-                         SplitOf(*chosen.peak, scope, sites, numbers),
-                         SplitOf(*chosen.end, scope, sites, numbers)});
+  for (const auto& entry : ResidentHistories(scope)) {
+    const ProcessId process = entry.first;
+    const ResidentHistory& history = entry.second;
+    if (history.surveys.empty()) continue;
+    const capture::proto::Process& facts = model.processes[process].facts;
+    const bool sees_heap = !facts.bypasses_hooks() && facts.unhooked_slots() == 0 &&
+                           facts.obstacle() == capture::proto::OBSTACLE_NONE &&
+                           unseen[process].escaped == 0;
+    const auto split = [&](const Survey& survey) {
+      return SplitOf(survey, scope, sites, numbers, sees_heap);
+    };
+    const PeakSurvey peak = SurveyOfPeak(
+        scope, process, history,
+        scope.heap() == capture::HeapId::kMalloc ? totals[process].stored_peak.value : 0);
+    ResidentSummary summary{process, std::max(history.highest, TotalOf(peak.survey)),
+                            split(peak.survey), std::nullopt, split(*history.surveys.back())};
+    summary.peak.is_derived = peak.is_derived;
+    summary.peak.unexplained = peak.unexplained;
+    const Survey* later = LastingSurvey(model, process, history, peak.survey.time_ns());
+    if (later != nullptr && !summary.peak.HasLittleHeap() && split(*later).HasLittleHeap())
+      summary.later = split(*later);
+    summaries.push_back(std::move(summary));
+  }
   std::ranges::stable_sort(summaries, std::greater(), &ResidentSummary::highest);
   return summaries;
 }

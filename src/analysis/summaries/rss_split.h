@@ -17,7 +17,9 @@ struct ResidentPart {
 
 struct ResidentSplit {
   uint64_t time_ns = 0;
-  bool is_last = false;  // If not, it is the last survey before an abrupt end.
+  bool is_last = false;     // If not, it is the last survey before an abrupt end.
+  bool is_derived = false;  // See PeakSurvey.
+  double unexplained = 0;
   double total = 0;
   double live_heap = 0;
   double heap_error = 0;  // It moves bytes between the live heap and the slack.
@@ -25,6 +27,8 @@ struct ResidentSplit {
   std::vector<ResidentPart> parts;  // Always the same ones. They add up to the total.
   std::vector<SiteRow> mappings;
 
+  // The heap explains less than half of a notable size.
+  bool HasLittleHeap() const;
   double HeapShare() const { return total > dowse ? live_heap / (total - dowse) : 0; }
 };
 
@@ -32,6 +36,7 @@ struct ResidentSummary {
   capture::ProcessId process{};
   double highest = 0;  // This may lie between the surveys.
   ResidentSplit peak;
+  std::optional<ResidentSplit> later;  // A lasting state after the peak, with little live heap.
   ResidentSplit end;
 };
 

@@ -4,22 +4,35 @@
 #include <cmath>
 #include <map>
 
+#include "analysis/measurement/surveys.h"
 #include "analysis/summaries/comparison.h"
+#include "analysis/summaries/rss_split.h"
 #include "analysis/verdicts/verdicts.h"
+#include "analysis/warnings/affected_processes.h"
+#include "analysis/warnings/unseen_memory.h"
 #include "base/text.h"
 #include "base/units.h"
 
 namespace dowse::analysis {
 namespace {
 
+// As in LeakSanitizer, an empty block counts as a byte.
 std::vector<SiteRow> LostRows(const Verdicts& verdicts) {
   std::vector<SiteRow> rows;
   for (const Finding& finding : verdicts.findings) {
-    if (finding.lost_blocks > 0) rows.push_back({finding.place, finding.lost, finding.caller});
+    if (finding.lost_blocks <= 0) continue;
+    rows.push_back({finding.place, finding.lost, finding.caller});
+    rows.back().figure.estimate.value = std::max(finding.lost.value(), finding.lost_blocks);
   }
   std::ranges::stable_sort(rows, std::greater(),
                            [](const SiteRow& row) { return row.figure.value(); });
   return rows;
+}
+
+ValueWithError SumOf(const std::vector<SiteRow>& rows) {
+  ValueWithError sum;
+  for (const SiteRow& row : rows) sum += row.figure;
+  return sum;
 }
 
 // Pids differ from run to run, so the baseline's processes are chosen by their programs' names.
@@ -63,6 +76,8 @@ class Auditor {
     DOWSE_TRY(CheckMetric(Metric::kPeak, budgets_.peak));
     DOWSE_TRY(CheckMetric(Metric::kAllocations, budgets_.allocations));
     DOWSE_TRY(CheckLost());
+    DOWSE_TRY(CheckRss());
+    DOWSE_TRY(CheckCoverage());
     for (BudgetResult& result : audit_.results) {
       if (result.has_passed()) result.guilty.clear();
     }
@@ -76,6 +91,15 @@ class Auditor {
       audit_.objections.push_back(objection);
   }
 
+  void Note(const std::string& text) {
+    if (std::ranges::count(audit_.caveats, text, &Warning::text) == 0)
+      audit_.caveats.push_back({Warning::Kind::kDetail, text});
+  }
+
+  bool HasHeapBudget() const {
+    return budgets_.peak || budgets_.lost || budgets_.allocations || budgets_.baseline != nullptr;
+  }
+
   Result<Profile> ProfileFor(const capture::Model& model, Metric metric) {
     Selection selection = selection_;
     selection.metric = metric;
@@ -87,15 +111,28 @@ class Auditor {
     auto profile = ProfileOf(model, selection);
     DOWSE_TRY(profile.status());
     for (const Warning& warning : profile->warnings) {
-      if (warning.kind == Warning::Kind::kFigures) Object(model, warning.text);
+      // CheckCoverage deals with the memory that is not malloc's.
+      if (warning.kind == Warning::Kind::kFigures &&
+          (warning.subject == Warning::Subject::kRecording ||
+           (warning.subject == Warning::Subject::kUnseenHeap && HasHeapBudget())))
+        Object(model, warning.text);
     }
-    if (!profile->scope.Knows(metric) || model.start.import().has_no_unit())
+    if (HasHeapBudget() && (!profile->scope.Knows(metric) || model.start.import().has_no_unit()))
       Object(model, fmt::format("The capture has no figure for {}.", NameOf(metric)));
     return profile;
   }
 
   double LimitOver(const ValueWithError& baseline) const {
     return std::floor(baseline.value() * (1 + budgets_.increase) + 0.5);
+  }
+
+  // An unchanged program must fail less than once in a hundred runs, on any of its budgets.
+  void CompareWith(const ValueWithError& old, BudgetResult& result) const {
+    constexpr double kOneInFourHundred = 2.8 / 1.96;
+    result.limit = LimitOver(old);
+    result.baseline = old.value();
+    const double error = std::hypot(result.figure.Error(), old.Error());
+    result.leeway = std::max(kOneInFourHundred * error - (result.limit - old.value()), 0.0);
   }
 
   Status CheckMetric(Metric metric, std::optional<uint64_t> limit) {
@@ -112,8 +149,8 @@ class Auditor {
     const auto before = ProfileFor(*budgets_.baseline, metric);
     DOWSE_TRY(before.status());
     if (!before->scope.Knows(metric)) return {};
-    const ValueWithError& old = before->measurement.total;
-    BudgetResult result{name, metric, total, LimitOver(old), old.value()};
+    BudgetResult result{name, metric, total};
+    CompareWith(before->measurement.total, result);
     for (SiteDifference& site : Compare(*before, *profile).sites) {
       if (site.change() > 0)
         result.guilty.push_back(
@@ -139,17 +176,97 @@ class Auditor {
     if (!budgets_.lost && !has_baseline) return {};
     const auto verdicts = JudgeLosses(model_);
     if (!verdicts.ok() || !verdicts->lost) return verdicts.status();
-    BudgetResult result{"lost",          Metric::kLive,
-                        *verdicts->lost, static_cast<double>(budgets_.lost.value_or(0)),
-                        std::nullopt,    LostRows(*verdicts)};
+    const std::vector<SiteRow> rows = LostRows(*verdicts);
+    BudgetResult result{"lost",       Metric::kLive,
+                        SumOf(rows),  static_cast<double>(budgets_.lost.value_or(0)),
+                        std::nullopt, rows};
     if (budgets_.lost) audit_.results.push_back(result);
     if (!has_baseline) return {};
     const auto before = JudgeLosses(*budgets_.baseline);
     if (!before.ok() || !before->lost) return before.status();
-    result.limit = LimitOver(*before->lost);
-    result.baseline = before->lost->value();
+    CompareWith(SumOf(LostRows(*before)), result);
     result.guilty = Increases(LostRows(*before), result.guilty);
     audit_.results.push_back(std::move(result));
+    return {};
+  }
+
+  Status CheckRss() {
+    if (!budgets_.rss) return {};
+    const auto profile = ProfileFor(model_, Metric::kPeak);
+    DOWSE_TRY(profile.status());
+    const auto footprint = HighestFootprint(profile->scope);
+    if (!footprint) {
+      Object(model_, "The capture has no figure for rss.");
+      return {};
+    }
+    BudgetResult result{
+        "rss", Metric::kPeak, {{footprint->bytes}}, static_cast<double>(*budgets_.rss)};
+    result.guilty = BySite(model_, profile->measurement, profile->sites);
+    if (const auto residents = SummariseResident(profile->scope, profile->sites);
+        !residents.empty())
+      std::ranges::copy(residents[0].peak.mappings, std::back_inserter(result.guilty));
+    std::ranges::stable_sort(result.guilty, std::greater(),
+                             [](const SiteRow& row) { return row.figure.value(); });
+    audit_.results.push_back(result);
+    if (footprint->method == JointFootprint::Method::kSumOfRss)
+      Note(
+          "rss is the sum over the processes, so it counts the pages that they share more than "
+          "once.");
+    if (model_.start.ignores_heap())
+      Note("With --no-heap, rss includes dowse's own memory, and a brief spike can be missed.");
+    if (budgets_.baseline == nullptr) return {};
+    const auto before = ProfileFor(*budgets_.baseline, Metric::kPeak);
+    DOWSE_TRY(before.status());
+    if (const auto old = HighestFootprint(before->scope)) {
+      // RSS differs from run to run, with huge pages and the page cache.
+      constexpr double kUsualSpread = 4 << 20;
+      CompareWith({{old->bytes}}, result);
+      result.leeway = std::max(old->bytes * 1.05 + kUsualSpread - result.limit, 0.0);
+      result.guilty.clear();
+      audit_.results.push_back(std::move(result));
+    }
+    return {};
+  }
+
+  // The heap's budgets say nothing of memory that is outside its figures.
+  Status CheckCoverage() {
+    constexpr double kLeastBytes = 8 << 20;
+    if (!HasHeapBudget() || selection_.heap != "malloc") return {};
+    const auto profile = ProfileFor(model_, Metric::kPeak);
+    DOWSE_TRY(profile.status());
+    const auto unseen = UnseenMemoryIn(profile->scope);
+    double peak = 0;
+    for (const capture::ProcessId id : unseen.ids()) peak = std::max(peak, unseen[id].heap);
+    const auto is_much = [&](double bytes) {
+      return bytes >= kLeastBytes &&
+             (bytes > peak / 2 ||
+              (budgets_.peak && bytes + peak > static_cast<double>(*budgets_.peak)));
+    };
+    AffectedProcesses old;
+    AffectedProcesses outside;
+    double most_outside = 0;
+    for (const capture::ProcessId id : unseen.ids()) {
+      const capture::proto::Process& facts = model_.processes[id].facts;
+      if (!profile->scope.Has(id)) continue;
+      old.Add(facts, is_much(static_cast<double>(facts.held_bytes())) ? facts.held_bytes() : 0);
+      outside.Add(facts, is_much(unseen[id].outside) ? 1 : 0);
+      most_outside = std::max(most_outside, unseen[id].outside);
+    }
+    const auto report = [&](bool is_covered, const std::string& text, const char* remedy) {
+      is_covered ? Note(text) : Object(model_, text + remedy);
+    };
+    if (old.processes != 0)
+      report(budgets_.rss && !budgets_.peak,
+             fmt::format("{} held {} before the attach, which the heap's figures leave out.",
+                         old.Names(), FormatBytes(static_cast<double>(old.amount))),
+             budgets_.peak ? " Use --max-rss in place of --max-peak, or record from the start."
+                           : " Add --max-rss, or record from the start.");
+    if (outside.processes != 0)
+      report(budgets_.rss.has_value(),
+             fmt::format(
+                 "{} had up to {} that is not from malloc, which the heap's figures leave out.",
+                 outside.Names(), FormatBytes(most_outside)),
+             " Add --max-rss to give it a budget.");
     return {};
   }
 

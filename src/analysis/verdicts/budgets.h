@@ -16,6 +16,7 @@ struct Budgets {
   std::optional<uint64_t> peak;
   std::optional<uint64_t> lost;
   std::optional<uint64_t> allocations;
+  std::optional<uint64_t> rss;
   const capture::Model* baseline = nullptr;
   double increase = 0;  // As a share of the baseline's figures.
   Suppressions suppressions;
@@ -29,7 +30,10 @@ struct BudgetResult {
   std::optional<double> baseline;
   std::vector<SiteRow> guilty;  // Against a baseline, with their increases.
 
-  bool has_passed() const { return figure.value() < limit + 0.5; }
+  // Against a baseline both figures are estimates. This much of an excess could be chance.
+  double leeway = 0;
+
+  bool has_passed() const { return figure.value() < limit + leeway + 0.5; }
 };
 
 struct Audit {

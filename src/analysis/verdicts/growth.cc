@@ -20,7 +20,7 @@ struct Floor {
     std::vector<Level> levels{LevelAt(series, life.from_ns)};
     levels[0].time_ns = life.from_ns;
     levels.insert(levels.end(), After(series, life.from_ns), After(series, life.to_ns));
-    double highest = 0;
+    double highest = levels[0].live.value;
     for (const Level& level : levels) {
       // What start-up uses and gives back says nothing of the rest.
       const bool is_starting = level.time_ns < life.from_ns + life.length() / 8;
@@ -34,9 +34,7 @@ struct Floor {
   }
 
   std::optional<Growth> RiseIn(Span span) const {
-    const capture::Estimate first = LevelAt(steps, span.from_ns).live;
-    const capture::Estimate last = steps.back().live;
-    const ValueWithError rise{{last.value - first.value, last.variance + first.variance}};
+    const ValueWithError rise = RiseBetween(LevelAt(steps, span.from_ns), steps.back());
     if (rise.value() < std::max({kLeastRiseBytes, 2 * deepest_fall, kErrorBars * rise.Error()}) ||
         std::span<const Level>(steps).end() - After(steps, span.from_ns) < kFewestRises)
       return std::nullopt;
@@ -88,6 +86,18 @@ Level LevelAt(std::span<const Level> series, uint64_t time_ns) {
   return after != series.begin() ? after[-1] : Level{};
 }
 
+ValueWithError RiseBetween(const Level& first, const Level& last) {
+  const double rise = last.live.value - first.live.value;
+  double variance = first.live.variance + last.live.variance;
+  // An import may not say what was allocated, and then this comes out below zero.
+  if (const double freed = last.allocated - first.allocated - rise;
+      freed > -0.5 && first.live.value > 0) {
+    const double gone = freed * first.live.variance / first.live.value;
+    variance = std::min(variance, std::abs(last.live.variance - first.live.variance) + 2 * gone);
+  }
+  return {{rise, variance}};
+}
+
 uint64_t EndOfWork(std::span<const Level> series, Span life) {
   const uint64_t earliest_ns = life.to_ns - life.length() / 5 * 2;
   const Level last = LevelAt(series, life.to_ns);
@@ -120,8 +130,7 @@ std::optional<Growth> RiseIn(std::span<const Level> series, Span life) {
   const Floor floor(series, life);
   const Level first = LevelAt(floor.steps, life.from_ns + life.length() / 8);
   const Level& last = floor.steps.back();
-  const ValueWithError rise{
-      {last.live.value - first.live.value, last.live.variance + first.live.variance}};
+  const ValueWithError rise = RiseBetween(first, last);
   if (floor.steps.size() < 4 ||
       rise.value() < std::max({first.live.value, floor.deepest_fall, kLeastRiseBytes}))
     return std::nullopt;

@@ -43,6 +43,9 @@ struct Growth {
 
 Level LevelAt(std::span<const Level> series, uint64_t time_ns);
 
+// Its variance allows for the blocks that both have.
+ValueWithError RiseBetween(const Level& first, const Level& last);
+
 // For a process that exited: the last moment before it only gave memory back.
 uint64_t EndOfWork(std::span<const Level> series, Span life);
 

@@ -31,6 +31,7 @@ void DescribeScans(const Scope& scope, Verdicts& verdicts) {
   AffectedProcesses sampled;
   AffectedProcesses partial;
   AffectedProcesses escapable;
+  AffectedProcesses escaping;
   AffectedProcesses spared;
   for (const ProcessId id : model.processes.ids()) {
     const proto::Process& facts = model.processes[id].facts;
@@ -42,7 +43,7 @@ void DescribeScans(const Scope& scope, Verdicts& verdicts) {
     verdicts.lost.emplace();
     (facts.mean_interval() != 0 ? sampled : partial).Add(facts, scans[id]->is_whole() ? 0 : 1);
     spared.Add(facts, scans[id]->spared_threads());
-    escapable.Add(facts, MayMissFrees(facts) ? 1 : 0);
+    (MissesFrees(facts) ? escaping : escapable).Add(facts, MayMissFrees(facts) ? 1 : 0);
   }
   for (const auto& [why, who] : unscanned)
     verdicts.blind_spots.push_back(
@@ -52,6 +53,10 @@ void DescribeScans(const Scope& scope, Verdicts& verdicts) {
         "{} was sampled, so `lost` is only what the samples prove. A block counts as reachable if "
         "even a lost one that was not sampled points to it. Use --exact for all.",
         sampled.Names()));
+  if (std::ranges::any_of(verdicts.findings, &Finding::unreached_blocks) && escaping.processes != 0)
+    verdicts.blind_spots.push_back(fmt::format(
+        "Some frees in {} escape the hooks, so blocks that nothing points to are not called lost.",
+        escaping.Names()));
   for (const std::string& text : verdicts.blind_spots)
     verdicts.warnings.push_back({Warning::Kind::kFigures, text});
   if (partial.processes != 0)
@@ -91,10 +96,11 @@ std::string WhyNoScanApplies(const Scope& scope) {
 
 }  // namespace
 
-bool MayMissFrees(const proto::Process& facts) {
-  return facts.was_running() || facts.bypasses_hooks() || facts.unhooked_slots() != 0 ||
-         facts.missed_frees() != 0;
+bool MissesFrees(const proto::Process& facts) {
+  return facts.bypasses_hooks() || facts.unhooked_slots() != 0 || facts.missed_frees() != 0;
 }
+
+bool MayMissFrees(const proto::Process& facts) { return facts.was_running() || MissesFrees(facts); }
 
 void DescribeCoverage(const Scope& scope, Verdicts& verdicts) {
   const std::string why = WhyNoScanApplies(scope);

@@ -5,6 +5,8 @@
 
 namespace dowse::analysis {
 
+// The first is known to be so, and the second only cannot be ruled out.
+bool MissesFrees(const capture::proto::Process& facts);
 bool MayMissFrees(const capture::proto::Process& facts);
 
 // Adds the blind spots and their warnings, and sets `lost` to zero if any process was scanned.

@@ -4,8 +4,10 @@
 #include <map>
 #include <set>
 
-#include "analysis/measurement/process_totals.h"
+#include "analysis/verdicts/resident_mappings.h"
 #include "analysis/verdicts/scan_coverage.h"
+#include "analysis/verdicts/trends.h"
+#include "base/units.h"
 
 namespace dowse::analysis {
 namespace {
@@ -14,13 +16,6 @@ namespace proto = capture::proto;
 using capture::CellId;
 using capture::Model;
 using capture::ProcessId;
-
-void Append(std::vector<Level>& series, uint64_t time_ns, const capture::Counters& change) {
-  if (series.empty() || series.back().time_ns != time_ns)
-    series.emplace_back(series.empty() ? Level{} : series.back()).time_ns = time_ns;
-  series.back().live += change.live;
-  series.back().allocated += change.allocated.value;
-}
 
 // Gathers the evidence in one heap.
 class Inquiry {
@@ -31,20 +26,30 @@ class Inquiry {
 
   std::vector<Finding> Run() {
     FindSuppressedFollowers();
-    const auto by_site = FollowSites();
-    for (const auto& [key, series] : by_site) {
-      if (!WasOutlived(key.second)) AddHistory(findings_[key.first], key.second, series);
-    }
-    for (const auto& [key, series] : by_site) {
-      if (WasOutlived(key.second)) AddPastGrowth(findings_[key.first], key.second, series);
-    }
+    NumberSites();
+    Histories histories = FollowSites(scope_, site_of_);
+    const bool is_mapping = scope_.heap() == capture::HeapId::kMappings;
+    std::set<ProcessId> surveyed;
+    if (is_mapping && !IsOfMappings(scope_.selection().metric))
+      surveyed = CountOnlyResident(scope_, site_of_, histories);
+    // A process that ended before any survey was too small for its mappings to matter.
+    if (!surveyed.empty())
+      std::erase_if(histories.by_site,
+                    [&](const auto& entry) { return !surveyed.contains(entry.first.second); });
+    FindTrends(scope_, histories, findings_);
     for (const proto::Scan& scan : model_.scans) {
       if (scan.time_ns() <= scope_.selection().to_ns.value_or(UINT64_MAX)) AddLosses(scan);
     }
+    for (Finding& finding : findings_) {
+      finding.is_mapping = is_mapping;
+      finding.is_address_space = is_mapping && surveyed.empty();
+      Conclude(finding);
+    }
+    ChooseStacks(histories);
+    NoteSlowestVisibleGrowth(histories);
     std::erase_if(findings_, [](const Finding& finding) {
-      return finding.held.value() < 0.5 && finding.lost_blocks == 0;
+      return finding.held.value() < 0.5 && finding.lost_blocks + finding.unreached_blocks == 0;
     });
-    for (Finding& finding : findings_) Conclude(finding);
     return std::move(findings_);
   }
 
@@ -66,131 +71,117 @@ class Inquiry {
     }
   }
 
-  // The stack with the most weight stands for the site.
-  uint32_t Enter(CellId cell, double weight) {
-    const capture::StackId stack = model_.cells[cell].stack;
-    const uint32_t number = numbers_.Of(stack);
-    if (number == findings_.size()) findings_.emplace_back(), weights_.push_back(-1);
-    if (weight > weights_[number]) {
-      weights_[number] = weight;
-      findings_[number].call = sites_.SiteOf(stack);
-    }
-    return number;
-  }
-
-  std::map<std::pair<uint32_t, ProcessId>, std::vector<Level>> FollowSites() {
-    std::map<std::pair<uint32_t, ProcessId>, std::vector<Level>> by_site;
-    Table<CellId, std::vector<Level>*> series(model_.cells.size());
+  void NumberSites() {
+    SiteNumbers numbers(model_, sites_);
+    const Scope replaced = scope_.ForReplaced();
+    site_of_[CellId{}] = kNoSite;
     for (const CellId id : model_.cells.ids()) {
-      const capture::Cell& cell = model_.cells[id];
-      if (!scope_.Has(id)) continue;
-      if (IsSuppressed(id)) {
-        verdicts_.suppressed_bytes += cell.total.live.value;
-      } else {
-        series[id] = &by_site[{
-            Enter(id, std::max(cell.total.live.value, cell.at_process_peak.value)), cell.process}];
-      }
+      const bool counts =
+          scope_.Has(id) || (scope_.heap() == capture::HeapId::kMalloc && replaced.Has(id));
+      if (scope_.Has(id) && IsSuppressed(id))
+        verdicts_.suppressed_bytes += model_.cells[id].total.live.value;
+      const uint32_t site =
+          counts && !IsSuppressed(id) ? numbers.Of(model_.cells[id].stack) : kNoSite;
+      if (site == findings_.size()) findings_.emplace_back();
+      site_of_.Add(site);
     }
-    Table<ProcessId, std::vector<Level>> by_process(model_.processes.size());
-    for (const capture::Tick& tick : model_.ticks) {
-      for (const capture::Change& change : model_.ChangesOf(tick)) {
-        const capture::Cell& cell = model_.cells[change.cell];
-        const uint64_t time_ns = std::min(tick.time_ns, EndOf(model_, cell.process));
-        if (cell.heap == scope_.heap()) Append(by_process[cell.process], time_ns, change.counters);
-        if (series[change.cell] != nullptr) Append(*series[change.cell], time_ns, change.counters);
-      }
-    }
-    for (const ProcessId id : model_.processes.ids()) {
-      const uint64_t end_ns = WorkEnd(id, by_process[id]);
-      work_ends_.Add(end_ns);
-      idle_starts_.Add(StartOfIdleness(
-          by_process[id], {std::min(model_.processes[id].facts.start_ns(), end_ns), end_ns}));
-    }
-    return by_site;
-  }
-
-  uint64_t WorkEnd(ProcessId process, std::span<const Level> series) const {
-    const proto::Process& facts = model_.processes[process].facts;
-    const uint64_t end_ns = EndOf(model_, process);
-    const bool may_have_shut_down = facts.summary() != proto::SUMMARY_NONE
-                                        ? facts.end_ns() != 0
-                                        : facts.ending() == proto::ENDING_EXIT;
-    return may_have_shut_down ? EndOfWork(series, {std::min(facts.start_ns(), end_ns), end_ns})
-                              : end_ns;
-  }
-
-  void AddHistory(Finding& finding, ProcessId process, std::span<const Level> series) const {
-    const Selection& selection = scope_.selection();
-    const proto::Process& facts = model_.processes[process].facts;
-    Span life{std::max(facts.start_ns(), selection.from_ns.value_or(0)),
-              std::min(work_ends_[process], selection.to_ns.value_or(UINT64_MAX))};
-    if (life.to_ns < life.from_ns) return;
-    // A small site may have been freed before the process as a whole began to shrink.
-    const Span own_life{life.from_ns,
-                        std::clamp(WorkEnd(process, series), life.from_ns, life.to_ns)};
-    auto growth = GrowthIn(series, own_life);
-    if (!growth)
-      growth = GrowthIn(series, {life.from_ns, std::min(own_life.to_ns, idle_starts_[process])});
-    if (!growth && !finding.near_miss) finding.near_miss = RiseIn(series, own_life);
-    if (growth) life = own_life;
-    const capture::Estimate held = std::ranges::max(
-        LevelAt(series, life.to_ns).live,
-        LevelAt(series, selection.to_ns.value_or(UINT64_MAX)).live, {}, &capture::Estimate::value);
-    finding.held += {held, held.variance > 0.5 ? static_cast<double>(facts.mean_interval()) : 0};
-    for (size_t i = 0; i < finding.shape.size(); ++i)
-      finding.shape[i] += LevelAt(series, life.to_ns - life.length() / finding.shape.size() *
-                                                           (finding.shape.size() - 1 - i))
-                              .live.value;
-    if (!growth) return;
-    finding.bytes_per_second += growth->BytesPerSecond();
-    if (!finding.growth || growth->BytesPerSecond() > finding.growth->BytesPerSecond())
-      finding.growth = growth;
-  }
-
-  bool WasOutlived(ProcessId process) const {
-    const auto to_ns = scope_.selection().to_ns.value_or(UINT64_MAX);
-    return model_.processes[process].facts.summary() == proto::SUMMARY_OUTLIVED &&
-           EndOf(model_, process) <= to_ns;
-  }
-
-  // A fleet's memory does not add up across time. So of the processes that have gone, only the
-  // fastest speaks, and only where the others show no growth.
-  void AddPastGrowth(Finding& finding, ProcessId process, std::span<const Level> series) const {
-    if (finding.growth && !finding.is_past) return;
-    Finding past{.call = finding.call, .is_past = true};
-    AddHistory(past, process, series);
-    if (past.bytes_per_second > finding.bytes_per_second) finding = past;
   }
 
   void AddLosses(const proto::Scan& scan) {
-    constexpr double kOutweighsLive = 1e19;
     const proto::Process& facts = model_.processes[ProcessId{scan.process()}].facts;
+    if (scope_.heap() == capture::HeapId::kMalloc && scope_.Has(ProcessId{scan.process()}))
+      verdicts_.suppressed_bytes += std::clamp(scan.ignored_bytes(), 0.0, 1e19);
     for (int row = 0; row < scan.cells_size(); ++row) {
       const CellId cell{scan.cells(row)};
       const CellId leader{scan.leaders(row)};
-      if (!scope_.Has(cell) || IsSuppressed(cell)) continue;
+      if (!scope_.Has(cell) || site_of_[cell] == kNoSite) continue;
       if (Matches(leader)) {
         verdicts_.suppressed_bytes += scan.bytes(row);
         continue;
       }
-      Finding& finding = findings_[Enter(cell, kOutweighsLive * (1 + scan.bytes(row)))];
+      Finding& finding = findings_[site_of_[cell]];
+      losses_[cell] += scan.bytes(row) + scan.blocks(row);
+      finding.free_may_have_escaped |= MayMissFrees(facts);
+      if (MissesFrees(facts)) {
+        finding.unreached_blocks += scan.blocks(row);
+        continue;
+      }
       finding.lost += {{scan.bytes(row), scan.variances(row)},
                        scan.variances(row) > 0 ? static_cast<double>(facts.mean_interval()) : 0};
       finding.indirectly_lost += leader != CellId{} ? scan.bytes(row) : 0;
       finding.lost_blocks += scan.blocks(row);
-      finding.free_may_have_escaped |= MayMissFrees(facts);
+      finding.losing_processes += losers_.emplace(site_of_[cell], scan.process()).second ? 1 : 0;
     }
   }
 
-  void Conclude(Finding& finding) const {
-    finding.place = PlaceOf(model_, finding.call);
-    finding.caller = sites_.OwnCallerOf(finding.call);
-    finding.is_mapping = scope_.heap() == capture::HeapId::kMappings;
+  static void Conclude(Finding& finding) {
     if (finding.growth) finding.verdict = Verdict::kGrowing;
+    // Blocks that seem to pile up, and that nothing points to, are what an unseen free leaves.
+    if (finding.unreached_blocks > 0) {
+      finding.growth.reset();
+      finding.doubt = {Doubt::Kind::kEscapedFrees};
+    }
+    if (finding.growth) finding.doubt.reset();
+    if (finding.doubt) finding.verdict = Verdict::kUnsure;
     // A few lost blocks must not hide that the same line also fills a cache.
     if (finding.lost_blocks > 0 &&
-        (!finding.growth || finding.lost.value() >= finding.growth->rise.value() / 10))
+        (!finding.growth || finding.lost.value() >= finding.growth->rise.value() / 10)) {
       finding.verdict = Verdict::kLost;
+      finding.doubt.reset();
+    }
+  }
+
+  // A site is shown by the stacks that earned it its verdict.
+  void ChooseStacks(Histories& histories) {
+    struct Choice {
+      std::pair<double, double> weight{-1, -1};
+      CallerTally accused;
+      CallerTally holding;
+    };
+    std::vector<Choice> choices(findings_.size());
+    for (const CellId id : model_.cells.ids()) {
+      if (site_of_[id] == kNoSite) continue;
+      const capture::Cell& cell = model_.cells[id];
+      Finding& finding = findings_[site_of_[id]];
+      Choice& choice = choices[site_of_[id]];
+      const Call call = sites_.SiteOf(cell.stack);
+      const double held = std::max(cell.total.live.value, cell.at_process_peak.value);
+      double blame = 0;
+      if (finding.verdict == Verdict::kLost || finding.unreached_blocks > 0) {
+        blame = losses_[id];
+      } else if (finding.IsSuspect()) {
+        blame = std::max(std::exchange(histories.gains[cell.stack], 0), 0.0);
+      }
+      choice.accused.Add(call, blame);
+      choice.holding.Add(call, held);
+      if (std::pair(blame, held) <= choice.weight) continue;
+      choice.weight = {blame, held};
+      finding.call = call;
+    }
+    for (size_t site = 0; site < findings_.size(); ++site) {
+      Choice& choice = choices[site];
+      findings_[site].place = PlaceOf(model_, findings_[site].call);
+      findings_[site].caller =
+          (choice.weight.first > 0 ? choice.accused : choice.holding).Heaviest(sites_);
+    }
+  }
+
+  // A site that never got a sample has no row to say so.
+  void NoteSlowestVisibleGrowth(const Histories& histories) {
+    if (scope_.heap() == capture::HeapId::kMappings) return;
+    double interval = 0;
+    for (const ProcessId id : model_.processes.ids()) {
+      if (scope_.Has(id) && scope_.IsVisible(id))
+        interval = std::max(interval, histories.intervals[id]);
+    }
+    constexpr double kNotableInterval = 1024;
+    if (interval < kNotableInterval || model_.duration_ns < kShortestGrowth) return;
+    verdicts_.warnings.push_back(
+        {Warning::Kind::kDetail,
+         fmt::format(
+             "At this sampling, a site that gains under {} can be unsure, and one that gains "
+             "under {} can be missing. Record for longer, or with a narrower --interval.",
+             FormatBytes(kEnoughSamples * interval), FormatBytes(3 * interval))});
   }
 
   const Scope& scope_;
@@ -198,15 +189,21 @@ class Inquiry {
   const Sites& sites_;
   const std::vector<bool>& suppressed_;
   Verdicts& verdicts_;
-  SiteNumbers numbers_{model_, sites_};
   std::set<CellId> followers_;
+  Table<CellId, uint32_t> site_of_;
   std::vector<Finding> findings_;
-  std::vector<double> weights_;
-  Table<ProcessId, uint64_t> work_ends_;
-  Table<ProcessId, uint64_t> idle_starts_;
+  Table<CellId, double> losses_{model_.cells.size()};
+  std::set<std::pair<uint32_t, uint32_t>> losers_;  // Sites, with their processes.
 };
 
 }  // namespace
+
+ValueWithError Finding::bytes() const {
+  if (verdict == Verdict::kLost) return lost;
+  ValueWithError figure = held;
+  if (verdict == Verdict::kGrowing) figure.estimate += {-replaced.value, replaced.variance};
+  return figure;
+}
 
 Verdicts Judge(const Scope& scope, const Sites& sites, const Suppressions& suppressions) {
   Verdicts verdicts;
@@ -222,7 +219,8 @@ Verdicts Judge(const Scope& scope, const Sites& sites, const Suppressions& suppr
     }
   }
   std::ranges::stable_sort(verdicts.findings, std::greater(), [](const Finding& finding) {
-    return std::pair(finding.verdict != Verdict::kStable, finding.bytes().value());
+    return std::tuple(finding.verdict < Verdict::kUnsure, finding.IsSuspect(),
+                      finding.bytes().value());
   });
   DescribeCoverage(scope, verdicts);
   if (scope.model().duration_ns < kShortestGrowth && !verdicts.lost)
@@ -230,6 +228,7 @@ Verdicts Judge(const Scope& scope, const Sites& sites, const Suppressions& suppr
         {Warning::Kind::kDetail, "The recording is too short to show growth."});
   for (const Finding& finding : verdicts.findings) {
     if (verdicts.lost) *verdicts.lost += finding.lost;
+    verdicts.lost_blocks += finding.lost_blocks;
   }
   return verdicts;
 }

@@ -40,6 +40,7 @@ void WarnOfUnrecorded(const Scope& scope, std::vector<Warning>& warnings) {
     warn(fmt::format("The {} of {} {} be seen: {}.", model.start.ignores_heap() ? "time" : "heap",
                      who.Names(), key.second ? "can perhaps only partly" : "cannot",
                      ExplanationOf(key.first)));
+    if (HasAgent(*who.first)) warnings.back().subject = Warning::Subject::kUnseenHeap;
   }
   for (const auto& [interruption, who] : interrupted) {
     warn(fmt::format(
@@ -105,6 +106,7 @@ void WarnOfMissedCalls(const Scope& scope, std::vector<Warning>& warnings) {
         fmt::format("In {}, a library was loaded with RTLD_DEEPBIND or dlmopen. Its own calls to "
                     "the allocator are not seen.",
                     bypassed.Names()));
+    warnings.back().subject = Warning::Subject::kUnseenHeap;
   }
   if (unhooked.processes != 0) {
     warn(fmt::format(
@@ -113,6 +115,7 @@ void WarnOfMissedCalls(const Scope& scope, std::vector<Warning>& warnings) {
         "it under `dowse run` to see them.",
         unhooked.Names(),
         Counted(unhooked.amount, "function pointer could", "function pointers could")));
+    warnings.back().subject = Warning::Subject::kUnseenHeap;
   }
   if (coarsened.processes != 0) {
     warnings.push_back(

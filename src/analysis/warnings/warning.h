@@ -9,8 +9,12 @@ struct Warning {
   // Whether totals may be wrong, or only less clear.
   enum class Kind : uint8_t { kFigures, kDetail };
 
+  // Either of the last two means that the heap's figures are not of all the program's memory.
+  enum class Subject : uint8_t { kRecording, kUnseenHeap, kOtherMemory };
+
   Kind kind;
   std::string text;
+  Subject subject = Subject::kRecording;
 };
 
 }  // namespace dowse::analysis

@@ -3,6 +3,7 @@
 #include "analysis/warnings/capture_warnings.h"
 #include "analysis/warnings/measurement_warnings.h"
 #include "analysis/warnings/process_warnings.h"
+#include "analysis/warnings/unseen_memory.h"
 
 namespace dowse::analysis {
 
@@ -10,6 +11,8 @@ std::vector<Warning> WarningsFor(const Scope& scope, const Measurement& measurem
                                  const Gaps& gaps) {
   std::vector<Warning> warnings;
   WarnOfFile(scope.model(), warnings);
+  if (InfoOf(measurement.metric).source == MetricInfo::Source::kHeap)
+    WarnOfUnseenMemory(scope, warnings);
   WarnOfProcesses(scope, warnings);
   WarnOfSysprof(scope.model().end, warnings);
   WarnOfMeasurement(scope, measurement, gaps, warnings);

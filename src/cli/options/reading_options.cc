@@ -159,6 +159,8 @@ CLI::App* DeclareCheck(CLI::App& app, CheckArguments& arguments) {
   DeclareCapture(command, arguments.file);
   command.add_option("--max-peak", arguments.max_peak, "The most heap at one moment")
       ->type_name("SIZE");
+  command.add_option("--max-rss", arguments.max_rss, "The most RAM at one moment, of any kind")
+      ->type_name("SIZE");
   command.add_option("--max-lost", arguments.max_lost, "The most lost bytes; record with --leaks")
       ->type_name("SIZE");
   command
@@ -166,7 +168,7 @@ CLI::App* DeclareCheck(CLI::App& app, CheckArguments& arguments) {
       ->type_name("N");
   auto* baseline =
       command
-          .add_option("--baseline", arguments.baseline, "Take all three from an earlier capture")
+          .add_option("--baseline", arguments.baseline, "Take the budgets from an earlier capture")
           ->type_name("FILE");
   command.add_option("--max-increase", arguments.max_increase, "Over the baseline (default: 5%)")
       ->type_name("N%")

@@ -38,7 +38,7 @@ inline Json PlaceAsJson(const analysis::Place& place) {
 template <typename Row>
 Json SiteAsJson(const Row& row) {
   Json site = PlaceAsJson(row.place);
-  if (row.caller) site["caller"] = PlaceAsJson(*row.caller);
+  if (row.caller) (site["caller"] = PlaceAsJson(*row.caller))["share"] = row.caller->share;
   return site;
 }
 

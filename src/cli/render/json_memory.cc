@@ -9,6 +9,7 @@ namespace {
 Json SplitAsJson(const analysis::ResidentSplit& split) {
   Json json{{"time_ns", split.time_ns}, {"total", Whole(split.total)}};
   for (const analysis::ResidentPart& part : split.parts) json[part.key] = Whole(part.bytes);
+  json["derived"] = split.is_derived;
   json["live_heap_error"] = Whole(split.heap_error);
   json["mapping_sites"] = SitesAsJson(split.mappings, SIZE_MAX);
   return json;
@@ -23,11 +24,13 @@ Json FindingAsJson(const analysis::Finding& finding, const capture::Model& model
                {"error", Whole(finding.bytes().Error())},
                {"is_mapping", finding.is_mapping},
                {"held_bytes", Whole(finding.held.value())},
+               {"replaced_bytes", Whole(finding.replaced.value)},
                {"lost_bytes", Whole(finding.lost.value(), knows_losses)},
                {"indirectly_lost_bytes", Whole(finding.indirectly_lost, knows_losses)},
                {"lost_blocks", Whole(finding.lost_blocks, knows_losses)},
                {"free_may_have_escaped", finding.free_may_have_escaped},
                {"bytes_per_second", finding.growth ? Json(finding.bytes_per_second) : Json()},
+               {"suspect", finding.IsSuspect()},
                {"evidence", EvidenceFor(finding)},
                {"history", finding.shape}});
   if (finding.verdict == analysis::Verdict::kStable) return site;
@@ -43,6 +46,7 @@ Json ResidentAsJson(const analysis::ResidentSummary& summary) {
   return {{"highest", Whole(summary.highest)},
           {"heap_share", summary.peak.HeapShare()},
           {"peak", SplitAsJson(summary.peak)},
+          {"later", summary.later ? SplitAsJson(*summary.later) : Json()},
           {"end", SplitAsJson(summary.end)},
           {"end_is_earlier", !summary.end.is_last}};
 }
@@ -69,6 +73,7 @@ Json VerdictsAsJson(const analysis::Verdicts& verdicts, const capture::Model& mo
   Json json{{"complete", model.integrity == capture::Integrity::kComplete},
             {"warnings", WarningsAsJson(verdicts.warnings)},
             {"lost_bytes", verdicts.lost ? Whole(verdicts.lost->value()) : Json()},
+            {"lost_blocks", Whole(verdicts.lost_blocks, verdicts.lost.has_value())},
             {"suppressed_bytes", Whole(verdicts.suppressed_bytes)},
             {"scans", Json::array()},
             {"sites", Json::array()}};
@@ -90,6 +95,7 @@ Json DifferenceAsJson(const analysis::Difference& difference) {
   return {{"old", Whole(difference.before.value())},
           {"new", Whole(difference.after.value())},
           {"change", std::llround(std::clamp(difference.change(), -9e18, 9e18))},
+          {"replaced", std::llround(std::clamp(difference.replaced.value, -9e18, 9e18))},
           {"error", Whole(difference.Error())},
           {"within_error", difference.IsWithinError()}};
 }

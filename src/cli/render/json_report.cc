@@ -3,6 +3,7 @@
 #include <span>
 
 #include "analysis/measurement/process_totals.h"
+#include "analysis/measurement/surveys.h"
 #include "analysis/summaries/function_times.h"
 #include "cli/render/json.h"
 
@@ -133,7 +134,8 @@ Json JsonReport(const Profile& profile, const ReportLayout& layout) {
   const bool is_time = analysis::IsTime(measurement.metric);
   Json report{
       {"complete", profile.model().integrity == capture::Integrity::kComplete},
-      {"exact", !is_time && profile.scope.IsExact()},
+      {"exact", !is_time && profile.scope.IsExact() &&
+                    !profile.WarnsOf(analysis::Warning::Subject::kUnseenHeap)},
       {"warnings", WarningsAsJson(profile.warnings)},
       {"metric", analysis::NameOf(measurement.metric)},
       {"unit", analysis::UnitOf(measurement.metric)},
@@ -151,6 +153,11 @@ Json JsonReport(const Profile& profile, const ReportLayout& layout) {
                                   layout.rows)
                     : SitesAsJson(analysis::BySite(profile.model(), measurement, profile.sites),
                                   layout.rows)}};
+  const auto footprint = analysis::HighestFootprint(profile.scope);
+  report["footprint_bytes"] = footprint ? Whole(footprint->bytes) : Json();
+  if (analysis::IsOfMappings(measurement.metric))
+    report["most_mapped_bytes"] =
+        Whole(analysis::MeasureMostMapped(profile.scope).total.value(), is_known);
   report["imported_from"] = OrNull(profile.model().start.import().format());
   report["guardrail"] = OrNull(profile.model().end.guardrail());
   report["part"] = uint64_t{profile.model().start.earlier_parts()} + 1;

@@ -17,6 +17,14 @@ void Page::AddTable(const std::string& title, const Rows& rows, std::string_view
     text.append(line).append("\n");
 }
 
+void Page::AddGaps(std::vector<analysis::Warning>& warnings) {
+  const auto rest = std::ranges::stable_partition(warnings, [](const analysis::Warning& warning) {
+    return warning.subject != analysis::Warning::Subject::kRecording;
+  });
+  AddWarnings({warnings.begin(), rest.begin()});
+  warnings.erase(warnings.begin(), rest.begin());
+}
+
 void Page::AddWarnings(const std::vector<analysis::Warning>& warnings) {
   if (!warnings.empty()) text += "\n";
   for (const analysis::Warning& warning : warnings) {
@@ -57,6 +65,19 @@ std::string FileAndLine(const analysis::Place& place) {
   if (place.file.empty()) return place.is_named ? Printable(BaseName(place.library)) : "";
   const std::string name = Printable(BaseName(place.file));
   return place.line != 0 ? fmt::format("{}:{}", name, place.line) : name;
+}
+
+std::string NameAndPid(const capture::proto::Process& facts) {
+  return fmt::format(
+      "{} (pid {})",
+      facts.command().empty() ? "?" : Shortened(Printable(BaseName(facts.command(0))), 40),
+      facts.pid());
+}
+
+std::string Via(const analysis::Caller& caller) {
+  // The share comes first, since a long name is cut at its end.
+  return fmt::format("{:.0f}% via {}", std::max(100 * caller.share, 1.0),
+                     Printable(caller.function));
 }
 
 const char* TitleOf(Metric metric) { return analysis::InfoOf(metric).title; }

@@ -19,6 +19,8 @@ struct Page {
   // See LayOut for `alignment`. A table without rows is left out.
   void AddTable(const std::string& title, const Rows& rows, std::string_view alignment);
 
+  // Moves those that say what was not seen out of `warnings`. They come before any figure.
+  void AddGaps(std::vector<analysis::Warning>& warnings);
   void AddWarnings(const std::vector<analysis::Warning>& warnings);
   void AddNextStep(std::string_view command, std::string_view options);
 
@@ -29,9 +31,13 @@ struct Page {
 
 std::string Amount(double value, analysis::Metric metric);
 std::string ErrorBar(const analysis::ValueWithError& figure, analysis::Metric metric);
+std::string NameAndPid(const capture::proto::Process& facts);
 std::string FileAndLine(const analysis::Place& place);
 
 std::string SignedAmount(double value, analysis::Metric metric);
+
+// "31% via main".
+std::string Via(const analysis::Caller& caller);
 
 // Ends the last row with the site, and adds another for its caller.
 template <typename Row>
@@ -39,8 +45,7 @@ void DescribeSite(const Row& site, Rows& rows) {
   std::vector<std::string> blanks(rows.back().size());
   rows.back().insert(rows.back().end(), {Printable(site.place.function), FileAndLine(site.place)});
   if (!site.caller) return;
-  blanks.insert(blanks.end(),
-                {"  via " + Printable(site.caller->function), FileAndLine(*site.caller)});
+  blanks.insert(blanks.end(), {"  " + Via(*site.caller), FileAndLine(*site.caller)});
   rows.push_back(std::move(blanks));
 }
 

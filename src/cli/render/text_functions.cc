@@ -28,8 +28,7 @@ void AddFunctions(Page& page, const capture::Model& model, const analysis::Measu
                       ErrorBar(row.*shown, measurement.metric), share(row.figure), share(row.total),
                       Printable(row.place.function), FileAndLine(row.place)});
       if (by_self && row.caller)
-        rows.push_back(
-            {"", "", "", "", "  via " + Printable(row.caller->function), FileAndLine(*row.caller)});
+        rows.push_back({"", "", "", "", "  " + Via(*row.caller), FileAndLine(*row.caller)});
     }
     if (rows.size() > 1) page.AddTable(title, rows, "rlrrff");
   };

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/measurement/process_totals.h"
+#include "analysis/measurement/surveys.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/render/charts.h"
@@ -38,6 +39,7 @@ class TextWriter {
 
   std::string Write() {
     AddHeading();
+    page_.AddGaps(warnings_);
     const Metric metric = profile_.measurement.metric;
     if (!analysis::IsTime(metric)) AddKills(page_, profile_.scope);
     AddTotals();
@@ -50,8 +52,11 @@ class TextWriter {
     } else if (analysis::IsTime(metric) && by_site) {
       AddFunctions(page_, model_, profile_.measurement, profile_.sites, /*with_callers=*/true);
     } else if (profile_.measurement.total.value() >= 0.5) {
-      AddBreakdown();
+      AddBreakdown(profile_.measurement, TitleOf(metric));
     }
+    if (most_mapped_ && !layout_.tree &&
+        most_mapped_->total.value() > 2 * profile_.measurement.total.value())
+      AddBreakdown(*most_mapped_, "The most that was mapped,");
     if (by_site && !layout_.tree && (metric == Metric::kPeak || analysis::IsLevel(metric)))
       AddLargestResident();
     if (metric == Metric::kPeak && by_site) AddGlimpseOfTime();
@@ -133,7 +138,12 @@ class TextWriter {
 
   std::string Method() const {
     if (!profile_.scope.IsVisible() || analysis::IsTime(profile_.measurement.metric)) return "";
-    if (profile_.scope.IsExact()) return "; every allocation recorded";
+    if (profile_.scope.IsExact()) {
+      if (profile_.WarnsOf(analysis::Warning::Subject::kUnseenHeap)) return "; not all was seen";
+      return profile_.WarnsOf(analysis::Warning::Subject::kOtherMemory)
+                 ? "; malloc's blocks recorded exactly"
+                 : "; every allocation recorded";
+    }
     uint64_t interval = 0;
     for (const capture::ProcessId id : ranked_)
       interval = std::max(interval, model_.processes[id].facts.mean_interval());
@@ -146,8 +156,8 @@ class TextWriter {
     const bool shows_heap =
         profile_.scope.IsVisible() && !analysis::IsTime(profile_.measurement.metric);
     Rows rows = shows_heap ? HeapTotals() : Rows{};
-    if (const Metric metric = profile_.measurement.metric; analysis::IsOfMappings(metric))
-      rows.push_back(TotalRow(profile_.measurement, analysis::InfoOf(metric).remark));
+    if (analysis::IsOfMappings(profile_.measurement.metric)) AddMappedTotals(rows);
+    if (ranked_.size() > 1 && !analysis::IsTime(profile_.measurement.metric)) AddFootprint(rows);
     for (const analysis::MetricInfo& info : analysis::kMetrics) {
       if (analysis::IsTime(info.metric) && profile_.scope.Knows(info.metric))
         rows.push_back(TotalRow(analysis::Measure(profile_.scope, info.metric),
@@ -163,6 +173,44 @@ class TextWriter {
       page_.text += fmt::format("  This is heap {}. For --heap there is also: {}\n",
                                 Printable(profile_.scope.selection().heap), OtherHeaps());
     }
+  }
+
+  // A moment says what was held then. It has no bearing on the highest figures.
+  analysis::Scope ScopeOfPeaks() const {
+    analysis::Selection selection = profile_.scope.selection();
+    if (!selection.to_ns || !analysis::IsLevel(selection.metric)) return profile_.scope;
+    selection.to_ns.reset();
+    return analysis::Scope::Of(model_, selection).value();
+  }
+
+  std::string MomentOf(const analysis::Measurement& measured) const {
+    if (model_.start.import().has_no_timeline()) return "";
+    if (measured.moment_ns) return "at " + FormatDuration(*measured.moment_ns);
+    const bool is_fleet = model_.processes[ranked_[0]].facts.summary() != proto::SUMMARY_NONE;
+    return ranked_.size() > 1 && !is_fleet ? "summed over each process's end" : "at the end";
+  }
+
+  void AddMappedTotals(Rows& rows) const {
+    const analysis::Measurement& mapped = profile_.measurement;
+    rows.push_back(TotalRow(
+        mapped, fmt::format("{}, {}", MomentOf(mapped), analysis::InfoOf(mapped.metric).remark)));
+    if (most_mapped_ && most_mapped_->total.value() > mapped.total.value() + 0.5) {
+      rows.push_back(TotalRow(*most_mapped_, MomentOf(*most_mapped_)));
+      rows.back()[0] = "most mapped";
+    }
+  }
+
+  void AddFootprint(Rows& rows) const {
+    constexpr std::array kMethods = {"the RSS of the largest process",
+                                     "all processes together, by PSS",
+                                     "all processes together, estimated from PSS",
+                                     "all processes' RSS, counting shared pages in each"};
+    const auto footprint = analysis::HighestFootprint(peak_scope_);
+    if (!footprint || profile_.scope.selection().SplitsProcesses()) return;
+    const std::string when =
+        footprint->time_ns ? fmt::format("at {}, ", FormatDuration(*footprint->time_ns)) : "";
+    rows.push_back({"footprint", FormatBytes(footprint->bytes), "",
+                    when + kMethods.at(IndexOf(footprint->method))});
   }
 
   std::string OtherHeaps() const {
@@ -181,24 +229,17 @@ class TextWriter {
 
   Rows HeapTotals() const {
     const analysis::Scope& scope = profile_.scope;
-    const auto moment = [this](const analysis::Measurement& measured) -> std::string {
-      if (model_.start.import().has_no_timeline()) return "";
-      return measured.moment_ns ? "at " + FormatDuration(*measured.moment_ns) : "at the end";
-    };
     const bool is_tree = ranked_.size() > 1;
     Rows rows;
     if (scope.Knows(Metric::kPeak)) {
-      const auto peak = analysis::Measure(scope, Metric::kPeak);
-      std::string when = moment(peak);
+      const auto peak = analysis::Measure(peak_scope_, Metric::kPeak);
+      std::string when = MomentOf(peak);
       if (is_tree) when += when.empty() ? "all processes together" : ", all processes together";
       rows.push_back(TotalRow(peak, when));
     }
     if (scope.Knows(Metric::kLive)) {
       const auto live = analysis::Measure(scope, Metric::kLive);
-      const bool is_fleet = model_.processes[ranked_[0]].facts.summary() != proto::SUMMARY_NONE;
-      rows.push_back(TotalRow(live, is_tree && !is_fleet && !live.moment_ns
-                                        ? "summed over each process's end"
-                                        : moment(live)));
+      rows.push_back(TotalRow(live, MomentOf(live)));
     }
     if (scope.Knows(Metric::kAllocated)) {
       rows.push_back(TotalRow(analysis::Measure(scope, Metric::kAllocated), AllocationCount()));
@@ -214,13 +255,16 @@ class TextWriter {
     const double count = analysis::Measure(scope, Metric::kAllocations).total.value();
     std::string text =
         "in " + Counted(std::llround(std::min(count, 9e18)), "allocation", "allocations");
+    if (scope.selection().to_ns && !scope.selection().from_ns)
+      text += " until " + FormatDuration(*scope.selection().to_ns);
     if (!scope.Knows(Metric::kTemporary)) return text;
     const double temporary = analysis::Measure(scope, Metric::kTemporary).total.value();
     return fmt::format("{}, {:.0f}% temporary", text, count > 0 ? 100 * temporary / count : 0);
   }
 
   void AddLosses() {
-    if (!model_.start.finds_leaks() || !model_.has_every_tick || model_.start.has_import()) return;
+    if (!model_.start.finds_leaks() || !model_.history.is_known() || model_.start.has_import())
+      return;
     const analysis::Verdicts verdicts = analysis::Judge(profile_.scope, profile_.sites, {});
     ReportLayout brief = layout_;
     brief.is_brief = true;
@@ -231,7 +275,7 @@ class TextWriter {
   }
 
   void AddLargestResident() {
-    const auto residents = analysis::SummariseResident(profile_.scope, profile_.sites);
+    const auto residents = analysis::SummariseResident(peak_scope_, profile_.sites);
     if (residents.empty() || profile_.scope.selection().SplitsProcesses() ||
         profile_.scope.heap() != capture::HeapId::kMalloc)
       return;
@@ -280,11 +324,12 @@ class TextWriter {
   }
 
   template <typename Row, typename Describe>
-  Rows TopRows(const std::vector<Row>& all, Describe describe) const {
-    const Metric metric = profile_.measurement.metric;
+  Rows TopRows(const analysis::Measurement& measured, const std::vector<Row>& all,
+               Describe describe) const {
+    const Metric metric = measured.metric;
     const auto figures = [&](const ValueWithError& figure) -> std::vector<std::string> {
       return {Amount(figure.value(), metric), ErrorBar(figure, metric),
-              fmt::format("{:.1f}%", 100 * figure.value() / profile_.measurement.total.value())};
+              fmt::format("{:.1f}%", 100 * figure.value() / measured.total.value())};
     };
     Rows rows;
     ValueWithError rest;
@@ -302,22 +347,23 @@ class TextWriter {
     return rows;
   }
 
-  void AddBreakdown() {
-    const std::string title = fmt::format("{} by {}", TitleOf(profile_.measurement.metric),
-                                          analysis::kGroupingNames.at(IndexOf(layout_.grouping)));
+  void AddBreakdown(const analysis::Measurement& measured, const char* what) {
+    const std::string title =
+        fmt::format("{} by {}", what, analysis::kGroupingNames.at(IndexOf(layout_.grouping)));
     const auto describe_group = [](const analysis::GroupRow& group, Rows& rows) {
       std::string ids = group.pid != 0 ? fmt::format("pid {}", group.pid) : "";
       if (group.tid != 0) ids += fmt::format(", tid {}", group.tid);
       rows.back().insert(rows.back().end(), {Printable(group.name), ids});
     };
-    page_.AddTable(title,
-                   layout_.grouping == Grouping::kSite
-                       ? TopRows(analysis::BySite(model_, profile_.measurement, profile_.sites),
-                                 DescribeSite<analysis::SiteRow>)
-                       : TopRows(analysis::ByGroup(model_, profile_.measurement, profile_.sites,
-                                                   layout_.grouping),
-                                 describe_group),
-                   "rlrff");
+    page_.AddTable(
+        title,
+        layout_.grouping == Grouping::kSite
+            ? TopRows(measured, analysis::BySite(model_, measured, profile_.sites),
+                      DescribeSite<analysis::SiteRow>)
+            : TopRows(measured,
+                      analysis::ByGroup(model_, measured, profile_.sites, layout_.grouping),
+                      describe_group),
+        "rlrff");
   }
 
   void AddHistograms() {
@@ -370,6 +416,11 @@ class TextWriter {
   const Terminal& terminal_;
   Table<capture::ProcessId, analysis::ProcessTotals> totals_;
   std::vector<capture::ProcessId> ranked_;
+  const analysis::Scope peak_scope_ = ScopeOfPeaks();
+  const std::optional<analysis::Measurement> most_mapped_ =
+      analysis::IsOfMappings(profile_.measurement.metric) && !model_.start.has_import()
+          ? std::optional(analysis::MeasureMostMapped(peak_scope_))
+          : std::nullopt;
   std::vector<analysis::Warning> warnings_ = profile_.warnings;
   Page page_{layout_, terminal_};
 };

@@ -10,6 +10,7 @@ using capture::Estimate;
 
 constexpr uint64_t kShortestTick = 2'000'000;
 constexpr uint64_t kLongestTick = 200'000'000;
+constexpr uint64_t kShortestStay = 100'000'000;
 constexpr size_t kMostUnflushedRows = 256 << 10;
 
 Estimate Scaled(const Estimate& estimate, double factor) {
@@ -53,9 +54,14 @@ capture::CellId Aggregator::AddCell(ProcessHeap& heap, Owner owner, capture::Sta
     cell.valued += half;
   }
   const PeakTracker::Level change{block.chooses_peak != 0 ? half : Estimate{},
-                                  block.values_peak != 0 ? half.value : 0};
+                                  block.values_peak != 0 ? half.value : 0,
+                                  weight.is_certain ? half.value : 0};
   heap.peak.Add(change);
   heap.joint->peak.Add(change);
+  if (sign < 0 && block.chooses_peak != 0 && !weight.is_certain) {
+    heap.peak.NoteFree(block.born_ns, weight.half);
+    heap.joint->peak.NoteFree(block.born_ns, weight.half);
+  }
   heap.live_bytes += sign * weight.bytes.value;
   heap.joint->live_bytes += sign * weight.bytes.value;
 
@@ -92,7 +98,13 @@ capture::CellId Aggregator::AddCell(ProcessHeap& heap, Owner owner, capture::Sta
                                            wire::SampledSize size, capture::CellId cell) {
   Block block{0, 1, 1, cell, size, now_ns_};
   const uint64_t interval = wire::IntervalBytes(size.interval());
-  if (interval == 0) return Admit(heap, address, block, ExactWeight(size.bytes()));
+  if (interval == 0) {
+    // A large block may be exact while the others are sampled, and then says nothing of the
+    // interval.
+    if (size.bytes() >= wire::kLargeBlockBytes)
+      heap.interval_sum += static_cast<double>(size.bytes()) * heap.MeanInterval();
+    return Admit(heap, address, block, ExactWeight(size.bytes()));
+  }
 
   const Weight weight = SampledWeight(size.bytes(), interval);
   DrawHalves(block, weight);
@@ -106,6 +118,7 @@ capture::CellId Aggregator::AddCell(ProcessHeap& heap, Owner owner, capture::Sta
                                                       double sign) {
   capture::TickRow& row = ChangeLive(heap, block, weight, -sign);
   const uint64_t lifetime = time_ns - block.born_ns;
+  cells_[block.cell].turns_over |= lifetime >= kShortestStay;
   row.counters.temporary +=
       Scaled(weight.blocks, lifetime <= capture::kTemporaryNanoseconds ? sign : 0);
   row.histograms.Add(capture::kFirstLifetimeBucket + std::bit_width(lifetime),
@@ -162,7 +175,8 @@ uint64_t Aggregator::Close(ProcessHeap& heap) {
   FlushPeak(heap);
   const uint64_t end_ns = now_ns_ = std::max<uint64_t>(now_ns_, 1);
   EndTick(end_ns);
-  heap.joint->peak.Add({-heap.peak.level().chooser, -heap.peak.level().valuer});
+  const PeakTracker::Level& level = heap.peak.level();
+  heap.joint->peak.Add({-level.chooser, -level.valuer, -level.certain});
   heap.joint->most_live_bytes = heap.joint->live_bytes -= heap.live_bytes;
   // Readers tell by time alone whether a process had ended at a later tick or peak.
   AdvanceTo(end_ns + 1);

@@ -41,6 +41,8 @@ struct JointHeap {
 
 // One heap of one process.
 struct ProcessHeap {
+  double MeanInterval() const { return interval_sum > 0 ? interval_sum / allocated_bytes : 0; }
+
   capture::ProcessId process;
   capture::HeapId id;
   JointHeap* joint;
@@ -104,6 +106,9 @@ class Aggregator {
   void CarryOver(ProcessHeap& heap, std::span<capture::CellId* const> others,
                  const std::function<CellKey(const CellKey&)>& keep);
 
+  // Whether it has freed a block that it had kept for a while.
+  bool TurnsOver(capture::CellId cell) const { return cells_[cell].turns_over; }
+
   // Roughly, with the heaps' tables of them.
   uint64_t cell_bytes() const { return cells_.size() * (sizeof(Cell) + 2 * sizeof(CellKey)); }
   size_t cell_count() const { return cells_.size(); }
@@ -119,6 +124,7 @@ class Aggregator {
     PeakTracker::Memory at_process_peak;
     PeakTracker::Memory at_joint_peak;
     uint32_t row = 0;  // In the present tick, counted from one.
+    bool turns_over = false;
   };
 
   capture::CellId AddCell(ProcessHeap& heap, Owner owner, capture::StackId stack);

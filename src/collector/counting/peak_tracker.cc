@@ -1,8 +1,25 @@
 #include "collector/counting/peak_tracker.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace dowse::collector {
+
+bool PeakTracker::Outweighs(double score) const {
+  constexpr double kShareOfNoise = 1.0 / 8;
+  constexpr double kDeviations = 3.5;
+  const double large_change = level_.certain - best_.certain;
+  const double small_change = level_.chooser.value - best_.chooser.value - large_change;
+  const capture::Estimate come{small_change + gone_.value,
+                               level_.chooser.variance - best_.chooser.variance + gone_.variance};
+  // Blocks that have only come, or only gone, are a real change, however few were sampled.
+  const auto [least, most] = std::minmax(come.value, gone_.value);
+  const double noise =
+      least > 0 ? std::sqrt(std::max(come.variance + gone_.variance, 0.0) * least / most) : 0;
+  if (std::abs(large_change) <= kShareOfNoise * noise / 2) return score > best_score_;
+  const double doubtful = std::clamp(small_change, -kDeviations * noise, kDeviations * noise);
+  return large_change + small_change - (1 - kShareOfNoise) * doubtful > 0;
+}
 
 void PeakTracker::ConsiderClosely(uint64_t now_ns) {
   const auto [bytes, variance] = level_.chooser;
@@ -13,7 +30,9 @@ void PeakTracker::ConsiderClosely(uint64_t now_ns) {
   }
   // The second term ranks moments that have too few samples for the first to be positive.
   const double score = variance > 0 ? std::max(bytes - 3 * std::sqrt(variance), bytes / 16) : bytes;
-  if (score <= best_score_) return;
+  if (!Outweighs(score)) return;
+  best_ = level_;
+  gone_ = {};
   best_score_ = score;
   time_ns_ = now_ns;
   ++generation_;

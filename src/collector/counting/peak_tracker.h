@@ -5,6 +5,9 @@
 // moments, so that luck does not displace a peak that was measured well. Without sampling both
 // halves hold every block and the peak is exact.
 //
+// Large blocks are known for certain. If a heap's small blocks have only been replaced by others,
+// most of the change in their estimate is noise, so it counts for little against a large block.
+//
 // A growing heap has a new peak at each allocation, so nothing is copied then. Instead a cell saves
 // its value when it first changes after a peak.
 #pragma once
@@ -32,6 +35,7 @@ class PeakTracker {
   struct Level {
     capture::Estimate chooser;
     double valuer = 0;
+    double certain = 0;  // The part of both that is large blocks.
   };
 
   void BeforeChange(capture::CellId cell, Memory& memory, const capture::Estimate& current) {
@@ -45,10 +49,18 @@ class PeakTracker {
   void Add(const Level& change) {
     level_.chooser += change.chooser;
     level_.valuer += change.valuer;
+    level_.certain += change.certain;
+  }
+
+  // Call it as well, for what the chooser loses in a small block.
+  void NoteFree(uint64_t born_ns, const capture::Estimate& half) {
+    if (born_ns <= time_ns_) gone_ += half;
   }
 
   void Consider(uint64_t now_ns) {
-    if (level_.chooser.value > best_score_) ConsiderClosely(now_ns);
+    if (level_.chooser.value > best_score_ ||
+        (level_.certain > best_.certain && level_.chooser.variance + best_.chooser.variance > 0))
+      ConsiderClosely(now_ns);
   }
 
   const Level& level() const { return level_; }
@@ -61,7 +73,11 @@ class PeakTracker {
  private:
   void ConsiderClosely(uint64_t now_ns);
 
+  bool Outweighs(double score) const;
+
   Level level_;
+  Level best_;
+  capture::Estimate gone_;  // Of the small blocks that the chooser had at the peak.
   double best_score_ = 0;
   double highest_chooser_ = 0;
   double rival_bytes_ = 0;

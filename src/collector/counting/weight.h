@@ -1,6 +1,7 @@
 // What one sample stands for.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 
@@ -17,11 +18,14 @@ struct Weight {
   // in either of those halves, and the chance that a sampled block is in both.
   capture::Estimate half;
   double chance_of_both = 1;
+
+  // A large block that was all but certain to be recorded. It is no part of the noise.
+  bool is_certain = false;
 };
 
 inline Weight ExactWeight(uint64_t bytes) {
   const auto size = static_cast<double>(static_cast<int64_t>(bytes));
-  return {{size, 0}, {1, 0}, {size, 0}};
+  return {{size, 0}, {1, 0}, {size, 0}, 1, bytes >= wire::kLargeBlockBytes};
 }
 
 // Rounded to binary fractions, so that adding and later subtracting one leaves no residue.
@@ -37,8 +41,11 @@ inline Weight SampledWeight(uint64_t bytes, uint64_t interval) {
       -std::expm1(-static_cast<double>(bytes | 1U) / (2 * static_cast<double>(interval)));
   const double chance = half_chance * (2 - half_chance);
   const auto size = static_cast<double>(bytes);
-  return {ScaledUp(size, chance), ScaledUp(1, chance, 1 << 20), ScaledUp(size, half_chance),
-          half_chance / (2 - half_chance)};
+  const capture::Estimate whole = ScaledUp(size, chance);
+  const capture::Estimate blocks = ScaledUp(1, chance, 1 << 20);
+  if (bytes >= std::max(4 * interval, wire::kLargeBlockBytes))
+    return {whole, blocks, whole, 1, true};
+  return {whole, blocks, ScaledUp(size, half_chance), half_chance / (2 - half_chance)};
 }
 
 inline double ChanceOf(uint64_t bytes, uint64_t interval) {

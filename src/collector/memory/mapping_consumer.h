@@ -24,6 +24,8 @@ class MappingConsumer final : public Consumer {
   // For when records have been dropped. A lost unmapping would otherwise show as a leak.
   void ForgetUnmapped(pid_t pid);
 
+  double own_bytes() const { return heap_.live_bytes; }
+
   // The tag of an own mapping is its cell.
   std::vector<inspect::Piece> Pieces() const;
 

@@ -16,6 +16,8 @@ constexpr uint64_t kMillisecond = 1'000'000;
 constexpr uint64_t kRestPerSurvey = 100;  // The program's mmap calls wait during a survey.
 constexpr double kNotableChange = 0.03;
 
+uint64_t WholeBytes(double bytes) { return static_cast<uint64_t>(std::clamp(bytes, 0.0, 9e18)); }
+
 }  // namespace
 
 bool RssMonitor::Look(uint64_t& next_survey_ns) {
@@ -36,11 +38,18 @@ bool RssMonitor::Look(uint64_t& next_survey_ns) {
 }
 
 void RssMonitor::Note(uint64_t bytes) {
-  if (bytes == 0 || std::exchange(seen_.bytes, bytes) == bytes) return;
+  const double heap_bytes = memory_.heap.live_bytes;
+  // A heap that fills its allocator's slack does not move RSS.
+  const bool heap_has_moved =
+      std::abs(heap_bytes - seen_.heap_bytes) > 3 * kNotableChange * static_cast<double>(bytes);
+  if (bytes == 0 || (std::exchange(seen_.bytes, bytes) == bytes && !heap_has_moved)) return;
+  seen_.heap_bytes = heap_bytes;
   capture::proto::Resident& row = *update_.add_residents();
   row.set_process(IndexOf(memory_.heap.process));
   row.set_time_ns(seen_.changed_ns = aggregator_.now_ns());
   row.set_bytes(bytes);
+  row.set_recorded_heap(WholeBytes(heap_bytes));
+  row.set_recorded_mappings(WholeBytes(memory_.mappings.own_bytes()));
 }
 
 bool RssMonitor::NeedsSurvey() const {
@@ -99,7 +108,7 @@ void RssMonitor::Survey(bool is_last) {
   seen_.most_surveyed_bytes = std::max(seen_.most_surveyed_bytes, seen_.surveyed_bytes);
   if (!target.memory.is_open()) return;
   const inspect::Layout layout = inspect::ReadLayout(target, memory_.Summarise());
-  auto [parts, own_mappings] = inspect::ResidencyOf(target, layout);
+  auto [parts, shared, own_mappings, mapped_files] = inspect::ResidencyOf(target, layout);
   const double live = memory_.heap.live_bytes - UntouchedBytes(target);
   const process::StatusFile status(target.tid);
   // A process that ends meanwhile leaves only half a picture.
@@ -118,9 +127,14 @@ void RssMonitor::Survey(bool is_last) {
   survey.set_static_data(parts[Purpose::kStaticData]);
   survey.set_dowse(parts[Purpose::kDowse]);
   survey.set_rest(parts[Purpose::kUnknown]);
-  for (const auto& [cell, bytes] : own_mappings) {
+  survey.set_shared(shared);
+  survey.set_mapped_files(mapped_files);
+  survey.set_recorded_heap(WholeBytes(memory_.heap.live_bytes));
+  survey.set_recorded_mappings(WholeBytes(memory_.mappings.own_bytes()));
+  for (const auto& [cell, mapping] : own_mappings) {
     survey.add_mapping_cells(cell);
-    survey.add_mapping_bytes(bytes);
+    survey.add_mapping_bytes(mapping.bytes);
+    survey.add_mapping_shared(mapping.shared);
   }
   Note(status.Number("VmRSS") << 10U);
 }

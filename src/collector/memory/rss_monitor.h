@@ -41,6 +41,7 @@ class RssMonitor final : public Consumer {
   capture::proto::Update& update_;
   struct {
     uint64_t bytes = 0;
+    double heap_bytes = 0;
     uint64_t changed_ns = 0;
     uint64_t next_look_ns = 0;
     uint64_t surveyed_ns = 0;

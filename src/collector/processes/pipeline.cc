@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "collector/events/event_consumer.h"
+#include "collector/heap/old_free_consumer.h"
 #include "collector/rings/record_order.h"
 #include "collector/time/supplied_sample_consumer.h"
 
@@ -65,6 +66,9 @@ Pipeline::Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
   }
 
   Route<wire::MappingRecord>(RecordKind::kMapping, *mappings_);
+  Route<wire::OldFreeRecord>(
+      RecordKind::kOldFree,
+      Add<OldFreeConsumer>(malloc_.heap(), agent_.header(), clock_, aggregator_, tables.tree));
   Route<wire::CustomAllocationRecord>(RecordKind::kCustomAllocation, *custom_heaps_);
   Route<wire::CustomFreeRecord>(RecordKind::kCustomFree, *custom_heaps_);
   Route<wire::CpuSampleRecord>(RecordKind::kCpuSample, *cpu_);

@@ -114,6 +114,7 @@ class Pipeline {
   StackResolver& stacks() { return stacks_; }
   ProcessHeap& malloc_heap() { return malloc_.heap(); }
   const RecordedMemory& memory() const { return rss_->memory(); }
+  uint64_t resident_bytes() const { return rss_->bytes(); }  // As last seen.
   pid_t pid() const { return pid_; }
   bool has_ended() const { return has_ended_; }
 

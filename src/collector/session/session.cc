@@ -119,6 +119,12 @@ bool Session::WatchMemory(bool is_last) {
       is_drained = TakeLastLook(process) && is_drained;
   }
   RetireEnded();
+  if (!is_last && !options_.ignores_heap) {
+    std::vector<FootprintMonitor::Process> running;
+    for (const Pipeline* pipeline : processes_->pipelines())
+      running.push_back({pipeline->pid(), pipeline->resident_bytes()});
+    footprints_.Look(running, clock_, tables_.update);
+  }
   return is_drained;
 }
 
@@ -196,6 +202,7 @@ void Session::EndFile() {
 
 void Session::BeginFile() {
   aggregator_.StartOver();
+  footprints_.StartOver();
   {
     Renumbering renumbering(tables_);  // Holds the old tables.
     processes_->CarryOver(renumbering);

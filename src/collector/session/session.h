@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "collector/memory/footprint_monitor.h"
 #include "collector/output/capture_output.h"
 #include "collector/processes/listener.h"
 #include "collector/processes/process_table.h"
@@ -109,6 +110,7 @@ class Session {
   Aggregator aggregator_;
   Drainer drainer_;
   RecordMerger merger_;
+  FootprintMonitor footprints_;
   std::optional<Listener> listener_;
   std::optional<ProcessTable> processes_;
   std::unique_ptr<SysprofServer> sysprof_;  // Only on request.

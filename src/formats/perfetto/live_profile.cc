@@ -48,7 +48,7 @@ void LiveProfile::Dump(capture::ProcessId process, uint64_t time_ns, bool is_las
     dumps[capture::HeapId::kMalloc];
   for (const capture::CellId id : running_.at(process)) {
     const capture::Cell& cell = model().cells[id];
-    if (cell.heap == capture::HeapId::kMappings) continue;
+    if (!HoldsBlocks(cell.heap)) continue;
     const Flow step =
         tells_peaks_ ? Flow{Rounded(cell.at_process_peak.value)} : Advance(flows_[id], cell.total);
     HeapDump& dump = dumps[cell.heap];

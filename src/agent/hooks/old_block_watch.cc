@@ -1,0 +1,116 @@
+#include "agent/hooks/old_block_watch.h"
+
+#include <algorithm>
+#include <array>
+
+#include "agent/hooks/allocation_paths.h"
+#include "agent/hooks/next_allocator.h"
+#include "agent/linking/loaded_object.h"
+#include "agent/stacks/stack_records.h"
+#include "agent/transport/backpressure.h"
+#include "agent/transport/scoped_writer.h"
+#include "arch/registers.h"
+
+namespace dowse::agent {
+namespace {
+
+constinit Allocator real{};
+using UsableSize = size_t (*)(void*);
+constinit UsableSize usable_size = nullptr;
+
+[[gnu::noinline]] void RecordIfOld(void* block, size_t bytes) {
+  const auto interval = session.old_blocks.TakeSample(block, bytes);
+  if (!interval) return;
+  const ScopedWriter scoped;
+  ThreadWriter* writer = scoped.get();
+  if (writer == nullptr || !WriteSampleStack(*writer, arch::CallerOf(__builtin_frame_address(0))))
+    return;
+  WriteRecord(*writer, wire::RecordKind::kOldFree,
+              wire::OldFreeRecord{
+                  .size = wire::SampledSize::Of(std::min(bytes, wire::kMaxBlockBytes), *interval)});
+}
+
+[[gnu::always_inline]] inline void BeforeFree(void* block) {
+  if (block == nullptr || !session.old_blocks.is_on()) return;
+  if (const size_t bytes = usable_size(block); session.old_blocks.MayChoose(block, bytes))
+      [[unlikely]] {
+    RecordIfOld(block, bytes);
+  }
+}
+
+[[gnu::always_inline]] inline void* AfterAllocation(void* block, size_t bytes) {
+  session.old_blocks.NoteNew(block, bytes);
+  return block;
+}
+
+// An aligned block may be as large as its alignment.
+constexpr Allocator kWatching{
+    .malloc = [](size_t bytes) { return AfterAllocation(real.malloc(bytes), bytes); },
+    .free = [](void* block) { BeforeFree(block), real.free(block); },
+    .calloc = [](size_t count,
+                 size_t size) { return AfterAllocation(real.calloc(count, size), count * size); },
+    .realloc =
+        [](void* old, size_t bytes) {
+          BeforeFree(old);
+          return AfterAllocation(real.realloc(old, bytes), bytes);
+        },
+    .memalign =
+        [](size_t alignment, size_t bytes) {
+          return AfterAllocation(real.memalign(alignment, bytes), bytes + alignment);
+        },
+    .aligned_alloc =
+        [](size_t alignment, size_t bytes) {
+          return AfterAllocation(real.aligned_alloc(alignment, bytes), bytes + alignment);
+        },
+    .posix_memalign =
+        [](void** block, size_t alignment, size_t bytes) {
+          const int error = real.posix_memalign(block, alignment, bytes);
+          if (error == 0) AfterAllocation(*block, bytes + alignment);
+          return error;
+        },
+    .valloc = [](size_t bytes) { return AfterAllocation(real.valloc(bytes), bytes + kPageBytes); },
+    .pvalloc =
+        [](size_t bytes) { return AfterAllocation(real.pvalloc(bytes), bytes + kPageBytes); }};
+
+// A wrapper of an allocator may hand out pointers that the one behind it does not know.
+bool FindUsableSize() {
+  const link_map* allocator = FindNext("free").object;
+  const Definition found = FindNext("malloc_usable_size");
+  if (allocator == nullptr || found.object != allocator || FindNext("malloc").object != allocator)
+    return false;
+  usable_size = reinterpret_cast<UsableSize>(found.address);
+  return true;
+}
+
+// Other threads may be reading the table, so each entry is stored whole, and frees come last.
+void SetNext(const Allocator& to) {
+  const auto set = [&](auto member) {
+    __atomic_store_n(&(next.*member), to.*member, __ATOMIC_RELEASE);
+  };
+  set(&Allocator::malloc), set(&Allocator::calloc), set(&Allocator::memalign);
+  set(&Allocator::aligned_alloc), set(&Allocator::posix_memalign), set(&Allocator::valloc);
+  set(&Allocator::pvalloc), set(&Allocator::realloc), set(&Allocator::free);
+}
+
+}  // namespace
+
+void StartOldBlockWatch() {
+  if (inherited.config.ignores_heap != 0 || inherited.has_own_allocator || !FindUsableSize())
+    return;
+  if (next.free != kWatching.free) real = next;
+  session.old_blocks.Start(inherited.key);
+  SetNext(kWatching);
+  session.shared->header.samples_old_frees = 1;
+}
+
+void StopOldBlockWatch() {
+  session.old_blocks.Stop(
+      [](void* pages, size_t bytes) { SystemCall(SYS_madvise, pages, bytes, MADV_DONTNEED); });
+  if (next.free == kWatching.free) SetNext(real);
+}
+
+void WatchAllocation(const void* block, size_t bytes) { session.old_blocks.NoteNew(block, bytes); }
+
+void WatchFree(void* block) { BeforeFree(block); }
+
+}  // namespace dowse::agent

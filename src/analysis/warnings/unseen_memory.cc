@@ -1,0 +1,125 @@
+#include "analysis/warnings/unseen_memory.h"
+
+#include <algorithm>
+
+#include "analysis/measurement/process_totals.h"
+#include "analysis/measurement/surveys.h"
+#include "analysis/measurement/value_with_error.h"
+#include "analysis/warnings/affected_processes.h"
+
+namespace dowse::analysis {
+namespace {
+
+namespace proto = capture::proto;
+using capture::ProcessId;
+
+// Allocators take memory in large steps, the more so with huge pages.
+constexpr double kNotableBytes = 16 << 20;
+
+// The most that an allocator could need for the recorded blocks.
+double MostNeededFor(const ProcessTotals& totals, const proto::Process& facts) {
+  constexpr double kBytesPerBlock = 32;
+  constexpr double kRounding = 1.25;
+  constexpr double kWorstFragmentation = 3;
+  const auto most = [&](const capture::Estimate& estimate) {
+    const ValueWithError figure{estimate, static_cast<double>(facts.mean_interval())};
+    return figure.value() + figure.Error();
+  };
+  const double allocated = most(totals.counters.allocated);
+  const double ever = kRounding * allocated + kBytesPerBlock * totals.counters.allocations.value;
+  // Where no call is known to have a way round the hooks, nothing less than that is proof.
+  if (!facts.was_running() && !facts.bypasses_hooks() && facts.unhooked_slots() == 0) return ever;
+  return std::min(ever,
+                  kWorstFragmentation * most(totals.peak()) * ever / std::max(allocated, 1.0));
+}
+
+UnseenMemory UnseenIn(const capture::Model& model, const proto::Process& facts,
+                      const ProcessTotals& totals, const ResidentHistory& history) {
+  UnseenMemory unseen{.heap = std::max(totals.peak().value, 0.0)};
+  if (history.surveys.empty()) return unseen;
+  // Without their blocks to go by, an allocator's older mappings are among the rest.
+  const auto heap_of = [&](const proto::Survey& survey) {
+    return static_cast<double>(survey.allocator() + (facts.was_running() ? survey.rest() : 0));
+  };
+  double before = 0;
+  if (facts.was_forked() || model.start.earlier_parts() != 0) {
+    before = heap_of(*history.surveys[0]);
+  } else if (facts.was_running()) {
+    before = static_cast<double>(facts.held_bytes());
+  }
+  double growth = 0;
+  for (const proto::Survey* survey : history.surveys) {
+    growth = std::max(growth, heap_of(*survey) - before);
+    const double own =
+        std::max(MappedIn(*survey) - static_cast<double>(survey->mapped_files()), 0.0);
+    const double outside =
+        own + static_cast<double>(survey->shared() + (facts.was_running() ? 0 : survey->rest()));
+    if (outside > unseen.outside)
+      std::tie(unseen.outside, unseen.own_mappings) = std::pair(outside, own);
+  }
+  if (const double needed = MostNeededFor(totals, facts); growth > needed + kNotableBytes)
+    unseen.escaped = growth - unseen.heap;
+  return unseen;
+}
+
+}  // namespace
+
+Table<ProcessId, UnseenMemory> UnseenMemoryIn(const Scope& scope) {
+  const capture::Model& model = scope.model();
+  Table<ProcessId, UnseenMemory> unseen(model.processes.size());
+  if (scope.heap() != capture::HeapId::kMalloc || model.surveys.empty()) return unseen;
+  const auto totals = TotalsByProcess(scope);
+  for (const auto& [process, history] : ResidentHistories(scope)) {
+    if (scope.IsVisible(process))
+      unseen[process] = UnseenIn(model, model.processes[process].facts, totals[process], history);
+  }
+  return unseen;
+}
+
+void WarnOfUnseenMemory(const Scope& scope, std::vector<Warning>& warnings) {
+  const capture::Model& model = scope.model();
+  const auto unseen = UnseenMemoryIn(scope);
+  std::vector<ProcessId> processes;
+  for (const ProcessId id : unseen.ids()) processes.push_back(id);
+  const auto warn = [&](double UnseenMemory::*part, auto is_notable, Warning::Subject subject,
+                        auto text) {
+    std::ranges::stable_sort(processes, std::greater(),
+                             [&](ProcessId id) { return unseen[id].*part; });
+    AffectedProcesses who;
+    for (const ProcessId id : processes)
+      who.Add(model.processes[id].facts, is_notable(unseen[id]) ? 1 : 0);
+    if (who.processes != 0)
+      warnings.push_back(
+          {Warning::Kind::kFigures, text(who, unseen[ProcessId{who.first->id()}]), subject});
+  };
+  warn(
+      &UnseenMemory::escaped, [](const UnseenMemory& memory) { return memory.escaped > 0; },
+      Warning::Subject::kUnseenHeap,
+      [](const AffectedProcesses& who, const UnseenMemory& most) {
+        return fmt::format(
+            "The heap of {} grew by {}, but the recorded blocks never came to more than {}. Calls "
+            "to "
+            "the allocator escape the hooks{}, so the totals are too low.",
+            who.Names(), FormatBytes(most.escaped + most.heap), FormatBytes(most.heap),
+            who.first->was_running() ? ", or blocks from before the attach are being filled" : "");
+      });
+  warn(
+      &UnseenMemory::outside,
+      [](const UnseenMemory& memory) {
+        return memory.outside > std::max(kNotableBytes, memory.heap);
+      },
+      Warning::Subject::kOtherMemory,
+      [](const AffectedProcesses& who, const UnseenMemory& most) {
+        return fmt::format(
+            "Most of the memory of {} is not from malloc, and not in the heap's figures: {}{}, "
+            "beside "
+            "a peak of {}. {}",
+            who.Names(), who.processes > 1 ? "the first has " : "", FormatBytes(most.outside),
+            FormatBytes(most.heap),
+            most.own_mappings > most.outside / 2 ? "The program maps it itself, as for a pool or a "
+                                                   "built-in allocator; see --metric mapped."
+                                                 : "See the parts of its RSS.");
+      });
+}
+
+}  // namespace dowse::analysis

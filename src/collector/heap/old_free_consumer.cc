@@ -1,0 +1,69 @@
+#include "collector/heap/old_free_consumer.h"
+
+#include <utility>
+
+namespace dowse::collector {
+namespace {
+
+constexpr uint64_t kLongestWaitForReplacement = 1'000'000'000;
+constexpr uint64_t kRestPerLearning = 100;
+constexpr uint64_t kMostOldFrees = 1 << 20;  // An agent sends far fewer.
+
+}  // namespace
+
+bool OldFreeConsumer::Take(const wire::OldFreeRecord& record, const Origin& origin) {
+  if (record.size.bytes() == 0 || ++taken_ > kMostOldFrees) return true;
+  const OldFree free{origin.thread.owner, origin.stack, record.size, aggregator_.now_ns()};
+  if (!Place(free)) waiting_.push_back(free);
+  return true;
+}
+
+bool OldFreeConsumer::Place(const OldFree& free) {
+  const auto found = finder_.Find(free, /*is_glibc=*/header_.has_other_allocator == 0);
+  if (found) Count(*found);
+  return found.has_value();
+}
+
+void OldFreeConsumer::Count(const OldFree& free) {
+  aggregator_.Allocate(heap_, /*address=*/heap_.samples, free.size,
+                       aggregator_.CellFor(heap_, free.owner, free.stack));
+}
+
+void OldFreeConsumer::Settle(bool is_last) {
+  if (waiting_.empty() && taken_ == taken_when_learned_) return;
+  const uint64_t start_ns = clock_.Now();
+  if (start_ns < next_learning_ns_ && (!is_last || waiting_.empty())) return;
+  taken_when_learned_ = taken_;
+  finder_.Learn(heap_);
+  for (const OldFree& free : std::exchange(waiting_, {})) {
+    if (Place(free)) continue;
+    if (is_last || aggregator_.now_ns() > free.time_ns + kLongestWaitForReplacement) {
+      Count(free);
+    } else {
+      waiting_.push_back(free);
+    }
+  }
+  next_learning_ns_ = start_ns + kRestPerLearning * (clock_.Now() - start_ns);
+}
+
+void OldFreeConsumer::CarryOver(const NewIds& ids) {
+  // They hold the last file's ids.
+  waiting_.clear();
+  finder_.Forget();
+  next_learning_ns_ = 0;
+  aggregator_.CarryOver(heap_, {}, ids);
+}
+
+void OldFreeConsumer::Close() {
+  if (heap_.samples != 0) aggregator_.Close(heap_);
+}
+
+void OldFreeConsumer::Describe(capture::proto::Process& facts) const {
+  facts.set_counts_replaced(header_.samples_old_frees != 0);
+}
+
+uint64_t OldFreeConsumer::held_bytes() const {
+  return sizeof *this + waiting_.size() * sizeof(OldFree) + heap_.blocks.Measure().bytes;
+}
+
+}  // namespace dowse::collector
