@@ -10,6 +10,14 @@
 
 namespace dowse::fleet {
 
+Insertion::Insertion(std::string_view table)
+    : statement_(fmt::format("INSERT INTO {} FORMAT JSONEachRow\n", table)),
+      head_bytes_(statement_.size()) {}
+
+void Insertion::Add(const Row& row) {
+  statement_.append(row.dump(-1, ' ', false, Row::error_handler_t::replace)).append("\n");
+}
+
 Result<ClickHouse> ClickHouse::At(const std::string& url,
                                   const std::optional<std::string>& credentials_path,
                                   std::chrono::seconds patience) {
@@ -81,11 +89,8 @@ Status ClickHouse::CreateTables() const {
       "MergeTree", "(service, time)");
 }
 
-Status ClickHouse::Insert(std::string_view table, const std::vector<Row>& rows) const {
-  std::string body = fmt::format("INSERT INTO {} FORMAT JSONEachRow\n", table);
-  for (const Row& row : rows)
-    body += row.dump(-1, ' ', false, Row::error_handler_t::replace) + "\n";
-  return rows.empty() ? Status() : Post(body).status();
+Status ClickHouse::Insert(const Insertion& rows) const {
+  return rows.empty() ? Status() : Post(rows.statement()).status();
 }
 
 Result<std::vector<Row>> ClickHouse::Select(const std::string& query) const {

@@ -31,6 +31,22 @@ void ForEachColumn(AnyAmounts& amounts, Visit visit) {
       visit("allocations_variance", heap.allocations.variance);
 }
 
+// Rows on their way into one table.
+class Insertion {
+ public:
+  explicit Insertion(std::string_view table);
+
+  void Add(const Row& row);
+  void Clear() { statement_.resize(head_bytes_); }
+
+  bool empty() const { return statement_.size() == head_bytes_; }
+  const std::string& statement() const { return statement_; }
+
+ private:
+  std::string statement_;
+  size_t head_bytes_;
+};
+
 class ClickHouse {
  public:
   // Without a file of `user:password`, credentials come from the environment.
@@ -39,7 +55,7 @@ class ClickHouse {
                                std::chrono::seconds patience);
 
   Status CreateTables() const;
-  Status Insert(std::string_view table, const std::vector<Row>& rows) const;
+  Status Insert(const Insertion& rows) const;
   Result<std::vector<Row>> Select(const std::string& query) const;
 
   // Any text as an expression, in which none of its bytes means anything to SQL.

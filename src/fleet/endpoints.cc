@@ -6,7 +6,7 @@
 
 #include "base/loopback_http.h"
 #include "fleet/metrics.h"
-#include "fleet/stack_text.h"
+#include "fleet/served_totals.h"
 #include "formats/pprof/pprof.h"
 
 namespace dowse::fleet {
@@ -20,29 +20,26 @@ using httplib::Response;
 constexpr size_t kMostRequests = 256;
 constexpr int kLongestProfileSeconds = 600;
 
-Status Fill(formats::CaptureBuilder& builder, const capture::Model& model, const ProcessTally& now,
-            const ProcessTally& before) {
-  if (before.instance != 0 && before.instance != now.instance)
-    return Error("the process has been replaced meanwhile");
+uint64_t UnixTimeOf(const capture::Model& model) {
+  return model.start.unix_time_ns() + model.duration_ns;
+}
+
+// A profile's time is that of its start.
+void Fill(formats::CaptureBuilder& builder, const Scrape& scrape, const capture::Model& model,
+          const ProcessTally& now, uint64_t start_unix_ns) {
   builder.start() = model.start;
   builder.start().clear_earlier_parts();
   builder.start().clear_wall_period_ns();
-  builder.start().set_unix_time_ns(model.start.unix_time_ns() + model.duration_ns);
+  builder.start().set_unix_time_ns(start_unix_ns);
+  builder.LastUntil(std::max(UnixTimeOf(model), start_unix_ns) - start_unix_ns);
   const capture::ProcessId process = builder.AddProcess(now.facts.pid());
   builder.processes()[process] = now.facts;
   builder.processes()[process].clear_start_ns();
   builder.processes()[process].clear_sampled_since_ns();
-  const capture::ThreadId thread = builder.ThreadFor(process, 0);
-  Table<capture::FrameId, capture::FrameId> copied(model.frames.size());
-  for (auto [stack, amounts] : now.stacks) {
-    if (const auto earlier = before.stacks.find(stack); earlier != before.stacks.end())
-      amounts += -earlier->second;
-    Enter(amounts, builder.CellFor(thread, CopyStack(model, stack, copied, builder)), 0, builder);
-  }
-  return {};
+  scrape.EnterInto(builder, builder.ThreadFor(process, 0));
 }
 
-Result<std::string> AsPprof(formats::CaptureBuilder& builder, Metric metric) {
+Result<std::string> AsPprof(formats::CaptureBuilder& builder, Metric metric, uint64_t seed) {
   const auto made = builder.Finish();
   DOWSE_TRY(made.status());
   const UniqueFd capture(memfd_create("dowse-scrape", MFD_CLOEXEC));
@@ -56,7 +53,7 @@ Result<std::string> AsPprof(formats::CaptureBuilder& builder, Metric metric) {
   if (!profile->scope.Knows(metric))
     return Error("{}", metric == Metric::kCpu ? "the recording has no CPU time; start it with --cpu"
                                               : "its heap is not recorded");
-  if (!formats::pprof::Export(*profile, output.get()))
+  if (!formats::pprof::ExportScrape(*profile, seed, output.get()))
     return SystemError("cannot make the profile");
   return ReadFile(fmt::format("/proc/self/fd/{}", output.get()));
 }
@@ -124,11 +121,13 @@ Result<std::string> Endpoints::Profile(const Request& request, Metric metric) {
   const Status missing =
       absl::NotFoundError(fmt::format("pid {} is not being recorded; see /targets", *pid));
   ProcessTally before;
+  uint64_t start_unix_ns = 0;
   if (seconds != 0) {
     bool is_recorded = false;
     tracker_.ForEach(*pid, [&](const Source& /*source*/, const capture::Model& model,
                                const ProcessTally& process) {
       before = process;
+      start_unix_ns = UnixTimeOf(model);
       is_recorded = analysis::Holds(model, metric);
     });
     if (before.instance == 0) return missing;
@@ -139,12 +138,24 @@ Result<std::string> Endpoints::Profile(const Request& request, Metric metric) {
   }
   formats::CaptureBuilder builder;
   Status status = missing;
-  tracker_.ForEach(
-      *pid, [&](const Source& /*source*/, const capture::Model& model,
-                const ProcessTally& process) { status = Fill(builder, model, process, before); });
+  uint64_t seed = 0;
+  tracker_.ForEach(*pid, [&](const Source& /*source*/, const capture::Model& model,
+                             const ProcessTally& process) {
+    const bool is_replaced = seconds != 0 && before.instance != process.instance;
+    status = is_replaced ? Error("the process has been replaced meanwhile") : Status();
+    if (is_replaced) return;
+    ServedTotals& served = ServedTotals::Of(process);
+    seed = served.seed();
+    Scrape scrape(model);
+    if (seconds != 0) {
+      AddRise(scrape, model, before, process, metric == Metric::kCpu);
+    } else {
+      served.AddTo(scrape, model, process);
+    }
+    Fill(builder, scrape, model, process, seconds != 0 ? start_unix_ns : UnixTimeOf(model));
+  });
   DOWSE_TRY(status);
-  builder.LastUntil(seconds * uint64_t{1'000'000'000});
-  return AsPprof(builder, metric);
+  return AsPprof(builder, metric, seed);
 }
 
 void Endpoints::AddRoutes() {

@@ -13,8 +13,17 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr uint64_t kSecondsInDay = 86'400;
-constexpr size_t kSamplesInInsert = 20'000;
-constexpr size_t kStackBytesInInsert = 8 << 20;
+
+// An INSERT ends with the row that takes it past this.
+constexpr size_t kBytesInInsert = 8 << 20;
+
+// By default, ClickHouse refuses an INSERT into over 100 partitions.
+constexpr size_t kDaysInInsert = 32;
+
+// The dumps of one moment come one by one.
+constexpr auto kTimeToGather = 200ms;
+
+bool IsFull(const Insertion& rows) { return rows.statement().size() > kBytesInInsert; }
 
 // FNV-1a, which every host and release must agree on.
 uint64_t IdOf(const std::string& frames) {
@@ -24,6 +33,18 @@ uint64_t IdOf(const std::string& frames) {
 }
 
 }  // namespace
+
+struct Pusher::Shipment {
+  Insertion stacks{"dowse_stacks"};
+  Insertion samples{"dowse_samples"};
+  Insertion dumps{"dowse_dumps"};
+  std::vector<uint64_t> numbers;  // In the spool.
+  absl::flat_hash_set<uint64_t> days;
+  bool has_overflowed = false;
+  Status sending;
+
+  bool HasRoom() const { return !has_overflowed && !IsFull(dumps) && days.size() < kDaysInInsert; }
+};
 
 Pusher::Pusher(ClickHouse server, Identity identity, const std::filesystem::path& folder,
                uint64_t most_bytes, Say note, Say warn)
@@ -59,7 +80,16 @@ void Pusher::Take(const Source& source, const capture::Model& model, const Proce
   news_.notify_all();
 }
 
-Status Pusher::Send(const std::string& path) {
+Status Pusher::SendSamples(Shipment& shipment) const {
+  for (Insertion* rows : {&shipment.stacks, &shipment.samples}) {
+    DOWSE_TRY(server_.Insert(*rows));
+    rows->Clear();
+  }
+  return {};
+}
+
+// Without its row in `dumps`, what a failure leaves in the shipment counts for nothing.
+Status Pusher::Load(const std::string& path, Shipment& shipment) {
   const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file.valid())
     return errno == ENOENT ? absl::DataLossError("an unsent dump has been deleted")
@@ -70,32 +100,45 @@ Status Pusher::Send(const std::string& path) {
   Row& dump = *row;
   const uint64_t day = dump["time"].get<uint64_t>() / kSecondsInDay;
   if (std::exchange(day_, day) != day) sent_stacks_.clear();
+  shipment.days.insert(day);
   uint64_t batch = 0;
   arc4random_buf(&batch, sizeof batch);
   dump["batch"] = batch;
 
-  std::vector<Row> samples;
-  std::vector<Row> stacks;
-  size_t stack_bytes = 0;
-  const auto insert = [&]() -> Status {
-    stack_bytes = 0;
-    DOWSE_TRY(server_.Insert("dowse_stacks", std::exchange(stacks, {})));
-    return server_.Insert("dowse_samples", std::exchange(samples, {}));
-  };
   DOWSE_TRY(spooled.ReadSamples([&](Row sample, const std::string& frames) {
     const uint64_t stack = IdOf(frames);
-    if (sent_stacks_.insert(stack).second) {
-      stacks.push_back({{"time", dump["time"]}, {"stack", stack}, {"frames", frames}});
-      stack_bytes += frames.size();
-    }
+    if (sent_stacks_.insert(stack).second)
+      shipment.stacks.Add({{"time", dump["time"]}, {"stack", stack}, {"frames", frames}});
     sample.update(
         {{"service", dump["service"]}, {"time", dump["time"]}, {"batch", batch}, {"stack", stack}});
-    samples.push_back(std::move(sample));
-    return samples.size() == kSamplesInInsert || stack_bytes > kStackBytesInInsert ? insert()
-                                                                                   : Status();
+    shipment.samples.Add(sample);
+    if (IsFull(shipment.stacks) || IsFull(shipment.samples)) {
+      shipment.has_overflowed = true;
+      shipment.sending = SendSamples(shipment);
+    }
+    return shipment.sending;
   }));
-  DOWSE_TRY(insert());
-  return server_.Insert("dowse_dumps", {std::move(dump)});
+  shipment.dumps.Add(dump);
+  return {};
+}
+
+// A dump leaves the disk only once the server has all of its shipment.
+Status Pusher::SendSome() {
+  Shipment shipment;
+  Status loading;
+  for (auto item = spool_.OldestAfter(0); item && loading.ok() && shipment.HasRoom();
+       item = spool_.OldestAfter(item->number)) {
+    loading = Load(item->path, shipment);
+    if (loading.ok()) shipment.numbers.push_back(item->number);
+    if (!absl::IsDataLoss(loading)) continue;
+    warn_(MessageOf(std::exchange(loading, {})));
+    spool_.Remove(item->number, /*was_sent=*/false);
+  }
+  DOWSE_TRY(shipment.sending);
+  DOWSE_TRY(SendSamples(shipment));
+  DOWSE_TRY(server_.Insert(shipment.dumps));
+  for (const uint64_t number : shipment.numbers) spool_.Remove(number, /*was_sent=*/true);
+  return loading;
 }
 
 // Once the daemon is ending, it goes on only briefly. The rest is sent after its next start.
@@ -103,14 +146,11 @@ Status Pusher::SendAll(const std::stop_token& stop) {
   if (!has_tables_) DOWSE_TRY(server_.CreateTables());
   has_tables_ = true;
   auto last_chance = std::chrono::steady_clock::now() + 5s;
-  while (const auto item = spool_.Oldest()) {
+  while (spool_.counts().dumps != 0) {
     const auto now = std::chrono::steady_clock::now();
     if (!stop.stop_requested()) last_chance = now + 5s;
     if (now > last_chance) break;
-    const Status status = Send(item->path);
-    if (!absl::IsDataLoss(status)) DOWSE_TRY(status);
-    if (!status.ok()) warn_(MessageOf(status)), sent_stacks_.clear();
-    spool_.Remove(item->number, /*was_sent=*/status.ok());
+    DOWSE_TRY(SendSome());
   }
   return {};
 }
@@ -132,6 +172,7 @@ void Pusher::Run(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     news_.wait_for(lock, stop, status.ok() ? 1h : rest,
                    [&] { return status.ok() && spool_.counts().dumps != 0; });
+    if (status.ok()) news_.wait_for(lock, stop, kTimeToGather, [] { return false; });
   }
 }
 

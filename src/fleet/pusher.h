@@ -1,7 +1,9 @@
-// Sends each dump to ClickHouse, by way of the disk.
+// Sends the dumps to ClickHouse, by way of the disk. A server may make each INSERT wait, so all
+// that are waiting go together, in one INSERT for each table.
 //
-// Every attempt has a new batch number, and its row in dowse_dumps goes last. Readers take one such
-// row for each dump, so an attempt that broke off counts for nothing, and a repeat only once.
+// Every attempt at a dump has a new batch number, and its row in dowse_dumps goes last. Readers
+// take one such row for each dump, so an attempt that broke off counts for nothing, and a repeat
+// only once.
 #pragma once
 
 #include <absl/container/flat_hash_set.h>
@@ -29,9 +31,13 @@ class Pusher {
   Spool::Counts counts() { return spool_.counts(); }
 
  private:
+  struct Shipment;
+
   void Run(const std::stop_token& stop);
   Status SendAll(const std::stop_token& stop);
-  Status Send(const std::string& path);
+  Status SendSome();
+  Status Load(const std::string& path, Shipment& shipment);
+  Status SendSamples(Shipment& shipment) const;
 
   ClickHouse server_;
   Identity identity_;

@@ -14,7 +14,8 @@ Spool::Spool(std::filesystem::path folder, uint64_t most_bytes)
   std::filesystem::permissions(folder_, std::filesystem::perms::owner_all, error);
   for (const auto& entry : std::filesystem::directory_iterator(folder_, error)) {
     uint64_t number = 0;
-    if (!absl::SimpleAtoi(entry.path().stem().string(), &number) || entry.path() != PathOf(number))
+    if (!absl::SimpleAtoi(entry.path().stem().string(), &number) || number == 0 ||
+        entry.path() != PathOf(number))
       continue;
     counts_.bytes += sizes_[number] = entry.file_size(error);
     last_number_ = std::max(last_number_, number);
@@ -43,10 +44,11 @@ Status Spool::Add(const std::string& bytes) {
       "the unsent dumps have reached --max-unsent, so the oldest are discarded from now on");
 }
 
-std::optional<Spool::Item> Spool::Oldest() {
+std::optional<Spool::Item> Spool::OldestAfter(uint64_t number) {
   const std::lock_guard lock(mutex_);
-  if (sizes_.empty()) return std::nullopt;
-  return Item{sizes_.begin()->first, PathOf(sizes_.begin()->first)};
+  const auto next = sizes_.upper_bound(number);
+  if (next == sizes_.end()) return std::nullopt;
+  return Item{next->first, PathOf(next->first)};
 }
 
 void Spool::Remove(uint64_t number, bool was_sent) {

@@ -23,7 +23,8 @@ class Spool {
     uint64_t number;
     std::string path;
   };
-  std::optional<Item> Oldest();
+  // Numbers start at one.
+  std::optional<Item> OldestAfter(uint64_t number);
   void Remove(uint64_t number, bool was_sent);
 
   struct Counts {

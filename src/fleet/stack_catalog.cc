@@ -86,6 +86,7 @@ capture::StringId StackCatalog::Intern(const std::string& text) {
 
 // Every file names its frames again, mostly with the same words.
 void StackCatalog::CopyNames(const Model& source, FrameId from, FrameId to) {
+  if (names_ == Names::kLeftOut) return;
   const auto calls = source.LocationsOf(source.frames[from]);
   capture::Frame& frame = model_.frames[to];
   const auto is_same = [&](const capture::Location& theirs, const capture::Location& ours) {

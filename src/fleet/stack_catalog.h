@@ -15,6 +15,10 @@ namespace dowse::fleet {
 
 class StackCatalog {
  public:
+  enum class Names : uint8_t { kKept, kLeftOut };
+
+  explicit StackCatalog(Names names = Names::kKept) : names_(names) {}
+
   // Has the tables that name a stack, and what the last source said of the recording.
   const capture::Model& model() const { return model_; }
 
@@ -37,6 +41,7 @@ class StackCatalog {
   capture::StringId Intern(const std::string& text);
   void CopyNames(const capture::Model& source, capture::FrameId from, capture::FrameId to);
 
+  Names names_;
   capture::Model model_;
   absl::flat_hash_map<std::pair<std::string, std::string>, capture::ModuleId> modules_;
   absl::flat_hash_map<std::pair<capture::ModuleId, uint64_t>, capture::FrameId> frames_;

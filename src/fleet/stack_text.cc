@@ -6,7 +6,6 @@
 #include <nlohmann/json.hpp>
 
 namespace dowse::fleet {
-namespace {
 
 using capture::FrameId;
 
@@ -17,8 +16,6 @@ std::vector<symbols::Location> CallsAt(const capture::Model& model, const captur
     calls.push_back({model.strings[call.function], model.strings[call.file], call.line});
   return calls;
 }
-
-}  // namespace
 
 std::vector<FrameId> FramesOf(const capture::Model& model, capture::StackId stack) {
   std::vector<FrameId> frames;
@@ -53,21 +50,6 @@ capture::StackId StackFrom(const std::string& text, formats::CaptureBuilder& bui
   return builder.StackOf(frames);
 } catch (const nlohmann::json::exception&) {
   return {};
-}
-
-capture::StackId CopyStack(const capture::Model& model, capture::StackId stack,
-                           Table<FrameId, FrameId>& copied, formats::CaptureBuilder& builder) {
-  std::vector<FrameId> frames = FramesOf(model, stack);
-  for (FrameId& id : frames) {
-    const capture::Frame& frame = model.frames[id];
-    const capture::proto::Module& module = model.modules[frame.module];
-    if (copied[id] == FrameId{})
-      copied[id] = builder.FrameFor(
-          builder.ModuleFor(module.path(), module.build_id(), module.is_executable()),
-          frame.address, CallsAt(model, frame), frame.offset);
-    id = copied[id];
-  }
-  return builder.StackOf(frames);
 }
 
 }  // namespace dowse::fleet

@@ -13,14 +13,12 @@ namespace dowse::fleet {
 // From the root.
 std::vector<capture::FrameId> FramesOf(const capture::Model& model, capture::StackId stack);
 
+// Innermost first.
+std::vector<symbols::Location> CallsAt(const capture::Model& model, const capture::Frame& frame);
+
 std::string TextOf(const capture::Model& model, capture::FrameId id);
 
 // Text that makes no sense gives the empty stack.
 capture::StackId StackFrom(const std::string& text, formats::CaptureBuilder& builder);
-
-// The same as going through the text.
-capture::StackId CopyStack(const capture::Model& model, capture::StackId stack,
-                           Table<capture::FrameId, capture::FrameId>& copied,
-                           formats::CaptureBuilder& builder);
 
 }  // namespace dowse::fleet

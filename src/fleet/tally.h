@@ -19,6 +19,8 @@
 
 namespace dowse::fleet {
 
+class ServedTotals;
+
 struct ProcessTally {
   uint64_t instance = 0;  // Random, since pids and hosts' names get used again.
   uint64_t start_unix_ns = 0;
@@ -26,6 +28,7 @@ struct ProcessTally {
   capture::proto::Process facts;
   absl::flat_hash_map<capture::StackId, Amounts> stacks;
   Amounts total;
+  mutable std::shared_ptr<ServedTotals> served;  // Made by its first scrape.
 
   bool HasHeap(const capture::Model& model) const;
 };

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
 
 #include "base/files.h"
 #include "formats/capture_builder.h"
@@ -12,6 +11,7 @@
 #include "formats/input.h"
 #include "formats/perfetto/perfetto.h"
 #include "formats/pprof/pprof.h"
+#include "formats/refusals.h"
 #include "formats/sysprof/sysprof.h"
 
 namespace dowse::formats {
@@ -20,28 +20,7 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr size_t kBytesToJudgeBy = 4096;
-constexpr std::string_view kGzipMagic = "\x1f\x8b";
-constexpr std::string_view kZstdMagic = "\x28\xb5\x2f\xfd";
 constexpr std::string_view kSysprofMagic = "\x5e\x97\xca\xfd";
-
-constexpr auto kRefusals = std::to_array<std::pair<std::string_view, const char*>>({
-    {"\x89\x44OWSE", "is a dowse capture already"},
-    {"PERFILE2",
-     "is a perf.data file; fold its stacks first, with `perf script report stackcollapse`"},
-    {"\x7f\x45LF", "is a program or a core dump, not a profile"},
-    {"PK\x03\x04", "is a zip archive; unpack it first"},
-    {"\xfd\x37zXZ", "is compressed with xz; unpack it first"},
-    {"BZh9", "is compressed with bzip2; unpack it first"},
-    {kGzipMagic, "is compressed twice; unpack it first"},
-    {kZstdMagic, "is compressed twice; unpack it first"},
-    {"\xff\xfe", "is UTF-16 text; save it as UTF-8"},
-    {"\xfe\xff", "is UTF-16 text; save it as UTF-8"},
-    {"\xfd\xca\x97\x5e", "is a Sysprof capture from a big-endian machine, which dowse cannot read"},
-    {"{\"", "is JSON; dowse reads Perfetto's traces only in their protobuf form"},
-    {"heap profile:", "is a heap profile in pprof's old text form; convert it with `pprof -proto`"},
-    {"heap_v2/", "is a jemalloc profile; convert it with `jeprof --collapsed`"},
-    {"v 10", "looks like a heaptrack file; convert it with `heaptrack_print --print-flamegraph`"},
-});
 
 Status Unrecognised() {
   return Error("is not a Perfetto trace, a Sysprof capture, a pprof profile or folded stacks");
@@ -69,13 +48,18 @@ Status ReadProtobuf(std::string_view bytes, Unpacker& unpacker, CaptureBuilder& 
   return highest == 1 ? perfetto::Import(bytes, unpacker, builder) : pprof::Import(bytes, builder);
 }
 
+Status ReadText(std::string_view text, CaptureBuilder& builder) {
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  Status status = folded::Import(text, builder);
+  if (!status.ok()) DOWSE_TRY(RefuseKnownText(text));
+  return status;
+}
+
 Status ReadAny(std::string_view bytes, Unpacker& unpacker, CaptureBuilder& builder) {
   if (bytes.empty()) return Error("is empty");
   if (bytes.starts_with(kSysprofMagic)) return sysprof::Import(bytes, unpacker, builder);
-  for (const auto& [magic, refusal] : kRefusals) {
-    if (bytes.starts_with(magic)) return Error("{}", refusal);
-  }
-  return IsText(bytes) ? folded::Import(bytes, builder) : ReadProtobuf(bytes, unpacker, builder);
+  DOWSE_TRY(RefuseKnownBinary(bytes));
+  return IsText(bytes) ? ReadText(bytes, builder) : ReadProtobuf(bytes, unpacker, builder);
 }
 
 }  // namespace
@@ -86,8 +70,8 @@ Result<Imported> Import(int fd) {
   const bool is_small =
       fstat(fd, &status) != 0 || std::cmp_less_equal(status.st_size, kMostInputBytes);
   if (is_small && !ReadUpTo(fd, kBytesToJudgeBy, bytes)) return SystemError("cannot be read");
-  // It may never end.
-  if (bytes.starts_with("\0\0\0\0"sv)) return Unrecognised();
+  // No format that we read starts so, and it may never end.
+  if (bytes.starts_with("\0\0\0\0"sv)) return ImportBytes(std::move(bytes));
   if (is_small) bytes.reserve(status.st_size + (2 << 20));
   if (is_small && !ReadUpTo(fd, kMostInputBytes, bytes)) return SystemError("cannot be read");
   if (!is_small || bytes.size() > kMostInputBytes)

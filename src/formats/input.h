@@ -12,6 +12,8 @@
 namespace dowse::formats {
 
 inline constexpr size_t kMostInputBytes = size_t{4} << 30U;
+inline constexpr std::string_view kGzipMagic = "\x1f\x8b";
+inline constexpr std::string_view kZstdMagic = "\x28\xb5\x2f\xfd";
 
 // One for each import, so that nested layers share the allowance. Errors complete a sentence that
 // starts with the file's name.

@@ -1,10 +1,12 @@
 """The daemon's endpoints under real pprof and Prometheus, and its dumps in real ClickHouse."""
 
 import http.client
+import http.server
 import json
 import os
 import re
 import subprocess
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -294,6 +296,50 @@ def test_hosts_add_up_and_a_killed_server_loses_nothing(server):
 
 def await_dumps(server, count):
     wait_for(lambda: server.query("SELECT count() FROM dowse_dumps") == str(count))
+
+
+class Relay(http.server.HTTPServer):
+    """Stands before ClickHouse. While it is closed it refuses all; then it spoils one INSERT."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            relay, answer = self.server, None
+            text = self.rfile.read(int(self.headers["Content-Length"])).decode()
+            if relay.is_open:
+                answer = relay.server.query(text).encode()
+                if text.startswith("INSERT"):
+                    relay.inserts.append(text.split()[2].removeprefix("dowse_"))
+                    if relay.inserts[-1] == relay.spoiled:
+                        answer = relay.spoiled = None
+            self.send_response(503 if answer is None else 200)
+            self.end_headers()
+            self.wfile.write(answer or b"")
+
+    def __init__(self, server, spoiled):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.server, self.spoiled, self.is_open, self.inserts = server, spoiled, False, []
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+
+@pytest.mark.parametrize("spoiled", ["samples", "dumps"])
+def test_waiting_dumps_go_in_one_insert_for_each_table_and_a_repeat_counts_once(server, spoiled):
+    relay = Relay(server, spoiled)
+    host, targets = Host("north", relay), [Target() for _ in range(3)]
+    host.ctl("start", *(target.pid for target in targets), "--exact")
+    for _ in range(4):
+        for target in targets:
+            target.do("leak 1000")
+        host.ctl("dump")
+    wait_for(lambda: host.metric("unsent_dumps") == 12)
+    relay.is_open = True
+    wait_for(lambda: host.metric("unsent_dumps") == 0)
+    tables = ["stacks", "samples", "dumps"]
+    assert relay.inserts == tables[: tables.index(spoiled) + 1] + tables
+    assert server.query("SELECT uniqExact(instance, number) FROM dowse_dumps") == "12"
+    capture = pull(server)
+    assert capture.leaked() == allocated(capture) == 12_000
+    relay.shutdown()
 
 
 def test_a_process_that_is_recorded_anew_counts_once(server):

@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,20 @@ func main() {
     runtime.GC()
     heap, _ := os.Create("heap.pb.gz")
     pprof.WriteHeapProfile(heap)
+    for _, kind := range pprof.Profiles() {
+        for debug, suffix := range []string{".1.txt", ".2.txt"} {
+            text, _ := os.Create(kind.Name() + suffix)
+            kind.WriteTo(text, debug + 1)
+        }
+    }
 }
+"""
+C_PROGRAM = """#include <stdlib.h>
+#include <time.h>
+void* volatile block;
+void keep(void) { block = malloc(1 << 20); }
+void burn(void) { while (clock() < 150000) for (volatile int i = 0; i < 5000000; ++i); }
+int main(void) { for (int i = 0; i < 10; ++i) keep(); burn(); }
 """
 
 
@@ -50,6 +64,14 @@ def assert_refused(data, words):
     assert result.returncode == 2 and words in result.stderr, result.stderr
     assert Path("out.dowse").read_text() == "old"
     assert sorted(path.name for path in Path().iterdir()) == ["foreign", "out.dowse"]
+
+
+def converted(path, program):
+    """Does what the refusal of that file says."""
+    result = dowse("import", path, "-o", "out.dowse")
+    command, output = re.search(r"`([^`]* > (out\S+))`", result.stderr).groups()
+    succeed("sh", "-c", command.replace("PROGRAM", str(program)).replace("FILE", str(path)))
+    return imported(output)
 
 
 def test_sysprofs_heap():
@@ -98,7 +120,8 @@ def test_each_of_sysprofs_frames():
 @needs("go")
 def test_profiles_of_a_go_program():
     Path("main.go").write_text(GO_PROGRAM)
-    succeed("go", "run", "main.go", env={"GOCACHE": str(DOWSE.parents[1] / "go-cache")})
+    succeed("go", "build", "main.go", env={"GOCACHE": str(DOWSE.parents[1] / "go-cache")})
+    succeed("./main")
     for name, metric, index in [
         ("heap.pb.gz", "live", "inuse_space"),
         ("heap.pb.gz", "allocations", "alloc_objects"),
@@ -109,6 +132,67 @@ def test_profiles_of_a_go_program():
     heap = imported("heap.pb.gz")
     assert heap.report()["metric"] == "live" and heap.sites()["main.keep"]["line"] == 5
     assert heap.report()["processes"][0]["peak_bytes"] is None
+    texts = list(Path().glob("*.txt"))
+    assert len(texts) >= 12
+    for path in texts:
+        result = dowse("import", path, "-o", "out.dowse")
+        assert result.returncode == 2 and "without `debug=`" in result.stderr, path
+    assert converted("heap.1.txt", "main").sites()["main.keep"] == heap.sites()["main.keep"]
+
+
+@needs("go", "jeprof")
+@pytest.mark.parametrize(
+    "library, settings, function, value",
+    [
+        ("libtcmalloc.so.4", {"HEAPPROFILE": "old"}, "keep", 10 << 20),
+        ("libprofiler.so.0", {"CPUPROFILE": "old.prof"}, "burn", None),
+        (
+            "libjemalloc.so.2",
+            {"MALLOC_CONF": "prof:true,prof_final:true,lg_prof_sample:0,prof_prefix:old"},
+            "keep",
+            10 << 20,
+        ),
+    ],
+    ids=["gperftools heap", "gperftools cpu", "jemalloc"],
+)
+def test_the_command_that_is_named_converts_an_older_profile(library, settings, function, value):
+    Path("main.c").write_text(C_PROGRAM)
+    succeed("gcc", "-g", "main.c", "-o", "main")
+    succeed("./main", env={"LD_PRELOAD": library, **settings})
+    (path,) = Path().glob("old.*")
+    name, site = next(iter(converted(path, "./main").sites().items()))
+    assert name.startswith(function) and value in (None, site["value"])
+
+
+@pytest.mark.parametrize(
+    "numbers, factor",
+    [
+        ((0.45, 0.4, 0.15), 1e3),
+        ((4.5e-7, 4e-7, 1.5e-7), 1e9),
+        ((2.25, 2, 0.75), 1e3),
+        ((450000.25, 400000, 150000), 1),
+    ],
+)
+def test_fractions_keep_their_shares(numbers, factor):
+    result = try_import(b"main;a %r\nmain;b %r\nmain;c %r\n" % numbers)
+    assert list(Capture("out.dowse").stacks().values()) == [round(n * factor) for n in numbers]
+    assert (f"multiplied by {factor:g}" in result.stderr) == (factor != 1)
+
+
+@pytest.mark.parametrize(
+    "stacks",
+    [
+        {"main": 5, "operator new(unsigned long)": 4, "[no stack]": 3},
+        {"<module> (a.py:1)": 5, "void f<int, long>(int) const": 2},
+        {"Thread 1;worker 2": 5, "Thread 2;main": 2},
+        {"12:00:01;main": 5, "12:00:02;main": 2},
+        {"goroutine profile: total;main": 5, "v 10400;main": 2},
+    ],
+)
+def test_odd_names_are_still_stacks(stacks):
+    result = try_import("".join(f"{stack} {n}\n" for stack, n in stacks.items()).encode())
+    assert result.returncode == 0, result.stderr
+    assert {";".join(stack): n for stack, n in Capture("out.dowse").stacks().items()} == stacks
 
 
 @pytest.mark.parametrize(
@@ -134,6 +218,22 @@ def test_folded_stacks_read_the_same_however_they_were_saved(data):
         (b"", "is empty"),
         (FOLDED + b"main;oops\n" + FOLDED, "line 4 does not end in a number"),
         (b"main -3\n", "has the value -3 on line 1"),
+        (b"main;work 0x10\n", "line 1 does not end in a number"),
+        (b"main;a 10 20\nmain;b 5 0\n", "two numbers"),
+        (b"main; 10; 20\nwork; 5; 0\n", "two numbers"),
+        (b"name,bytes\nmain,10\n", "line 1 does not end in a number"),
+        (b"main, 10\nwork, 20\n", "a log or a table"),
+        (b"main\tapp.cc\t10\n", "a log or a table"),
+        (b"MemTotal: 10\nMemFree: 5\n", "a log or a table"),
+        (b"listening on port 80\nretrying; attempt 2\n", "a log or a table"),
+        (b"2027-01-01T10:00:00Z a=1;b=2 took 5\n", "start with a time"),
+        (b"app 7  27.005152: 250000 cpu-clock: \n\t11a9 f+0x8 (/app)\n", "stackcollapse-perf.pl"),
+        (b"PERFILE2" + bytes(96), "perf script report stackcollapse"),
+        (b"Attaching 1 probe...\n\n@[\n    f+1\n    main+8\n]: 3\n", "stackcollapse-bpftrace.pl"),
+        (b"\n\n      app`f+0x1\n      app`main+0x8\n        3\n", "DTrace"),
+        (b"desc: (none)\ncmd: ./app\ntime_unit: i\n", "massif"),
+        (b"# callgrind format\nversion: 1\ncreator: callgrind\n", "callgrind"),
+        (b"v 10400 3\nX ./app\n", "heaptrack_print"),
         (FOLDED.decode().encode("utf-16"), "UTF-16"),
         (b'{"traceEvents": []}', "is JSON"),
         (b"\x7fELF\2\1\1\0", "is a program"),

@@ -1,4 +1,5 @@
 #include <absl/container/flat_hash_map.h>
+#include <absl/hash/hash.h>
 #include <absl/strings/escaping.h>
 #include <fcntl.h>
 #include <zlib.h>
@@ -6,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -49,9 +51,10 @@ std::vector<Metric> ColumnsFor(const analysis::Scope& scope, Metric metric) {
 // Protobuf messages can be joined end to end, so the profile is written in pieces.
 class ProfileWriter {
  public:
-  ProfileWriter(const analysis::Profile& profile, gzFile file)
+  ProfileWriter(const analysis::Profile& profile, std::optional<uint64_t> scrape_seed, gzFile file)
       : profile_(profile),
         model_(profile.model()),
+        scrape_seed_(scrape_seed),
         file_(file),
         columns_(ColumnsFor(profile.scope, profile.measurement.metric)) {
     Text("");
@@ -121,6 +124,13 @@ class ProfileWriter {
                warning.text));
   }
 
+  uint64_t StartOf(capture::ModuleId id) const {
+    if (!scrape_seed_) return 0;
+    const capture::proto::Module& module = model_.modules[id];
+    return kMadeUpBit | (kMadeUpPlaces & absl::HashOf(*scrape_seed_, id == capture::ModuleId{},
+                                                      module.path(), module.build_id()));
+  }
+
   // pprof takes the first mapping for the program.
   void AddMappings() {
     std::vector<capture::ModuleId> order;
@@ -141,7 +151,8 @@ class ProfileWriter {
       if (limits[id] == 0) continue;
       Mapping& mapping = *piece_.add_mapping();
       mapping.set_id(mapping_ids_[id] = piece_.mapping_size());
-      mapping.set_memory_limit(limits[id]);
+      mapping.set_memory_start(StartOf(id));
+      mapping.set_memory_limit(StartOf(id) + limits[id]);
       mapping.set_filename(Text(model_.modules[id].path()));
       mapping.set_build_id(Text(absl::BytesToHexString(model_.modules[id].build_id())));
       mapping.set_has_functions(true);
@@ -158,7 +169,8 @@ class ProfileWriter {
     Location& location = *piece_.add_location();
     location.set_id(location_ids_[id] = ++location_count_);
     location.set_mapping_id(mapping_ids_[frame.module]);
-    location.set_address(frame.is_cut() ? 0 : frame.address);
+    location.set_address(frame.is_cut() && !scrape_seed_ ? 0
+                                                         : StartOf(frame.module) + frame.address);
     for (const capture::Location& call : model_.LocationsOf(frame)) {
       Line& line = *location.add_line();
       line.set_function_id(FunctionId(model_.NameOf(frame, &call), model_.strings[call.file]));
@@ -190,6 +202,10 @@ class ProfileWriter {
       sample.add_value(static_cast<int64_t>(Rounded(column[id].value)));
     for (capture::StackId at = cell.stack; at != capture::StackId{}; at = model_.stacks[at].caller)
       sample.add_location_id(LocationOf(model_.stacks[at].frame));
+    if (!scrape_seed_) AddLabels(cell, sample);
+  }
+
+  void AddLabels(const capture::Cell& cell, Sample& sample) {
     const auto label = [&](const std::string& key, const std::string& value) {
       Label& added = *sample.add_label();
       added.set_key(Text(key));
@@ -212,6 +228,7 @@ class ProfileWriter {
 
   const analysis::Profile& profile_;
   const Model& model_;
+  std::optional<uint64_t> scrape_seed_;
   gzFile file_;
   std::vector<Metric> columns_;
   std::vector<Table<capture::CellId, capture::Estimate>> values_;
@@ -224,13 +241,21 @@ class ProfileWriter {
   Table<capture::ModuleId, uint64_t> mapping_ids_{model_.modules.size()};
 };
 
+bool WriteProfile(const analysis::Profile& profile, std::optional<uint64_t> scrape_seed, int fd) {
+  gzFile file = gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "wb3");
+  if (file == nullptr) return false;
+  const bool is_written = ProfileWriter(profile, scrape_seed, file).Write();
+  return gzclose(file) == Z_OK && is_written;
+}
+
 }  // namespace
 
 bool Export(const analysis::Profile& profile, int fd) {
-  gzFile file = gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "wb3");
-  if (file == nullptr) return false;
-  const bool is_written = ProfileWriter(profile, file).Write();
-  return gzclose(file) == Z_OK && is_written;
+  return WriteProfile(profile, std::nullopt, fd);
+}
+
+bool ExportScrape(const analysis::Profile& profile, uint64_t seed, int fd) {
+  return WriteProfile(profile, seed, fd);
 }
 
 }  // namespace dowse::formats::pprof

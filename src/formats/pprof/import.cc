@@ -165,7 +165,9 @@ class Reader {
         {0, {builder_.ModuleFor("", ""), 0}}};
     for (const Mapping& mapping : profile_.mapping()) {
       const std::string hex = Text(mapping.build_id());
-      const bool is_unmoved = mapping.memory_start() == 0 && mapping.file_offset() == 0;
+      const bool is_unmoved = (mapping.memory_start() == 0 ||
+                               (mapping.memory_start() & ~kMadeUpPlaces) == kMadeUpBit) &&
+                              mapping.file_offset() == 0;
       const bool is_hex = hex.size() % 2 == 0 && std::ranges::all_of(hex, absl::ascii_isxdigit);
       mappings[mapping.id()] = {
           builder_.ModuleFor(Text(mapping.filename()),
