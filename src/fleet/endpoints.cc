@@ -2,6 +2,7 @@
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
+#include <absl/time/clock.h>
 #include <sys/mman.h>
 
 #include "base/loopback_http.h"
@@ -20,18 +21,11 @@ using httplib::Response;
 constexpr size_t kMostRequests = 256;
 constexpr int kLongestProfileSeconds = 600;
 
-uint64_t UnixTimeOf(const capture::Model& model) {
-  return model.start.unix_time_ns() + model.duration_ns;
-}
-
-// A profile's time is that of its start.
 void Fill(formats::CaptureBuilder& builder, const Scrape& scrape, const capture::Model& model,
-          const ProcessTally& now, uint64_t start_unix_ns) {
+          const ProcessTally& now) {
   builder.start() = model.start;
   builder.start().clear_earlier_parts();
   builder.start().clear_wall_period_ns();
-  builder.start().set_unix_time_ns(start_unix_ns);
-  builder.LastUntil(std::max(UnixTimeOf(model), start_unix_ns) - start_unix_ns);
   const capture::ProcessId process = builder.AddProcess(now.facts.pid());
   builder.processes()[process] = now.facts;
   builder.processes()[process].clear_start_ns();
@@ -121,13 +115,13 @@ Result<std::string> Endpoints::Profile(const Request& request, Metric metric) {
   const Status missing =
       absl::NotFoundError(fmt::format("pid {} is not being recorded; see /targets", *pid));
   ProcessTally before;
-  uint64_t start_unix_ns = 0;
+  int64_t start_unix_ns = 0;
   if (seconds != 0) {
     bool is_recorded = false;
     tracker_.ForEach(*pid, [&](const Source& /*source*/, const capture::Model& model,
                                const ProcessTally& process) {
       before = process;
-      start_unix_ns = UnixTimeOf(model);
+      start_unix_ns = absl::GetCurrentTimeNanos();
       is_recorded = analysis::Holds(model, metric);
     });
     if (before.instance == 0) return missing;
@@ -144,6 +138,8 @@ Result<std::string> Endpoints::Profile(const Request& request, Metric metric) {
     const bool is_replaced = seconds != 0 && before.instance != process.instance;
     status = is_replaced ? Error("the process has been replaced meanwhile") : Status();
     if (is_replaced) return;
+    const int64_t end_unix_ns = absl::GetCurrentTimeNanos();
+    if (seconds == 0) start_unix_ns = end_unix_ns;
     ServedTotals& served = ServedTotals::Of(process);
     seed = served.seed();
     Scrape scrape(model);
@@ -152,7 +148,10 @@ Result<std::string> Endpoints::Profile(const Request& request, Metric metric) {
     } else {
       served.AddTo(scrape, model, process);
     }
-    Fill(builder, scrape, model, process, seconds != 0 ? start_unix_ns : UnixTimeOf(model));
+    Fill(builder, scrape, model, process);
+    // A profile's time is that of its start.
+    builder.start().set_unix_time_ns(start_unix_ns);
+    builder.LastUntil(std::max<int64_t>(end_unix_ns - start_unix_ns, 0));
   });
   DOWSE_TRY(status);
   return AsPprof(builder, metric, seed);

@@ -63,7 +63,7 @@ constexpr auto kKnownTexts = std::to_array<Refusal>({
      "convert it with that tool's `--collapsed FILE > out.folded`"},
     {R"(\Av [\da-f]{5,6}( [\da-f]+)?\s*$)", "a heaptrack file",
      "convert it with `heaptrack_print FILE --print-flamegraph out.folded`"},
-    {R"(^time_unit: (i|ms|B)\s*$)", "a file of massif", kRecordAgain},
+    {R"(^(time_unit: (i|ms|B)|snapshot=0)\s*$)", "a file of massif", kRecordAgain},
     {R"(\A# callgrind format|^(creator: callgrind|desc: I1 cache|events: [A-Z]))",
      "a file of callgrind or cachegrind", kRecordAgain},
     {R"(\A\{"dhatFileVersion")", "a file of DHAT", kRecordAgain},
@@ -71,7 +71,7 @@ constexpr auto kKnownTexts = std::to_array<Refusal>({
     {R"(^# (Samples: .* of event|Total Lost Samples:))", "the text of `perf report`",
      "fold the stacks of its perf.data with `perf script report stackcollapse -i FILE > "
      "out.folded`"},
-    {R"(^.*\S +\d+(/\d+)? +(\[\d+\] +)?\d+\.\d{6,9}: +(\d+ +)?\S+:|^\t *[\da-f]+ .* \(.*\)\s*$)",
+    {R"(^.*\S +\d+(/\d+)? +(\[\d+\] +)?\d+\.\d{6,9}: +(\d+ +)?\S+:|^[ \t]+[\da-f]+ .* \(.*\)\s*$)",
      "the text of `perf script`",
      "fold it with FlameGraph's `stackcollapse-perf.pl FILE > out.folded`, or fold its perf.data "
      "with `perf script report stackcollapse > out.folded`"},

@@ -160,8 +160,8 @@ def test_the_command_that_is_named_converts_an_older_profile(library, settings, 
     succeed("gcc", "-g", "main.c", "-o", "main")
     succeed("./main", env={"LD_PRELOAD": library, **settings})
     (path,) = Path().glob("old.*")
-    name, site = next(iter(converted(path, "./main").sites().items()))
-    assert name.startswith(function) and value in (None, site["value"])
+    site = converted(path, "./main").report()["sites"][0]
+    assert site["function"].startswith(function) and value in (None, site["value"])
 
 
 @pytest.mark.parametrize(

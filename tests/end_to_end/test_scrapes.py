@@ -141,5 +141,5 @@ def test_a_cpu_profiles_time_is_the_start_of_its_window():
     program = Scraped()
     asked_ns = time.time_ns()
     profile = Profile(program.url + "profile?seconds=1")
-    assert asked_ns - 0.3e9 < profile.time_ns < time.time_ns() - 0.99e9
-    assert 0.9e9 < profile.duration_ns < time.time_ns() - profile.time_ns
+    assert asked_ns < profile.time_ns < time.time_ns() - 0.99e9
+    assert 0.99e9 < profile.duration_ns < time.time_ns() - profile.time_ns

@@ -80,9 +80,9 @@ Status Lookalikes::Judge() const {
     return Error(
         "has two numbers at the end of every line, as a table or a difference of folded stacks "
         "does. Keep one of them; to compare profiles, import each and use `dowse diff`");
-  if (2 * prose_.lines > lines_)
+  if (has_calls_ ? 2 * prose_.lines >= lines_ : prose_.lines != 0)
     return Error(
-        "looks like a log or a table, not folded stacks: most lines, such as line {}, are not "
+        "looks like a log or a table, not folded stacks: lines such as line {} are not "
         "names joined by `;`, as in `main;work 12`",
         prose_.first_line);
   return {};
