@@ -60,9 +60,10 @@ constexpr auto kKnownTexts = std::to_array<Refusal>({
     {R"(^goroutine \d+ .*\[.*\]:\s*$)", "a dump of Go's goroutines", kAskGo},
     {R"(\A--- (heapz|threadz|contentionz) )", "a profile in an old form of pprof", kAskPprof},
     {R"(\A--- symbol)", "a raw profile of jeprof or google-pprof",
-     "convert it with that tool's `--collapsed FILE > out.folded`"},
+     "convert the original with that tool's `--collapsed PROGRAM FILE > out.folded`"},
     {R"(\Av [\da-f]{5,6}( [\da-f]+)?\s*$)", "a heaptrack file",
-     "convert it with `heaptrack_print FILE --print-flamegraph out.folded`"},
+     "convert it with `heaptrack_print FILE --flamegraph-cost-type peak --print-flamegraph "
+     "out.folded`"},
     {R"(^(time_unit: (i|ms|B)|snapshot=0)\s*$)", "a file of massif", kRecordAgain},
     {R"(\A# callgrind format|^(creator: callgrind|desc: I1 cache|events: [A-Z]))",
      "a file of callgrind or cachegrind", kRecordAgain},

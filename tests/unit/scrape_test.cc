@@ -64,7 +64,7 @@ class ScrapeTest : public ::testing::Test {
     formats::pprof::ExportScrape(*analysis::ProfileOf(*read, {analysis::Metric::kAllocated}), 1,
                                  file.get());
     // The last field of a gzip file.
-    const std::string packed = *ReadFile(fmt::format("/proc/self/fd/{}", file.get()));
+    const std::string packed = ReadFile(fmt::format("/proc/self/fd/{}", file.get()));
     memcpy(&unpacked_bytes_, &packed[packed.size() - 4], 4);
     std::map<uint64_t, double> bytes;
     for (const capture::CellId id : read->cells.ids()) {
