@@ -80,6 +80,12 @@ Status ClickHouse::CreateTables() const {
   DOWSE_TRY(create("dowse_samples",
                    "service String, time DateTime('UTC'), batch UInt64, stack UInt64" + amounts,
                    "MergeTree", "(service, time, batch, stack)"));
+  // An account may have rights to the other three only. The pusher says so if that matters.
+  create("dowse_replacements",
+         "service String, time DateTime('UTC'), batch UInt64, stack UInt64, bytes Float64, "
+         "variance Float64, blocks Float64",
+         "MergeTree", "(service, time, batch, stack)")
+      .IgnoreError();
   return create(
       "dowse_dumps",
       "service String, time DateTime('UTC'), time_ms UInt64, start_ms UInt64, batch UInt64, "

@@ -31,6 +31,13 @@ void ForEachColumn(AnyAmounts& amounts, Visit visit) {
       visit("allocations_variance", heap.allocations.variance);
 }
 
+// Those of dowse_replacements.
+template <typename AnyAmounts, typename Visit>
+void ForEachReplacedColumn(AnyAmounts& amounts, Visit visit) {
+  visit("bytes", amounts.replaced.value), visit("variance", amounts.replaced.variance);
+  visit("blocks", amounts.replaced_blocks);
+}
+
 // Rows on their way into one table.
 class Insertion {
  public:

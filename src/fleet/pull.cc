@@ -31,6 +31,10 @@ class Puller {
   Result<formats::Imported> Run() {
     DOWSE_TRY(ListDumps());
     if (hosts_.empty()) return NothingFound();
+    // The table may be missing, or closed to this account.
+    const auto any = server_.Select(fmt::format("SELECT batch FROM dowse_replacements {} LIMIT 1",
+                                                Where(wanted_.since_ms, wanted_.until_ms)));
+    has_replacements_ = any.ok() && !any->empty();
     std::vector<Instance> instances;
     for (auto& [id, instance] : instances_) instances.push_back(std::move(instance));
     const DumpHistory history(std::move(instances), wanted_.since_ms, wanted_.until_ms);
@@ -138,10 +142,18 @@ class Puller {
                  }));
   }
 
-  Status AddUp(std::vector<StoredDump> dumps, Sums& sums) const {
+  Status AddUp(const std::vector<StoredDump>& dumps, Sums& sums) const {
+    return AddUp(
+        dumps, "dowse_samples", [](auto& amounts, auto visit) { ForEachColumn(amounts, visit); },
+        sums);
+  }
+
+  template <typename ForEach>
+  Status AddUp(std::vector<StoredDump> dumps, const char* table, ForEach for_each_column,
+               Sums& sums) const {
     std::string columns;
     const Amounts none;
-    ForEachColumn(none, [&](const char* name, double /*value*/) {
+    for_each_column(none, [&](const char* name, double /*value*/) {
       columns += fmt::format(", sum({0}) AS all_{0}", name);
     });
     std::ranges::sort(dumps, {}, &StoredDump::time_ms);
@@ -154,13 +166,13 @@ class Puller {
         });
       };
       const auto rows = server_.Select(fmt::format(
-          "SELECT transform(batch, [{0}], [{1}], 0) AS cohort, stack{2} FROM dowse_samples {3} AND "
+          "SELECT transform(batch, [{0}], [{1}], 0) AS cohort, stack{2} FROM {4} {3} AND "
           "batch IN ({0}) GROUP BY cohort, stack",
           list(&StoredDump::batch), list(&StoredDump::cohort), columns,
-          Where(some.front().time_ms, some.back().time_ms)));
+          Where(some.front().time_ms, some.back().time_ms), table));
       DOWSE_TRY(rows.status());
       for (const Row& row : *rows)
-        ForEachColumn(
+        for_each_column(
             sums[{row.at("cohort").get<uint32_t>(), ClickHouse::NumberIn(row.at("stack"))}],
             [&](const char* name, double& value) {
               value += std::clamp(row.at(fmt::format("all_{}", name)).get<double>(), 0.0, 1e30);
@@ -179,6 +191,8 @@ class Puller {
     for (auto& [key, amounts] : settled_) amounts.ForgetLive();
     Sums sums = settled_;
     DOWSE_TRY(AddUp(dumps.present, sums));
+    const auto replaced = [](auto& amounts, auto visit) { ForEachReplacedColumn(amounts, visit); };
+    if (has_replacements_) DOWSE_TRY(AddUp(dumps.present, "dowse_replacements", replaced, sums));
     return sums;
   }
 
@@ -262,6 +276,11 @@ class Puller {
       Amounts change = -std::exchange(entered_[key], amounts);
       const capture::ThreadId thread = threads_[std::min<size_t>(key.first, threads_.size() - 1)];
       Enter(change += amounts, builder_.CellFor(thread, stacks_[key.second]), time_ns, builder_);
+      if (change.replaced.value != 0)
+        builder_.heap().Add(
+            {time_ns,
+             builder_.CellFor(thread, stacks_[key.second], capture::HeapId::kReplaced),
+             {.live = change.replaced, .live_blocks = change.replaced_blocks}});
     }
     builder_.LastUntil(time_ns);
   }
@@ -269,6 +288,7 @@ class Puller {
   const ClickHouse& server_;
   const Wanted& wanted_;
   std::map<uint64_t, Instance> instances_;
+  bool has_replacements_ = false;
   bool has_heap_ = false;
   bool lacks_some_heap_ = false;
   uint64_t widest_interval_ = 0;

@@ -37,6 +37,7 @@ uint64_t IdOf(const std::string& frames) {
 struct Pusher::Shipment {
   Insertion stacks{"dowse_stacks"};
   Insertion samples{"dowse_samples"};
+  Insertion replacements{"dowse_replacements"};
   Insertion dumps{"dowse_dumps"};
   std::vector<uint64_t> numbers;  // In the spool.
   absl::flat_hash_set<uint64_t> days;
@@ -80,11 +81,16 @@ void Pusher::Take(const Source& source, const capture::Model& model, const Proce
   news_.notify_all();
 }
 
-Status Pusher::SendSamples(Shipment& shipment) const {
+Status Pusher::SendSamples(Shipment& shipment) {
   for (Insertion* rows : {&shipment.stacks, &shipment.samples}) {
     DOWSE_TRY(server_.Insert(*rows));
     rows->Clear();
   }
+  // Dumps must not wait for ever on a table that the account has no right to.
+  if (const Status status = server_.Insert(shipment.replacements);
+      !status.ok() && !std::exchange(has_lost_replacements_, true))
+    warn_(MessageOf(status) + ". Without that table, turnover after an attach looks like growth");
+  shipment.replacements.Clear();
   return {};
 }
 
@@ -109,8 +115,14 @@ Status Pusher::Load(const std::string& path, Shipment& shipment) {
     const uint64_t stack = IdOf(frames);
     if (sent_stacks_.insert(stack).second)
       shipment.stacks.Add({{"time", dump["time"]}, {"stack", stack}, {"frames", frames}});
-    sample.update(
-        {{"service", dump["service"]}, {"time", dump["time"]}, {"batch", batch}, {"stack", stack}});
+    const Row key{
+        {"service", dump["service"]}, {"time", dump["time"]}, {"batch", batch}, {"stack", stack}};
+    if (const auto replaced = sample.find("replaced"); replaced != sample.end()) {
+      replaced->update(key);
+      shipment.replacements.Add(*replaced);
+      sample.erase(replaced);
+    }
+    sample.update(key);
     shipment.samples.Add(sample);
     if (IsFull(shipment.stacks) || IsFull(shipment.samples)) {
       shipment.has_overflowed = true;

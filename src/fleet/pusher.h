@@ -37,7 +37,7 @@ class Pusher {
   Status SendAll(const std::stop_token& stop);
   Status SendSome();
   Status Load(const std::string& path, Shipment& shipment);
-  Status SendSamples(Shipment& shipment) const;
+  Status SendSamples(Shipment& shipment);
 
   ClickHouse server_;
   Identity identity_;
@@ -45,6 +45,7 @@ class Pusher {
   Say note_;
   Say warn_;
   bool has_tables_ = false;
+  bool has_lost_replacements_ = false;
   uint64_t day_ = 0;
   absl::flat_hash_set<uint64_t> sent_stacks_;  // On that day, so that a day can be dropped whole.
   std::mutex mutex_;

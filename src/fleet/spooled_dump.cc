@@ -39,6 +39,9 @@ std::string EncodeDump(const Row& row, const capture::Model& model, const Proces
     }
     Row& sample = samples.emplace_back(Row{{"path", std::move(path)}});
     ForEachColumn(amounts, [&](const char* name, double value) { sample[name] = value; });
+    if (amounts.replaced.value > 0)
+      ForEachReplacedColumn(
+          amounts, [&](const char* name, double value) { sample["replaced"][name] = value; });
     if (samples.size() == kSamplesInChunk) flush(/*is_last=*/false);
   }
   flush(/*is_last=*/true);

@@ -23,7 +23,8 @@ class SpooledDump {
 
   Result<Row> ReadRow();
 
-  // Gives each sample's amounts, and its stack as stack_text.h has it.
+  // Gives each sample's amounts, and its stack as stack_text.h has it. Under `replaced`, some
+  // amounts have a row for dowse_replacements.
   Status ReadSamples(const std::function<Status(Row amounts, const std::string& frames)>& take);
 
  private:

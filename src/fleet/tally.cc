@@ -126,10 +126,14 @@ void Tally::TakeChunk() {
   const capture::Model& chunk = follower_->model();
   catalog_->Follow(chunk);
   EnterNewProcesses();
-  const auto add = [&](capture::CellId id, const Amounts& change) {
+  const auto add = [&](capture::CellId id, Amounts change) {
     const capture::Cell& cell = chunk.cells[id];
     const auto process = running_.find(cell.process);
-    if (process == running_.end() || cell.heap != capture::HeapId::kMalloc) return;
+    const bool is_replaced = cell.heap == capture::HeapId::kReplaced;
+    if (process == running_.end() || (cell.heap != capture::HeapId::kMalloc && !is_replaced))
+      return;
+    if (is_replaced)
+      change = {.replaced = change.heap.live, .replaced_blocks = change.heap.live_blocks};
     process->second.stacks[catalog_->Enter(chunk, cell.stack)] += change;
     process->second.total += change;
   };
