@@ -10,9 +10,8 @@ from running import Attachment, Redis, Target
 
 PAGE = 4096
 MB = 1 << 20
-PARTS = (
-    "live_heap allocator_slack unrecorded_heap mappings stacks files static_data dowse rest".split()
-)
+PARTS = "live_heap allocator_slack unrecorded_heap mappings shared".split()
+PARTS += "stacks files static_data dowse rest".split()
 
 
 def mapped(capture):

@@ -188,6 +188,7 @@ Measurement MeasureMostMapped(const Scope& scope) {
   Measurement most = Measure(mappings, Metric::kPeak);
   most.metric = Metric::kMapped;
   most.total = {{most.total.value()}};
+  most.unseen_bytes = Table<ProcessId, double>(scope.model().processes.size());
   return most;
 }
 

@@ -11,31 +11,49 @@ namespace {
 
 using capture::ProcessId;
 
+// Of what a process mapped after a moment and until it had most, the share that RSS shows it
+// touched.
+double TouchedShareAfter(std::span<const capture::proto::Resident* const> readings, Span span) {
+  const auto first =
+      std::ranges::lower_bound(readings, span.from_ns, {}, &capture::proto::Resident::time_ns);
+  const auto end =
+      std::ranges::upper_bound(readings, span.to_ns, {}, &capture::proto::Resident::time_ns);
+  if (first >= end) return 0;
+  const auto* most =
+      *std::ranges::max_element(first, end, {}, &capture::proto::Resident::recorded_mappings);
+  const auto gain = [&](auto field) {
+    return static_cast<double>((most->*field)()) - static_cast<double>(((*first)->*field)());
+  };
+  const double touched = gain(&capture::proto::Resident::bytes) -
+                         std::max(gain(&capture::proto::Resident::recorded_heap), 0.0);
+  return std::clamp(touched / std::max(gain(&capture::proto::Resident::recorded_mappings), 1.0),
+                    0.0, 1.0);
+}
+
 // Surveys are few. Between two, the site's mapped bytes give the shape if they can account for the
-// change. Otherwise it is a step.
-Series WithShapeOf(const Series& mapped, const Series& surveyed) {
+// rise, and otherwise it is a step. Where no survey saw a rise, it is touched like the one before.
+Series WithShapeOf(const Series& mapped, Series surveyed,
+                   std::span<const capture::proto::Resident* const> readings) {
   Series resident;
   Level from;
+  double share = 0;
   auto next = mapped.begin();
+  surveyed.push_back({UINT64_MAX});
   for (const Level& to : surveyed) {
     const double mapped_from = LevelAt(mapped, from.time_ns).live.value;
-    const double mapped_change = LevelAt(mapped, to.time_ns).live.value - mapped_from;
-    const double change = to.live.value - from.live.value;
-    const double share = mapped_change != 0 ? change / mapped_change : 0;
+    const double mapped_rise = LevelAt(mapped, to.time_ns).live.value - mapped_from;
+    if (mapped_rise > 0 && &to != &surveyed.back()) {
+      share = std::max((to.live.value - from.live.value) / mapped_rise, 0.0);
+    } else if (next != mapped.end() && next->time_ns < to.time_ns) {
+      share = std::clamp(share, TouchedShareAfter(readings, {from.time_ns, to.time_ns}), 1.0);
+    }
     for (; next != mapped.end() && next->time_ns < to.time_ns; ++next) {
-      if (share <= 0 || share > 1.25 || next->time_ns <= from.time_ns) continue;
+      if (share > 2 || next->time_ns <= from.time_ns) continue;
       const double bytes = from.live.value + share * (next->live.value - mapped_from);
       resident.push_back(
           {next->time_ns, {std::clamp(bytes, 0.0, std::max(next->live.value, 0.0))}});
     }
-    resident.push_back(from = to);
-  }
-  // After the last survey, it is taken to go on as it was.
-  const double mapped_last = LevelAt(mapped, from.time_ns).live.value;
-  for (; mapped_last > 0 && next != mapped.end(); ++next) {
-    if (next->time_ns > from.time_ns)
-      resident.push_back(
-          {next->time_ns, {next->live.value * std::min(from.live.value / mapped_last, 1.0)}});
+    if (&to != &surveyed.back()) resident.push_back(from = to);
   }
   for (size_t i = 0; i < resident.size(); ++i) {
     const Level before = i != 0 ? resident[i - 1] : Level{};
@@ -78,8 +96,13 @@ std::set<ProcessId> CountOnlyResident(const Scope& scope,
       bytes[{sites[capture::CellId{survey.mapping_cells(i)}], &survey}] += static_cast<double>(
           survey.mapping_bytes(i) + capture::ValueOrZero(survey.mapping_shared(), i));
   }
+  std::map<ProcessId, std::vector<const capture::proto::Resident*>> readings;
+  for (const capture::proto::Resident& row : model.residents)
+    readings[ProcessId{row.process()}].push_back(&row);
   std::set<ProcessId> surveyed;
-  if (!surveys.empty()) histories.gains = Table<capture::StackId, double>(model.stacks.size());
+  // Gains in address space only choose between stacks that no survey saw grow.
+  for (const capture::StackId id : histories.gains.ids())
+    histories.gains[id] /= surveys.empty() ? 1 : 1e9;
   for (auto& [process, own] : surveys) {
     std::ranges::stable_sort(own, {}, &capture::proto::Survey::time_ns);
     FindGains(model, own, histories.gains);
@@ -94,7 +117,7 @@ std::set<ProcessId> CountOnlyResident(const Scope& scope,
       levels.push_back({std::min(survey->time_ns(), EndOf(model, process)),
                         {found != bytes.end() ? found->second : 0}});
     }
-    history.held = WithShapeOf(history.held, levels);
+    history.held = WithShapeOf(history.held, std::move(levels), readings[process]);
   }
   return surveyed;
 }

@@ -16,21 +16,27 @@ using capture::ProcessId;
 // Allocators take memory in large steps, the more so with huge pages.
 constexpr double kNotableBytes = 16 << 20;
 
-// The most that an allocator could need for the recorded blocks.
-double MostNeededFor(const ProcessTotals& totals, const proto::Process& facts) {
+double MostNeededPerByte(const ProcessTotals& totals) {
   constexpr double kBytesPerBlock = 32;
   constexpr double kRounding = 1.25;
+  const capture::Counters& counters = totals.counters;
+  return kRounding +
+         kBytesPerBlock * counters.allocations.value / std::max(counters.allocated.value, 1.0);
+}
+
+// The most that an allocator could need for the recorded blocks.
+double MostNeededFor(const ProcessTotals& totals, const proto::Process& facts) {
   constexpr double kWorstFragmentation = 3;
   const auto most = [&](const capture::Estimate& estimate) {
     const ValueWithError figure{estimate, static_cast<double>(facts.mean_interval())};
     return figure.value() + figure.Error();
   };
-  const double allocated = most(totals.counters.allocated);
-  const double ever = kRounding * allocated + kBytesPerBlock * totals.counters.allocations.value;
+  const double per_byte = MostNeededPerByte(totals);
+  const double ever =
+      per_byte * std::max({most(totals.counters.allocated), totals.peak().value, 1.0});
   // Where no call is known to have a way round the hooks, nothing less than that is proof.
   if (!facts.was_running() && !facts.bypasses_hooks() && facts.unhooked_slots() == 0) return ever;
-  return std::min(ever,
-                  kWorstFragmentation * most(totals.peak()) * ever / std::max(allocated, 1.0));
+  return std::min(ever, kWorstFragmentation * per_byte * most(totals.peak()));
 }
 
 UnseenMemory UnseenIn(const capture::Model& model, const proto::Process& facts,
@@ -48,7 +54,13 @@ UnseenMemory UnseenIn(const capture::Model& model, const proto::Process& facts,
     before = static_cast<double>(facts.held_bytes());
   }
   double growth = 0;
+  double surveyed = 0;
+  double surveyed_heap = 0;
   for (const proto::Survey* survey : history.surveys) {
+    if (TotalOf(*survey) > surveyed) {
+      surveyed = TotalOf(*survey);
+      surveyed_heap = static_cast<double>(survey->live_heap());
+    }
     growth = std::max(growth, heap_of(*survey) - before);
     const double own =
         std::max(MappedIn(*survey) - static_cast<double>(survey->mapped_files()), 0.0);
@@ -56,6 +68,16 @@ UnseenMemory UnseenIn(const capture::Model& model, const proto::Process& facts,
         own + static_cast<double>(survey->shared() + (facts.was_running() ? 0 : survey->rest()));
     if (outside > unseen.outside)
       std::tie(unseen.outside, unseen.own_mappings) = std::pair(outside, own);
+  }
+  // RSS may have been much higher between the surveys. What the heap cannot have been was outside.
+  const double unsurveyed = history.highest - surveyed -
+                            MostNeededPerByte(totals) * std::max(unseen.heap - surveyed_heap, 0.0);
+  if (unsurveyed > 0) {
+    double mapped = 0;
+    for (const proto::Resident* row : history.readings)
+      mapped = std::max(mapped, static_cast<double>(row->recorded_mappings()));
+    unseen.outside += unsurveyed;
+    unseen.own_mappings = std::max(unseen.own_mappings, std::min(mapped, unseen.outside));
   }
   if (const double needed = MostNeededFor(totals, facts); growth > needed + kNotableBytes)
     unseen.escaped = growth - unseen.heap;

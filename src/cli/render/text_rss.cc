@@ -45,7 +45,8 @@ std::string RemarkOn(const analysis::ResidentSummary& summary) {
                : part.bytes;
   });
   return fmt::format(
-      "{} heap explains only {:.1f}% of the program's RSS of {}. The largest other part is {}, "
+      "{} recorded heap explains only {:.1f}% of the program's RSS of {}. The largest other part "
+      "is {}, "
       "with {}.",
       summary.later ? fmt::format("At {}, after its peak, the", FormatDuration(split.time_ns))
                     : "The",

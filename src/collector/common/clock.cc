@@ -18,6 +18,12 @@ uint64_t MonotonicNanoseconds() {
 
 }  // namespace
 
+uint64_t ThreadCpuNanoseconds() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec;
+}
+
 wire::ClockKind Clock::BestKind() {
   const std::string sources =
       ReadFile("/sys/devices/system/clocksource/clocksource0/available_clocksource");

@@ -9,6 +9,9 @@
 
 namespace dowse::collector {
 
+// What the calling thread has used. Unlike elapsed time, it is the same on a busy machine.
+uint64_t ThreadCpuNanoseconds();
+
 class Clock {
  public:
   // The cycle counter, if the kernel trusts it to agree between CPUs.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "collector/common/clock.h"
 #include "inspect/residency.h"
 #include "process/facts.h"
 #include "process/threads.h"
@@ -14,6 +15,8 @@ using inspect::Purpose;
 
 constexpr uint64_t kMillisecond = 1'000'000;
 constexpr uint64_t kRestPerSurvey = 100;  // The program's mmap calls wait during a survey.
+constexpr uint64_t kMostRestOwed = 3000 * kMillisecond;
+constexpr double kSmallProcessBytes = 16 << 20;
 constexpr double kNotableChange = 0.03;
 
 uint64_t WholeBytes(double bytes) { return static_cast<uint64_t>(std::clamp(bytes, 0.0, 9e18)); }
@@ -30,10 +33,14 @@ bool RssMonitor::Look(uint64_t& next_survey_ns) {
   seen_.next_look_ns =
       now_ns + std::max(std::clamp(now_ns / 32, 5 * kMillisecond, 190 * kMillisecond),
                         std::min((now_ns - seen_.changed_ns) / 4, 5000 * kMillisecond));
-  if (now_ns < next_survey_ns || !NeedsSurvey()) return false;
-  const uint64_t start_ns = clock_.Now();
+  // One that has doubled need not wait its turn. That is rare, and the rest is made up for later.
+  const bool has_doubled = static_cast<double>(seen_.bytes) >
+                           2 * std::max(seen_.most_surveyed_bytes, kSmallProcessBytes);
+  if (now_ns + (has_doubled ? kMostRestOwed : 0) < next_survey_ns || !NeedsSurvey()) return false;
+  const uint64_t start_ns = ThreadCpuNanoseconds();
   Survey(/*is_last=*/false);
-  next_survey_ns = start_ns + kRestPerSurvey * (clock_.Now() - start_ns);
+  next_survey_ns =
+      std::max(next_survey_ns, now_ns) + kRestPerSurvey * (ThreadCpuNanoseconds() - start_ns);
   return true;
 }
 

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 
-#include "collector/common/clock.h"
 #include "collector/counting/consumer.h"
 #include "collector/memory/recorded_memory.h"
 
@@ -11,13 +10,9 @@ namespace dowse::collector {
 
 class RssMonitor final : public Consumer {
  public:
-  RssMonitor(RecordedMemory memory, bool ignores_heap, const Clock& clock,
-             const Aggregator& aggregator, capture::proto::Update& update)
-      : memory_(memory),
-        ignores_heap_(ignores_heap),
-        clock_(clock),
-        aggregator_(aggregator),
-        update_(update) {}
+  RssMonitor(RecordedMemory memory, bool ignores_heap, const Aggregator& aggregator,
+             capture::proto::Update& update)
+      : memory_(memory), ignores_heap_(ignores_heap), aggregator_(aggregator), update_(update) {}
 
   // Call it often; it does only what is due. Returns whether it took a survey, and then puts off
   // `next_survey_ns`, which all processes share.
@@ -36,7 +31,6 @@ class RssMonitor final : public Consumer {
 
   RecordedMemory memory_;
   bool ignores_heap_;
-  const Clock& clock_;
   const Aggregator& aggregator_;
   capture::proto::Update& update_;
   struct {

@@ -59,7 +59,7 @@ Pipeline::Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
   custom_heaps_ = &Add<CustomHeapConsumer>(process, aggregator_);
   cpu_ = &Add<CpuSampleConsumer>(pid, options, agent_.header(), threads_, time);
   rss_ = &Add<RssMonitor>(RecordedMemory{pid, agent_.inode(), malloc_.heap(), *mappings_},
-                          options.ignores_heap, clock_, aggregator_, tables.update);
+                          options.ignores_heap, aggregator_, tables.update);
   if (options.wall_period_ns != 0) {
     wall_ = &Add<WallSampler>(pid, options, clock_, threads_, time,
                               std::bind_front(&BlockedStacks::Read, &stacks_.blocked()));
