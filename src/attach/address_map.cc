@@ -54,8 +54,10 @@ Role AddressMap::FindRole(const process::Region& region, const process::LoadedIm
   if (defines("gnu_get_libc_version")) return Role::kLibc;
   if (defines("_dl_debug_state")) return Role::kLoader;
   if (!defines("malloc")) return Role::kOther;
-  return region.path.starts_with(process::ExecutablePathOf(tid_)) ? Role::kProgramWithAllocator
-                                                                  : Role::kAllocator;
+  const auto program = process::ProgramBehindLoader(tid_);
+  return region.path.starts_with(program ? program->path : process::ExecutablePathOf(tid_))
+             ? Role::kProgramWithAllocator
+             : Role::kAllocator;
 }
 
 Status AddressMap::FindLibc() {

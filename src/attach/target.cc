@@ -11,6 +11,7 @@
 #include "arch/traced_thread.h"
 #include "elf/runtime.h"
 #include "process/facts.h"
+#include "process/loaded_image.h"
 #include "process/mappings.h"
 #include "process/memory.h"
 #include "process/pidfd.h"
@@ -70,7 +71,9 @@ Status CheckProgram(pid_t pid) {
   if (status.Words("VmSize").empty())
     return Error("it is a kernel thread, or is ending. Give a program's pid");
   const std::string path = fmt::format("/proc/{}/exe", tid);
-  const auto executable = elf::Binary::Open(OpenRegularFile(path), "");
+  UniqueFd file = process::OpenProgramBehindLoader(tid);
+  const auto executable =
+      elf::Binary::Open(file.valid() ? std::move(file) : OpenRegularFile(path), "");
   if (executable != nullptr &&
       elf::DetectRuntime(*executable, /*looks_for_allocator=*/false) == elf::Runtime::kGo)
     return Error("it is a Go program, whose heap does not come from malloc. Use Go's own pprof");

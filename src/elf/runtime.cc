@@ -7,6 +7,8 @@
 #include <cstring>
 #include <string_view>
 
+#include "elf/sections.h"
+
 namespace dowse::elf {
 namespace {
 
@@ -39,14 +41,8 @@ bool HoldsJemallocMessages(const Elf_Data* constants) {
 
 Runtime DetectRuntime(const Binary& executable, bool looks_for_allocator) {
   const ElfHandle elf = executable.OpenHandle();
-  size_t names = 0;
-  if (elf_getshdrstrndx(elf.get(), &names) != 0) return Runtime::kOrdinary;
   bool has_allocator = false;
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section)) != nullptr;) {
-    GElf_Shdr header;
-    if (gelf_getshdr(section, &header) == nullptr) continue;
-    const char* text = elf_strptr(elf.get(), names, header.sh_name);
-    const std::string_view name = text != nullptr ? text : "";
+  for (const auto& [section, header, name] : SectionsOf(elf.get())) {
     if (name == ".go.buildinfo" || name == ".note.go.buildid") return Runtime::kGo;
     if (!looks_for_allocator) continue;
     if (header.sh_type == SHT_SYMTAB) {

@@ -1,5 +1,6 @@
 #include "process/loaded_image.h"
 
+#include <link.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -27,6 +28,16 @@ std::optional<Headers> ReadHeaders(const Memory& memory, uint64_t start) {
   Headers headers{*file, std::vector<Elf64_Phdr>(file->e_phnum)};
   std::memcpy(headers.segments.data(), bytes.data(), size);
   return headers;
+}
+
+// The kernel's copy, which the loader does not adjust.
+std::optional<uint64_t> AuxiliaryValue(const std::string& vector, uint64_t type) {
+  Elf64_auxv_t entry;
+  for (size_t at = 0; at + sizeof entry <= vector.size(); at += sizeof entry) {
+    std::memcpy(&entry, &vector[at], sizeof entry);
+    if (entry.a_type == type) return entry.a_un.a_val;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -82,6 +93,28 @@ uint64_t LoadedImage::FindCode(const Memory& memory, std::string_view bytes) con
     if (found != std::string::npos) return at + found;
   }
   return 0;
+}
+
+std::optional<MappedFile> ProgramBehindLoader(pid_t pid) {
+  // The kernel has loaded no interpreter, so the file that it started is static or the loader.
+  const std::string vector = ReadFile(fmt::format("/proc/{}/auxv", pid));
+  if (AuxiliaryValue(vector, AT_BASE) != 0) return std::nullopt;
+  const Memory memory(pid);
+  const auto loader = LoadedImage::At(
+      memory, AuxiliaryValue(vector, AT_PHDR).value_or(0) / kPageBytes * kPageBytes);
+  const auto symbol = loader ? loader->FindFunction(memory, "_r_debug") : std::nullopt;
+  const auto debug = symbol ? memory.Read<r_debug>(symbol->start) : std::nullopt;
+  const auto first =
+      debug ? memory.Read<link_map>(reinterpret_cast<uint64_t>(debug->r_map)) : std::nullopt;
+  return first ? FileMappedAt(pid, reinterpret_cast<uint64_t>(first->l_ld)) : std::nullopt;
+}
+
+UniqueFd OpenProgramBehindLoader(pid_t pid) {
+  const auto program = ProgramBehindLoader(pid);
+  if (!program) return {};
+  UniqueFd file = OpenRegularFile(program->link);
+  if (file.valid() || program->deleted) return file;
+  return OpenRegularFile(fmt::format("/proc/{}/root{}", pid, program->path));
 }
 
 UniqueFd CopyLoadedImage(pid_t pid, uint64_t start, uint64_t bias) {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "process/mappings.h"
 #include "process/memory.h"
 #include "wire/elf_reader.h"
 
@@ -44,6 +45,12 @@ class LoadedImage {
   uint64_t bias_ = 0;
   wire::elf::DynamicSection dynamic_;
 };
+
+// For a process that was started as `ld.so ./program`, that program; /proc/PID/exe is the loader.
+std::optional<MappedFile> ProgramBehindLoader(pid_t pid);
+
+// Its file, as far as that still has a name or we have the privilege. Otherwise invalid.
+UniqueFd OpenProgramBehindLoader(pid_t pid);
 
 // Rebuilds an ELF file from the segments that are loaded at `start`. That is enough to unwind by,
 // and to name exported functions. Invalid on failure.

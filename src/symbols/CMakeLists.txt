@@ -1,1 +1,1 @@
-dowse_library(symbols USES dowse_elf ${LIBIBERTY} ZLIB::ZLIB)
+dowse_library(symbols USES dowse_elf ${LIBIBERTY} PkgConfig::re2 ZLIB::ZLIB)

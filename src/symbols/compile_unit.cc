@@ -2,40 +2,19 @@
 
 #include <dwarf.h>
 
+#include <algorithm>
 #include <filesystem>
-#include <utility>
 
-#include "symbols/demangle.h"
+#include "elf/sections.h"
+#include "symbols/attributes.h"
 
 namespace dowse::symbols {
 namespace {
 
-constexpr int kDeepestNesting = 256;
-
-const char* TextOf(Dwarf_Die& die, unsigned name) {
-  Dwarf_Attribute attribute;
-  return dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
-}
-
-Dwarf_Word NumberOf(Dwarf_Die& die, unsigned name, Dwarf_Word otherwise) {
-  Dwarf_Attribute attribute;
-  Dwarf_Word value = 0;
-  return dwarf_formudata(dwarf_attr(&die, name, &attribute), &value) == 0 ? value : otherwise;
-}
-
-// The entry that stands inside the function's namespace or class.
-Dwarf_Die DeclarationOf(Dwarf_Die die) {
-  for (int hops = 0; hops < 8; ++hops) {
-    Dwarf_Attribute link;
-    Dwarf_Die target;
-    if ((dwarf_attr(&die, DW_AT_abstract_origin, &link) == nullptr &&
-         dwarf_attr(&die, DW_AT_specification, &link) == nullptr) ||
-        dwarf_formref_die(&link, &target) == nullptr) {
-      break;
-    }
-    die = target;
-  }
-  return die;
+LineTable ReadLines(const DebugInfo& info, Dwarf_Die unit) {
+  const std::string_view section = info.line_section;
+  return {section.substr(std::min(NumberOf(unit, DW_AT_stmt_list, SIZE_MAX), section.size())),
+          [&](uint64_t address) { return info.code.Contains(address); }};
 }
 
 // Outermost first, starting with `function` itself.
@@ -59,87 +38,63 @@ std::vector<Dwarf_Die> InlinedCallsAt(Dwarf_Die function, uint64_t address) {
 
 }  // namespace
 
-void CompileUnit::Index(Dwarf_Die parent, uint32_t scope, int depth) {
+// libdw has decompressed the sections by now.
+DebugInfo::DebugInfo(Elf* elf) : code(elf) {
+  for (const elf::Section& section : elf::SectionsOf(elf)) {
+    const Elf_Data* data = section.IsDebug("line") ? elf_getdata(section.handle, nullptr) : nullptr;
+    if (data != nullptr && data->d_buf != nullptr)
+      line_section = {static_cast<const char*>(data->d_buf), data->d_size};
+  }
+}
+
+CompileUnit::CompileUnit(DebugInfo& info, Dwarf_Die unit, Dwarf_Die contents)
+    : info_(info), unit_(unit), lines_(ReadLines(info, unit)) {
+  Index(contents, 0);
+  functions_.Sort();
+}
+
+void CompileUnit::Index(Dwarf_Die parent, int depth) {
   Dwarf_Die die;
   if (depth > kDeepestNesting || dwarf_child(&parent, &die) != 0) return;
   do {
     const int tag = dwarf_tag(&die);
-    const char* unnamed = "{lambda}";
     if (tag == DW_TAG_subprogram) {
-      if (scope != 0) scope_of_function_[die.addr] = scope;
       if (dwarf_hasattr(&die, DW_AT_declaration) != 0) continue;
-      ForEachRange(die, [&](uint64_t start, uint64_t end) { functions_.Add(start, end, die); });
-    } else if (tag == DW_TAG_lexical_block) {
-      Index(die, scope, depth + 1);
-      continue;
-    } else if (tag == DW_TAG_namespace) {
-      unnamed = "(anonymous namespace)";
-    } else if (tag != DW_TAG_class_type && tag != DW_TAG_structure_type &&
-               tag != DW_TAG_union_type && tag != DW_TAG_module) {
+      ForEachRange(die, [&](uint64_t start, uint64_t end) {
+        if (start < lines_.discarded_end() ? info_.code.MayBeFunction(start, end)
+                                           : info_.code.Contains(start))
+          functions_.Add(start, end, die);
+      });
+    } else if (tag != DW_TAG_lexical_block && tag != DW_TAG_namespace && tag != DW_TAG_class_type &&
+               tag != DW_TAG_structure_type && tag != DW_TAG_union_type && tag != DW_TAG_module) {
       continue;
     }
-    if (dwarf_haschildren(&die) > 0) {
-      const char* name = dwarf_diename(&die);
-      scopes_.push_back({name != nullptr ? name : unnamed, scope});
-      Index(die, scopes_.size() - 1, depth + 1);
-    }
+    Index(die, depth + 1);
   } while (dwarf_siblingof(&die, &die) == 0);
 }
 
-std::string CompileUnit::NameOf(Dwarf_Die function, const std::string& symbol) {
-  const char* linkage = TextOf(function, DW_AT_linkage_name);
-  if (linkage == nullptr) linkage = TextOf(function, DW_AT_MIPS_linkage_name);
-  // In C a linkage name is only an internal alias, such as glibc's __GI___strdup.
-  if (linkage != nullptr && linkage[0] == '_' && (linkage[1] == 'Z' || linkage[1] == 'R')) {
-    return Demangle(linkage);
-  }
-  const char* name = TextOf(function, DW_AT_name);
-  if (name == nullptr || symbol.find("::") != std::string::npos) return symbol;
-
-  // GCC gives no linkage name to a function that other files cannot see.
-  std::string qualified = name;
-  const auto found = scope_of_function_.find(DeclarationOf(function).addr);
-  for (uint32_t scope = found != scope_of_function_.end() ? found->second : 0; scope != 0;
-       scope = scopes_[scope].parent) {
-    qualified.insert(0, std::string(scopes_[scope].name) + "::");
-  }
-  return Demangle(qualified);
-}
-
-std::string CompileUnit::FullPath(const char* file) {
-  if (file == nullptr) return "";
+std::string CompileUnit::PathOf(uint64_t file) {
+  Dwarf_Files* files = nullptr;
+  if (dwarf_getsrcfiles(&unit_, &files, nullptr) != 0) return "";
+  const char* name = dwarf_filesrc(files, file, nullptr, nullptr);
+  if (name == nullptr) return "";
   const char* directory = TextOf(unit_, DW_AT_comp_dir);
   const bool is_rooted = directory != nullptr && directory[0] == '/';
-  return (std::filesystem::path(is_rooted ? directory : "") / file).lexically_normal();
-}
-
-Location CompileUnit::CallSiteOf(Dwarf_Die inlined) {
-  Dwarf_Files* files = nullptr;
-  if (dwarf_getsrcfiles(&unit_, &files, nullptr) != 0) return {};
-  const char* file =
-      dwarf_filesrc(files, NumberOf(inlined, DW_AT_call_file, SIZE_MAX), nullptr, nullptr);
-  return {"", FullPath(file), static_cast<uint32_t>(NumberOf(inlined, DW_AT_call_line, 0))};
+  return (std::filesystem::path(is_rooted ? directory : "") / name).lexically_normal();
 }
 
 std::vector<Location> CompileUnit::Describe(uint64_t address, const std::string& symbol) {
-  if (!std::exchange(indexed_, true)) {
-    Index(contents_, 0, 0);
-    functions_.Sort();
-  }
-  std::vector<Location> locations{{symbol, "", 0}};
-  if (Dwarf_Line* line = dwarf_getsrc_die(&unit_, address)) {
-    int number = 0;
-    dwarf_lineno(line, &number);
-    locations[0].file = FullPath(dwarf_linesrc(line, nullptr, nullptr));
-    locations[0].line = number;
-  }
+  const auto row = lines_.Find(address);
+  if (!row) return {};
+  std::vector<Location> locations{{symbol, PathOf(row->file), row->line}};
   functions_.Find(address, [&](Dwarf_Die function) {
-    const std::vector<Dwarf_Die> chain = InlinedCallsAt(function, address);
+    std::vector<Dwarf_Die> chain = InlinedCallsAt(function, address);
     for (size_t i = chain.size() - 1; i != 0; --i) {
-      locations.back().function = NameOf(chain[i], "");
-      locations.push_back(CallSiteOf(chain[i]));
+      locations.back().function = info_.names.Of(chain[i], "");
+      locations.push_back({"", PathOf(NumberOf(chain[i], DW_AT_call_file, SIZE_MAX)),
+                           static_cast<uint32_t>(NumberOf(chain[i], DW_AT_call_line, 0))});
     }
-    locations.back().function = NameOf(function, symbol);
+    locations.back().function = info_.names.Of(function, symbol);
     return true;
   });
   return locations;

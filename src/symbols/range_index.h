@@ -12,8 +12,7 @@ template <typename T>
 class RangeIndex {
  public:
   void Add(uint64_t start, uint64_t end, T value) {
-    // Linkers leave discarded code at address zero.
-    if (start != 0 && start < end) ranges_.push_back({start, end, end, std::move(value)});
+    if (start < end) ranges_.push_back({start, end, end, std::move(value)});
   }
 
   // Call once, after the last Add.

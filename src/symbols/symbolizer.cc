@@ -5,10 +5,9 @@
 #include <fcntl.h>
 
 #include <cstring>
-#include <string_view>
 #include <utility>
 
-#include "symbols/demangle.h"
+#include "symbols/attributes.h"
 
 namespace dowse::symbols {
 namespace {
@@ -25,19 +24,13 @@ std::string WantedBuildId(Dwfl_Module* module, const elf::Binary& binary) {
   return size > 0 ? std::string(static_cast<const char*>(id), size) : "";
 }
 
-// Of several names for one function, people know the one with fewest underscores in front.
-bool IsPlainer(std::string_view name, std::string_view other) {
-  return std::pair(name.find_first_not_of('_'), name.size()) <
-         std::pair(other.find_first_not_of('_'), other.size());
-}
-
-std::unique_ptr<CompileUnit> OpenUnit(Dwarf_CU* handle) {
+std::unique_ptr<CompileUnit> OpenUnit(DebugInfo& info, Dwarf_CU* handle) {
   Dwarf_Die unit{};
   Dwarf_Die split{};
   uint8_t type = 0;
   dwarf_cu_info(handle, nullptr, &type, &unit, &split, nullptr, nullptr, nullptr);
   return std::make_unique<CompileUnit>(
-      unit, type == DW_UT_skeleton && split.addr != nullptr ? split : unit);
+      info, unit, type == DW_UT_skeleton && split.addr != nullptr ? split : unit);
 }
 
 // Sections are mapped from the file, except those that libdw had to decompress.
@@ -54,7 +47,6 @@ uint64_t DecompressedBytes(Elf* elf) {
   return bytes;
 }
 
-constexpr uint64_t kBytesPerSymbol = 32;
 constexpr uint64_t kBytesPerUnit = 1024;
 
 }  // namespace
@@ -76,7 +68,7 @@ Symbolizer::Symbolizer(std::shared_ptr<const elf::Binary> binary,
   void** self = nullptr;
   dwfl_module_info(module, &self, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
   *self = this;
-  IndexSymbols(module);
+  symbols_.Read(module);
   IndexUnits(module);
 }
 
@@ -96,28 +88,12 @@ int Symbolizer::OpenDebugFile(Dwfl_Module* module, void** self, const char* /*mo
   return fcntl(file->fd(), F_DUPFD_CLOEXEC, 0);
 }
 
-void Symbolizer::IndexSymbols(Dwfl_Module* module) {
-  const int count = dwfl_module_getsymtab(module);
-  for (int i = 1; i < count; ++i) {
-    GElf_Sym symbol;
-    GElf_Addr address = 0;
-    const char* name =
-        dwfl_module_getsym_info(module, i, &symbol, &address, nullptr, nullptr, nullptr);
-    if (name == nullptr || *name == '\0' || symbol.st_shndx == SHN_UNDEF) continue;
-    const unsigned type = GELF_ST_TYPE(symbol.st_info);
-    if (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) {
-      symbols_.Add(address, address + symbol.st_size, name);
-      held_bytes_ += kBytesPerSymbol;
-    }
-  }
-  symbols_.Sort();
-}
-
 // Clang writes no .debug_aranges, so the units are asked for their ranges.
 void Symbolizer::IndexUnits(Dwfl_Module* module) {
   Dwarf* dwarf = dwfl_module_getdwarf(module, &dwarf_bias_);
   if (dwarf == nullptr) return;
   held_bytes_ += DecompressedBytes(dwarf_getelf(dwarf));
+  info_ = std::make_unique<DebugInfo>(dwarf_getelf(dwarf));
   Dwarf_CU* handle = nullptr;
   Dwarf_Die die;
   while (dwarf_get_units(dwarf, handle, &handle, nullptr, nullptr, &die, nullptr) == 0) {
@@ -126,33 +102,27 @@ void Symbolizer::IndexUnits(Dwfl_Module* module) {
     dwarf_nextcu(dwarf, start, &next, nullptr, nullptr, nullptr, nullptr);
     Unit& unit = units_.emplace_back(Unit{handle, next > start ? next - start : 0, nullptr});
     held_bytes_ += kBytesPerUnit;
-    ForEachRange(die, [&](uint64_t low, uint64_t high) { unit_ranges_.Add(low, high, &unit); });
+    ForEachRange(die, [&](uint64_t low, uint64_t high) {
+      if (info_->code.Contains(low)) unit_ranges_.Add(low, high, &unit);
+    });
   }
   unit_ranges_.Sort();
 }
 
-std::string Symbolizer::SymbolAt(uint64_t address) const {
-  const char* best = nullptr;
-  symbols_.Find(address, [&](const char* name) {
-    if (best == nullptr || IsPlainer(name, best)) best = name;
-    return false;
-  });
-  return best != nullptr ? Demangle(best) : "";
-}
-
 std::vector<Location> Symbolizer::Describe(uint64_t address) {
   if (!binary_->Unchanged()) return {};
-  const std::string symbol = SymbolAt(address);
+  const std::string symbol = symbols_.NameAt(address);
   std::vector<Location> locations;
   unit_ranges_.Find(address - dwarf_bias_, [&](Unit* unit) {
     if (unit->contents == nullptr) {
-      unit->contents = OpenUnit(unit->handle);
+      unit->contents = OpenUnit(*info_, unit->handle);
       held_bytes_ += unit->bytes;  // Its lines and its index take about as much as its DWARF.
     }
     locations = unit->contents->Describe(address - dwarf_bias_, symbol);
-    return !locations[0].file.empty();
+    return !locations.empty();
   });
-  if (locations.empty() && !symbol.empty()) locations.push_back({symbol, "", 0});
+  if (auto location = locations.empty() ? symbols_.Describe(address) : std::nullopt)
+    locations.push_back(*std::move(location));
   return locations;
 }
 

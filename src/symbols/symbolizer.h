@@ -14,6 +14,7 @@
 #include "symbols/debug_search.h"
 #include "symbols/location.h"
 #include "symbols/range_index.h"
+#include "symbols/symbol_table.h"
 
 namespace dowse::symbols {
 
@@ -33,22 +34,21 @@ class Symbolizer {
   const std::string& missing_build_id() const { return missing_build_id_; }
 
   // An estimate of its anonymous memory, which grows as units are read.
-  uint64_t held_bytes() const { return held_bytes_; }
+  uint64_t held_bytes() const { return held_bytes_ + symbols_.held_bytes(); }
 
  private:
   static int OpenDebugFile(Dwfl_Module* module, void** self, const char* module_name,
                            Dwarf_Addr base, const char* from, const char* name, GElf_Word crc,
                            char** found_path);
-  void IndexSymbols(Dwfl_Module* module);
   void IndexUnits(Dwfl_Module* module);
-  std::string SymbolAt(uint64_t address) const;
 
   std::shared_ptr<const elf::Binary> binary_;
   std::vector<std::string> debug_directories_;
   Reach reach_;
   std::string missing_build_id_;
   std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_{nullptr, dwfl_end};
-  RangeIndex<const char*> symbols_;
+  SymbolTable symbols_;
+  std::unique_ptr<DebugInfo> info_;
   Dwarf_Addr dwarf_bias_ = 0;
   struct Unit {
     Dwarf_CU* handle;

@@ -1,1 +1,1 @@
-dowse_library(unwind USES dowse_arch dowse_elf)
+dowse_library(unwind USES dowse_arch dowse_elf dowse_symbols)

@@ -104,16 +104,9 @@ std::vector<uint64_t> ReadFunctionStarts(Elf* elf) {
   return starts;
 }
 
-bool HasDebugFrame(Elf* elf) {
-  size_t names = 0;
-  if (elf_getshdrstrndx(elf, &names) != 0) return false;
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
-    GElf_Shdr header;
-    if (gelf_getshdr(section, &header) == nullptr) continue;
-    const char* name = elf_strptr(elf, names, header.sh_name);
-    if (name != nullptr && std::string_view(name).ends_with("debug_frame")) return true;
-  }
-  return false;
+uint64_t LastStartUpTo(const std::vector<uint64_t>& starts, uint64_t address) {
+  const auto after = std::ranges::upper_bound(starts, address);
+  return after != starts.begin() ? after[-1] : 0;
 }
 
 }  // namespace
@@ -138,8 +131,8 @@ uint64_t CallFrames::FunctionStart(uint64_t address) {
   if (RuleAt(address).kind == Kind::kNoInformation) return 0;
   const std::lock_guard lock(mutex_);
   if (!function_starts_) function_starts_ = ReadFunctionStarts(elf_.get());
-  const auto after = std::ranges::upper_bound(*function_starts_, address);
-  return after != function_starts_->begin() ? after[-1] : 0;
+  return std::max(LastStartUpTo(*function_starts_, address),
+                  debug_frame_ ? LastStartUpTo(debug_frame_->function_starts(), address) : 0);
 }
 
 std::optional<arch::Call> CallFrames::CallBefore(uint64_t address) {
@@ -188,10 +181,8 @@ FrameRule CallFrames::Derive(uint64_t address) {
 FrameRule CallFrames::Lookup(uint64_t address) {
   FrameRule rule = Reduce(eh_frame_.get(), address);
   if (rule.kind != Kind::kNoInformation) return rule;
-  if (!std::exchange(tried_debug_frame_, true) && HasDebugFrame(elf_.get())) {
-    dwarf_.reset(dwarf_begin_elf(elf_.get(), DWARF_C_READ, nullptr));
-  }
-  return Reduce(dwarf_getcfi(dwarf_.get()), address);
+  if (!debug_frame_) debug_frame_.emplace(binary_);
+  return Reduce(debug_frame_->table(), address);
 }
 
 // makecontext plants the address of a function's first instruction as a return address.

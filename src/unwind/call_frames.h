@@ -15,6 +15,7 @@
 
 #include "arch/instructions.h"
 #include "elf/binary.h"
+#include "unwind/debug_frame.h"
 #include "unwind/frame_rule.h"
 
 namespace dowse::unwind {
@@ -60,8 +61,7 @@ class CallFrames {
   std::mutex mutex_;
   elf::ElfHandle elf_{nullptr, elf_end};
   std::unique_ptr<Dwarf_CFI, decltype(&dwarf_cfi_end)> eh_frame_{nullptr, dwarf_cfi_end};
-  std::unique_ptr<Dwarf, decltype(&dwarf_end)> dwarf_{nullptr, dwarf_end};
-  bool tried_debug_frame_ = false;
+  std::optional<DebugFrame> debug_frame_;  // Opened when .eh_frame first lacks an address.
   std::optional<std::vector<uint64_t>> function_starts_;
   absl::flat_hash_map<uint64_t, std::unique_ptr<Known>> rules_;
 };

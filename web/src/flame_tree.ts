@@ -1,6 +1,7 @@
 // The boxes of a flame graph. Each finds its children only once it is wide enough to show them, so
 // the cost follows the screen and not the number of stacks.
 import { ValueWithError } from "./measure";
+import { fileNameOf, homesIn, sharedKeysIn } from "./namesakes";
 import type { Profile } from "./profile";
 
 /** What one profile has in a box. Inverted, each node is paired with the leaf that it came from. */
@@ -17,7 +18,7 @@ export class Box {
   width = 0; // The sum over both profiles, so that children fit whichever way they changed.
 
   constructor(
-    readonly key: string,
+    public key: string, // Its label, which no sibling has.
     readonly parent: Box | undefined,
     sides: number,
   ) {
@@ -27,12 +28,14 @@ export class Box {
 
 export class FlameTree {
   readonly root: Box;
+  private readonly sharedKeys: Set<string>;
 
   constructor(
     readonly profiles: Profile[],
     readonly isInverted: boolean,
     readonly folds: boolean,
   ) {
+    this.sharedKeys = sharedKeysIn(profiles.map(({ capture }) => capture));
     this.root = new Box("all", undefined, profiles.length);
     profiles.forEach((profile, side) => {
       profile.addTo(this.root.shares[side], 0, profile.total);
@@ -54,9 +57,9 @@ export class FlameTree {
         if (node === 0 || value === 0) return;
         let child = byFunction.get(capture.fn[node]);
         if (!child) {
-          const key = capture.keyOf(capture.fn[node]);
-          child = byKey.get(key) ?? new Box(key, box, this.profiles.length);
-          byKey.set(key, child);
+          const [name, id] = this.identityOf(profile, capture.fn[node]);
+          child = byKey.get(id) ?? new Box(name, box, this.profiles.length);
+          byKey.set(id, child);
           byFunction.set(capture.fn[node], child);
         }
         const share = child.shares[side];
@@ -75,7 +78,30 @@ export class FlameTree {
       else
         nodes.forEach((node, i) => add(capture.shown(capture.parent[node], this.folds), leaves[i]));
     });
-    return (box.children = [...byKey.values()].sort((a, b) => b.width - a.width));
+    box.children = [...byKey.values()].sort((a, b) => b.width - a.width);
+    this.labelNamesakes(box.children);
+    return box.children;
+  }
+
+  /** A function's name, and what it shares only with itself in the other profile. */
+  private identityOf({ capture }: Profile, fn: number): [string, string] {
+    if (this.profiles.length === 1) return [capture.bundle.functions[fn].name, String(fn)];
+    const key = capture.keyOf(fn);
+    const file = this.sharedKeys.has(key) ? fileNameOf(homesIn(capture)[fn].file) : "";
+    return [key, `${key}\n${file}`];
+  }
+
+  private labelNamesakes(siblings: Box[]): void {
+    const counts = new Map<string, number>();
+    for (const { key } of siblings) counts.set(key, (counts.get(key) ?? 0) + 1);
+    const labels = new Set<string>();
+    for (const box of siblings.filter(({ key }) => counts.get(key)! > 1)) {
+      const [{ capture }, node] = this.exampleOf(box);
+      const { file, line, library } = homesIn(capture)[capture.fn[node]];
+      const label = `${box.key} (${fileNameOf(file || library)}${line ? `:${line}` : ""})`;
+      box.key = labels.has(label) ? `${label} ${labels.size + 1}` : label;
+      labels.add(box.key);
+    }
   }
 
   /** The profile and node that stand for a box. */

@@ -1,6 +1,7 @@
 // A profile summed by site, and what surrounds one site.
 import { changesIn, ValueWithError } from "./measure";
 import { isLevel } from "./metrics";
+import { fileNameOf, homesIn, sharedKeysIn } from "./namesakes";
 import type { Profile, Subject } from "./profile";
 
 export interface SiteRow {
@@ -14,19 +15,16 @@ export interface SiteRow {
   keyOf: (node: number) => string; // Gives `key` for the nodes of this site.
 }
 
-function fileNameOf({ capture }: Profile, node: number): string {
-  return capture.placeOf(node).file.replace(/.*\//, "");
-}
-
-/** The functions that allocate in several files of one profile, as static ones of one name do. */
+/** The functions that allocate or spend time in several files of one profile, as static ones of one name do. */
 function namesakesIn(profiles: Profile[]): Set<string> {
+  if (profiles[0].isTime) return sharedKeysIn(profiles.map(({ capture }) => capture));
   const namesakes = new Set<string>();
-  for (const profile of profiles.filter(({ isTime }) => !isTime)) {
+  for (const profile of profiles) {
     const files = new Map<string, string>();
     for (const node of new Set(profile.leaves.map((leaf) => profile.chargedFor(leaf)))) {
       const [key, file] = [
         profile.capture.keyOf(profile.capture.fn[node]),
-        fileNameOf(profile, node),
+        fileNameOf(profile.capture.placeOf(node).file),
       ];
       if (file === "") continue;
       if ((files.get(key) ?? file) !== file) namesakes.add(key);
@@ -44,14 +42,19 @@ function keysOf(profile: Profile, namesakes?: Set<string>): (node: number) => st
     const location = capture.bundle.nodes.location[node];
     if (keys[location] !== undefined) return keys[location];
     const { name, file, line, library } = capture.placeOf(node);
+    const home = homesIn(capture)[capture.fn[node]];
     if (namesakes && node !== 0) {
       // Only a capture with time knows where a function without symbols starts.
       const key = !profile.isTime && name.includes("+0x") ? name : capture.keyOf(capture.fn[node]);
-      return (keys[location] = namesakes.has(key) ? `${key}\n${fileNameOf(profile, node)}` : key);
+      const own = fileNameOf(profile.isTime ? home.file : file);
+      return (keys[location] = namesakes.has(key) ? `${key}\n${own}` : key);
     }
-    return (keys[location] = profile.isTime
-      ? `${capture.nameOf(node)}\n${library}`
-      : `${name}\n${file}\n${line}`);
+    if (profile.isTime) {
+      const which = home.isNamesake ? `\n${capture.fn[node]}` : "";
+      return (keys[location] = `${capture.nameOf(node)}\n${library}${which}`);
+    }
+    const which = file === "" && home.isNamesake && !name.includes("+0x") ? `\n${library}` : "";
+    return (keys[location] = `${name}\n${file}\n${line}${which}`);
   };
 }
 

@@ -4,9 +4,10 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <string>
-#include <utility>
+#include <tuple>
 #include <vector>
 
+#include "analysis/stacks/namesakes.h"
 #include "analysis/stacks/sites.h"
 
 namespace dowse::analysis {
@@ -25,7 +26,10 @@ class FunctionNumbers {
  private:
   const capture::Model& model_;
   Table<capture::FrameId, std::vector<uint32_t>> by_frame_{model_.frames.size()};
-  absl::flat_hash_map<std::pair<std::string, std::string>, uint32_t> numbers_;
+  Namesakes namesakes_{model_};
+  // The name, the library and which of their namesakes; for a bare lambda, its caller and line too.
+  using Key = std::tuple<std::string, std::string, uint32_t, capture::StringId, uint32_t>;
+  absl::flat_hash_map<Key, uint32_t> numbers_;
   std::vector<Place> places_;
 };
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "analysis/selection/pattern.h"
+#include "analysis/stacks/rust_library.h"
 #include "base/text.h"
 
 namespace dowse::analysis {
@@ -31,11 +32,10 @@ constexpr const char* kWrappers =
     R"(os::(m|re)alloc|AllocateHeap|llvm::(safe_(m|c|re)alloc|allocate_buffer)|(__rustc::)?__(rust|rdl|rg)_(alloc|realloc|alloc_zeroed))";
 
 constexpr const char* kCppLibrary = R"((std|__gnu_cxx)::.*)";
-constexpr const char* kRustLibrary =
-    R"(<?&?(mut )?(alloc|core|std|hashbrown)::.*|<(\w+|&?\[\w+\]) as (alloc|core)::.*)";
 
 // These run a user's lambda, which without debug information is inlined into them unseen.
-constexpr const char* kLambdaHosts = R"(std::(thread::_State_impl|_Function_handler)<.*)";
+constexpr const char* kLambdaHosts =
+    R"(std::(thread::_State_impl|_Function_handler)<.*|std::.*::__rust_begin_short_backtrace.*)";
 
 bool IsSystemLibrary(std::string_view path) {
   return (path.starts_with("/lib") || path.starts_with("/usr/lib")) &&
@@ -54,11 +54,11 @@ class SkipRules {
             extra_, [&](const auto& pattern) { return RE2::PartialMatch(function, *pattern); }))
       return true;
     if (has_only_extra_) return false;
-    if (file.find("/include/c++/") != std::string_view::npos || file.starts_with("/rustc/"))
+    if (file.find("/include/c++/") != std::string_view::npos || IsRustLibraryFile(file))
       return true;
     if (file.empty() && RE2::FullMatch(function, lambda_hosts_)) return false;
     return RE2::FullMatch(function, wrappers_) || RE2::FullMatch(function, cpp_library_) ||
-           ((file.empty() || file.ends_with(".rs")) && RE2::FullMatch(function, rust_library_));
+           ((file.empty() || file.ends_with(".rs")) && IsRustLibraryFunction(function));
   }
 
   bool IsWrapper(const std::string& function) const { return RE2::FullMatch(function, wrappers_); }
@@ -68,7 +68,6 @@ class SkipRules {
   bool has_only_extra_;
   RE2 wrappers_{kWrappers};
   RE2 cpp_library_{kCppLibrary};
-  RE2 rust_library_{kRustLibrary};
   RE2 lambda_hosts_{kLambdaHosts};
 };
 
@@ -180,6 +179,7 @@ uint32_t SiteNumbers::Of(StackId stack) {
   uint32_t& number = by_frame_[model_.stacks[site.stack].frame];
   if (number == 0) {
     Place place = PlaceOf(model_, site);
+    if (place.file.empty() && place.is_named) place.file = std::move(place.library);
     number = by_place_
                  .try_emplace({std::move(place.function), std::move(place.file), place.line},
                               by_place_.size() + 1)

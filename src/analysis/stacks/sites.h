@@ -61,7 +61,8 @@ class Sites {
   Table<capture::StackId, capture::StackId> site_stacks_;
 };
 
-// Numbers the sites from zero, as they are met. Those on the same line are one.
+// Numbers the sites from zero, as they are met. Those on the same line are one, and so are those
+// without lines in the same function and library.
 class SiteNumbers {
  public:
   SiteNumbers(const capture::Model& model, const Sites& sites) : model_(model), sites_(sites) {}

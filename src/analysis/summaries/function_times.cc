@@ -44,7 +44,7 @@ class FunctionTable {
       for (ValueWithError* figure : {&sum.row.figure, &sum.row.total})
         figure->estimate.variance *= 1 - figure->value() / whole;
       if (sum.heaviest > 0) {
-        // Lines of one name may be in several files, as with static functions or `#line`.
+        // A function may have lines in several files, as with `#line`.
         Place heaviest = PlaceOf(model_, sum.heaviest_call);
         sum.row.place.file = std::move(heaviest.file);
         sum.row.place.line = heaviest.line;

@@ -1,15 +1,28 @@
 #include "collector/stacks/process_modules.h"
 
+#include <utility>
+
+#include "process/loaded_image.h"
 #include "process/threads.h"
 
 namespace dowse::collector {
 
+ProcessModules::ProcessModules(capture::ProcessId process, pid_t pid, UniqueFd executable,
+                               ModuleTable& table, capture::proto::Update* update)
+    : process_(process),
+      pid_(pid),
+      executable_(std::move(executable)),
+      behind_loader_(process::OpenProgramBehindLoader(pid)),
+      table_(table),
+      update_(update) {}
+
 bool ProcessModules::Load(const wire::ModuleRecord& record, uint64_t time_ns) {
-  FoundModule module = table_.Find(pid_, executable_.get(), record);
+  const int executable = (behind_loader_.valid() ? behind_loader_ : executable_).get();
+  FoundModule module = table_.Find(pid_, executable, record);
   // Once the main thread has ended, /proc tells of the process only by another.
   if (module.binary == nullptr) {
     if (const auto tids = process::ThreadsOf(pid_); tids.size() > 1)
-      module = table_.Find(tids[1], executable_.get(), record);
+      module = table_.Find(tids[1], executable, record);
   }
   if (!loaded_.Load(record, module)) return false;
   AddRow(*loaded_.At(record.start), time_ns);

@@ -17,12 +17,7 @@ class ProcessModules {
  public:
   // Where each module is loaded is written to `update`, unless that is null.
   ProcessModules(capture::ProcessId process, pid_t pid, UniqueFd executable, ModuleTable& table,
-                 capture::proto::Update* update)
-      : process_(process),
-        pid_(pid),
-        executable_(std::move(executable)),
-        table_(table),
-        update_(update) {}
+                 capture::proto::Update* update);
 
   // False if the record makes no sense.
   bool Load(const wire::ModuleRecord& record, uint64_t time_ns);
@@ -39,6 +34,7 @@ class ProcessModules {
   capture::ProcessId process_;
   pid_t pid_;
   UniqueFd executable_;
+  UniqueFd behind_loader_;  // Opened at once, since the process may end before its first record.
   ModuleTable& table_;
   capture::proto::Update* update_;
   AddressSpace loaded_;
