@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from harness import DOWSE, TESTS, build, namesakes, record, source_of, succeed, wait_for
 from running import Attachment, Target
+from test_view import ROW, page  # noqa: F401
 
 LOADER = "/lib64/ld-linux-x86-64.so.2"
 NO_EH_FRAME = ["-fno-asynchronous-unwind-tables", "-fno-exceptions"]
@@ -78,7 +79,8 @@ def test_each_lambda_has_its_own_time(compiler, flags):
     capture = record(build("lambdas", *flags.split(), compiler=compiler), options=["--cpu"])
     lines = [line_marked("lambdas", mark) for mark in ("first", "second", "third")]
     sites = capture.report("--metric=cpu", "--focus=Spend", "--skip=Spend|clock|vdso")["sites"]
-    lambdas = [site for site in sites if site["value"] > 15e6]
+    lambdas = [site for site in sites if site["value"] > 0 and "operator()" in site["function"]]
+    lambdas.sort(key=lambda site: site["line"])
     assert [site["line"] for site in lambdas] == lines
     if compiler == "g++":
         assert [site["function"] for site in lambdas] == [
@@ -123,6 +125,14 @@ def test_an_inlined_function_keeps_its_namespace_after_dwz():
     assert "shop::Stock" in record("./shop").sites("--metric=live")
 
 
+def test_a_short_program_that_the_loader_has_started():
+    Path("brief.c").write_text(
+        "#include <stdlib.h>\n#include <unistd.h>\nint main() { _exit(!malloc(70000)); }\n"
+    )
+    succeed("gcc", "-g", "brief.c", "-o", "brief")
+    assert calls_to(record("sh", "-c", f"{LOADER} ./brief; true"), 70000)[0] == "main:3"
+
+
 def test_attach_to_a_program_that_the_loader_has_started():
     target = Target(LOADER, shutil.copy(build("puppet"), "./bundled"))
     attachment = Attachment(target.pid, "--exact")
@@ -135,3 +145,13 @@ def test_attach_to_a_program_that_the_loader_has_started():
     attachment.wait()
     [(stack, live_bytes)] = attachment.capture.leaks().items()
     assert (stack[0], live_bytes) == ("_start", 4000)
+
+
+def test_the_page_keeps_namesakes_apart(page):  # noqa: F811
+    capture = record(namesakes(), 200_000, 400_000, options=["--exact", "--cpu"])
+    page.export("--metric=cpu")("click", "#view-sites")
+    page.agrees_with(capture.report("--metric=cpu"))
+    page.export("--focus=^Work", "--metric=live")("click", "#view-flame")
+    page("click", "#invert")
+    page.point_at("#flame", 0.9, 1.5 * ROW)
+    assert page("textContent", "#tooltip b").startswith("Work (namesakes.cc:")

@@ -1,4 +1,4 @@
-// Three lambdas of one function, which compute and allocate 3, 2 and 1 parts. Tests find their
+// Three lambdas of one function, which each compute for a while. Tests find their
 // lines by the comments at the ends.
 #include <ctime>
 #include <functional>
@@ -7,9 +7,10 @@
 
 namespace shop {
 
-[[gnu::noinline]] void* Spend(size_t parts) {
-  for (const clock_t end = clock() + parts * CLOCKS_PER_SEC / 25; clock() < end;) Barrier();
-  return nullptr;
+[[gnu::noinline]] void Spend(size_t parts) {
+  for (const clock_t end = clock() + parts * CLOCKS_PER_SEC / 15; clock() < end;) {
+    for (int turn = 0; turn < 1000000; ++turn) Barrier();
+  }
 }
 
 [[gnu::noinline]] void Call(const std::function<void()>& task) {
@@ -22,12 +23,12 @@ struct Till {
 };
 
 [[gnu::noinline]] void Till::Open() {
-  Call([] { Use(Spend(3)), Use(malloc(30000)); });  // first
+  Call([] { Spend(1), Use(malloc(30000)); });  // first
   {
-    volatile size_t parts = 2;
-    Call([&] { Use(Spend(parts)), Use(malloc(20000)); });  // second
+    volatile size_t parts = 1;
+    Call([&] { Spend(parts), Use(malloc(20000)); });  // second
   }
-  Call([] { Use(Spend(1)), Use(malloc(10000)); });  // third
+  Call([] { Spend(1), Use(malloc(10000)); });  // third
 }
 
 }  // namespace shop

@@ -1,19 +1,30 @@
 #include "agent/stacks/module_watch.h"
 
 #include <dlfcn.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
 #include <cstring>
 
 #include "agent/linking/loaded_object.h"
+#include "agent/linking/next_function.h"
 #include "agent/state.h"
 #include "agent/transport/backpressure.h"
 
 namespace dowse::agent {
 namespace {
 
+// The executable has no name, as the collector has its descriptor. After `ld.so ./program` that is
+// the loader's, and the kernel has loaded no interpreter.
+const char* NameOfModule(const link_map& map) {
+  if (&map != &ExecutableMap() || DOWSE_LIBC(getauxval)(AT_BASE) != 0) return map.l_name;
+  const auto* name = reinterpret_cast<const char*>(DOWSE_LIBC(getauxval)(AT_EXECFN));
+  return name != nullptr ? name : map.l_name;
+}
+
 bool WriteLoad(ThreadWriter& writer, const link_map& map, bool is_permanent) {
-  const size_t path_bytes = strnlen(map.l_name, wire::kMaxPathBytes);
+  const char* path = NameOfModule(map);
+  const size_t path_bytes = strnlen(path, wire::kMaxPathBytes);
   const size_t bytes = wire::PaddedLength(sizeof(wire::ModuleRecord) + path_bytes);
   auto* record = Reserve<wire::ModuleRecord>(writer, bytes, Priority::kEssential);
   if (record == nullptr) return false;
@@ -34,7 +45,7 @@ bool WriteLoad(ThreadWriter& writer, const link_map& map, bool is_permanent) {
   const auto build_id = object.build_id();
   record->build_id_bytes = std::min(build_id.size(), record->build_id.size());
   std::copy_n(build_id.begin(), record->build_id_bytes, record->build_id.begin());
-  std::memcpy(record + 1, map.l_name, path_bytes);
+  std::memcpy(record + 1, path, path_bytes);
   record->header = {wire::MakeTag(wire::RecordKind::kModuleLoad, bytes), Now()};
   writer.ring.Commit(bytes);
   return true;
