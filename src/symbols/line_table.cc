@@ -59,7 +59,8 @@ class LineProgram {
     Cursor header(unit.Take(unit.Fixed(offset_bytes)));
     instruction_bytes_ = header.Fixed(1);
     header.Take(version >= 4 ? 2 : 1);  // Operations per instruction, and is_stmt.
-    line_base_ = static_cast<uint32_t>(static_cast<int8_t>(header.Fixed(1)));
+    line_base_ = header.Fixed(1);
+    if (line_base_ >= 0x80) line_base_ -= 0x100;  // It is signed, and lines wrap around.
     line_range_ = header.Fixed(1);
     opcode_base_ = header.Fixed(1);
     operand_counts_ = header.Take(opcode_base_ - 1);
