@@ -25,6 +25,7 @@ struct Peak {
   uint64_t time_ns = 0;
   double rival_bytes = 0;
   double highest_bytes = 0;
+  bool was_spike = false;
 };
 
 struct Process {

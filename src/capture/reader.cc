@@ -167,7 +167,7 @@ class ModelBuilder {
     }
     const bool is_joint = peak.process() == 0;
     model_.peaks[{ProcessId{peak.process()}, HeapId{peak.heap()}}] = {
-        peak.time_ns(), peak.rival_bytes(), peak.highest_bytes()};
+        peak.time_ns(), peak.rival_bytes(), peak.highest_bytes(), peak.was_spike()};
     for (int row = 0; row < rows; ++row) {
       Cell& cell = model_.cells[cells_[row]];
       (is_joint ? cell.at_joint_peak : cell.at_process_peak) =

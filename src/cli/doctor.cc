@@ -164,9 +164,12 @@ void ExamineHeap(pid_t tid, Findings& findings) {
     findings.Limited(
         "recording",
         "it is being recorded, or was until lately. Only one recording can hold it at a time");
-  const std::string path = process::ExecutablePathOf(tid);
+  const auto behind_loader = process::ProgramBehindLoader(tid);
+  const std::string path = behind_loader ? behind_loader->path : process::ExecutablePathOf(tid);
   const auto executable =
-      elf::Binary::Open(OpenRegularFile(fmt::format("/proc/{}/exe", tid)), path);
+      elf::Binary::Open(behind_loader ? process::OpenProgramBehindLoader(tid)
+                                      : OpenRegularFile(fmt::format("/proc/{}/exe", tid)),
+                        path);
   if (executable == nullptr) return;
   const process::Memory memory(tid);
   const auto first = std::ranges::find_if(

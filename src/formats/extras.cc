@@ -78,6 +78,7 @@ extras::Recording DescribeRecording(const analysis::Profile& profile,
     row.set_time_ns(peak.time_ns);
     row.set_rival_bytes(peak.rival_bytes);
     row.set_highest_bytes(peak.highest_bytes);
+    row.set_was_spike(peak.was_spike);
   }
   for (const capture::HeapId id : model.heaps.ids()) recording.add_heaps(model.heaps[id]);
   recording.mutable_dumps()->Add(model.dumps.begin(), model.dumps.end());

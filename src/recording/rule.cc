@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "process/facts.h"
+#include "process/loaded_image.h"
 #include "process/threads.h"
 
 namespace dowse::recording {
@@ -40,12 +41,16 @@ bool HasName(pid_t pid, const std::string& executable, const std::vector<std::st
 
 bool Rule::Matches(pid_t pid) const {
   static const std::string own_executable = process::ExecutablePathOf(getpid());
-  const std::string executable = process::ExecutablePathOf(pid);
+  std::string executable = process::ExecutablePathOf(pid);
   if (executable == own_executable) return false;
   if (all) return !executable.empty();
   const auto is_it = [&](const std::string& wanted) {
     return wanted == executable || wanted == BaseName(executable);
   };
+  if (const auto program = BaseName(executable).starts_with("ld-")
+                               ? process::ProgramBehindLoader(pid)
+                               : std::nullopt)
+    executable = program->path;
   return std::ranges::any_of(executables, is_it) ||
          (!names.empty() && HasName(pid, executable, names));
 }

@@ -8,7 +8,8 @@ export interface SiteRow {
   key: string;
   name: string;
   profile: Profile;
-  node: number; // In its heaviest stack.
+  node: number; // In its heaviest stack; in a comparison, on the line that changed most.
+  parts: Map<number, number>; // Its value, by node.
   figure: ValueWithError;
   error: number;
   before: number;
@@ -76,6 +77,7 @@ function rowsOf(profile: Profile, namesakes?: Set<string>): Map<string, SiteRow>
           name,
           profile,
           node,
+          parts: new Map(),
           figure: new ValueWithError(),
           error: 0,
           before: 0,
@@ -84,11 +86,46 @@ function rowsOf(profile: Profile, namesakes?: Set<string>): Map<string, SiteRow>
       );
     }
     profile.addTo(row.figure, leaf);
+    row.parts.set(node, (row.parts.get(node) ?? 0) + profile.self.value[leaf]);
     if (profile.self.value[leaf] > row.heaviest)
       [row.heaviest, row.node] = [profile.self.value[leaf], node];
   }
   for (const row of rows.values()) row.error = profile.errorOf(row.figure);
   return rows;
+}
+
+/** Sums a row's parts by a key. Each sum comes with one of its nodes. */
+function sumsBy<Key>(row: SiteRow, keyOf: (node: number) => Key): Map<Key, Neighbour> {
+  const sums = new Map<Key, Neighbour>();
+  for (const [node, value] of row.parts) {
+    const sum = sums.get(keyOf(node)) ?? { node, value: 0 };
+    sums.set(keyOf(node), { node: sum.node, value: sum.value + value });
+  }
+  return sums;
+}
+
+/** For a site without a name: its heaviest named caller, with that one's share. */
+export function viaOf(row: SiteRow): string {
+  const { capture } = row.profile;
+  if (capture.namedCallerOf(row.node) === "") return "";
+  const sums = [...sumsBy(row, (node) => capture.namedCallerOf(node))];
+  const whole = sums.reduce((all, [, { value }]) => all + value, 0);
+  const [name, { value }] = sums.reduce((most, sum) => (sum[1].value > most[1].value ? sum : most));
+  return name && `${Math.max(Math.round((100 * value) / whole), 1)}% via ${name}`;
+}
+
+/** Lines move in a rebuild. If there are as many as before, they are paired in their order. */
+function mostChangedNode(row: SiteRow, old: SiteRow): number {
+  const [now, before] = [row, old].map((side) =>
+    [...sumsBy(side, (node) => side.profile.capture.placeOf(node).line)].sort(([a], [b]) => a - b),
+  );
+  const byLine = new Map(before);
+  const sign = Math.sign(row.figure.value - old.figure.value);
+  const changes = now.map(([line, { node, value }], index) => {
+    const earlier = now.length === before.length ? before[index][1] : byLine.get(line);
+    return { node, value: sign * (value - (earlier?.value ?? 0)) };
+  });
+  return changes.reduce((most, change) => (change.value > most.value ? change : most)).node;
 }
 
 export function siteRows({ after, before }: Subject): SiteRow[] {
@@ -103,8 +140,10 @@ export function siteRows({ after, before }: Subject): SiteRow[] {
       rows.set(key, { ...old, figure: new ValueWithError(), error: nothingIn(after) });
   }
   for (const [key, row] of rows) {
-    row.before = earlier.get(key)?.figure.value ?? 0;
-    row.error = Math.hypot(row.error, earlier.get(key)?.error ?? nothingIn(before));
+    const old = earlier.get(key);
+    if (old && row.profile === after) row.node = mostChangedNode(row, old);
+    row.before = old?.figure.value ?? 0;
+    row.error = Math.hypot(row.error, old?.error ?? nothingIn(before));
   }
   return [...rows.values()].filter((row) => Math.abs(row.figure.value - row.before) >= 0.5);
 }

@@ -23,6 +23,7 @@ import {
   neighboursOf,
   type SiteRow,
   siteRows,
+  viaOf,
 } from "./sites";
 import { type Change, hashOf, type State } from "./state";
 
@@ -120,14 +121,14 @@ export class SitesView {
       const isNoise = before && site.error > 0 && Math.abs(amount) <= site.error;
       const first = figure(amount, before ? signed(amount, metric) : format(value));
       if (before && !isNoise) first.style.color = amount > 0 ? MORE : LESS;
-      const caller = site.profile.capture.namedCallerOf(site.node);
+      const caller = viaOf(site);
       const made = row(kinds, [
         first,
         figure(site.error, isNoise ? "within error" : errorBar(amount, site.error, metric)),
         ...(before
           ? [format(site.before), format(value)]
           : [percent(value, after.total.value[0]), bar(value / largest)]),
-        element("span", {}, site.name, caller && element("span", "dim", ` via ${caller}`)),
+        element("span", {}, site.name, caller && element("span", "dim", ` ${caller}`)),
         placeOf(site),
       ]);
       made.id = `site-${hashOf(site.key)}`;

@@ -1,16 +1,17 @@
 #include "analysis/measurement/process_totals.h"
 
 #include <algorithm>
-
-#include "analysis/measurement/value_with_error.h"
+#include <cmath>
 
 namespace dowse::analysis {
 
-// A peak that was measured well, early on, says nothing of later moments that were measured badly.
-// If any of those looked higher, the noise at their interval is what could hide.
+// A burst of small blocks can hide in the noise, so that another moment is chosen. It still shows
+// in the highest estimate, or lies just above it.
 double DoubtAbout(const capture::Peak& peak, double bytes, double interval) {
-  const double noise = ValueWithError{{bytes, bytes * interval}, interval}.Error();
-  return std::max({peak.rival_bytes - bytes, std::min(peak.highest_bytes - bytes, noise), 0.0});
+  if (peak.highest_bytes <= bytes && peak.rival_bytes <= bytes) return 0;
+  const double margin =
+      std::min(peak.highest_bytes - bytes, 0.5 * std::sqrt(peak.highest_bytes * interval));
+  return std::max({peak.rival_bytes - bytes, peak.highest_bytes + margin - bytes, 0.0});
 }
 
 Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const Scope& scope) {
@@ -24,6 +25,7 @@ Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const Scope& scope) {
     totals[cell.process].stored_peak += cell.at_process_peak;
   }
   for (const capture::ProcessId id : totals.ids()) {
+    totals[id].was_spike = model.PeakOf(id, scope.heap()).was_spike;
     totals[id].peak_doubt =
         DoubtAbout(model.PeakOf(id, scope.heap()), std::max(totals[id].peak().value, 0.0),
                    static_cast<double>(model.processes[id].facts.mean_interval()));

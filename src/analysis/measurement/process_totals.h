@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "analysis/measurement/value_with_error.h"
 #include "analysis/selection/scope.h"
 #include "capture/model.h"
 
@@ -14,8 +15,14 @@ struct ProcessTotals {
   capture::Estimate stored_peak;
   double peak_doubt = 0;
 
-  // With sampling, the stored peak can come out below what was live at the end.
-  bool PeaksAtEnd() const { return counters.live.value > stored_peak.value; }
+  bool was_spike = false;
+
+  // With sampling, the stored peak can come out below what was live at the end. To take the larger
+  // would hide a spike and lean high, so a spike stands unless the difference is more than chance.
+  bool PeaksAtEnd() const {
+    const ValueWithError difference{{0, counters.live.variance + stored_peak.variance}};
+    return counters.live.value > stored_peak.value + (was_spike ? difference.Error() : 0);
+  }
   const capture::Estimate& peak() const { return PeaksAtEnd() ? counters.live : stored_peak; }
 };
 

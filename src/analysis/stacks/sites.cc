@@ -37,6 +37,12 @@ constexpr const char* kCppLibrary = R"((std|__gnu_cxx)::.*)";
 constexpr const char* kLambdaHosts =
     R"(std::(thread::_State_impl|_Function_handler)<.*|std::.*::__rust_begin_short_backtrace.*)";
 
+// Time is charged to such functions, but they do not say who wanted it.
+bool IsStandardCode(const Place& place) {
+  return std::ranges::any_of(std::array{"std::", "__gnu_cxx::", "__gthread_"},
+                             [&](const char* start) { return place.function.starts_with(start); });
+}
+
 bool IsSystemLibrary(std::string_view path) {
   return (path.starts_with("/lib") || path.starts_with("/usr/lib")) &&
          BaseName(path).find(".so") != std::string_view::npos;
@@ -164,9 +170,10 @@ std::optional<Place> Sites::OwnCallerOf(Call site) const {
   const Place place = PlaceOf(*model_, site);
   std::optional<Place> nearest_named;
   if (place.is_named && !IsSystemLibrary(place.library)) return nearest_named;
-  for (StackId at = site.stack; (at = site_stacks_[model_->stacks[at].caller]) != StackId{};) {
-    Place caller = PlaceOf(*model_, SiteOf(at));
-    if (!caller.is_named || IsStartUpCode(caller)) continue;
+  for (const Call call : CallsFrom(*model_, {model_->stacks[site.stack].caller})) {
+    if (PassesOver(call)) continue;
+    Place caller = PlaceOf(*model_, call);
+    if (!caller.is_named || IsStartUpCode(caller) || IsStandardCode(caller)) continue;
     if (!IsSystemLibrary(caller.library)) return caller;
     if (!nearest_named && !place.is_named) nearest_named = std::move(caller);
   }

@@ -87,6 +87,12 @@ std::string LastingNameOf(const std::string& function) {
       R"(( \[clone [^\]]*\]|\.(cold|part|isra|constprop|llvm|lto_priv)(\.\d+)?|::h[0-9a-f]{16})+$)");
   std::string name = function;
   RE2::Replace(&name, kCopies, "");
+  // A lambda's number changes when another is added before it.
+  static const RE2 kLambdas(
+      R"(\{(?:lambda(?:\([^{}]*\))?|unnamed type|closure(?:_env)?)#\d+\}|\$_\d+|\{\{closure\}\}(?:#\d+)?)");
+  RE2::GlobalReplace(&name, kLambdas, "{lambda}");
+  static const RE2 kNumber(R"(#\d+$)");
+  RE2::Replace(&name, kNumber, "");
   return name;
 }
 

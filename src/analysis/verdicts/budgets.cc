@@ -43,7 +43,7 @@ Result<std::vector<int32_t>> CounterpartsOf(const std::vector<int32_t>& pids,
     std::map<int32_t, std::string_view> names;  // The last program of each.
     for (const capture::ProcessId id : of.processes.ids()) {
       const capture::proto::Process& facts = of.processes[id].facts;
-      if (!facts.command().empty()) names[facts.pid()] = BaseName(facts.command(0));
+      if (!facts.command().empty()) names[facts.pid()] = ProgramNameOf(facts);
     }
     return names;
   };

@@ -10,6 +10,22 @@
 
 namespace dowse::analysis {
 
+// A server may have made its first word a title, such as "/usr/bin/redis-server unixsocket:/run/a".
+inline std::string_view ProgramNameOf(const capture::proto::Process& facts) {
+  if (facts.command().empty()) return "?";
+  const std::string_view word = facts.command(0);
+  std::string_view start = word.substr(0, word.find(' '));
+  constexpr auto kNowhere = std::string_view::npos;
+  if (start == word || (word.find(':') == kNowhere && start.find('/') != kNowhere))
+    return BaseName(word);
+  start.remove_suffix(start.ends_with(':') ? 1 : 0);
+  return BaseName(start);
+}
+
+inline std::string NameAndPid(const capture::proto::Process& facts) {
+  return fmt::format("{} (pid {})", Shortened(Printable(ProgramNameOf(facts)), 40), facts.pid());
+}
+
 // A build may have thousands of processes with the same trouble; they share one sentence.
 struct AffectedProcesses {
   const capture::proto::Process* first = nullptr;
@@ -23,10 +39,7 @@ struct AffectedProcesses {
   }
 
   std::string Names() const {
-    const std::string name = fmt::format(
-        "{} (pid {})",
-        first->command().empty() ? "?" : Shortened(Printable(BaseName(first->command(0))), 40),
-        first->pid());
+    const std::string name = NameAndPid(*first);
     return processes == 1 ? name
                           : fmt::format("{} and {}", name,
                                         Counted(processes - 1, "other process", "other processes"));

@@ -67,13 +67,6 @@ std::string FileAndLine(const analysis::Place& place) {
   return place.line != 0 ? fmt::format("{}:{}", name, place.line) : name;
 }
 
-std::string NameAndPid(const capture::proto::Process& facts) {
-  return fmt::format(
-      "{} (pid {})",
-      facts.command().empty() ? "?" : Shortened(Printable(BaseName(facts.command(0))), 40),
-      facts.pid());
-}
-
 std::string Via(const analysis::Caller& caller) {
   // The share comes first, since a long name is cut at its end.
   return fmt::format("{:.0f}% via {}", std::max(100 * caller.share, 1.0),

@@ -31,7 +31,6 @@ struct Page {
 
 std::string Amount(double value, analysis::Metric metric);
 std::string ErrorBar(const analysis::ValueWithError& figure, analysis::Metric metric);
-std::string NameAndPid(const capture::proto::Process& facts);
 std::string FileAndLine(const analysis::Place& place);
 
 std::string SignedAmount(double value, analysis::Metric metric);

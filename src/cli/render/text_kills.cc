@@ -1,5 +1,6 @@
 // The section on processes that SIGKILL ended.
 #include "analysis/summaries/killed_processes.h"
+#include "analysis/warnings/affected_processes.h"
 #include "base/units.h"
 #include "cli/render/page.h"
 
@@ -47,8 +48,9 @@ void AddKills(Page& page, const analysis::Scope& scope) {
       }
     }
     if (rows.size() == held_rows) rows.push_back({"then", "", "", "nothing was " + window});
-    page.AddTable(fmt::format("{} was killed by {}", NameAndPid(facts), CauseOfKill(facts)), rows,
-                  "lrlff");
+    page.AddTable(
+        fmt::format("{} was killed by {}", analysis::NameAndPid(facts), CauseOfKill(facts)), rows,
+        "lrlff");
   }
 }
 

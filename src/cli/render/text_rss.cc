@@ -1,6 +1,7 @@
 // The section on where the RSS went.
 #include <algorithm>
 
+#include "analysis/warnings/affected_processes.h"
 #include "base/units.h"
 #include "cli/render/page.h"
 
@@ -87,7 +88,9 @@ void AddResident(Page& page, const capture::Model& model, const analysis::Reside
   if (was_higher) row.push_back(FormatBytes(summary.highest) + " between surveys");
   page.AddTable(
       fmt::format("RSS{} {} its peak{} and {}",
-                  names_process ? " of " + NameAndPid(model.processes[summary.process].facts) : "",
+                  names_process
+                      ? " of " + analysis::NameAndPid(model.processes[summary.process].facts)
+                      : "",
                   was_higher ? "near" : "at", summary.peak.is_derived ? " (estimated)" : "",
                   summary.end.is_last ? "at the end" : "when last surveyed"),
       rows, std::string(splits.size(), 'r') + "ff");

@@ -5,17 +5,33 @@
 
 namespace dowse::collector {
 
-bool PeakTracker::Outweighs(double score) const {
-  constexpr double kShareOfNoise = 1.0 / 8;
-  constexpr double kDeviations = 3.5;
-  const double large_change = level_.certain - best_.certain;
-  const double small_change = level_.chooser.value - best_.chooser.value - large_change;
+namespace {
+
+constexpr double kShareOfNoise = 1.0 / 8;
+
+}  // namespace
+
+double PeakTracker::Noise() const {
+  const double small_change =
+      level_.chooser.value - level_.certain - (best_.chooser.value - best_.certain);
   const capture::Estimate come{small_change + gone_.value,
                                level_.chooser.variance - best_.chooser.variance + gone_.variance};
   // Blocks that have only come, or only gone, are a real change, however few were sampled.
   const auto [least, most] = std::minmax(come.value, gone_.value);
-  const double noise =
-      least > 0 ? std::sqrt(std::max(come.variance + gone_.variance, 0.0) * least / most) : 0;
+  return least > 0 ? std::sqrt(std::max(come.variance + gone_.variance, 0.0) * least / most) : 0;
+}
+
+bool PeakTracker::WasSpike() const {
+  const double noise = Noise();
+  return noise > 0 && 2 * gone_.value > best_.chooser.value - best_.certain &&
+         best_.certain - level_.certain > kShareOfNoise * noise;
+}
+
+bool PeakTracker::Outweighs(double score) const {
+  constexpr double kDeviations = 3.5;
+  const double large_change = level_.certain - best_.certain;
+  const double small_change = level_.chooser.value - best_.chooser.value - large_change;
+  const double noise = Noise();
   if (std::abs(large_change) <= kShareOfNoise * noise / 2) return score > best_score_;
   const double doubtful = std::clamp(small_change, -kDeviations * noise, kDeviations * noise);
   return large_change + small_change - (1 - kShareOfNoise) * doubtful > 0;
@@ -23,6 +39,10 @@ bool PeakTracker::Outweighs(double score) const {
 
 void PeakTracker::ConsiderClosely(uint64_t now_ns) {
   const auto [bytes, variance] = level_.chooser;
+  if (const double by_all = (bytes + level_.valuer) / 2; by_all > highest_) {
+    highest_ = by_all;
+    has_news_ = true;
+  }
   if (bytes > highest_chooser_) {
     highest_chooser_ = bytes;
     rival_bytes_ = level_.valuer;

@@ -58,7 +58,7 @@ class PeakTracker {
   }
 
   void Consider(uint64_t now_ns) {
-    if (level_.chooser.value > best_score_ ||
+    if (level_.chooser.value > best_score_ || level_.chooser.value + level_.valuer > 2 * highest_ ||
         (level_.certain > best_.certain && level_.chooser.variance + best_.chooser.variance > 0))
       ConsiderClosely(now_ns);
   }
@@ -74,17 +74,23 @@ class PeakTracker {
   void ConsiderClosely(uint64_t now_ns);
 
   bool Outweighs(double score) const;
+  bool WasSpike() const;
+
+  // The standard deviation that turnover alone gives the change in the small blocks since the peak.
+  double Noise() const;
 
   Level level_;
   Level best_;
   capture::Estimate gone_;  // Of the small blocks that the chooser had at the peak.
   double best_score_ = 0;
   double highest_chooser_ = 0;
+  double highest_ = 0;  // By all samples.
   double rival_bytes_ = 0;
   uint64_t time_ns_ = 0;
   uint32_t generation_ = 1;
   uint32_t written_generation_ = 1;
   bool has_news_ = false;
+  bool was_spike_ = false;
   std::vector<capture::CellId> changed_;  // Since the moment of the last peak that was written.
 };
 
@@ -92,13 +98,16 @@ template <typename Cell>
 void PeakTracker::Flush(capture::ProcessId process, capture::HeapId heap,
                         Table<capture::CellId, Cell>& cells, Memory Cell::*memory,
                         capture::proto::Update& update) {
+  const bool was_spike = WasSpike();
+  has_news_ |= std::exchange(was_spike_, was_spike) != was_spike;
   if (!std::exchange(has_news_, false)) return;
   capture::proto::Peak& peak = *update.add_peaks();
   peak.set_process(IndexOf(process));
   peak.set_heap(IndexOf(heap));
   peak.set_time_ns(time_ns_);
   peak.set_rival_bytes(rival_bytes_);
-  peak.set_highest_bytes(highest_chooser_);
+  peak.set_highest_bytes(highest_);
+  peak.set_was_spike(was_spike);
   if (std::exchange(written_generation_, generation_) == generation_) return;
 
   std::ranges::sort(changed_);
