@@ -13,10 +13,11 @@
 #include "agent/attach/requests.h"
 #include "agent/hooks/child_environment.h"
 #include "agent/hooks/event_api.h"
+#include "agent/hooks/leak_sanitizer.h"
+#include "agent/hooks/loading.h"
 #include "agent/hooks/next_allocator.h"
 #include "agent/linking/loaded_object.h"
 #include "agent/linking/next_function.h"
-#include "agent/linking/redirects.h"
 #include "agent/sampling/cpu_sampler.h"
 #include "agent/sampling/sample_decision.h"
 #include "agent/start_values.h"
@@ -111,6 +112,8 @@ bool Connect(wire::HelloKind kind) {
   }
   shared->header.magic = wire::kHeaderMagic;
   shared->header.has_other_allocator = inherited.other_allocator != nullptr;
+  shared->header.bypasses_hooks = inherited.bypasses_hooks ? 1 : 0;
+  shared->header.unhooked_slots = inherited.unhooked_slots;
   if (config.cpu_period_ns != 0)
     shared->header.first_cpu_ns = ReadCpuClock(CLOCK_PROCESS_CPUTIME_ID);
   const ScopedDescriptor executable(
@@ -217,13 +220,9 @@ void EnsureStarted() {
     MeasureMainStack();
     python_pools = UsesPythonPools();
   }
-  if (inherited.is_preloaded && CanFindModules()) {
-    HookAllocatorExtensions(/*frees=*/true);
-    HookAllocatorExtensions(/*frees=*/false);
-    KeepRedirects();
-    ApplyRedirects(Reach::kWithoutLock);
-  }
+  if (inherited.is_preloaded && CanFindModules()) HookPermanentExtensions();
   ConnectOnce(wire::HelloKind::kNewImage);
+  if (IsRecording() && inherited.config.finds_leaks != 0) OfferLeakSanitizerInterface();
 }
 
 bool JoinLate(const wire::Config& config) {
@@ -233,6 +232,8 @@ bool JoinLate(const wire::Config& config) {
   inherited.config = config;
   if (config.only_pid != 0) inherited.config.only_pid = session.pid;
   inherited.was_attached = true;
+  inherited.bypasses_hooks = false;
+  inherited.unhooked_slots = 0;
   MeasureMainStack();
   python_pools = UsesPythonPools();
   session.sampled.Clear(Discard);
@@ -316,6 +317,16 @@ void NoteCpuTime() {
   if (inherited.config.cpu_period_ns != 0 && IsRecording() && IsSessionsOwnProcess()) {
     session.shared->header.last_cpu_ns = ReadCpuClock(CLOCK_PROCESS_CPUTIME_ID);
   }
+}
+
+void NoteBypass() {
+  inherited.bypasses_hooks = true;
+  if (IsRecording()) session.shared->header.bypasses_hooks = 1;
+}
+
+void NoteUnhookedSlots(uint32_t count) {
+  inherited.unhooked_slots = count;
+  if (IsRecording()) session.shared->header.unhooked_slots = count;
 }
 
 void NoteUnreachedChild() {

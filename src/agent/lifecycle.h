@@ -29,6 +29,10 @@ void NoteExit(int code);
 void NoteCpuTime();
 void NoteUnreachedChild();
 
+// Calls to an allocator can escape the hooks, here and in the children that are forked from now on.
+void NoteBypass();
+void NoteUnhookedSlots(uint32_t count);
+
 void AfterForkInChild();
 
 }  // namespace dowse::agent

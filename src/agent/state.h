@@ -56,6 +56,8 @@ struct InheritedState {
   bool is_wakeable = false;
   bool was_attached = false;  // The latest recording began while the program ran.
   std::atomic<bool> has_late_hooks = false;
+  std::atomic<bool> bypasses_hooks = false;  // These two are as in wire::Header.
+  uint32_t unhooked_slots = 0;
   std::atomic<bool> sandboxed = false;  // A system call of ours might now kill the program.
   uint64_t key = 0;                     // Of the latest session.
   std::atomic<uint64_t> forks = 0;

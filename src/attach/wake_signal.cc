@@ -13,6 +13,7 @@
 #include "process/mappings.h"
 #include "process/threads.h"
 #include "wire/listening.h"
+#include "wire/packets.h"
 
 namespace dowse::attach {
 namespace {
@@ -72,7 +73,7 @@ Result<wire::Reply> Wake(const Target& target, const wire::AttachRequest& reques
   send(connection.get(), &request, sizeof request, MSG_NOSIGNAL);
   wire::Reply reply = wire::Reply::kNotNow;
   if (AwaitInput(connection.get(), target))
-    recv(connection.get(), &reply, sizeof reply, MSG_DONTWAIT);
+    wire::ReceivePacket(connection.get(), &reply, sizeof reply, MSG_DONTWAIT);
   return reply;
 }
 

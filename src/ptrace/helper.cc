@@ -12,6 +12,7 @@
 
 #include "process/facts.h"
 #include "process/pidfd.h"
+#include "wire/packets.h"
 
 namespace dowse::ptrace {
 namespace {
@@ -91,7 +92,7 @@ std::optional<Message> ReceiveOn(int socket) {
                 .msg_iovlen = 1,
                 .msg_control = control.data(),
                 .msg_controllen = control.size()};
-  const ssize_t size = recvmsg(socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  const ssize_t size = wire::ReceivePacket(socket, header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
   if (size <= 0) return std::nullopt;
   int fd = -1;
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&header))

@@ -44,6 +44,7 @@ enum class RecordKind : uint8_t {
   kModuleLoad,
   kModuleUnload,
   kAddresses,
+  kLeakHint,
 };
 
 constexpr uint64_t MakeTag(RecordKind kind, uint64_t operand) {
@@ -223,6 +224,20 @@ struct MappingRecord {
   MappingKind kind;
 };
 static_assert(sizeof(MappingRecord) == 48);
+
+// What the program has called of LeakSanitizer's interface.
+enum class LeakHint : uint64_t {
+  kIgnoreBlock,  // The one that `address` is in.
+  kDisable,      // The thread's new blocks are ignored, until it has enabled as often.
+  kEnable,
+};
+
+struct LeakHintRecord {
+  RecordHeader header;
+  uint64_t address;
+  LeakHint hint;
+};
+static_assert(sizeof(LeakHintRecord) == 32);
 
 inline constexpr size_t kMaxGroupBytes = 64;
 inline constexpr size_t kMaxNameBytes = 128;

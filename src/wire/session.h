@@ -17,7 +17,7 @@ namespace dowse::wire {
 
 // Raise this when any layout or meaning in src/wire changes. Config and Hello begin with it, so
 // that a mismatch can always be recognised.
-inline constexpr uint32_t kProtocolVersion = 2;
+inline constexpr uint32_t kProtocolVersion = 3;
 
 inline constexpr std::string_view kConfigVariable = "DOWSE_SESSION=";
 inline constexpr std::string_view kPreloadVariable = "LD_PRELOAD=";

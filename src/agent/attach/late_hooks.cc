@@ -4,9 +4,13 @@
 #include <array>
 #include <utility>
 
+#include "agent/hooks/allocator_libraries.h"
+#include "agent/hooks/loading.h"
 #include "agent/hooks/next_allocator.h"
 #include "agent/hooks/table.h"
+#include "agent/lifecycle.h"
 #include "agent/linking/loaded_object.h"
+#include "agent/linking/loader.h"
 #include "agent/linking/redirects.h"
 
 namespace dowse::agent {
@@ -29,16 +33,22 @@ auto FreshVersionOf(Result (* /*signature*/)(Arguments...)) {
   return WithFreshCountdown<Hook, Result, Arguments...>;
 }
 
-void RedirectTo(const char* name, void* hook) {
-  if (const link_map* object = FindNext(name).object) Redirect(*object, name, hook);
+void RedirectTo(const char* name, void* hook, HookGroup group) {
+  const link_map* object = FindNext(name).object;
+  if (object == nullptr) return;
+  if (!IsOfHeap(group)) {
+    Redirect(*object, name, hook, Role::kOther);
+  } else if (!Redirect(*object, name, hook, Role::kAllocator)) {
+    NoteBypass();
+  }
 }
 
 template <HookGroup Wanted, HookGroup Group, auto Hook>
 void RedirectIfIn(const char* name) {
   if constexpr (Group == Wanted && Allocates(Group)) {
-    RedirectTo(name, reinterpret_cast<void*>(FreshVersionOf<Hook>(Hook)));
+    RedirectTo(name, reinterpret_cast<void*>(FreshVersionOf<Hook>(Hook)), Group);
   } else if constexpr (Group == Wanted) {
-    RedirectTo(name, reinterpret_cast<void*>(Hook));
+    RedirectTo(name, reinterpret_cast<void*>(Hook), Group);
   }
 }
 
@@ -50,25 +60,25 @@ void RedirectGroup() {
 #undef DOWSE_REDIRECT
 }
 
-void HookHeap() {
-  // No block may be recorded before its free can be.
-  RedirectGroup<HookGroup::kFrees>();
-  RedirectGroup<HookGroup::kReallocates>();
-  HookAllocatorsNewAndDelete(/*frees=*/true);
-  HookAllocatorExtensions(/*frees=*/true);
-  ApplyRedirects(Reach::kEveryLibrary);
-  RedirectGroup<HookGroup::kAllocates>();
-  HookAllocatorsNewAndDelete(/*frees=*/false);
-  HookAllocatorExtensions(/*frees=*/false);
+void HookAllocatorLibraries(bool frees) {
+  ForEachObject([frees](const link_map& map) { HookAllocatorLibrary(map, frees); });
 }
 
-struct HookName {
-  const char* name;
-  HookGroup group;
-};
-#define DOWSE_NAME(name, group) HookName{#name, HookGroup::group},
-constexpr std::array kHookNames{DOWSE_HOOKS(DOWSE_NAME)};
-#undef DOWSE_NAME
+void HookHeap() {
+  // No block may be recorded before its free can be.
+  if (!inherited.is_preloaded) {
+    RedirectGroup<HookGroup::kFrees>();
+    RedirectGroup<HookGroup::kReallocates>();
+    HookAllocatorsNewAndDelete(/*frees=*/true);
+  }
+  HookAllocatorLibraries(/*frees=*/true);
+  ApplyRedirects(Reach::kEveryLibrary);
+  if (!inherited.is_preloaded) {
+    RedirectGroup<HookGroup::kAllocates>();
+    HookAllocatorsNewAndDelete(/*frees=*/false);
+  }
+  HookAllocatorLibraries(/*frees=*/false);
+}
 
 // A preloaded agent has its hooks in place, and only needs these to forget stale countdowns.
 constexpr auto kExportedAllocators = [] {
@@ -92,28 +102,39 @@ uintptr_t ExportedHook(uintptr_t first, uintptr_t second, uintptr_t third) {
 template <size_t... Index>
 void RefreshExportedHooks(std::index_sequence<Index...> /*unused*/) {
   ((exported_hooks[Index] = FindDefinition(kExportedAllocators[Index], &AgentMap()).address), ...);
-  (Redirect(AgentMap(), kExportedAllocators[Index], reinterpret_cast<void*>(ExportedHook<Index>)),
+  (Redirect(AgentMap(), kExportedAllocators[Index], reinterpret_cast<void*>(ExportedHook<Index>),
+            Role::kAllocator),
    ...);
 }
 
-}  // namespace
-
-uint32_t InstallLateHooks() {
-  if (inherited.is_preloaded) {
-    RefreshExportedHooks(std::make_index_sequence<kExportedAllocators.size()>());
-    return ApplyRedirects(Reach::kEveryLibrary);
-  }
-  if (!inherited.has_own_allocator) HookHeap();
+void HookOtherCalls() {
   RedirectGroup<HookGroup::kEvenWhileDormant>();
   RedirectGroup<HookGroup::kWhileRecording>();
   if (inherited.config.cpu_period_ns != 0) {
     RedirectGroup<HookGroup::kStartsThread>();
     RedirectGroup<HookGroup::kForCpuSamples>();
   }
-  return ApplyRedirects(Reach::kEveryLibrary);
+}
+
+}  // namespace
+
+void InstallLateHooks() {
+  // No library can come between those that are hooked here and those that are hooked as they load.
+  WithLoaderLock([] {
+    ForgetUnloadedRedirects();
+    if (!inherited.has_own_allocator) HookHeap();
+    if (inherited.is_preloaded) {
+      RefreshExportedHooks(std::make_index_sequence<kExportedAllocators.size()>());
+    } else {
+      HookOtherCalls();
+    }
+    NoteUnhookedSlots(ApplyRedirects(Reach::kEveryLibrary));
+    if (!inherited.has_own_allocator) HookLaterAllocators();
+  });
 }
 
 void RemoveLateHooks(Reach reach) {
+  StopWatchingLoader();
   WithdrawRedirects();
   ApplyRedirects(reach);
 }

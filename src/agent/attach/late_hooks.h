@@ -9,8 +9,7 @@
 
 namespace dowse::agent {
 
-// Returns how many slots could not be changed.
-uint32_t InstallLateHooks();
+void InstallLateHooks();
 void RemoveLateHooks(Reach reach);
 
 // These stay, for what could make a wake-up fail or kill: glibc takes the agent's signal over when

@@ -9,6 +9,8 @@
 
 #include "agent/attach/late_hooks.h"
 #include "agent/lifecycle.h"
+#include "agent/linking/hook_change_lock.h"
+#include "agent/linking/loader.h"
 #include "agent/linking/next_function.h"
 #include "agent/sampling/cpu_sampler.h"
 #include "agent/start_values.h"
@@ -16,6 +18,7 @@
 #include "agent/transport/handshake.h"
 #include "arch/signal_frame.h"
 #include "wire/attach_request.h"
+#include "wire/packets.h"
 
 namespace dowse::agent {
 namespace {
@@ -28,25 +31,9 @@ constexpr long kWakerNanoseconds = WaitBudget::kLongestWait * 1000;  // It tries
 
 constinit std::atomic<std::byte*> ready_marker = nullptr;
 
-// One thread at a time changes what is hooked, and the others never wait for it.
-class HookChangeLock {
- public:
-  HookChangeLock() : is_taken_(!session.is_changing.exchange(true)) {}
-  HookChangeLock(const HookChangeLock&) = delete;
-  HookChangeLock& operator=(const HookChangeLock&) = delete;
-  ~HookChangeLock() {
-    if (is_taken_) session.is_changing = false;
-  }
-
-  // While the loader changes its list, perhaps on this very thread, the list cannot be walked. And
-  // a child that is forked during the walk would inherit the list's lock.
-  explicit operator bool() const {
-    return is_taken_ && _r_debug.r_state == r_debug::RT_CONSISTENT && session.forks_under_way == 0;
-  }
-
- private:
-  bool is_taken_;
-};
+// While the loader changes its lists, perhaps on this very thread, they cannot be walked. And a
+// child that is forked during the walk would inherit their lock.
+bool MayWalkLibraries() { return IsLoaderAtRest() && session.forks_under_way == 0; }
 
 bool CollectorHasGone() {
   return session.shared->header.closed != 0 || CollectorSocket(inherited.config).was_refused();
@@ -64,7 +51,7 @@ Reply HandleRequest(const wire::AttachRequest& request) {
   if (request.version != wire::kProtocolVersion) return Reply::kOtherVersion;
   if (!MayCallKernel()) return Reply::kSandboxed;
   const HookChangeLock lock;
-  if (!lock) return Reply::kNotNow;
+  if (!lock || !MayWalkLibraries()) return Reply::kNotNow;
   const bool is_ours = request.config.secret == inherited.config.secret;
   if (IsRecording() && !is_ours && !CollectorHasGone()) return Reply::kBusy;
   if (request.verb == wire::Verb::kAttach && IsRecording() && is_ours && !CollectorHasGone())
@@ -72,8 +59,7 @@ Reply HandleRequest(const wire::AttachRequest& request) {
   Detach(Reach::kEveryLibrary);
   if (request.verb == wire::Verb::kDetach) return Reply::kDone;
   if (!JoinLate(request.config)) return Reply::kUnreachable;
-  const uint32_t unhooked_slots = InstallLateHooks();
-  if (IsRecording()) session.shared->header.unhooked_slots = unhooked_slots;
+  InstallLateHooks();
   inherited.has_late_hooks = true;
   if (inherited.config.cpu_period_ns != 0) SetJoinTimers();
 
@@ -87,7 +73,8 @@ void FetchRequest(uint64_t socket_id, long patience_ns, bool may_handle) {
   timespec patience{0, patience_ns};
   SystemCall(SYS_ppoll, &readable, 1, &patience, nullptr, 0);
   wire::AttachRequest request{.version = 0};
-  if (SystemCall(SYS_read, socket.fd(), &request, sizeof request) <= 0) return;
+  const auto receive = [&] { return SystemCall(SYS_read, socket.fd(), &request, sizeof request); };
+  if (wire::ReceivePacket(receive) <= 0) return;
   const Reply reply = may_handle ? HandleRequest(request) : Reply::kNotNow;
   SystemCall(SYS_sendto, socket.fd(), &reply, sizeof reply, MSG_NOSIGNAL, nullptr, 0);
 }
@@ -174,7 +161,8 @@ void DetachIfStopped() {
   if (!inherited.was_attached || !inherited.configured || !MayCallKernel()) return;
   // The caller of malloc may hold a lock that a thread inside the loader is waiting for. The hooks
   // that this leaves in other libraries only pass calls on.
-  if (const HookChangeLock lock; lock && inherited.configured && !IsRecording())
+  if (const HookChangeLock lock;
+      lock && MayWalkLibraries() && inherited.configured && !IsRecording())
     Detach(Reach::kWithoutLock);
 }
 

@@ -127,7 +127,8 @@ void HookAllocatorsNewAndDelete(bool frees) {
   for (size_t form = 0; form < kOperatorSymbols.size(); ++form) {
     const Provider& provider = providers[form];
     if ((form >= kDelete) == frees && provider.counted_here && IsPermanent(provider.object))
-      Redirect(*provider.object, kOperatorSymbols[form], reinterpret_cast<void*>(kHooks[form]));
+      Redirect(*provider.object, kOperatorSymbols[form], reinterpret_cast<void*>(kHooks[form]),
+               Role::kAllocator);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "agent/hooks/allocator_libraries.h"
 #include "agent/lifecycle.h"
 #include "agent/linking/loaded_object.h"
 #include "agent/sampling/sample_decision.h"
@@ -37,9 +38,11 @@ template <auto Member, typename Result, typename... Arguments>
 void Bind(Result (*&slot)(Arguments...), const char* name) {
   const Definition found = FindNext(name);
   unguarded<Member> = found.address;
-  // glibc's entry points do not call each other. Anybody else's may, but a free that is seen twice
-  // does no harm.
-  const bool is_direct = found.object == LibcMap() || std::is_void_v<Result>;
+  // glibc's entry points do not call each other. Anybody else's may, but the known allocators' free
+  // does the work itself.
+  const bool is_direct =
+      found.object == LibcMap() || (std::is_void_v<Result> && found.object != nullptr &&
+                                    HasExtensions(LoadedObject(*found.object)));
   slot = is_direct ? reinterpret_cast<Result (*)(Arguments...)>(found.address)
                    : Guarded<Member, Result, Arguments...>;
 }

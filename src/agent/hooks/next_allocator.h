@@ -24,9 +24,7 @@ struct Allocator {
 void FindAllocator();
 void FindNewAndDelete();
 
-// These two redirect either the functions that can free a block, or the others. The first is for
-// entry points that only some allocators have, such as mallocx.
-void HookAllocatorExtensions(bool frees);
+// Redirects either the forms that can free a block, or the others.
 void HookAllocatorsNewAndDelete(bool frees);
 
 // Calls a function of up to four integer arguments, and keeps the allocations that it makes in turn

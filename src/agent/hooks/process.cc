@@ -1,5 +1,4 @@
-// Calls that the collector should hear of: thread names, forks, loads and exits.
-#include <dlfcn.h>
+// Calls that the collector should hear of: thread names, forks and exits.
 #include <pthread.h>
 #include <unistd.h>
 
@@ -9,16 +8,6 @@
 #include "agent/linking/next_function.h"
 #include "agent/state.h"
 #include "agent/transport/scoped_writer.h"
-
-namespace dowse::agent {
-namespace {
-
-void NoteBypass() {
-  if (IsRecording()) session.shared->header.bypasses_hooks = 1;
-}
-
-}  // namespace
-}  // namespace dowse::agent
 
 namespace agent = dowse::agent;
 
@@ -36,17 +25,6 @@ DOWSE_EXPORT pid_t _Fork() noexcept {
   const pid_t pid = DOWSE_NEXT_OR(_Fork, -1)();
   if (pid == 0) agent::AfterForkInChild();
   return pid;
-}
-
-// The loader searches by its caller's address, so these two must end in a jump.
-DOWSE_EXPORT void* dlopen(const char* path, int flags) noexcept {
-  if ((flags & RTLD_DEEPBIND) != 0) agent::NoteBypass();
-  return DOWSE_NEXT_OR(dlopen, nullptr)(path, flags);
-}
-
-DOWSE_EXPORT void* dlmopen(Lmid_t space, const char* path, int flags) noexcept {
-  if (space != LM_ID_BASE || (flags & RTLD_DEEPBIND) != 0) agent::NoteBypass();
-  return DOWSE_NEXT_OR(dlmopen, nullptr)(space, path, flags);
 }
 
 DOWSE_EXPORT void _exit(int code) {

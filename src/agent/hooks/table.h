@@ -4,7 +4,7 @@
 // one by DOWSE_NEXT, and add its line here. The preloaded agent then exports it, since the build
 // makes the linker's list from this file, and attach/late_hooks.cc redirects calls to it.
 //
-// Functions that only some allocators have must not be exported; see allocator_extensions.cc.
+// Functions that only some allocators have must not be exported; see allocator_libraries.h.
 #pragma once
 
 #include <dlfcn.h>
@@ -22,6 +22,19 @@
 #include <cstdio>
 #include <cstdlib>
 
+// No header declares these.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+extern "C" {
+void* __libc_malloc(size_t size) noexcept;
+void* __libc_calloc(size_t count, size_t size) noexcept;
+void* __libc_memalign(size_t alignment, size_t size) noexcept;
+void* __libc_valloc(size_t size) noexcept;
+void* __libc_pvalloc(size_t size) noexcept;
+void* __libc_realloc(void* block, size_t size) noexcept;
+void __libc_free(void* block) noexcept;
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
 namespace dowse::agent {
 
 // When an agent that was not preloaded redirects calls to a hook.
@@ -38,6 +51,8 @@ enum class HookGroup : uint8_t {
   kOnlyPreloaded,  // Never.
 };
 
+constexpr bool IsOfHeap(HookGroup group) { return group <= HookGroup::kAllocates; }
+
 // clang-format off
 #define DOWSE_HOOKS(HOOK) \
   HOOK(free, kFrees) \
@@ -50,6 +65,13 @@ enum class HookGroup : uint8_t {
   HOOK(posix_memalign, kAllocates) \
   HOOK(valloc, kAllocates) \
   HOOK(pvalloc, kAllocates) \
+  HOOK(__libc_free, kFrees) \
+  HOOK(__libc_realloc, kReallocates) \
+  HOOK(__libc_malloc, kAllocates) \
+  HOOK(__libc_calloc, kAllocates) \
+  HOOK(__libc_memalign, kAllocates) \
+  HOOK(__libc_valloc, kAllocates) \
+  HOOK(__libc_pvalloc, kAllocates) \
   HOOK(execl, kEvenWhileDormant) \
   HOOK(execle, kEvenWhileDormant) \
   HOOK(execlp, kEvenWhileDormant) \
@@ -81,6 +103,14 @@ enum class HookGroup : uint8_t {
   HOOK(dlopen, kOnlyPreloaded) \
   HOOK(dlmopen, kOnlyPreloaded)
 // clang-format on
+
+struct HookName {
+  const char* name;
+  HookGroup group;
+};
+#define DOWSE_NAME(name, group) HookName{#name, HookGroup::group},
+inline constexpr std::array kHookNames{DOWSE_HOOKS(DOWSE_NAME)};
+#undef DOWSE_NAME
 
 // The forms of C++ new and delete. A form's place in the list below is the sum of its traits.
 namespace operator_form {

@@ -69,7 +69,7 @@ void* LoadedObject::AddressOf(const Elf64_Sym& symbol) const {
 }
 
 const char* LoadedObject::NameOf(const Elf64_Rela& relocation) const {
-  return StringAt(SymbolAt(ELF64_R_SYM(relocation.r_info)).st_name);
+  return StringAt(SymbolOf(relocation).st_name);
 }
 
 std::span<const Elf64_Rela> LoadedObject::relocations() const {
@@ -98,6 +98,17 @@ std::span<const Elf64_Phdr> LoadedObject::segments() const {
     return {};
   const auto table = reinterpret_cast<uintptr_t>(header) + header->e_phoff;
   return {reinterpret_cast<const Elf64_Phdr*>(table), header->e_phnum};
+}
+
+std::span<const uintptr_t> LoadedObject::relro_words() const {
+  for (const Elf64_Phdr& segment : segments()) {
+    if (segment.p_type != PT_GNU_RELRO) continue;
+    const uintptr_t start = bias() + segment.p_vaddr;
+    const uintptr_t first = (start + sizeof start - 1) & ~(sizeof start - 1);
+    return {reinterpret_cast<const uintptr_t*>(first),
+            (start + segment.p_memsz - first) / sizeof start};
+  }
+  return {};
 }
 
 std::span<const uint8_t> LoadedObject::build_id() const {
@@ -136,7 +147,10 @@ const link_map* LibcMap() {
   }));
 }
 
-const link_map* LoaderMap() { return ModuleAt(_r_debug.r_brk); }
+const link_map* LoaderMap() {
+  return static_cast<const link_map*>(
+      FindOnce([] { return Definition{const_cast<link_map*>(ModuleAt(_r_debug.r_brk))}; }));
+}
 
 const link_map* ModuleAt(uintptr_t address) {
   dl_find_object found;

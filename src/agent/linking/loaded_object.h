@@ -23,11 +23,16 @@ class LoadedObject {
   void* AddressOf(const Elf64_Sym& symbol) const;
 
   std::span<const Elf64_Phdr> segments() const;
+  std::span<const uintptr_t> relro_words() const;  // Read-only once it has been relocated.
   std::span<const uint8_t> build_id() const;
   std::span<const Elf64_Rela> relocations() const;
   std::span<const Elf64_Rela> call_relocations() const;
+  const Elf64_Sym& SymbolOf(const Elf64_Rela& relocation) const {
+    return SymbolAt(ELF64_R_SYM(relocation.r_info));
+  }
   const char* NameOf(const Elf64_Rela& relocation) const;
   std::string_view library_name() const;
+  uintptr_t strings() const { return dynamic_.strings; }
   uintptr_t bias() const { return map_->l_addr; }
 
  private:

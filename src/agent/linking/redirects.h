@@ -10,20 +10,33 @@
 
 namespace dowse::agent {
 
-// Does nothing if the object does not define the function. The object must never be unloaded.
-void Redirect(const link_map& object, const char* name, void* hook);
+enum class Role : uint8_t {
+  kOther,
+  kAllocator,  // After an attach, copies of its address in global variables are rewritten too.
+};
+
+// False if the object's function cannot be redirected.
+bool Redirect(const link_map& object, const char* name, void* hook, Role role);
+
+// Call this before asking for more, while no library can be unloaded.
+void ForgetUnloadedRedirects();
 
 // The redirects so far are never withdrawn.
 void KeepRedirects();
 void WithdrawRedirects();
 
 enum class Reach : uint8_t {
-  kEveryLibrary,  // Takes the loader's lock on its list.
+  kEveryLibrary,  // Takes the loader's lock on its lists.
   kWithoutLock,   // With several threads, only the libraries that can never be unloaded.
 };
 
-// Brings symbols and slots into line with the calls above. Returns how many could not be changed.
+// These bring symbols and slots, or only one object's symbols, into line with the calls above. They
+// return how many of an allocator's could not be changed.
 uint32_t ApplyRedirects(Reach reach);
+uint32_t RewriteSymbolsOf(const link_map& object);
+
+// The hook that has been asked for, now or earlier. Null if there is none.
+void* HookOn(const Elf64_Sym& symbol);
 
 // The function that this hook stands in for, or else the address itself.
 void* OriginalOf(void* address);

@@ -6,6 +6,7 @@
 #include <absl/strings/strip.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/text.h"
 
@@ -48,6 +49,26 @@ bool Suppressions::Pattern::Matches(std::string_view text) const {
 }
 
 std::vector<bool> Suppressions::Matches(const capture::Model& model) const {
+  std::vector<bool> stacks = MatchPatterns(model);
+  std::map<std::string_view, std::vector<capture::StackId>> by_own_text;
+  for (const capture::CellId id : model.cells.ids()) {
+    const capture::Cell& cell = model.cells[id];
+    const std::string& text = model.processes[cell.process].facts.own_suppressions();
+    if (!text.empty()) by_own_text[text].push_back(cell.stack);
+  }
+  for (const auto& [text, its_stacks] : by_own_text) {
+    Suppressions own;
+    // The reader cannot mend a bad line in there, so it only suppresses nothing.
+    for (const absl::string_view line : absl::StrSplit(std::string(text), '\n'))
+      own.Add("", {line.data(), line.size()}).IgnoreError();
+    const std::vector<bool> matches = own.MatchPatterns(model);
+    for (const capture::StackId stack : its_stacks)
+      stacks[IndexOf(stack)] = stacks[IndexOf(stack)] || matches[IndexOf(stack)];
+  }
+  return stacks;
+}
+
+std::vector<bool> Suppressions::MatchPatterns(const capture::Model& model) const {
   std::vector<bool> stacks(model.stacks.size());
   if (patterns_.empty()) return stacks;
   const auto matches = [this](std::string_view text) {

@@ -18,6 +18,7 @@ class Suppressions {
   Status Add(std::string_view name, std::string_view text);
 
   // By stack: whether a pattern matches the function, source file or library of any of its frames.
+  // The patterns that a process carried count too, for the stacks of its own cells.
   std::vector<bool> Matches(const capture::Model& model) const;
 
  private:
@@ -29,6 +30,8 @@ class Suppressions {
     bool is_at_start = false;
     bool is_at_end = false;
   };
+
+  std::vector<bool> MatchPatterns(const capture::Model& model) const;
 
   std::vector<Pattern> patterns_;
 };

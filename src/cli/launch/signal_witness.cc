@@ -9,6 +9,8 @@
 #include <cstring>
 #include <tuple>
 
+#include "wire/packets.h"
+
 namespace dowse::cli {
 namespace {
 
@@ -49,7 +51,7 @@ sigset_t SetOf(int signal) {
       if (!IsStopped(message.command) && IsStopped(dowse))
         sigqueue(dowse, SIGCONT, {.sival_int = SignalWitness::kWakeUp});
     }
-    if (read(STDIN_FILENO, &message, sizeof message) != sizeof message) _exit(0);
+    if (wire::ReceivePacket(STDIN_FILENO, &message, sizeof message) != sizeof message) _exit(0);
     if (message.signal == 0) continue;
     const sigset_t set = SetOf(message.signal);
     const timespec no_wait{};
@@ -95,7 +97,7 @@ bool SignalWitness::GroupReceived(int signal) {
   send(socket_.get(), &question, sizeof question, MSG_NOSIGNAL | MSG_DONTWAIT);
   int answer = 0;
   while (IsReadable(socket_.get(), kPatienceMilliseconds) &&
-         read(socket_.get(), &answer, sizeof answer) > 0) {
+         wire::ReceivePacket(socket_.get(), &answer, sizeof answer) > 0) {
     if (answer == signal || answer == -signal) break;
   }
   return answer == signal;

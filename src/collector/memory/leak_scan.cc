@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "arch/registers.h"
+#include "inspect/own_suppressions.h"
 
 namespace dowse::collector {
 namespace {
@@ -92,6 +93,10 @@ Status LeakScan::ReadPointers(std::span<inspect::FrozenThread> threads,
       target, layout, {ranges, threads, is_whole_, conditions.uses_glibc_malloc});
   DOWSE_TRY(result.status());
   result_ = *std::move(result);
+  if (LeakHints* hints = conditions.hints) {
+    KeepIgnored(ranges, hints->IgnoredBlocks());
+    hints->set_suppressions(inspect::ReadOwnSuppressions(target, *conditions.modules));
+  }
   if (process::ResidentBytesOf(target.tid) == 0) return Error("it was killed meanwhile");
   spared_threads_ = 0;
   for (const inspect::FrozenThread& thread : threads) {
@@ -119,6 +124,18 @@ HugeVector<inspect::Range> LeakScan::ListBlocks() {
     });
   });
   return ranges;
+}
+
+// As in LeakSanitizer they are roots, so what only they point to is not lost either.
+void LeakScan::KeepIgnored(std::span<const inspect::Range> ranges,
+                           std::span<const uint64_t> ignored) {
+  ignored_bytes_ = 0;
+  for (const uint64_t start : ignored) {
+    const size_t index =
+        std::ranges::lower_bound(ranges, start, {}, &inspect::Range::start) - ranges.begin();
+    result_->graph.AddRoot(index);
+    ignored_bytes_ += WeightOf(blocks_[index]->size).bytes.value;
+  }
 }
 
 void LeakScan::Write(const Status& status, uint64_t time_ns, const Clock& clock,
@@ -149,6 +166,7 @@ void LeakScan::Write(const Status& status, uint64_t time_ns, const Clock& clock,
   facts.set_is_whole(is_whole_);
   facts.set_spared_threads(spared_threads_);
   facts.set_scanned_bytes(result_->scanned_bytes);
+  facts.set_ignored_bytes(ignored_bytes_);
   facts.set_duration_ns(clock.Now() - std::min(clock.Now(), facts.time_ns()));
   capture::proto::Scan* scan = &(*update.add_scans() = facts);
   for (const auto& [cells, loss] : losses) {

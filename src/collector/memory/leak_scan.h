@@ -12,6 +12,7 @@
 
 #include "base/huge_vector.h"
 #include "collector/common/clock.h"
+#include "collector/memory/leak_hints.h"
 #include "collector/memory/recorded_memory.h"
 #include "inspect/pointer_scan.h"
 #include "unwind/unwinder.h"
@@ -26,6 +27,7 @@ struct ScanConditions {
   uint64_t exiting_thread = 0;  // As in wire::Header.
   uint64_t exit_function = 0;
   std::shared_ptr<const std::vector<unwind::Mapping>> modules;
+  LeakHints* hints = nullptr;
 };
 
 class LeakScan {
@@ -45,6 +47,7 @@ class LeakScan {
  private:
   Status ReadPointers(std::span<inspect::FrozenThread> threads, const ScanConditions& conditions);
   HugeVector<inspect::Range> ListBlocks();
+  void KeepIgnored(std::span<const inspect::Range> ranges, std::span<const uint64_t> ignored);
 
   RecordedMemory memory_;
   int attempts_ = 0;
@@ -53,6 +56,7 @@ class LeakScan {
   HugeVector<const Block*> blocks_;
   std::optional<inspect::ScanResult> result_;
   bool is_whole_ = false;
+  double ignored_bytes_ = 0;
   uint32_t spared_threads_ = 0;
 };
 

@@ -12,6 +12,7 @@
 #include "collector/rings/shared_view.h"
 #include "process/facts.h"
 #include "wire/listening.h"
+#include "wire/packets.h"
 
 namespace dowse::collector {
 namespace {
@@ -128,7 +129,7 @@ bool Listener::Read(Connection& connection, std::vector<Arrival>& arrivals) {
                  .msg_iovlen = parts.size(),
                  .msg_control = control.data(),
                  .msg_controllen = control.size()};
-  const ssize_t bytes = recvmsg(connection.socket.get(), &message, MSG_CMSG_CLOEXEC);
+  const ssize_t bytes = wire::ReceivePacket(connection.socket.get(), message, MSG_CMSG_CLOEXEC);
   if (bytes <= 0) return bytes == 0 || errno != EAGAIN;
   TakeDescriptors(message, arrival);
 

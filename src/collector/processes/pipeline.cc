@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "collector/events/event_consumer.h"
+#include "collector/memory/leak_hints.h"
 #include "collector/rings/record_order.h"
 #include "collector/time/supplied_sample_consumer.h"
 
@@ -67,6 +68,7 @@ Pipeline::Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
   Route<wire::MappingRecord>(RecordKind::kMapping, *mappings_);
   Route<wire::CustomAllocationRecord>(RecordKind::kCustomAllocation, *custom_heaps_);
   Route<wire::CustomFreeRecord>(RecordKind::kCustomFree, *custom_heaps_);
+  Route<wire::LeakHintRecord>(RecordKind::kLeakHint, Add<LeakHints>(malloc_.heap(), aggregator_));
   Route<wire::CpuSampleRecord>(RecordKind::kCpuSample, *cpu_);
   Route<wire::SuppliedSampleRecord>(RecordKind::kSuppliedSample,
                                     Add<SuppliedSampleConsumer>(clock_, time));
