@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from allocator_exports import call_of, exports_of, is_excused
 from harness import AGENT, PYTHON, build, dowse, execute, header, record, source_of, succeed
 
 LIBRARIES = {
@@ -44,9 +45,43 @@ def test_a_new_handler_is_seen(allocator):
     assert capture.leaked() == 1200 and "main" not in capture.sites("--metric=live")
 
 
-def test_a_library_that_binds_past_the_hooks_is_named():
-    script = "import ctypes, os; ctypes.CDLL('libz.so.1', os.RTLD_DEEPBIND)"
-    assert "RTLD_DEEPBIND" in record(PYTHON, "-c", script).warnings()
+def path_of(allocator):
+    if allocator != "mimalloc 3":
+        name = LIBRARIES.get(allocator, "libc.so.6")
+        return succeed("gcc", f"-print-file-name={name}").strip()
+    if "DOWSE_TEST_MIMALLOC3" not in os.environ:
+        pytest.skip("DOWSE_TEST_MIMALLOC3 does not name mimalloc 3's library")
+    return os.environ["DOWSE_TEST_MIMALLOC3"]
+
+
+@pytest.mark.parametrize(
+    "allocator, is_preloaded",
+    [(allocator, True) for allocator in [*LIBRARIES, "mimalloc 3"]]
+    + [(allocator, False) for allocator in ["glibc", "mimalloc", "mimalloc 3"]],
+)
+def test_every_export_is_hooked_or_does_not_allocate(allocator, is_preloaded):
+    path = path_of(allocator)
+    calls = {name: call_of(name) for name in exports_of(path) if not is_excused(name)}
+    assert len(calls) > 15 and [name for name, call in calls.items() if call is None] == []
+    words = [f"{name}:{letters}" for name, (letters, _) in calls.items()]
+    env = {"ENTRY_POINTS": "value", "LD_PRELOAD": path if is_preloaded else ""}
+    capture = record(build("entry_points"), path, *words, env=env)
+    live = capture.stacks("--metric=live")
+    assert not [stack for stack in live if "Doomed" in stack]
+    kept = sum(value for stack, value in live.items() if "Kept" in stack)
+    assert kept == sum(size for _, size in calls.values())
+
+
+@pytest.mark.parametrize("interval", ["--exact", "--interval=16"])
+@pytest.mark.parametrize("allocator", ["mimalloc", "mimalloc 3"])
+def test_a_destroyed_heap_frees_its_blocks(allocator, interval):
+    path = path_of(allocator)
+    program = build("mimalloc_heaps", path, f"-Wl,-rpath,{Path(path).parent}")
+    capture = record(program, options=[interval])
+    assert capture.report("--metric=peak")["total"] > 84_000_000
+    live = capture.sites("--metric=live")
+    assert "Destroyed" not in live and "main" not in live
+    assert (live["Survivor"]["value"], live["Foreign"]["value"]) == (700, 900)
 
 
 @pytest.mark.parametrize("order", ["$LD_PRELOAD:{}", "{}:$LD_PRELOAD"])

@@ -165,11 +165,11 @@ def test_a_process_under_dowse_run_is_left_to_that():
 
 
 def test_a_free_through_an_old_pointer_is_mended_when_the_address_comes_back():
-    target = Target()
+    target = Target(build("side_doors")).do("on_heap", "copy")
     attachment = Attachment(target.pid, "--exact")
-    target.do("keep 3000", "release_by_pointer", "keep 3000")
+    target.do("give", "give")
     capture = attachment.finish()
-    assert capture.sites("--metric=live")["Keep"]["value"] == 3000
+    assert capture.sites("--metric=live")["GiveOwn"]["value"] == 3000
     assert "reused without a free" in capture.warnings()
     assert "pointer to free" in capture.warnings()
 

@@ -12,10 +12,11 @@ enum class Shape : uint8_t {
   kMalloc,  // As kAllocate, and the block's contents are undefined.
   kAllocate,
   kAllocateInto,  // As posix_memalign.
-  kText,          // As strdup. `block`, if given, is the caller's buffer, as in realpath.
+  kText,          // As strdup.
+  kPath,          // As realpath, whose buffer is `block`.
   kTextInto,
-  kWideText,
-  kBookkeeping,  // What it allocates is the allocator's own.
+  kAllocateSomehow,  // Its arguments differ between versions of mimalloc, which is asked the size.
+  kBookkeeping,      // What it allocates is the allocator's own.
 
   // These can free a block.
   kReallocate,
@@ -64,9 +65,9 @@ inline constexpr auto kStandardEntryPoints = std::to_array<EntryPoint>({
 
 // For jemalloc, gperftools and mimalloc. Those that glibc has too call the ones above there.
 inline constexpr auto kExtendedEntryPoints = std::to_array<EntryPoint>({
-    {"strdup", Shape::kText, kNoArgument, kNoArgument, kNoArgument},
-    {"strndup", Shape::kText, kNoArgument, kNoArgument, kNoArgument},
-    {"_aligned_malloc", Shape::kAllocate, 0},
+    {"strdup", Shape::kText},
+    {"strndup", Shape::kText},
+    {"_aligned_malloc", Shape::kAllocateSomehow},
     {"__posix_memalign", Shape::kAllocateInto, 2},
     {"reallocarray", Shape::kReallocate, 2, 1},
     {"reallocarr", Shape::kReallocateInto, 2, 1},
@@ -143,12 +144,12 @@ inline constexpr auto kExtendedEntryPoints = std::to_array<EntryPoint>({
     {"mi_new_n", Shape::kAllocate, 1, 0},
     {"mi_calloc_aligned_at", Shape::kAllocate, 1, 0, 0, true},
     {"mi_posix_memalign", Shape::kAllocateInto, 2},
-    {"mi_strdup", Shape::kText, kNoArgument, kNoArgument, kNoArgument},
-    {"mi_strndup", Shape::kText, kNoArgument, kNoArgument, kNoArgument},
-    {"mi_mbsdup", Shape::kText, kNoArgument, kNoArgument, kNoArgument},
-    {"mi_realpath", Shape::kText, kNoArgument, kNoArgument, 1},
+    {"mi_strdup", Shape::kText},
+    {"mi_strndup", Shape::kText},
+    {"mi_mbsdup", Shape::kText},
+    {"mi_realpath", Shape::kPath, kNoArgument, kNoArgument, 1},
     {"mi_dupenv_s", Shape::kTextInto},
-    {"mi_wcsdup", Shape::kWideText},
+    {"mi_wcsdup", Shape::kAllocateSomehow},
     {"mi_realloc", Shape::kReallocate, 1},
     {"mi_urealloc", Shape::kReallocate, 1},
     {"mi_rezalloc", Shape::kReallocate, 1},
@@ -199,9 +200,9 @@ inline constexpr auto kExtendedEntryPoints = std::to_array<EntryPoint>({
     {"mi_heap_mallocn", Shape::kAllocate, 2, 1},
     {"mi_heap_alloc_new_n", Shape::kAllocate, 2, 1},
     {"mi_heap_calloc_aligned_at", Shape::kAllocate, 2, 1, 0, true},
-    {"mi_heap_strdup", Shape::kText, kNoArgument, kNoArgument, kNoArgument},
-    {"mi_heap_strndup", Shape::kText, kNoArgument, kNoArgument, kNoArgument},
-    {"mi_heap_realpath", Shape::kText, kNoArgument, kNoArgument, 2},
+    {"mi_heap_strdup", Shape::kText},
+    {"mi_heap_strndup", Shape::kText},
+    {"mi_heap_realpath", Shape::kPath, kNoArgument, kNoArgument, 2},
     {"mi_heap_realloc", Shape::kReallocate, 2, kNoArgument, 1},
     {"mi_heap_rezalloc", Shape::kReallocate, 2, kNoArgument, 1},
     {"mi_heap_realloc_aligned", Shape::kReallocate, 2, kNoArgument, 1},

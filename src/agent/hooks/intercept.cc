@@ -29,12 +29,6 @@ bool IsInnerCall(const EntryPoint& entry, void* original, uintptr_t caller) {
                              from == ModuleAt(reinterpret_cast<uintptr_t>(original)));
 }
 
-size_t WideTextBytes(const wchar_t* text) {
-  size_t length = 0;
-  while (text[length] != L'\0') ++length;
-  return (length + 1) * sizeof *text;
-}
-
 class InterceptedCall {
  public:
   InterceptedCall(const EntryPoint& entry, void* original, const CallArguments& arguments)
@@ -61,17 +55,17 @@ class InterceptedCall {
     } else if (entry_.shape == Shape::kBookkeeping) {
       Call();
     } else {
-      RunCopying();
+      RunThenMeasure();
     }
   }
 
-  // Only the result tells the size.
-  void RunCopying() {
-    void* text = entry_.shape == Shape::kTextInto ? CallInto() : Call();
-    if (text == nullptr || (entry_.block != kNoArgument && text == block())) return;
-    Allocate(entry_.shape == Shape::kWideText ? WideTextBytes(static_cast<wchar_t*>(text))
-                                              : std::strlen(static_cast<char*>(text)) + 1,
-             [text](size_t /*bytes*/) { return text; });
+  void RunThenMeasure() {
+    void* given = entry_.shape == Shape::kTextInto ? CallInto() : Call();
+    const bool is_text = entry_.shape != Shape::kAllocateSomehow;
+    if (given == nullptr || (entry_.shape == Shape::kPath && given == block())) return;
+    Allocate(is_text ? std::strlen(static_cast<char*>(given)) + 1
+                     : Mimalloc(original_).UsableBytes(given),
+             [given](size_t /*bytes*/) { return given; });
   }
 
   void RunFreeing() {

@@ -57,6 +57,11 @@ bool Mimalloc::Owns(const void* block) const {
   return is_in_heap == nullptr || is_in_heap(block);
 }
 
+size_t Mimalloc::UsableBytes(const void* block) const {
+  const auto usable_size = Find<size_t(const void*)>("mi_usable_size");
+  return usable_size != nullptr ? usable_size(block) : 0;
+}
+
 void Mimalloc::ReleaseHeap(void* heap) const {
   if (heap == nullptr || !IsRecording()) return;
   const auto visit =

@@ -1,4 +1,4 @@
-// mimalloc has functions whose arguments do not tell which blocks they free. It is asked instead.
+// mimalloc has functions whose arguments do not tell what they do. It is asked instead.
 #pragma once
 
 #include <link.h>
@@ -13,6 +13,7 @@ class Mimalloc {
   explicit Mimalloc(const void* function);
 
   bool Owns(const void* block) const;
+  size_t UsableBytes(const void* block) const;
 
   // These record a free of each block, and are called before the blocks are destroyed.
   void ReleaseHeap(void* heap) const;

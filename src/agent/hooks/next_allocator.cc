@@ -90,6 +90,8 @@ void FindAllocator() {
                                                    uintptr_t third, uintptr_t fourth,
                                                    void* function) {
   asm(".cfi_personality 0x1b, DowseLeaveRecursionGuard");
+  // This keeps the chain of frame pointers whole, which a sanitizer behind the hook follows.
+  asm("" : : "r"(__builtin_frame_address(0)));
   const uint64_t countdown = this_thread.sampler.Interrupt();
   const uintptr_t outer = std::exchange(this_thread.recursion_guard_sp,
                                         reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()));
