@@ -90,6 +90,8 @@ class Rebinding {
         is_complete = false;
         return;
       }
+      // Its functions call each other through slots, beneath a hook that has seen all there is.
+      spared_ = object.library_name().starts_with("libmimalloc") ? &map : nullptr;
       Rebind(object, object.relocations());
       Rebind(object, object.call_relocations());
       if (&map == LoaderMap()) RebindLoader(object);
@@ -118,7 +120,8 @@ class Rebinding {
 
   // A slot may be a variable of the program's, which it can change at any time.
   bool Replace(const LoadedObject& object, uintptr_t slot, const Entry& entry) {
-    return memory_.Replace(object, slot, entry.unwanted(), entry.wanted());
+    return (entry.is_active && entry.object == spared_) ||
+           memory_.Replace(object, slot, entry.unwanted(), entry.wanted());
   }
 
   void Rebind(const LoadedObject& object, std::span<const Elf64_Rela> relocations) {
@@ -170,6 +173,7 @@ class Rebinding {
 
   Unwanted unwanted_;
   PageProtections memory_;
+  const link_map* spared_ = nullptr;
   uint32_t failures_ = 0;
 };
 
