@@ -54,7 +54,7 @@ NOT_ALLOCATING = r"""
     mi_(collect|check_owned|good_size|usable_size|version|wdupenv_s) |
     mi_subproc_(add_current_thread|current|main|new|visit_heaps|(heap_)?stats_\w+) |
     mi_t?heap_(new\w*|delete|collect|main|of|theap|check_owned|contains\w*) |
-    mi_t?heap_(get|set|visit|stats|guarded)_\w+
+    mi_t?heap_(get|set|visit|stats|guarded|quiescent)_\w+ | mi_\w*profile\w*
 """
 
 # Most of libc is no allocator, and reaches it by the usual names.

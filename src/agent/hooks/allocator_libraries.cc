@@ -47,7 +47,7 @@ uintptr_t BoundHook(uintptr_t first, uintptr_t second, uintptr_t third, uintptr_
 }
 
 constexpr auto kBoundHooks = []<size_t... Index>(std::index_sequence<Index...>) {
-  return std::array{&BoundHook<Index>...};
+  return std::array<decltype(&BoundHook<0>), sizeof...(Index)>{&BoundHook<Index>...};
 }
 (std::make_index_sequence<bindings.size()>());
 

@@ -16,10 +16,10 @@ consteval const dowse::agent::EntryPoint& EntryPointNamed(std::string_view name)
 
 }  // namespace
 
-#define DOWSE_INTERCEPT(name, ...)                                                           \
-  reinterpret_cast<void*>(dowse::agent::Intercept(EntryPointNamed(#name),                    \
-                                                  reinterpret_cast<void*>(DOWSE_NEXT(name)), \
-                                                  {__VA_ARGS__}, __builtin_return_address(0)))
+#define DOWSE_INTERCEPT(name, ...)                                                            \
+  (reinterpret_cast<void*>(dowse::agent::Intercept(EntryPointNamed(#name),                    \
+                                                   reinterpret_cast<void*>(DOWSE_NEXT(name)), \
+                                                   {__VA_ARGS__}, __builtin_return_address(0))))
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" {
