@@ -41,14 +41,15 @@ GIVING = {
 }
 PREFIXES = {"mi_heap_": "h", "mi_theap_": "t", "mi_": "", "tc_": "", "__libc_": "", "": ""}
 
-# These have tests of their own.
+# These are hooked, but take other arguments.
 ELSEWHERE = r"mi_(heap|subproc)_destroy|mmap(64)?|mremap|munmap|sbrk"
 
 NOT_ALLOCATING = r"""
     _init | _fini | __(start|stop)_\w+ |
     (tc_|mi_)?malloc_(good_size|size|usable_size|stats|stats_print|info|trim) |
     (tc_)?(mallinfo2?|mallopt|nallocx) | __libc_mall(info|opt) | sallocx | mallctl\w* |
-    tc_(version|query_new_mode|set_new_mode) | Malloc(Extension|Hook)_\w+ | \w*Heap(Profile|Leak)\w* |
+    tc_(version|query_new_mode|set_new_mode) | Malloc(Extension|Hook)_\w+ |
+    \w*Heap(Profile|Leak)\w* |
     ProfilingIsEnabledForAllThreads | RunningOnValgrind | TCMalloc\w+ | _Z(\d|N|St)\w+ |
     mi_(options?|stats|process|thread|register|reserve|manage|arenas?|debug|is|any|unsafe)_\w+ |
     mi_(collect|check_owned|good_size|usable_size|version|wdupenv_s) |
