@@ -8,6 +8,7 @@
 
 #include "collector/events/event_consumer.h"
 #include "collector/heap/old_free_consumer.h"
+#include "collector/memory/leak_hints.h"
 #include "collector/rings/record_order.h"
 #include "collector/time/supplied_sample_consumer.h"
 
@@ -71,6 +72,7 @@ Pipeline::Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
       Add<OldFreeConsumer>(malloc_.heap(), agent_.header(), clock_, aggregator_, tables.tree));
   Route<wire::CustomAllocationRecord>(RecordKind::kCustomAllocation, *custom_heaps_);
   Route<wire::CustomFreeRecord>(RecordKind::kCustomFree, *custom_heaps_);
+  Route<wire::LeakHintRecord>(RecordKind::kLeakHint, Add<LeakHints>(malloc_.heap(), aggregator_));
   Route<wire::CpuSampleRecord>(RecordKind::kCpuSample, *cpu_);
   Route<wire::SuppliedSampleRecord>(RecordKind::kSuppliedSample,
                                     Add<SuppliedSampleConsumer>(clock_, time));
