@@ -34,7 +34,7 @@ def assert_all_seen(capture, times=1):
 
 
 def escapes(capture):
-    return "dlmopen" in capture.warnings() or "not be hooked" in capture.warnings()
+    return "not be hooked" in capture.warnings()
 
 
 @pytest.mark.parametrize("env", [None, JEMALLOC], ids=["glibc", "jemalloc"])

@@ -23,7 +23,6 @@ using Text = const std::string&;
 static volatile sig_atomic_t signals_seen;
 static void* kept;
 static void (*plugin_entry)();
-static void (*volatile copied_free)(void*);
 static std::promise<void> wake_up;
 static std::future<void> sleeper;
 
@@ -83,7 +82,6 @@ static void InChild(Text bytes) {
 }
 
 int main() {
-  copied_free = reinterpret_cast<void (*)(void*)>(Use(reinterpret_cast<void*>(free)));
   const std::map<std::string, std::function<void(Text)>> commands = {
       {"hello", [](Text) {}},
       {"leak", [](Text bytes) { LeakHere(std::stoul(bytes)); }},
@@ -97,7 +95,6 @@ int main() {
              reinterpret_cast<void (*)()>(dlsym(dlopen(path.c_str(), RTLD_NOW), "Entry"));
        }},
       {"call", [](Text) { plugin_entry(); }},
-      {"release_by_pointer", [](Text) { copied_free(kept); }},
       {"sleeper", [](Text) { sleeper = std::async(std::launch::async, Sleeper); }},
       {"wake",
        [](Text) {

@@ -124,7 +124,7 @@ TEST(Peak, OneLargeBlockOfAnySizeAndLength) {
 }
 
 TEST(Peak, ABurstOfSmallBlocks) {
-  for (const uint64_t tenths : {0, 1, 2, 3, 5, 7, 10, 30}) {
+  for (const uint64_t tenths : {1, 2, 3, 4, 5, 7, 10, 30}) {
     const Accuracy accuracy = AccuracyOf([=](SampledHeap& heap) {
       heap.Churn(15);
       heap.Fill(kSlots, kSlots * tenths / 10);

@@ -6,6 +6,7 @@
 #include "agent/hooks/allocation_paths.h"
 #include "agent/hooks/mimalloc.h"
 #include "agent/hooks/next_allocator.h"
+#include "agent/hooks/old_block_watch.h"
 #include "agent/linking/loaded_object.h"
 
 namespace dowse::agent {
@@ -45,13 +46,13 @@ class InterceptedCall {
 
  private:
   void RunAllocating() {
-    const auto call = [this](size_t /*bytes*/) { return Call(); };
+    const auto call = [this](size_t /*bytes*/) { return New(Call()); };
     if (entry_.shape == Shape::kAllocate) {
       Allocate(bytes(), call);
     } else if (entry_.shape == Shape::kMalloc) {
       Allocate<Contents::kUndefined>(bytes(), call);
     } else if (entry_.shape == Shape::kAllocateInto) {
-      Allocate(bytes(), [this](size_t /*bytes*/) { return CallInto(); });
+      Allocate(bytes(), [this](size_t /*bytes*/) { return New(CallInto()); });
     } else if (entry_.shape == Shape::kBookkeeping) {
       Call();
     } else {
@@ -65,26 +66,27 @@ class InterceptedCall {
     if (given == nullptr || (entry_.shape == Shape::kPath && given == block())) return;
     Allocate(is_text ? std::strlen(static_cast<char*>(given)) + 1
                      : Mimalloc(original_).UsableBytes(given),
-             [given](size_t /*bytes*/) { return given; });
+             [&](size_t /*bytes*/) { return New(given); });
   }
 
   void RunFreeing() {
     switch (entry_.shape) {
       case Shape::kReallocate:
-        Reallocate(block(), bytes(), [this](void* /*old*/, size_t /*bytes*/) { return Call(); });
+        Reallocate(Old(block()), bytes(),
+                   [this](void* /*old*/, size_t /*bytes*/) { return New(Call()); });
         return;
       case Shape::kReallocateOrFree:
-        return Release(block(), [this](void* /*old*/) {
-          Allocate(bytes(), [this](size_t /*bytes*/) { return Call(); });
+        return Release(Old(block()), [this](void* /*old*/) {
+          Allocate(bytes(), [this](size_t /*bytes*/) { return New(Call()); });
         });
       case Shape::kReallocateInto:
-        Reallocate(block() != nullptr ? *static_cast<void**>(block()) : nullptr, bytes(),
-                   [this](void* /*old*/, size_t /*bytes*/) { return CallInto(); });
+        Reallocate(Old(block() != nullptr ? *static_cast<void**>(block()) : nullptr), bytes(),
+                   [this](void* /*old*/, size_t /*bytes*/) { return New(CallInto()); });
         return;
       case Shape::kResize:
-        Reallocate(block(), bytes(), [this](void* old, size_t wanted) {
+        Reallocate(Old(block()), bytes(), [this](void* old, size_t wanted) {
           Call();
-          return result_ >= wanted ? old : nullptr;
+          return result_ >= wanted ? New(old) : nullptr;
         });
         return;
       case Shape::kDestroyHeap:
@@ -95,7 +97,7 @@ class InterceptedCall {
         break;
       default:
         if (entry_.shape == Shape::kRelease || Mimalloc(original_).Owns(block()))
-          return Release(block(), [this](void* /*block*/) { Call(); });
+          return Release(Old(block()), [this](void* /*block*/) { Call(); });
     }
     Call();
   }
@@ -105,6 +107,10 @@ class InterceptedCall {
     const size_t size = arguments_[entry_.size];
     return entry_.count == kNoArgument ? size : ArrayBytes(arguments_[entry_.count], size);
   }
+
+  // These show a block to the watch on old ones, and pass it on.
+  void* New(void* given) const { return WatchAllocation(original_, given), given; }
+  void* Old(void* freed) const { return WatchFree(original_, freed), freed; }
 
   void* Call() {
     result_ = CallWithRecursionGuard(reinterpret_cast<uintptr_t>(&arguments_),

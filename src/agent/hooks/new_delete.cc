@@ -11,6 +11,7 @@
 #include "agent/attach/late_hooks.h"
 #include "agent/hooks/allocation_paths.h"
 #include "agent/hooks/next_allocator.h"
+#include "agent/hooks/old_block_watch.h"
 #include "agent/hooks/table.h"
 #include "agent/lifecycle.h"
 #include "agent/linking/loaded_object.h"
@@ -72,8 +73,10 @@ void* CallMalloc(size_t bytes) { return next.malloc(std::max<size_t>(bytes, 1));
   if (goes_to_malloc) return NewFromMalloc(bytes, second, third, form);
   if (!providers[form].counted_here) return CallProvider(bytes, second, third, form);
   return Allocate(bytes, [=](size_t size) {
-    return reinterpret_cast<void*>(
-        CallWithRecursionGuard(size, second, third, 0, providers[form].function));
+    void* function = providers[form].function;
+    void* block = reinterpret_cast<void*>(CallWithRecursionGuard(size, second, third, 0, function));
+    WatchAllocation(function, block);
+    return block;
   });
 }
 
@@ -84,6 +87,7 @@ void* CallMalloc(size_t bytes) { return next.malloc(std::max<size_t>(bytes, 1));
   if (goes_to_malloc) {
     Release(block, [](void* freed) { next.free(freed); });
   } else if (providers[form].counted_here) {
+    WatchFree(providers[form].function, block);
     Release(block, [=](void*) { CallProvider(address, second, third, form); });
   } else {
     CallProvider(address, second, third, form);

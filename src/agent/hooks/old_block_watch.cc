@@ -15,6 +15,7 @@ namespace dowse::agent {
 namespace {
 
 constinit Allocator real{};
+constinit StackBounds allocator_code{};
 using UsableSize = size_t (*)(void*);
 constinit UsableSize usable_size = nullptr;
 
@@ -72,12 +73,20 @@ constexpr Allocator kWatching{
     .pvalloc =
         [](size_t bytes) { return AfterAllocation(real.pvalloc(bytes), bytes + kPageBytes); }};
 
+bool IsWatched(const void* function) {
+  return session.old_blocks.is_on() &&
+         allocator_code.Contains(reinterpret_cast<uintptr_t>(function));
+}
+
 // A wrapper of an allocator may hand out pointers that the one behind it does not know.
 bool FindUsableSize() {
   const link_map* allocator = FindNext("free").object;
   const Definition found = FindNext("malloc_usable_size");
   if (allocator == nullptr || found.object != allocator || FindNext("malloc").object != allocator)
     return false;
+  const LoadedObject object(*allocator);
+  if (const Elf64_Phdr* code = wire::elf::CodeSegment(object.segments()))
+    allocator_code = {object.bias() + code->p_vaddr, object.bias() + code->p_vaddr + code->p_memsz};
   usable_size = reinterpret_cast<UsableSize>(found.address);
   return true;
 }
@@ -109,8 +118,12 @@ void StopOldBlockWatch() {
   if (next.free == kWatching.free) SetNext(real);
 }
 
-void WatchAllocation(const void* block, size_t bytes) { session.old_blocks.NoteNew(block, bytes); }
+void WatchAllocation(const void* function, void* block) {
+  if (block != nullptr && IsWatched(function)) AfterAllocation(block, usable_size(block));
+}
 
-void WatchFree(void* block) { BeforeFree(block); }
+void WatchFree(const void* function, void* block) {
+  if (IsWatched(function)) BeforeFree(block);
+}
 
 }  // namespace dowse::agent

@@ -4,8 +4,6 @@
 // pays for it.
 #pragma once
 
-#include <cstddef>
-
 namespace dowse::agent {
 
 // Call it before the hooks are in place. It does nothing if the allocator cannot tell a block's
@@ -13,8 +11,8 @@ namespace dowse::agent {
 void StartOldBlockWatch();
 void StopOldBlockWatch();
 
-// For the entry points that are not in `next`. Another allocator's block must not be given here.
-void WatchAllocation(const void* block, size_t bytes);
-void WatchFree(void* block);
+// For an entry point that is not in `next`. They do nothing if `function` is another allocator's.
+void WatchAllocation(const void* function, void* block);
+void WatchFree(const void* function, void* block);
 
 }  // namespace dowse::agent

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "agent/linking/loaded_object.h"
+#include "agent/linking/loader.h"
 #include "agent/linking/next_function.h"
 #include "agent/state.h"
 #include "agent/transport/backpressure.h"
@@ -49,6 +50,11 @@ bool WriteLoad(ThreadWriter& writer, const link_map& map, bool is_permanent) {
   record->header = {wire::MakeTag(wire::RecordKind::kModuleLoad, bytes), Now()};
   writer.ring.Commit(bytes);
   return true;
+}
+
+bool HasOnlyPermanent() {
+  return inherited.last_permanent_module->l_next == nullptr &&
+         NextNamespace(FirstNamespace()) == nullptr;
 }
 
 }  // namespace
@@ -100,7 +106,7 @@ bool ModuleWatch::AnnouncePermanent(ThreadWriter& writer) {
 }
 
 ModuleWatch::News ModuleWatch::AnnounceAt(ThreadWriter& writer, uintptr_t address) {
-  if (inherited.last_permanent_module->l_next == nullptr) return News::kNone;
+  if (HasOnlyPermanent()) return News::kNone;
   const link_map* map = ModuleAt(address);
   if (map == nullptr || IsAnnounced(map)) return News::kNone;
   if (!WriteLoad(writer, *map, /*is_permanent=*/false)) return News::kFailed;
@@ -110,7 +116,7 @@ ModuleWatch::News ModuleWatch::AnnounceAt(ThreadWriter& writer, uintptr_t addres
 }
 
 bool ModuleWatch::MentionsUnannounced(uintptr_t start, size_t bytes) {
-  if (inherited.last_permanent_module->l_next == nullptr) return false;
+  if (HasOnlyPermanent()) return false;
   for (uintptr_t at = start; at + sizeof(uintptr_t) <= start + bytes; at += sizeof(uintptr_t)) {
     const uintptr_t word = Load(at);
     if (word < kPageBytes || word > wire::kRuleAddressMask) continue;

@@ -1,17 +1,14 @@
 #include "analysis/measurement/process_totals.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace dowse::analysis {
 
-// A burst of small blocks can hide in the noise, so that another moment is chosen. It still shows
-// in the highest estimate, or lies just above it.
+// A peak that was measured well, early on, says nothing of later moments that were measured badly.
+// If any of those looked higher, the noise at their interval is what could hide.
 double DoubtAbout(const capture::Peak& peak, double bytes, double interval) {
-  if (peak.highest_bytes <= bytes && peak.rival_bytes <= bytes) return 0;
-  const double margin =
-      std::min(peak.highest_bytes - bytes, 0.5 * std::sqrt(peak.highest_bytes * interval));
-  return std::max({peak.rival_bytes - bytes, peak.highest_bytes + margin - bytes, 0.0});
+  const double noise = ValueWithError{{bytes, bytes * interval}, interval}.Error();
+  return std::max({peak.rival_bytes - bytes, std::min(peak.highest_bytes - bytes, noise), 0.0});
 }
 
 Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const Scope& scope) {

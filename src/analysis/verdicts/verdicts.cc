@@ -89,7 +89,9 @@ class Inquiry {
 
   void AddLosses(const proto::Scan& scan) {
     const proto::Process& facts = model_.processes[ProcessId{scan.process()}].facts;
-    if (scope_.heap() == capture::HeapId::kMalloc && scope_.Has(ProcessId{scan.process()}))
+    // Each of a process's messages repeats this figure.
+    if (scope_.heap() == capture::HeapId::kMalloc && scope_.Has(ProcessId{scan.process()}) &&
+        scanned_.insert(scan.process()).second)
       verdicts_.suppressed_bytes += std::clamp(scan.ignored_bytes(), 0.0, 1e19);
     for (int row = 0; row < scan.cells_size(); ++row) {
       const CellId cell{scan.cells(row)};
@@ -190,6 +192,7 @@ class Inquiry {
   const std::vector<bool>& suppressed_;
   Verdicts& verdicts_;
   std::set<CellId> followers_;
+  std::set<uint32_t> scanned_;
   Table<CellId, uint32_t> site_of_;
   std::vector<Finding> findings_;
   Table<CellId, double> losses_{model_.cells.size()};

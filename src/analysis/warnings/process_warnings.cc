@@ -98,13 +98,13 @@ void WarnOfMissedCalls(const Scope& scope, std::vector<Warning>& warnings) {
         "In {}, {} reused without a free that dowse could see, so other freed blocks "
         "may show as live. {} can cause this.",
         missed.Names(), Counted(missed.amount, "address was", "addresses were"),
-        model.start.targets().empty() ? "A library loaded with RTLD_DEEPBIND"
+        model.start.targets().empty() ? "A free that is built into the program or a library"
                                       : "A pointer to free that was copied before the attach"));
   }
   if (bypassed.processes != 0) {
     warn(
-        fmt::format("In {}, a library was loaded with RTLD_DEEPBIND or dlmopen. Its own calls to "
-                    "the allocator are not seen.",
+        fmt::format("In {}, an allocator library could not be hooked. Calls that go straight to it "
+                    "are not seen.",
                     bypassed.Names()));
     warnings.back().subject = Warning::Subject::kUnseenHeap;
   }
@@ -171,8 +171,7 @@ void WarnOfAttach(const Scope& scope, std::vector<Warning>& warnings) {
   if (late.processes != 0) {
     warnings.push_back(
         {Kind::kDetail,
-         fmt::format("{} held {} before the attach. That has no stacks, and is not counted here. "
-                     "Frees through a pointer to free that was copied before then are not seen.",
+         fmt::format("{} held {} before the attach. That has no stacks, and is not counted here.",
                      late.Names(), FormatBytes(static_cast<double>(late.amount)))});
   }
   if (model.start.ignores_malloc() && scope.heap() == capture::HeapId::kMalloc) {

@@ -58,6 +58,10 @@ capture::CellId Aggregator::AddCell(ProcessHeap& heap, Owner owner, capture::Sta
                                   weight.is_certain ? half.value : 0};
   heap.peak.Add(change);
   heap.joint->peak.Add(change);
+  if (weight.bytes.variance > 0 && !weight.is_certain) {
+    heap.peak.NoteSample(sign < 0, weight.bytes.variance);
+    heap.joint->peak.NoteSample(sign < 0, weight.bytes.variance);
+  }
   if (sign < 0 && block.chooses_peak != 0 && !weight.is_certain) {
     heap.peak.NoteFree(block.born_ns, weight.half);
     heap.joint->peak.NoteFree(block.born_ns, weight.half);
@@ -175,8 +179,7 @@ uint64_t Aggregator::Close(ProcessHeap& heap) {
   FlushPeak(heap);
   const uint64_t end_ns = now_ns_ = std::max<uint64_t>(now_ns_, 1);
   EndTick(end_ns);
-  const PeakTracker::Level& level = heap.peak.level();
-  heap.joint->peak.Add({-level.chooser, -level.valuer, -level.certain});
+  heap.joint->peak.Forget(heap.peak);
   heap.joint->most_live_bytes = heap.joint->live_bytes -= heap.live_bytes;
   // Readers tell by time alone whether a process had ended at a later tick or peak.
   AdvanceTo(end_ns + 1);

@@ -40,7 +40,11 @@ bool PeakTracker::Outweighs(double score) const {
 void PeakTracker::ConsiderClosely(uint64_t now_ns) {
   const auto [bytes, variance] = level_.chooser;
   if (const double by_all = (bytes + level_.valuer) / 2; by_all > highest_) {
+    constexpr double kConvincing = 5;
     highest_ = by_all;
+    surge_of_highest_ = surge_;
+    surge_bytes_ =
+        surge_evidence_ >= kConvincing ? by_all + 2 * std::sqrt(std::max(variance_, 0.0)) : 0;
     has_news_ = true;
   }
   if (bytes > highest_chooser_) {
@@ -53,6 +57,7 @@ void PeakTracker::ConsiderClosely(uint64_t now_ns) {
   if (!Outweighs(score)) return;
   best_ = level_;
   gone_ = {};
+  surge_of_peak_ = surge_;
   best_score_ = score;
   time_ns_ = now_ns;
   ++generation_;

@@ -8,6 +8,9 @@
 // Large blocks are known for certain. If a heap's small blocks have only been replaced by others,
 // most of the change in their estimate is noise, so it counts for little against a large block.
 //
+// A burst of small blocks can be lost in the noise. But it is a *surge*, a run of samples with too
+// few frees among them to be chance. If the highest estimate of all ends one, it is a real rival.
+//
 // A growing heap has a new peak at each allocation, so nothing is copied then. Instead a cell saves
 // its value when it first changes after a peak.
 #pragma once
@@ -57,13 +60,27 @@ class PeakTracker {
     if (born_ns <= time_ns_) gone_ += half;
   }
 
+  // Call it as well, for each sample that is a matter of chance.
+  void NoteSample(bool is_free, double variance) {
+    // The evidence that five in six are allocations, against one in two.
+    surge_evidence_ += is_free ? -1.1 : 0.51;
+    variance_ += is_free ? -variance : variance;
+    if (surge_evidence_ > 0) return;
+    surge_evidence_ = 0;
+    ++surge_;
+  }
+
   void Consider(uint64_t now_ns) {
     if (level_.chooser.value > best_score_ || level_.chooser.value + level_.valuer > 2 * highest_ ||
         (level_.certain > best_.certain && level_.chooser.variance + best_.chooser.variance > 0))
       ConsiderClosely(now_ns);
   }
 
-  const Level& level() const { return level_; }
+  // A process has ended, and its part no longer counts.
+  void Forget(const PeakTracker& part) {
+    Add({-part.level_.chooser, -part.level_.valuer, -part.level_.certain});
+    variance_ -= part.variance_;
+  }
 
   // Adds the peak to `update` if it is new. `memory` picks this watch's part of a cell.
   template <typename Cell>
@@ -84,7 +101,13 @@ class PeakTracker {
   capture::Estimate gone_;  // Of the small blocks that the chooser had at the peak.
   double best_score_ = 0;
   double highest_chooser_ = 0;
-  double highest_ = 0;  // By all samples.
+  double variance_ = 0;  // These two are by all samples.
+  double highest_ = 0;
+  double surge_evidence_ = 0;
+  uint64_t surge_ = 0;  // Each possible one has a number.
+  uint64_t surge_of_peak_ = 0;
+  uint64_t surge_of_highest_ = 0;
+  double surge_bytes_ = 0;  // The most that the highest may have been, if it ended a surge.
   double rival_bytes_ = 0;
   uint64_t time_ns_ = 0;
   uint32_t generation_ = 1;
@@ -105,8 +128,9 @@ void PeakTracker::Flush(capture::ProcessId process, capture::HeapId heap,
   peak.set_process(IndexOf(process));
   peak.set_heap(IndexOf(heap));
   peak.set_time_ns(time_ns_);
-  peak.set_rival_bytes(rival_bytes_);
-  peak.set_highest_bytes(highest_);
+  peak.set_rival_bytes(
+      std::max(rival_bytes_, surge_of_highest_ != surge_of_peak_ ? surge_bytes_ : 0));
+  peak.set_highest_bytes(highest_chooser_);
   peak.set_was_spike(was_spike);
   if (std::exchange(written_generation_, generation_) == generation_) return;
 

@@ -58,6 +58,7 @@ Pipeline::Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
 
   mappings_ = &Add<MappingConsumer>(process, aggregator_);
   custom_heaps_ = &Add<CustomHeapConsumer>(process, aggregator_);
+  leak_hints_ = &Add<LeakHints>(malloc_.heap(), aggregator_);
   cpu_ = &Add<CpuSampleConsumer>(pid, options, agent_.header(), threads_, time);
   rss_ = &Add<RssMonitor>(RecordedMemory{pid, agent_.inode(), malloc_.heap(), *mappings_},
                           options.ignores_heap, aggregator_, tables.update);
@@ -72,7 +73,7 @@ Pipeline::Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
       Add<OldFreeConsumer>(malloc_.heap(), agent_.header(), clock_, aggregator_, tables.tree));
   Route<wire::CustomAllocationRecord>(RecordKind::kCustomAllocation, *custom_heaps_);
   Route<wire::CustomFreeRecord>(RecordKind::kCustomFree, *custom_heaps_);
-  Route<wire::LeakHintRecord>(RecordKind::kLeakHint, Add<LeakHints>(malloc_.heap(), aggregator_));
+  Route<wire::LeakHintRecord>(RecordKind::kLeakHint, *leak_hints_);
   Route<wire::CpuSampleRecord>(RecordKind::kCpuSample, *cpu_);
   Route<wire::SuppliedSampleRecord>(RecordKind::kSuppliedSample,
                                     Add<SuppliedSampleConsumer>(clock_, time));
@@ -271,7 +272,8 @@ Result<ScanConditions> Pipeline::LeakScanConditions(const capture::proto::Proces
                         .uses_glibc_malloc = agent_.header().has_other_allocator == 0,
                         .exiting_thread = agent_.header().exiting_thread,
                         .exit_function = agent_.header().exit_function,
-                        .modules = stacks_.modules().Snapshot()};
+                        .modules = stacks_.modules().Snapshot(),
+                        .hints = leak_hints_};
 }
 
 void Pipeline::RepairMappings() {

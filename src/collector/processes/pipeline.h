@@ -149,6 +149,7 @@ class Pipeline {
   MallocConsumer& malloc_;
   MappingConsumer* mappings_;
   CustomHeapConsumer* custom_heaps_;
+  LeakHints* leak_hints_;
   CpuSampleConsumer* cpu_;
   RssMonitor* rss_;
   WallSampler* wall_ = nullptr;
