@@ -23,7 +23,7 @@ void PrintSummary(const CaptureFile& file, bool is_quiet) {
     return;
   }
   for (const analysis::Warning& warning : profile->warnings) {
-    if (warning.kind == analysis::Warning::Kind::kFigures) PrintWarning(warning.text);
+    if (warning.AffectsTotals()) PrintWarning(warning.text);
   }
 }
 

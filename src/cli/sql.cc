@@ -86,7 +86,7 @@ Status Sql(const SqlArguments& arguments) {
   const auto profile = analysis::ProfileOf(*model, {});
   DOWSE_TRY(profile.status());
   for (const analysis::Warning& warning : profile->warnings) {
-    if (warning.kind == analysis::Warning::Kind::kFigures) PrintWarning(warning.text);
+    if (warning.AffectsTotals()) PrintWarning(warning.text);
   }
   RowPrinter printer(arguments.json);
   DOWSE_TRY(sql::Query(*profile, query,

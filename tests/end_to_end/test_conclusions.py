@@ -86,7 +86,7 @@ def test_slack_that_lasts_is_told_apart_from_the_peak():
 
 
 def test_shared_memory_is_a_part_of_its_own_and_counts_once():
-    capture = run("share")
+    capture = run("share", options=["--when-full=wait"])
     report = capture.report()
     for child in report["processes"][1:]:
         peak = child["rss"]["peak"]
@@ -139,11 +139,14 @@ def test_a_baseline_allows_for_chance_and_says_so():
 
 
 def test_calls_that_escape_withdraw_the_claim_and_lead():
-    capture = run("escape")
-    text = capture.result.stderr
+    target = Target(build("turnover"), "in-order", "same", 0)
+    attachment = Attachment(target.pid)
+    target.do("escape")
+    capture = attachment.finish()
+    text = attachment.said
     assert "every allocation recorded" not in text and not capture.report()["exact"]
-    assert text.index("warning:") < text.index("  peak ")
-    assert not check("--max-peak=10M")["passed"]
+    assert text.index("escape the hooks") < text.index("  peak ")
+    assert "escape the hooks" in check("--max-allocations=1M", "--max-rss=1G")["objections"][0]
 
 
 def test_diff_names_the_line_that_changed():

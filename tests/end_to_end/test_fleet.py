@@ -504,5 +504,6 @@ def test_the_cap_discards_the_oldest_and_errors_name_their_cause(server, monkeyp
     target.do("leak 1000")
     wait_for(lambda: host.metric("discarded_dumps_total") > 0)
     assert host.metric("unsent_bytes") <= 2048
+    host.await_words("Dumps wait on the disk")
     server.start()
     host.await_words("takes dumps again")

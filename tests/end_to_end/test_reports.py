@@ -64,7 +64,8 @@ def test_selecting_by_time():
     assert capture.sites("--at", moment)["Keep"]["value"] == 900000
     assert capture.sites("--metric=allocated", "--to", moment)["LeakHere"]["value"] == 1000
     assert capture.sites("--metric=allocated", "--from", moment)["LeakHere"]["value"] == 20
-    assert "highest tick" in capture.text("--to", moment)
+    assert "highest tick" in capture.text("--from", moment)
+    assert capture.report("--to", moment)["total"] == capture.report()["total"]
 
 
 def test_selecting_by_thread_and_function():

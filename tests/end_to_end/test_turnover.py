@@ -36,8 +36,7 @@ def test_only_the_leak_grows(order, sizes, leaked, options):
     capture = served(order, sizes, leaked, options=options)
     verdicts = capture.verdicts()
     assert verdicts["Replace"]["verdict"] != "growing"
-    # Old memory that is given back for nothing could be anybody's.
-    assert verdicts["Leak"]["verdict"] == ("unsure" if sizes == "shrinking" else "growing")
+    assert verdicts["Leak"]["verdict"] == "growing"
     assert verdicts["Leak"]["bytes"] == pytest.approx(LEAKS * leaked, rel=0.15)
 
 
@@ -49,7 +48,7 @@ def test_other_allocators(allocator):
 
 def test_a_cache_whose_entries_get_larger_is_charged_the_difference():
     site = served("in-order", "growing", 0).verdicts()["Replace"]
-    assert site["verdict"] != "stable" and site["held_bytes"] == pytest.approx(1.5 * TURNOVER, 0.05)
+    assert site["verdict"] == "growing" and site["bytes"] == pytest.approx(TURNOVER / 2, rel=0.1)
 
 
 def test_every_reader_allows_for_it():

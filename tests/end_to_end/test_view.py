@@ -62,7 +62,7 @@ class Page(Browser):
         assert len(rows) == min(len(expected), 100)
         for value, error, _, _, function, _ in rows:
             assert any(
-                site["function"] == function.split(" via ")[0]
+                site["function"] == re.split(r" \d+% via ", function)[0]
                 and abs(site["value"] - value) <= 2
                 and error == pytest.approx(site["error"], rel=0.02, abs=2)
                 for site in expected

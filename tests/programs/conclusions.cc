@@ -1,6 +1,5 @@
 // Small programs from whose counts it is easy to draw the wrong conclusion. The first argument
 // chooses one.
-#include <dlfcn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -110,14 +109,6 @@ KEEP void TwoLines(size_t bytes) {
 KEEP void OpenNull() { Use(fopen("/dev/null", "re")); }
 KEEP void OpenZero() { Use(fopen("/dev/zero", "re")); }
 
-// It finds the allocator where no hook can be, as a library with a private copy of its address
-// would.
-void Escape() {
-  const auto allocate = reinterpret_cast<void* (*)(size_t)>(
-      dlsym(dlmopen(LM_ID_NEWLM, "libc.so.6", RTLD_NOW), "malloc"));
-  for (int i = 0; i < 600; ++i) Use(memset(allocate(100'000), 1, 100'000));
-}
-
 int main(int count, char** words) {
   const std::string mode = words[1];
   const size_t number = count > 2 ? std::stoul(words[2]) : 0;
@@ -130,7 +121,6 @@ int main(int count, char** words) {
   if (mode == "slow-leak") LeakBesideChurn();
   if (mode == "spike") BriefSpike(number);
   if (mode == "two-lines") TwoLines(number);
-  if (mode == "escape") Escape();
   for (int i = 0; mode == "callers" && i < 100; ++i) (i < 70 ? OpenNull : OpenZero)();
   for (int i = 0; mode == "empty-blocks" && i < 1000; ++i) Use(malloc(0));  // NOLINT
 }

@@ -1,5 +1,6 @@
 // A full cache that only replaces its entries, with or without a leak beside it. It answers each
-// line of its input as puppet does, and "serve" works for a while.
+// line of its input as puppet does, and "serve" works for a while. "escape" allocates through a
+// pointer to malloc that lies on the heap, where an attach does not find it.
 //
 // Usage: turnover in-order|at-random SIZES LEAKED_BYTES. SIZES is `same`, `varied`, `shrinking` or
 // `growing`, which says how a new entry's size compares with an old one's.
@@ -40,8 +41,12 @@ int main(int /*count*/, char** words) {
     return sizes == "growing" ? 1500 : 300;
   };
   for (size_t i = 0; i < kEntries; ++i) Replace(i, new_size(true));
+  const std::vector<void* (*)(size_t)> copied{malloc};
+  Use(const_cast<void*>(static_cast<const void*>(copied.data())));
   size_t next = 0;
   for (std::string command; std::getline(std::cin, command);) {
+    for (int i = 0; command == "escape" && i < 600; ++i)
+      Use(memset(copied[0](100'000), 1, 100'000));
     if (command == "serve") {
       Paced([&](int /*step*/) {
         for (int i = 0; i < 40; ++i) {

@@ -5,7 +5,7 @@
 #include "verdicts/verdict.h"
 
 KEEP void Map(int /*step*/) {
-  Use(mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  Use(mmap(nullptr, 4096, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0));
 }
 
 int main() { Paced(Map); }

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "analysis/measurement/process_totals.h"
-#include "analysis/summaries/peak_survey.h"
+#include "analysis/summaries/key_surveys.h"
 #include "analysis/warnings/unseen_memory.h"
 
 namespace dowse::analysis {
@@ -66,27 +66,6 @@ ResidentSplit SplitOf(const Survey& survey, const Scope& scope, const Sites& sit
       MappingsIn(survey, scope.model(), sites, numbers)};
 }
 
-// Of those after the peak, the survey whose state lasted longest, if that was a good part of the
-// process's life. A heap that is freed on the way out does not count.
-const Survey* LastingSurvey(const capture::Model& model, ProcessId process,
-                            const ResidentHistory& history, uint64_t peak_ns) {
-  constexpr uint64_t kShortestState = 250'000'000;
-  const capture::proto::Process& facts = model.processes[process].facts;
-  const uint64_t end_ns = std::max(EndOf(model, process), facts.start_ns());
-  const auto is_mostly_idle = [&](const Survey* survey) {
-    return survey->time_ns() > peak_ns && 2 * survey->live_heap() < survey->allocator() &&
-           TotalOf(*survey) > history.highest / 2;
-  };
-  const auto first = std::ranges::find_if(history.surveys, is_mostly_idle);
-  const auto end = std::find_if_not(first, history.surveys.end(), is_mostly_idle);
-  if (first == end) return nullptr;
-  const bool stays = end == history.surveys.end() && facts.ending() != capture::proto::ENDING_EXIT;
-  const uint64_t until_ns = end != history.surveys.end() ? (*end)->time_ns() : end_ns;
-  const uint64_t least_ns = std::max((end_ns - facts.start_ns()) / 5, kShortestState);
-  return stays || (*first)->time_ns() + least_ns <= until_ns ? first[(end - first - 1) / 2]
-                                                             : nullptr;
-}
-
 }  // namespace
 
 bool ResidentSplit::HasLittleHeap() const {
@@ -112,16 +91,16 @@ std::vector<ResidentSummary> SummariseResident(const Scope& scope, const Sites& 
     const auto split = [&](const Survey& survey) {
       return SplitOf(survey, scope, sites, numbers, sees_heap);
     };
-    const PeakSurvey peak = SurveyOfPeak(
+    const KeySurvey peak = SurveyOfPeak(
         scope, process, history,
         scope.heap() == capture::HeapId::kMalloc ? totals[process].stored_peak.value : 0);
     ResidentSummary summary{process, std::max(history.highest, TotalOf(peak.survey)),
                             split(peak.survey), std::nullopt, split(*history.surveys.back())};
     summary.peak.is_derived = peak.is_derived;
     summary.peak.unexplained = peak.unexplained;
-    const Survey* later = LastingSurvey(model, process, history, peak.survey.time_ns());
-    if (later != nullptr && !summary.peak.HasLittleHeap() && split(*later).HasLittleHeap())
-      summary.later = split(*later);
+    if (const auto later = SurveyOfAftermath(model, process, history, peak.survey);
+        later && !summary.peak.HasLittleHeap() && split(later->survey).HasLittleHeap())
+      summary.later = split(later->survey);
     summaries.push_back(std::move(summary));
   }
   std::ranges::stable_sort(summaries, std::greater(), &ResidentSummary::highest);

@@ -18,7 +18,7 @@ struct ResidentPart {
 struct ResidentSplit {
   uint64_t time_ns = 0;
   bool is_last = false;     // If not, it is the last survey before an abrupt end.
-  bool is_derived = false;  // See PeakSurvey.
+  bool is_derived = false;  // See KeySurvey.
   double unexplained = 0;
   double total = 0;
   double live_heap = 0;

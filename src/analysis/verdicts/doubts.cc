@@ -35,8 +35,9 @@ double ChangeIn(std::span<const Level> series, Span span) {
   return LevelAt(series, span.to_ns).live.value - LevelAt(series, span.from_ns).live.value;
 }
 
-// How much more old memory was freed than the site took, not counting a single event.
+// Old memory that a site only freed could be anybody's. A single event does not count.
 double SteadyLossIn(const SiteHistory& history, Span span) {
+  if (history.held.back().allocated > 0) return 0;
   const uint64_t middle_ns = span.from_ns + span.length() / 2;
   const double loss = -2 * std::max(ChangeIn(history.held, {span.from_ns, middle_ns}),
                                     ChangeIn(history.held, {middle_ns, span.to_ns}));
@@ -72,7 +73,17 @@ void DoubtByOldFrees(std::span<Trend> trends) {
     if (!trend.history->replaced.empty()) replacers.push_back(&trend);
   }
   for (Trend& trend : trends) {
-    if (!trend.growth) continue;
+    if (!trend.growth) {
+      // The two estimates are too rough for its shape to show, but not for its rise.
+      const Series& held = trend.history->held;
+      const ValueWithError rise =
+          RiseBetween(LevelAt(held, trend.life.from_ns), LevelAt(held, trend.life.to_ns));
+      const double replaced = ChangeIn(trend.history->replaced, trend.life);
+      if (replaced > rise.value() / 4 &&
+          rise.value() > std::max(kErrorBars * rise.Error(), kLeeway * replaced))
+        Unsettle(trend, trend.life);
+      continue;
+    }
     const Span span = trend.growth->span;
     double contested = kLeeway * ChangeIn(trend.history->replaced, span);
     std::vector<Trend*> confused{&trend};

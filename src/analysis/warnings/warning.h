@@ -12,6 +12,9 @@ struct Warning {
   // Either of the last two means that the heap's figures are not of all the program's memory.
   enum class Subject : uint8_t { kRecording, kUnseenHeap, kOtherMemory };
 
+  // As a quiet command prints them. What is not from malloc leaves the heap's totals right.
+  bool AffectsTotals() const { return kind == Kind::kFigures && subject != Subject::kOtherMemory; }
+
   Kind kind;
   std::string text;
   Subject subject = Subject::kRecording;

@@ -59,8 +59,8 @@ capture::CellId Aggregator::AddCell(ProcessHeap& heap, Owner owner, capture::Sta
   heap.peak.Add(change);
   heap.joint->peak.Add(change);
   if (weight.bytes.variance > 0 && !weight.is_certain) {
-    heap.peak.NoteSample(sign < 0, weight.bytes.variance);
-    heap.joint->peak.NoteSample(sign < 0, weight.bytes.variance);
+    heap.peak.NoteSample(sign < 0, weight.bytes.variance, now_ns_);
+    heap.joint->peak.NoteSample(sign < 0, weight.bytes.variance, now_ns_);
   }
   if (sign < 0 && block.chooses_peak != 0 && !weight.is_certain) {
     heap.peak.NoteFree(block.born_ns, weight.half);

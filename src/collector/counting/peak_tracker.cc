@@ -34,19 +34,13 @@ bool PeakTracker::Outweighs(double score) const {
   const double noise = Noise();
   if (std::abs(large_change) <= kShareOfNoise * noise / 2) return score > best_score_;
   const double doubtful = std::clamp(small_change, -kDeviations * noise, kDeviations * noise);
-  return large_change + small_change - (1 - kShareOfNoise) * doubtful > 0;
+  const bool is_higher = large_change + small_change - (1 - kShareOfNoise) * doubtful > 0;
+  // Either way, the moment with more in large blocks has the benefit of the doubt.
+  return large_change > 0 ? is_higher || score > best_score_ : is_higher && score > best_score_;
 }
 
 void PeakTracker::ConsiderClosely(uint64_t now_ns) {
   const auto [bytes, variance] = level_.chooser;
-  if (const double by_all = (bytes + level_.valuer) / 2; by_all > highest_) {
-    constexpr double kConvincing = 5;
-    highest_ = by_all;
-    surge_of_highest_ = surge_;
-    surge_bytes_ =
-        surge_evidence_ >= kConvincing ? by_all + 2 * std::sqrt(std::max(variance_, 0.0)) : 0;
-    has_news_ = true;
-  }
   if (bytes > highest_chooser_) {
     highest_chooser_ = bytes;
     rival_bytes_ = level_.valuer;
@@ -57,7 +51,6 @@ void PeakTracker::ConsiderClosely(uint64_t now_ns) {
   if (!Outweighs(score)) return;
   best_ = level_;
   gone_ = {};
-  surge_of_peak_ = surge_;
   best_score_ = score;
   time_ns_ = now_ns;
   ++generation_;

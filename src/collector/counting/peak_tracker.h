@@ -8,8 +8,7 @@
 // Large blocks are known for certain. If a heap's small blocks have only been replaced by others,
 // most of the change in their estimate is noise, so it counts for little against a large block.
 //
-// A burst of small blocks can be lost in the noise. But it is a *surge*, a run of samples with too
-// few frees among them to be chance. If the highest estimate of all ends one, it is a real rival.
+// A burst of small blocks can still be lost in the noise. BurstWatch then makes it a rival.
 //
 // A growing heap has a new peak at each allocation, so nothing is copied then. Instead a cell saves
 // its value when it first changes after a peak.
@@ -23,6 +22,7 @@
 #include "base/ids.h"
 #include "capture/capture.pb.h"
 #include "capture/ids.h"
+#include "collector/counting/burst_watch.h"
 
 namespace dowse::collector {
 
@@ -61,17 +61,13 @@ class PeakTracker {
   }
 
   // Call it as well, for each sample that is a matter of chance.
-  void NoteSample(bool is_free, double variance) {
-    // The evidence that five in six are allocations, against one in two.
-    surge_evidence_ += is_free ? -1.1 : 0.51;
+  void NoteSample(bool is_free, double variance, uint64_t now_ns) {
     variance_ += is_free ? -variance : variance;
-    if (surge_evidence_ > 0) return;
-    surge_evidence_ = 0;
-    ++surge_;
+    bursts_.Note(is_free, {(level_.chooser.value + level_.valuer) / 2, variance_}, now_ns);
   }
 
   void Consider(uint64_t now_ns) {
-    if (level_.chooser.value > best_score_ || level_.chooser.value + level_.valuer > 2 * highest_ ||
+    if (level_.chooser.value > best_score_ ||
         (level_.certain > best_.certain && level_.chooser.variance + best_.chooser.variance > 0))
       ConsiderClosely(now_ns);
   }
@@ -101,13 +97,9 @@ class PeakTracker {
   capture::Estimate gone_;  // Of the small blocks that the chooser had at the peak.
   double best_score_ = 0;
   double highest_chooser_ = 0;
-  double variance_ = 0;  // These two are by all samples.
-  double highest_ = 0;
-  double surge_evidence_ = 0;
-  uint64_t surge_ = 0;  // Each possible one has a number.
-  uint64_t surge_of_peak_ = 0;
-  uint64_t surge_of_highest_ = 0;
-  double surge_bytes_ = 0;  // The most that the highest may have been, if it ended a surge.
+  double variance_ = 0;  // By all samples.
+  BurstWatch bursts_;
+  double written_rival_bytes_ = 0;
   double rival_bytes_ = 0;
   uint64_t time_ns_ = 0;
   uint32_t generation_ = 1;
@@ -123,13 +115,16 @@ void PeakTracker::Flush(capture::ProcessId process, capture::HeapId heap,
                         capture::proto::Update& update) {
   const bool was_spike = WasSpike();
   has_news_ |= std::exchange(was_spike_, was_spike) != was_spike;
+  const BurstWatch::Burst& burst = bursts_.highest();
+  const bool is_in_burst = time_ns_ >= burst.from_ns && time_ns_ <= burst.top_ns;
+  const double rival_bytes = std::max(rival_bytes_, is_in_burst ? 0 : burst.most_bytes);
+  has_news_ |= std::exchange(written_rival_bytes_, rival_bytes) != rival_bytes;
   if (!std::exchange(has_news_, false)) return;
   capture::proto::Peak& peak = *update.add_peaks();
   peak.set_process(IndexOf(process));
   peak.set_heap(IndexOf(heap));
   peak.set_time_ns(time_ns_);
-  peak.set_rival_bytes(
-      std::max(rival_bytes_, surge_of_highest_ != surge_of_peak_ ? surge_bytes_ : 0));
+  peak.set_rival_bytes(rival_bytes);
   peak.set_highest_bytes(highest_chooser_);
   peak.set_was_spike(was_spike);
   if (std::exchange(written_generation_, generation_) == generation_) return;

@@ -5,7 +5,7 @@
 namespace dowse::collector {
 namespace {
 
-constexpr uint64_t kLongestWaitForReplacement = 1'000'000'000;
+constexpr uint64_t kLongestWaitForReplacement = 100'000'000;
 constexpr uint64_t kRestPerLearning = 100;
 constexpr uint64_t kMostOldFrees = 1 << 20;  // An agent sends far fewer.
 
@@ -14,7 +14,12 @@ constexpr uint64_t kMostOldFrees = 1 << 20;  // An agent sends far fewer.
 bool OldFreeConsumer::Take(const wire::OldFreeRecord& record, const Origin& origin) {
   if (record.size.bytes() == 0 || ++taken_ > kMostOldFrees) return true;
   const OldFree free{origin.thread.owner, origin.stack, record.size, aggregator_.now_ns()};
-  if (!Place(free)) waiting_.push_back(free);
+  if (Place(free)) return true;
+  if (unmatched_stacks_.contains(free.stack)) {
+    Count(finder_.FindBeside(free).value_or(free));
+  } else {
+    waiting_.push_back(free);
+  }
   return true;
 }
 
@@ -38,7 +43,8 @@ void OldFreeConsumer::Settle(bool is_last) {
   for (const OldFree& free : std::exchange(waiting_, {})) {
     if (Place(free)) continue;
     if (is_last || aggregator_.now_ns() > free.time_ns + kLongestWaitForReplacement) {
-      Count(free);
+      Count(finder_.FindBeside(free).value_or(free));
+      unmatched_stacks_.insert(free.stack);
     } else {
       waiting_.push_back(free);
     }
@@ -49,6 +55,7 @@ void OldFreeConsumer::Settle(bool is_last) {
 void OldFreeConsumer::CarryOver(const NewIds& ids) {
   // They hold the last file's ids.
   waiting_.clear();
+  unmatched_stacks_.clear();
   finder_.Forget();
   next_learning_ns_ = 0;
   aggregator_.CarryOver(heap_, {}, ids);

@@ -2,6 +2,8 @@
 // HeapId::kReplaced, which is never freed.
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <cstdint>
 #include <deque>
 
@@ -42,7 +44,8 @@ class OldFreeConsumer final : public Consumer {
   Aggregator& aggregator_;
   ProcessHeap heap_;
   ReplacementFinder finder_;
-  std::deque<OldFree> waiting_;  // For a replacement to show itself.
+  std::deque<OldFree> waiting_;                             // For a replacement to show itself.
+  absl::flat_hash_set<capture::StackId> unmatched_stacks_;  // None did, so theirs no longer wait.
   uint64_t taken_ = 0;
   uint64_t taken_when_learned_ = 0;
   uint64_t next_learning_ns_ = 0;

@@ -118,4 +118,16 @@ std::optional<OldFree> ReplacementFinder::Find(const OldFree& free, bool is_glib
                  wire::SampledSize::Of(requested, wire::IntervalOf(interval)), free.time_ns};
 }
 
+std::optional<OldFree> ReplacementFinder::FindBeside(const OldFree& free) {
+  const size_t depth = tree_.CommonDepth(free.stack, free.stack);
+  for (const Holder& holder : holders_) {
+    // One large block that goes is no reason to overlook many small ones that stay.
+    if (static_cast<double>(free.size.bytes()) <= holder.bytes && depth > 1 &&
+        tree_.CommonDepth(holder.stack, free.stack) + 1 >= depth &&
+        tree_.CommonDepth(holder.stack, holder.stack) == depth)
+      return OldFree{holder.owner, holder.stack, free.size, free.time_ns};
+  }
+  return std::nullopt;
+}
+
 }  // namespace dowse::collector

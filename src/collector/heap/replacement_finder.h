@@ -38,6 +38,9 @@ class ReplacementFinder {
   // Gives the free as its replacement's: with that stack, and with the size that was requested.
   std::optional<OldFree> Find(const OldFree& free, bool is_glibc);
 
+  // Failing that: a holder of any size that allocates in the very function that freed.
+  std::optional<OldFree> FindBeside(const OldFree& free);
+
  private:
   struct Holder {
     // Its bytes in blocks of such sizes, or a guess if it has both smaller and larger ones.
