@@ -235,8 +235,8 @@ void AttachedRecording::Detach(std::vector<collector::Survivor> survivors) {
           process::StatusFile(process::LiveThreadOf(target.pid)).Words("VmSize").empty();
       if (!status.ok() && !absl::IsNotFound(status) && !absl::IsAlreadyExists(status) && !is_ending)
         notices_.on_warning(fmt::format(
-            "{} is no longer recorded, but keeps the hooks until it has allocated some more",
-            Named(target.pid)));
+            "{} is no longer recorded, but keeps the hooks until it has allocated some more: {}",
+            Named(target.pid), MessageOf(status)));
       return true;
     });
   }

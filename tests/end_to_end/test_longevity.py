@@ -239,7 +239,8 @@ def assert_innocent_is_untouched(daemon):
 def test_the_memory_guardrail_has_the_responsible_recording_forget():
     daemon = Daemon("--max-memory=64M")
     hog = start_two()
-    feed_until(hog, "stacks 1000", daemon, r"\(hog\): .* of memory.* to forget")
+    # It must grow by well under the limit between two looks, or forgetting could not keep to it.
+    feed_until(hog, "stacks 200", daemon, r"\(hog\): .* of memory.* to forget")
     assert dumped("hog").report()["exact"]
     wait_for(lambda: anonymous_bytes(daemon.pid) < 64 << 20)
     assert_innocent_is_untouched(daemon)

@@ -135,9 +135,10 @@ ExecGuard::~ExecGuard() {
 void OnWakeSignal(const siginfo_t& information, ucontext_t& interrupted) {
   if (!inherited.is_wakeable) return;
   const uintptr_t pc = arch::InterruptedBy(interrupted).pc;
-  const bool was_waiting = arch::RestartInterruptedWait(interrupted);
-  // Elsewhere in these, the thread could be in the middle of taking the loader's lock.
   const link_map* module = ModuleAt(pc);
+  // The agent's own waits keep their deadlines. Restarted at each signal, they would never end.
+  const bool was_waiting = module != &AgentMap() && arch::RestartInterruptedWait(interrupted);
+  // Elsewhere in these, the thread could be in the middle of taking the loader's lock.
   const bool is_safe =
       was_waiting || (module != LibcMap() && module != LoaderMap() && module != &AgentMap());
   if (MayCallKernel())
