@@ -102,10 +102,12 @@ std::vector<dev_t> MemoryDevicesOf(pid_t pid) {
   return devices;
 }
 
-uint64_t ResidentBytesOf(pid_t pid) {
+Rss RssOf(pid_t pid) {
   uint64_t pages = 0;
+  uint64_t shared = 0;
   const std::string text = ReadFile(fmt::format("/proc/{}/statm", pid));
-  return std::sscanf(text.c_str(), "%*u %" SCNu64, &pages) == 1 ? pages * getpagesize() : 0;
+  if (std::sscanf(text.c_str(), "%*u %" SCNu64 " %" SCNu64, &pages, &shared) != 2) return {};
+  return {pages * getpagesize(), shared * getpagesize()};
 }
 
 std::optional<MappedFile> FileMappedAt(pid_t pid, uint64_t address) {

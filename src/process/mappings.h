@@ -49,7 +49,12 @@ std::vector<MeasuredRegion> MeasureRegions(pid_t pid);
 std::vector<dev_t> MemoryDevicesOf(pid_t pid);
 
 // Zero once the process has let go of its memory.
-uint64_t ResidentBytesOf(pid_t pid);
+struct Rss {
+  uint64_t bytes = 0;
+  uint64_t files_and_shared = 0;  // Of those.
+};
+Rss RssOf(pid_t pid);
+inline uint64_t ResidentBytesOf(pid_t pid) { return RssOf(pid).bytes; }
 
 struct MappedFile {
   std::string path;  // As the process sees it.

@@ -381,6 +381,17 @@ def test_growth_shows_after_the_process_has_died(server):
     assert "--exact" not in capture.warnings()
 
 
+def test_a_pull_allows_for_turnover(server):
+    host, target = Host("north", server), Target(build("turnover"), "in-order", "same", 400)
+    host.ctl("start", target.pid)
+    target.do("serve"), host.ctl("dump")
+    await_dumps(server, 1)
+    pull(server)
+    difference = json.loads(succeed(DOWSE, "diff", "fleet.dowse@0s", "fleet.dowse", "--json"))
+    assert difference["new"] == pytest.approx(25e6, rel=0.05)
+    assert difference["change"] == pytest.approx(1e6, abs=1.5e6)
+
+
 def pull_simulated(server, lives):
     """A life is its first minute, the MB that it holds at each minute, and whether it has ended."""
     Host("north", server)

@@ -100,3 +100,14 @@ def test_a_slow_command_shows_progress_and_takes_it_away(terminal):
         pipe.write(data[100:])
     terminal.shows("exit 0 after")
     assert "reading" not in terminal.screen()
+
+
+def test_top_does_not_count_turnover_as_growth(terminal):
+    target = Target(build("turnover"), "in-order", "same", 3000)
+    terminal.type(f"{DOWSE} top {target.pid}", "Enter")
+    terminal.shows("recording for")
+    target.do("serve")
+    terminal.shows(r"2[23]\.\d MiB .* Replace")
+    terminal.type("Space", "g")
+    terminal.shows("growth▼(.*\n)+.*" + first_row_is("Leak"))
+    terminal.type("q")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "analysis/measurement/process_totals.h"
 
@@ -69,16 +70,26 @@ JointFootprint FootprintOfMany(const Scope& scope, const ByProcess& histories) {
   const RssSum sum = HighestSumOfRss(scope.model(), histories);
   const proto::Footprint* most = nullptr;
   const proto::Footprint* nearest = nullptr;
+  const proto::Footprint* lower = nullptr;
   for (const proto::Footprint& row : scope.model().footprints) {
     if (!scope.selection().pids.empty() || !scope.Has(capture::Tick{row.time_ns()})) continue;
     if (most == nullptr || row.proportional() > most->proportional()) most = &row;
-    if (nearest == nullptr || row.resident() > nearest->resident()) nearest = &row;
+    if (nearest == nullptr || row.resident() > nearest->resident())
+      lower = std::exchange(nearest, &row);
   }
   if (most == nullptr || nearest->resident() == 0)
     return {std::max(sum.bytes - sum.own_bytes, 0.0), Method::kSumOfRss, sum.time_ns};
   const auto measured = static_cast<double>(most->proportional());
-  const double scaled = static_cast<double>(nearest->proportional()) * sum.bytes /
-                        static_cast<double>(nearest->resident());
+  // RSS that came later is taken to be shared as much as that which came last.
+  const auto gain = [&](auto field) {
+    const bool is_comparable = lower != nullptr && lower->processes() == nearest->processes();
+    return static_cast<double>((nearest->*field)()) -
+           (is_comparable ? static_cast<double>((lower->*field)()) : 0);
+  };
+  const double share = std::clamp(
+      gain(&proto::Footprint::proportional) / gain(&proto::Footprint::resident), 0.0, 1.0);
+  const double scaled = static_cast<double>(nearest->proportional()) +
+                        share * (sum.bytes - static_cast<double>(nearest->resident()));
   return scaled > 1.05 * measured ? JointFootprint{scaled, Method::kScaledPss, sum.time_ns}
                                   : JointFootprint{measured, Method::kPss, most->time_ns()};
 }

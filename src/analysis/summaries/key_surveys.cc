@@ -18,12 +18,19 @@ struct RssMoment {
   double resident = 0;
   double heap = 0;  // Both as recorded, resident or not.
   double mappings = 0;
+  double files_and_shared = 0;  // Only readings have it.
 };
 
 template <typename Row>
 RssMoment MomentOf(const Row& row, double resident) {
   return {row.time_ns(), resident, static_cast<double>(row.recorded_heap()),
           static_cast<double>(row.recorded_mappings())};
+}
+
+RssMoment MomentOf(const proto::Resident& row) {
+  RssMoment moment = MomentOf(row, static_cast<double>(row.bytes()));
+  moment.files_and_shared = static_cast<double>(row.files_and_shared());
+  return moment;
 }
 
 // Older captures have only the resident part.
@@ -38,7 +45,7 @@ std::vector<RssMoment> MomentsIn(const ResidentHistory& history) {
   for (const proto::Resident* row : history.readings) {
     // In older captures a reading says nothing of the heap.
     if (row->recorded_heap() != 0 || row->recorded_mappings() != 0)
-      moments.push_back(MomentOf(*row, static_cast<double>(row->bytes())));
+      moments.push_back(MomentOf(*row));
   }
   for (const proto::Survey* survey : history.surveys) moments.push_back(MomentOf(*survey));
   std::ranges::stable_sort(moments, {}, &RssMoment::time_ns);
@@ -51,8 +58,7 @@ RssMoment AtHeapPeak(const ResidentHistory& history, uint64_t time_ns, double he
   const auto after =
       std::ranges::upper_bound(history.readings, time_ns, {}, &proto::Resident::time_ns);
   RssMoment moment;
-  if (after != history.readings.begin())
-    moment = MomentOf(*after[-1], static_cast<double>(after[-1]->bytes()));
+  if (after != history.readings.begin()) moment = MomentOf(*after[-1]);
   constexpr double kMostBytesPerByte = 1.5;
   const double next = after != history.readings.end() ? static_cast<double>((*after)->bytes()) : 0;
   const double reach = moment.resident + kMostBytesPerByte * std::max(heap - moment.heap, 0.0);
@@ -63,7 +69,7 @@ RssMoment AtHeapPeak(const ResidentHistory& history, uint64_t time_ns, double he
   const bool stayed =
       next >= kPlateau * history.highest && heap - moment.heap >= (next - moment.resident) / 4;
   return {time_ns, has_reached_mark || stayed ? history.highest : moment.resident, heap,
-          moment.mappings};
+          moment.mappings, moment.files_and_shared};
 }
 
 RssMoment FindPeak(const Scope& scope, capture::ProcessId process, const ResidentHistory& history,
@@ -94,42 +100,69 @@ double ScaleMappings(proto::Survey& survey, const RssMoment& from, const RssMome
   return MappedIn(survey) - mapped;
 }
 
-KeySurvey Derive(const proto::Survey& nearest, const RssMoment& peak) {
+// What files and shared memory gained goes to the larger of the two. Returns it.
+double AddFilesAndShared(proto::Survey& survey, const ResidentHistory& history, const RssMoment& to,
+                         double most) {
+  // Each survey comes with a reading.
+  const auto after =
+      std::ranges::upper_bound(history.readings, survey.time_ns(), {}, &proto::Resident::time_ns);
+  if (after == history.readings.begin()) return 0;
+  const double gain = std::clamp(to.files_and_shared - MomentOf(*after[-1]).files_and_shared, 0.0,
+                                 std::max(most, 0.0));
+  if (survey.shared() > survey.files()) {
+    survey.set_shared(survey.shared() + WholePart(gain));
+  } else if (gain < static_cast<double>(survey.files())) {
+    survey.set_files(survey.files() + WholePart(gain));
+  } else {
+    return 0;
+  }
+  return gain;
+}
+
+KeySurvey Derive(const ResidentHistory& history, const proto::Survey& nearest,
+                 const RssMoment& peak) {
   const RssMoment from = MomentOf(nearest);
   KeySurvey derived{nearest, true};
   proto::Survey& survey = derived.survey;
+  double gap = std::max(peak.resident - from.resident, 0.0) - ScaleMappings(survey, from, peak);
+  gap -= AddFilesAndShared(survey, history, peak, gap);
   survey.set_time_ns(peak.time_ns);
   survey.set_is_last(false);
-  const double gap =
-      std::max(peak.resident - from.resident, 0.0) - ScaleMappings(survey, from, peak);
   const auto allocator = static_cast<double>(survey.allocator());
   const double gain = peak.heap - from.heap;
   const double live = std::clamp(static_cast<double>(survey.live_heap()) + gain, 0.0,
                                  allocator + std::max(gap, 0.0));
   // New blocks bring their headers and gaps with them.
   const double grown = std::clamp(std::max(live - allocator, 1.5 * gain), 0.0, std::max(gap, 0.0));
-  survey.set_allocator(WholePart(allocator + grown));
+  const double given_back = std::max(TotalOf(survey) - peak.resident, 0.0);
+  survey.set_allocator(WholePart(std::max(allocator + grown - given_back, live)));
   survey.set_live_heap(WholePart(live));
+  survey.set_recorded_heap(WholePart(peak.heap));
+  survey.set_recorded_mappings(WholePart(peak.mappings));
   derived.unexplained = std::max(gap - grown, 0.0);
   survey.set_rest(survey.rest() + WholePart(derived.unexplained));
   return derived;
 }
 
-KeySurvey SurveyAt(const ResidentHistory& history, const RssMoment& wanted) {
+// `other` is one more to start from.
+KeySurvey SurveyAt(const ResidentHistory& history, const RssMoment& wanted,
+                   const proto::Survey& other) {
   const auto distance = [&](const proto::Survey* survey) {
     const RssMoment moment = MomentOf(*survey);
-    return std::abs(wanted.resident - moment.resident) + std::abs(wanted.heap - moment.heap);
+    // A change in the heap is recorded, while one in RSS has to be guessed at.
+    return 3 * std::abs(wanted.resident - moment.resident) + std::abs(wanted.heap - moment.heap);
   };
-  const proto::Survey* nearest = std::ranges::min(history.surveys, {}, distance);
+  const proto::Survey* nearest =
+      std::ranges::min(std::ranges::min(history.surveys, {}, distance), &other, {}, distance);
   return distance(nearest) <= (1 - kPlateau) * wanted.resident ? KeySurvey{*nearest}
-                                                               : Derive(*nearest, wanted);
+                                                               : Derive(history, *nearest, wanted);
 }
 
 }  // namespace
 
 KeySurvey SurveyOfPeak(const Scope& scope, capture::ProcessId process,
                        const ResidentHistory& history, double heap_peak) {
-  return SurveyAt(history, FindPeak(scope, process, history, heap_peak));
+  return SurveyAt(history, FindPeak(scope, process, history, heap_peak), *history.surveys[0]);
 }
 
 std::optional<KeySurvey> SurveyOfAftermath(const capture::Model& model, capture::ProcessId process,
@@ -151,11 +184,12 @@ std::optional<KeySurvey> SurveyOfAftermath(const capture::Model& model, capture:
     if (first == end) break;
     const uint64_t until_ns = end != moments.end() ? end->time_ns : end_ns;
     if (end == moments.end() && facts.ending() != proto::ENDING_EXIT)
-      return SurveyAt(history, end[-1]);
+      return SurveyAt(history, end[-1], peak);
     if (first->time_ns + least_ns > until_ns) continue;
     const uint64_t middle_ns = first->time_ns + (until_ns - first->time_ns) / 2;
     KeySurvey middle = SurveyAt(
-        history, std::ranges::upper_bound(first, end, middle_ns, {}, &RssMoment::time_ns)[-1]);
+        history, std::ranges::upper_bound(first, end, middle_ns, {}, &RssMoment::time_ns)[-1],
+        peak);
     middle.survey.set_time_ns(middle_ns);
     return middle;
   }

@@ -19,7 +19,7 @@ bool FootprintMonitor::IsDue(uint64_t resident_bytes, uint64_t now_ns) const {
 void FootprintMonitor::Look(std::span<const Process> processes, const Clock& clock,
                             capture::proto::Update& update) {
   constexpr uint64_t kLongestTurn = 10'000'000;
-  constexpr uint64_t kRestPerFootprint = 200;
+  constexpr uint64_t kRestPerFootprint = 100;
   const uint64_t start_ns = clock.Now();
   if (waiting_.empty()) {
     uint64_t resident_bytes = 0;
@@ -31,6 +31,7 @@ void FootprintMonitor::Look(std::span<const Process> processes, const Clock& clo
     footprint_.set_time_ns(start_ns);
     work_ns_ = 0;
   }
+  const uint64_t start_cpu_ns = ThreadCpuNanoseconds();
   for (; !waiting_.empty() && clock.Now() < start_ns + kLongestTurn; waiting_.pop_back()) {
     const pid_t pid = waiting_.back();
     if (std::ranges::find(processes, pid, &Process::pid) == processes.end()) continue;
@@ -40,7 +41,7 @@ void FootprintMonitor::Look(std::span<const Process> processes, const Clock& clo
     footprint_.set_proportional(footprint_.proportional() + proportional);
     footprint_.set_resident(footprint_.resident() + process::ResidentBytesOf(pid));
   }
-  work_ns_ += clock.Now() - start_ns;
+  work_ns_ += ThreadCpuNanoseconds() - start_cpu_ns;
   if (!waiting_.empty()) return;
   rest_until_ns_ = footprint_.time_ns() + kRestPerFootprint * work_ns_;
   *update.add_footprints() = footprint_;

@@ -27,8 +27,8 @@ bool RssMonitor::Look(uint64_t& next_survey_ns) {
   const uint64_t now_ns = aggregator_.now_ns();
   if (now_ns < seen_.next_look_ns) return false;
   if (seen_.changed_ns == 0) seen_.changed_ns = now_ns;
-  const uint64_t bytes = process::ResidentBytesOf(memory_.pid);
-  Note(bytes != 0 ? bytes : process::ResidentBytesOf(process::LiveThreadOf(memory_.pid)));
+  const process::Rss rss = process::RssOf(memory_.pid);
+  Note(rss.bytes != 0 ? rss : process::RssOf(process::LiveThreadOf(memory_.pid)));
   // As with ticks, a longer recording needs less detail. A process that stays the same needs least.
   seen_.next_look_ns =
       now_ns + std::max(std::clamp(now_ns / 32, 5 * kMillisecond, 190 * kMillisecond),
@@ -44,17 +44,19 @@ bool RssMonitor::Look(uint64_t& next_survey_ns) {
   return true;
 }
 
-void RssMonitor::Note(uint64_t bytes) {
+void RssMonitor::Note(process::Rss rss) {
+  const uint64_t bytes = rss.bytes;
   const double heap_bytes = memory_.heap.live_bytes;
   // A heap that fills its allocator's slack does not move RSS.
   const bool heap_has_moved =
-      std::abs(heap_bytes - seen_.heap_bytes) > 3 * kNotableChange * static_cast<double>(bytes);
+      std::abs(heap_bytes - seen_.heap_bytes) > kNotableChange / 2 * static_cast<double>(bytes);
   if (bytes == 0 || (std::exchange(seen_.bytes, bytes) == bytes && !heap_has_moved)) return;
   seen_.heap_bytes = heap_bytes;
   capture::proto::Resident& row = *update_.add_residents();
   row.set_process(IndexOf(memory_.heap.process));
   row.set_time_ns(seen_.changed_ns = aggregator_.now_ns());
   row.set_bytes(bytes);
+  row.set_files_and_shared(rss.files_and_shared);
   row.set_recorded_heap(WholeBytes(heap_bytes));
   row.set_recorded_mappings(WholeBytes(memory_.mappings.own_bytes()));
 }
@@ -143,7 +145,8 @@ void RssMonitor::Survey(bool is_last) {
     survey.add_mapping_bytes(mapping.bytes);
     survey.add_mapping_shared(mapping.shared);
   }
-  Note(status.Number("VmRSS") << 10U);
+  Note({status.Number("VmRSS") << 10U, (status.Number("RssFile") + status.Number("RssShmem"))
+                                           << 10U});
 }
 
 }  // namespace dowse::collector

@@ -5,6 +5,7 @@
 
 #include "collector/counting/consumer.h"
 #include "collector/memory/recorded_memory.h"
+#include "process/mappings.h"
 
 namespace dowse::collector {
 
@@ -25,7 +26,7 @@ class RssMonitor final : public Consumer {
   uint64_t bytes() const { return seen_.bytes; }
 
  private:
-  void Note(uint64_t bytes);
+  void Note(process::Rss rss);
   bool NeedsSurvey() const;
   double UntouchedBytes(const inspect::Target& target) const;
 
