@@ -96,6 +96,24 @@ def test_shared_memory_is_a_part_of_its_own_and_counts_once():
     assert capture.verdicts()["Hold"]["bytes"] == 30 * MB
 
 
+def test_what_children_inherit_counts_once():
+    assert run("fork-briefly").report()["footprint_bytes"] == pytest.approx(63 * MB, rel=0.15)
+
+
+@pytest.mark.parametrize("mode", ["aligned", "fill-in-child"])
+def test_slack_and_inherited_blocks_are_not_taken_for_escapes(mode):
+    assert "escape" not in run(mode, options=["--when-full=wait"]).result.stderr
+    assert check("--max-peak=100M")["passed"]
+
+
+@pytest.mark.parametrize("mode", ["variables", "small-pools"])
+def test_other_memory_keeps_a_heap_budget_from_passing(mode):
+    run(mode)
+    assert "--max-rss" in check("--max-peak=20M")["objections"][0]
+    blamed = check("--max-rss=20M")["budgets"][0]["sites"][0]["function"]
+    assert blamed == {"variables": "[static data]", "small-pools": "Pool"}[mode]
+
+
 def test_memory_that_is_gone_by_the_exit_still_counts():
     capture = run("brief-pool")
     assert "every allocation recorded" not in capture.result.stderr

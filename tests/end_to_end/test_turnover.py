@@ -51,6 +51,23 @@ def test_a_cache_whose_entries_get_larger_is_charged_the_difference():
     assert site["verdict"] == "growing" and site["bytes"] == pytest.approx(TURNOVER / 2, rel=0.1)
 
 
+def test_what_a_shutdown_frees_is_not_taken_off_a_leak():
+    target = Target(build("turnover"), "in-order", "same", 1000)
+    attachment = Attachment(target.pid)
+    target.do("serve", "clear").finish()
+    attachment.wait()
+    leak = attachment.capture.verdicts()["Leak"]
+    assert leak["verdict"] == "growing" and leak["bytes"] == pytest.approx(LEAKS * 1000, rel=0.2)
+
+
+@pytest.mark.parametrize("leaked", [1000, 400])
+def test_a_rise_beside_old_memory_that_drains_is_unsure(leaked):
+    target = Target(build("turnover"), "in-order", "same", leaked)
+    attachment = Attachment(target.pid)
+    target.do("drain")
+    assert verdict_on(attachment.finish(), "Leak") == "unsure"
+
+
 def test_every_reader_allows_for_it():
     capture = served("in-order", "same", 400)
     site = capture.verdicts()["Replace"]

@@ -109,6 +109,21 @@ KEEP void TwoLines(size_t bytes) {
 KEEP void OpenNull() { Use(fopen("/dev/null", "re")); }
 KEEP void OpenZero() { Use(fopen("/dev/zero", "re")); }
 
+// Its children share all that it has, and are soon gone.
+void ForkBriefly() {
+  for (int i = 0; i < 6; ++i) Hold();
+  Stay();
+  InChildren(4, /*at_once=*/true,
+             [] { std::this_thread::sleep_for(std::chrono::milliseconds(50)); });
+}
+
+void FillInChild() {
+  void* block = Use(malloc(60 * kMegabyte));
+  InChildren(1, /*at_once=*/false, [&] { Use(memset(block, 1, 60 * kMegabyte)); });
+}
+
+char variables[40 * kMegabyte];
+
 int main(int count, char** words) {
   const std::string mode = words[1];
   const size_t number = count > 2 ? std::stoul(words[2]) : 0;
@@ -117,6 +132,14 @@ int main(int count, char** words) {
   if (mode == "brief-pool") BriefPool();
   if (mode == "reserve") Reserve(), Paced([](int /*step*/) { Expand(), Untouched(); });
   if (mode == "one-by-one") InChildren(6, /*at_once=*/false, Hold);
+  if (mode == "fork-briefly") ForkBriefly();
+  if (mode == "fill-in-child") FillInChild();
+  if (mode == "variables") Use(memset(variables, 1, sizeof variables));
+  if (mode == "small-pools")
+    InChildren(16, /*at_once=*/true,
+               [] { Use(memset(Pool(5 * kMegabyte), 1, 5 * kMegabyte)), Stay(); });
+  for (int i = 0; mode == "aligned" && i < 10'000; ++i)
+    Use(memset(aligned_alloc(4096, 512), 1, 512));
   if (mode == "share") ShareMemory();
   if (mode == "slow-leak") LeakBesideChurn();
   if (mode == "spike") BriefSpike(number);

@@ -14,7 +14,9 @@ void* volatile kept;
 #define UNUSED(name) void name() { TEN(Step(); Step();) }
 #define FOUR(x, name) x(name##0) x(name##1) x(name##2) x(name##3)
 #define UNUSED_4(name) UNUSED(name##0) UNUSED(name##1) UNUSED(name##2) UNUSED(name##3)
-FOUR(UNUSED_4, UnusedA) FOUR(UNUSED_4, UnusedB) FOUR(UNUSED_4, UnusedC)
+FOUR(UNUSED_4, UnusedA)
+FOUR(UNUSED_4, UnusedB)
+FOUR(UNUSED_4, UnusedC)
 // clang-format on
 
 void Unused() { TEN(TEN(TEN(Step();))) }

@@ -1,12 +1,14 @@
 // A full cache that only replaces its entries, with or without a leak beside it. It answers each
-// line of its input as puppet does, and "serve" works for a while. "escape" allocates through a
-// pointer to malloc that lies on the heap, where an attach does not find it.
+// line of its input as puppet does, and "serve" works for a while. "drain" frees old entries
+// without replacing them, and "clear" frees them all. "escape" allocates through a pointer to
+// malloc that lies on the heap, where an attach does not find it.
 //
 // Usage: turnover in-order|at-random SIZES LEAKED_BYTES. SIZES is `same`, `varied`, `shrinking` or
 // `growing`, which says how a new entry's size compares with an old one's.
 #include <iostream>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "verdicts/verdict.h"
@@ -23,6 +25,11 @@ KEEP void Replace(size_t index, size_t bytes) {
 
 KEEP void Leak(size_t bytes) {
   memset(MAKE(char, bytes), 1, bytes);
+  Barrier();
+}
+
+KEEP void Drop(size_t index) {
+  free(std::exchange(entries[index % kEntries], nullptr));
   Barrier();
 }
 
@@ -47,6 +54,13 @@ int main(int /*count*/, char** words) {
   for (std::string command; std::getline(std::cin, command);) {
     for (int i = 0; command == "escape" && i < 600; ++i)
       Use(memset(copied[0](100'000), 1, 100'000));
+    for (size_t i = 0; command == "clear" && i < kEntries; ++i) Drop(i);
+    if (command == "drain") {
+      Paced([&](int /*step*/) {
+        for (int i = 0; i < 40; ++i) Drop(next++);
+        for (int i = 0; i < 12; ++i) Leak(leaked_bytes);
+      });
+    }
     if (command == "serve") {
       Paced([&](int /*step*/) {
         for (int i = 0; i < 40; ++i) {

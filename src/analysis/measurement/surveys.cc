@@ -35,63 +35,77 @@ double OwnBytesAt(const ResidentHistory& history, double resident) {
 }
 
 struct RssSum {
-  double bytes = 0;
-  double own_bytes = 0;
   uint64_t time_ns = 0;
+  double bytes = 0;
 };
 
-RssSum HighestSumOfRss(const capture::Model& model, const ByProcess& histories) {
+const proto::Resident* ReadingAt(const ResidentHistory& history, uint64_t time_ns) {
+  const auto after =
+      std::ranges::upper_bound(history.readings, time_ns, {}, &proto::Resident::time_ns);
+  return after != history.readings.begin() ? after[-1] : nullptr;
+}
+
+// What adds nothing to the others' memory: dowse's own, or all that a forked child began with.
+double BytesNotItsOwn(const capture::Model& model, ProcessId process, const ByProcess& histories) {
+  const proto::Process& facts = model.processes[process].facts;
+  const ResidentHistory& history = histories.at(process);
+  const auto parent = histories.find(ProcessId{facts.parent()});
+  if (!facts.was_forked() || parent == histories.end()) return OwnBytesAt(history, 0);
+  // The parent may have grown since its last reading.
+  const proto::Resident* then = ReadingAt(parent->second, history.readings[0]->time_ns());
+  return std::min(static_cast<double>(history.readings[0]->bytes()),
+                  then != nullptr ? static_cast<double>(then->bytes()) : parent->second.highest);
+}
+
+std::vector<RssSum> SumsOfRss(const capture::Model& model, const ByProcess& histories) {
   std::vector<RssSum> changes;
   for (const auto& [process, history] : histories) {
     if (history.readings.empty()) continue;
-    const double own = OwnBytesAt(history, 0);
-    changes.push_back({0, own, history.readings[0]->time_ns()});
+    const double left_out = BytesNotItsOwn(model, process, histories);
     double last = 0;
     for (const proto::Resident* row : history.readings) {
-      const auto bytes = static_cast<double>(row->bytes());
-      changes.push_back({bytes - std::exchange(last, bytes), 0, row->time_ns()});
+      const double bytes = std::max(static_cast<double>(row->bytes()) - left_out, 0.0);
+      changes.push_back({row->time_ns(), bytes - std::exchange(last, bytes)});
     }
     changes.push_back(
-        {-last, -own, std::max(EndOf(model, process), history.readings.back()->time_ns()) + 1});
+        {std::max(EndOf(model, process), history.readings.back()->time_ns()) + 1, -last});
   }
   std::ranges::stable_sort(changes, {}, &RssSum::time_ns);
-  RssSum sum;
-  RssSum highest;
+  std::vector<RssSum> sums(1);
   for (const RssSum& change : changes) {
-    sum = {sum.bytes + change.bytes, sum.own_bytes + change.own_bytes, change.time_ns};
-    const bool ends_moment = &change == &changes.back() || (&change)[1].time_ns != change.time_ns;
-    if (ends_moment && sum.bytes > highest.bytes) highest = sum;
+    if (sums.back().time_ns != change.time_ns) sums.push_back({change.time_ns, sums.back().bytes});
+    sums.back().bytes += change.bytes;
   }
-  return highest;
+  return sums;
 }
 
 JointFootprint FootprintOfMany(const Scope& scope, const ByProcess& histories) {
   using Method = JointFootprint::Method;
-  const RssSum sum = HighestSumOfRss(scope.model(), histories);
-  const proto::Footprint* most = nullptr;
-  const proto::Footprint* nearest = nullptr;
-  const proto::Footprint* lower = nullptr;
+  const std::vector<RssSum> sums = SumsOfRss(scope.model(), histories);
+  const RssSum highest = std::ranges::max(sums, {}, &RssSum::bytes);
+  struct Point {
+    double rss = 0;
+    double pss = 0;
+  };
+  JointFootprint measured{0, Method::kPss};
+  Point nearest;
+  Point lower;
   for (const proto::Footprint& row : scope.model().footprints) {
     if (!scope.selection().pids.empty() || !scope.Has(capture::Tick{row.time_ns()})) continue;
-    if (most == nullptr || row.proportional() > most->proportional()) most = &row;
-    if (nearest == nullptr || row.resident() > nearest->resident())
-      lower = std::exchange(nearest, &row);
+    const Point point{std::ranges::upper_bound(sums, row.time_ns(), {}, &RssSum::time_ns)[-1].bytes,
+                      static_cast<double>(row.proportional())};
+    if (point.pss > measured.bytes) measured = {point.pss, Method::kPss, row.time_ns()};
+    if (point.rss <= nearest.rss) continue;
+    if (point.rss > 1.1 * nearest.rss) lower = nearest;
+    nearest = point;
   }
-  if (most == nullptr || nearest->resident() == 0)
-    return {std::max(sum.bytes - sum.own_bytes, 0.0), Method::kSumOfRss, sum.time_ns};
-  const auto measured = static_cast<double>(most->proportional());
+  if (nearest.rss == 0) return {highest.bytes, Method::kSumOfRss, highest.time_ns};
   // RSS that came later is taken to be shared as much as that which came last.
-  const auto gain = [&](auto field) {
-    const bool is_comparable = lower != nullptr && lower->processes() == nearest->processes();
-    return static_cast<double>((nearest->*field)()) -
-           (is_comparable ? static_cast<double>((lower->*field)()) : 0);
-  };
-  const double share = std::clamp(
-      gain(&proto::Footprint::proportional) / gain(&proto::Footprint::resident), 0.0, 1.0);
-  const double scaled = static_cast<double>(nearest->proportional()) +
-                        share * (sum.bytes - static_cast<double>(nearest->resident()));
-  return scaled > 1.05 * measured ? JointFootprint{scaled, Method::kScaledPss, sum.time_ns}
-                                  : JointFootprint{measured, Method::kPss, most->time_ns()};
+  const double share = std::clamp((nearest.pss - lower.pss) / (nearest.rss - lower.rss), 0.0, 1.0);
+  const double scaled = nearest.pss + share * (highest.bytes - nearest.rss);
+  return scaled > 1.05 * measured.bytes
+             ? JointFootprint{scaled, Method::kScaledPss, highest.time_ns, scaled - measured.bytes}
+             : measured;
 }
 
 }  // namespace

@@ -29,12 +29,13 @@ struct JointFootprint {
     kOneProcess,  // Its RSS was higher than the others added anything to.
     kPss,
     kScaledPss,  // PSS was measured at a lower moment, and is scaled by the sum of RSS.
-    kSumOfRss,   // Shared pages count in each process, so it is too high.
+    kSumOfRss,   // Libraries count in each process, so it is a little high.
   };
 
   double bytes = 0;
   Method method{};
   std::optional<uint64_t> time_ns;
+  double guessed = 0;  // The part that scaling has added.
 };
 std::optional<JointFootprint> HighestFootprint(const Scope& scope);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "analysis/measurement/surveys.h"
 #include "analysis/summaries/comparison.h"
@@ -33,6 +34,14 @@ ValueWithError SumOf(const std::vector<SiteRow>& rows) {
   ValueWithError sum;
   for (const SiteRow& row : rows) sum += row.figure;
   return sum;
+}
+
+// A generous allowance for the recorded heap, with its slack, and for the files that are mapped.
+double MostForHeapAndCode(const Profile& peak) {
+  double files = 0;
+  for (const capture::proto::Survey& survey : peak.model().surveys)
+    files = std::max(files, static_cast<double>(survey.files() + survey.mapped_files()));
+  return 3 * (peak.measurement.total.value() + peak.measurement.total.Error()) + files;
 }
 
 // Pids differ from run to run, so the baseline's processes are chosen by their programs' names.
@@ -203,14 +212,21 @@ class Auditor {
         "rss", Metric::kPeak, {{footprint->bytes}}, static_cast<double>(*budgets_.rss)};
     result.guilty = BySite(model_, profile->measurement, profile->sites);
     if (const auto residents = SummariseResident(profile->scope, profile->sites);
-        !residents.empty())
-      std::ranges::copy(residents[0].peak.mappings, std::back_inserter(result.guilty));
+        !residents.empty()) {
+      const ResidentSplit& split = residents[0].peak;
+      std::ranges::copy(split.mappings, std::back_inserter(result.guilty));
+      for (const ResidentPart& part : split.parts) {
+        if (part.bytes >= split.total / 100 &&
+            !std::set<std::string_view>{"live_heap", "mappings", "dowse"}.contains(part.key))
+          result.guilty.push_back({{fmt::format("[{}]", part.title)}, {{part.bytes}}});
+      }
+    }
     std::ranges::stable_sort(result.guilty, std::greater(),
                              [](const SiteRow& row) { return row.figure.value(); });
     audit_.results.push_back(result);
     if (footprint->method == JointFootprint::Method::kSumOfRss)
       Note(
-          "rss is the sum over the processes, so it counts the pages that they share more than "
+          "rss is the sum over the processes, so it counts the libraries that they share more than "
           "once.");
     if (model_.start.ignores_heap())
       Note("With --no-heap, rss includes dowse's own memory, and a brief spike can be missed.");
@@ -221,7 +237,8 @@ class Auditor {
       // RSS differs from run to run, with huge pages and the page cache.
       constexpr double kUsualSpread = 4 << 20;
       CompareWith({{old->bytes}}, result);
-      result.leeway = std::max(old->bytes * 1.05 + kUsualSpread - result.limit, 0.0);
+      result.leeway =
+          std::max(old->bytes * 1.05 + kUsualSpread + footprint->guessed - result.limit, 0.0);
       result.guilty.clear();
       audit_.results.push_back(std::move(result));
     }
@@ -252,6 +269,11 @@ class Auditor {
       outside.Add(facts, is_much(unseen[id].outside) ? 1 : 0);
       most_outside = std::max(most_outside, unseen[id].outside);
     }
+    // Many small processes can hold much together.
+    const auto footprint = HighestFootprint(profile->scope);
+    const double together = footprint && profile->scope.IsVisible()
+                                ? footprint->bytes - MostForHeapAndCode(*profile)
+                                : 0;
     const auto report = [&](bool is_covered, const std::string& text, const char* remedy) {
       is_covered ? Note(text) : Object(model_, text + remedy);
     };
@@ -266,6 +288,12 @@ class Auditor {
              fmt::format(
                  "{} had up to {} that is not from malloc, which the heap's figures leave out.",
                  outside.Names(), FormatBytes(most_outside)),
+             " Add --max-rss to give it a budget.");
+    else if (old.processes == 0 && footprint && footprint->time_ns && together > 4 * kLeastBytes)
+      report(budgets_.rss.has_value(),
+             fmt::format(
+                 "The processes had {} in RAM together, far more than the heap's figures show.",
+                 FormatBytes(footprint->bytes)),
              " Add --max-rss to give it a budget.");
     return {};
   }

@@ -39,25 +39,40 @@ double ChangeIn(std::span<const Level> series, Span span) {
 double SteadyLossIn(const SiteHistory& history, Span span) {
   if (history.held.back().allocated > 0) return 0;
   const uint64_t middle_ns = span.from_ns + span.length() / 2;
-  const double loss = -2 * std::max(ChangeIn(history.held, {span.from_ns, middle_ns}),
+  const double loss = -3 * std::max(ChangeIn(history.held, {span.from_ns, middle_ns}),
                                     ChangeIn(history.held, {middle_ns, span.to_ns}));
   const ValueWithError noise{{0, LevelAt(history.held, span.to_ns).live.variance}};
   return std::max(std::min(loss, ChangeIn(history.replaced, span)) - noise.Error(), 0.0);
 }
 
-// The old blocks of one size are shared out by lot if nothing tells their sites apart, and each
-// then seems to replace the same share of what it takes.
-bool MayBeConfused(const SiteHistory& one, const SiteHistory& other, Span span) {
+bool HaveOneSize(const SiteHistory& one, const SiteHistory& other) {
   const auto block_bytes = [](const SiteHistory& of) {
     return of.replaced.back().live.value / of.replaced_blocks;
   };
+  return one.replaced_blocks > 0 && other.replaced_blocks > 0 &&
+         std::abs(std::log(block_bytes(one) / block_bytes(other))) < 0.25;
+}
+
+// The old blocks of one size are shared out by lot if nothing tells their sites apart, and each
+// then seems to replace the same share of what it takes.
+bool MayBeConfused(const SiteHistory& one, const SiteHistory& other, Span span) {
   const auto share = [&](const SiteHistory& of) {
     const double replaced = ChangeIn(of.replaced, span);
     return replaced / std::max({replaced + ChangeIn(of.held, span), replaced, 1.0});
   };
-  return one.replaced_blocks > 0 && other.replaced_blocks > 0 &&
-         std::abs(std::log(block_bytes(one) / block_bytes(other))) < 0.25 &&
-         share(one) >= share(other) / 2;
+  return HaveOneSize(one, other) && share(one) >= share(other) / 2;
+}
+
+// Many more old blocks of its size were freed than it took. So they may have nothing to do with it,
+// and only happen to cancel its rise.
+bool HasFreesToSpare(const Trend& trend, std::span<Trend* const> replacers) {
+  const SiteHistory& own = *trend.history;
+  const double replaced = ChangeIn(own.replaced, trend.life);
+  return replaced > 0 && own.held.back().allocated > 0 &&
+         std::ranges::any_of(replacers, [&](const Trend* other) {
+           return HaveOneSize(own, *other->history) &&
+                  SteadyLossIn(*other->history, trend.life) > replaced / 5;
+         });
 }
 
 void Unsettle(Trend& trend, Span span) {
@@ -73,6 +88,10 @@ void DoubtByOldFrees(std::span<Trend> trends) {
     if (!trend.history->replaced.empty()) replacers.push_back(&trend);
   }
   for (Trend& trend : trends) {
+    if (!trend.growth && HasFreesToSpare(trend, replacers)) {
+      Unsettle(trend, trend.life);
+      continue;
+    }
     if (!trend.growth) {
       // The two estimates are too rough for its shape to show, but not for its rise.
       const Series& held = trend.history->held;
@@ -97,7 +116,7 @@ void DoubtByOldFrees(std::span<Trend> trends) {
       contested += replaced;
       if (!other->growth && replaced > trend.growth->rise.value() / 4) confused.push_back(other);
     }
-    if (trend.growth->rise.value() > contested) continue;
+    if (trend.growth->rise.value() > (1 + kLeeway) * contested) continue;
     for (Trend* one : confused) Unsettle(*one, span);
   }
 }

@@ -154,7 +154,9 @@ class TrendFinder {
     const capture::Estimate held = RecordedAt(*trend.history, moment_ns);
     const auto interval = static_cast<double>(model_.processes[one.process].facts.mean_interval());
     finding.held += {held, held.variance > 0.5 ? interval : 0};
-    const capture::Estimate replaced = LevelAt(trend.history->replaced, moment_ns).live;
+    // What a shutdown frees is not replaced.
+    const capture::Estimate replaced =
+        LevelAt(trend.history->replaced, std::min(moment_ns, trend.life.to_ns)).live;
     finding.replaced += {std::min(replaced.value, held.value), replaced.variance};
     for (size_t i = 0; i < finding.shape.size(); ++i) {
       const uint64_t before_ns =

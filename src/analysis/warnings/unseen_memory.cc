@@ -27,6 +27,7 @@ double MostNeededPerByte(const ProcessTotals& totals) {
 // The most that an allocator could need for the recorded blocks.
 double MostNeededFor(const ProcessTotals& totals, const proto::Process& facts) {
   constexpr double kWorstFragmentation = 3;
+  constexpr double kBytesPerAlignedBlock = 8192;
   const auto most = [&](const capture::Estimate& estimate) {
     const ValueWithError figure{estimate, static_cast<double>(facts.mean_interval())};
     return figure.value() + figure.Error();
@@ -35,17 +36,20 @@ double MostNeededFor(const ProcessTotals& totals, const proto::Process& facts) {
   const double ever =
       per_byte * std::max({most(totals.counters.allocated), totals.peak().value, 1.0});
   // Where no call is known to have a way round the hooks, nothing less than that is proof.
-  if (!facts.was_running() && !facts.bypasses_hooks() && facts.unhooked_slots() == 0) return ever;
+  if (!facts.was_running() && !facts.bypasses_hooks() && facts.unhooked_slots() == 0)
+    return ever + kBytesPerAlignedBlock * totals.counters.allocations.value;
   return std::min(ever, kWorstFragmentation * per_byte * most(totals.peak()));
 }
 
 UnseenMemory UnseenIn(const capture::Model& model, const proto::Process& facts,
-                      const ProcessTotals& totals, const ResidentHistory& history) {
+                      const ProcessTotals& totals, double inherited,
+                      const ResidentHistory& history) {
   UnseenMemory unseen{.heap = std::max(totals.peak().value, 0.0)};
   if (history.surveys.empty()) return unseen;
+  const bool has_old_blocks = facts.was_running() || facts.was_forked();
   // Without their blocks to go by, an allocator's older mappings are among the rest.
   const auto heap_of = [&](const proto::Survey& survey) {
-    return static_cast<double>(survey.allocator() + (facts.was_running() ? survey.rest() : 0));
+    return static_cast<double>(survey.allocator() + (has_old_blocks ? survey.rest() : 0));
   };
   double before = 0;
   if (facts.was_forked() || model.start.earlier_parts() != 0) {
@@ -65,13 +69,15 @@ UnseenMemory UnseenIn(const capture::Model& model, const proto::Process& facts,
     const double own =
         std::max(MappedIn(*survey) - static_cast<double>(survey->mapped_files()), 0.0);
     const double outside =
-        own + static_cast<double>(survey->shared() + (facts.was_running() ? 0 : survey->rest()));
+        own + static_cast<double>(survey->shared() + survey->static_data() + survey->stacks() +
+                                  (has_old_blocks ? 0 : survey->rest()));
     if (outside > unseen.outside)
       std::tie(unseen.outside, unseen.own_mappings) = std::pair(outside, own);
   }
   // RSS may have been much higher between the surveys. What the heap cannot have been was outside.
   const double unsurveyed = history.highest - surveyed -
-                            MostNeededPerByte(totals) * std::max(unseen.heap - surveyed_heap, 0.0);
+                            MostNeededPerByte(totals) * std::max(unseen.heap - surveyed_heap, 0.0) -
+                            inherited;
   if (unsurveyed > 0) {
     double mapped = 0;
     for (const proto::Resident* row : history.readings)
@@ -79,7 +85,8 @@ UnseenMemory UnseenIn(const capture::Model& model, const proto::Process& facts,
     unseen.outside += unsurveyed;
     unseen.own_mappings = std::max(unseen.own_mappings, std::min(mapped, unseen.outside));
   }
-  if (const double needed = MostNeededFor(totals, facts); growth > needed + kNotableBytes)
+  if (const double needed = MostNeededFor(totals, facts) + inherited;
+      growth > needed + kNotableBytes)
     unseen.escaped = growth - unseen.heap;
   return unseen;
 }
@@ -91,9 +98,21 @@ Table<ProcessId, UnseenMemory> UnseenMemoryIn(const Scope& scope) {
   Table<ProcessId, UnseenMemory> unseen(model.processes.size());
   if (scope.heap() != capture::HeapId::kMalloc || model.surveys.empty()) return unseen;
   const auto totals = TotalsByProcess(scope);
+  // The most that a forked child can have of its ancestors' blocks, which it may go on to fill.
+  Table<ProcessId, double> inherited;
+  for (const ProcessId id : model.processes.ids()) {
+    const proto::Process& facts = model.processes[id].facts;
+    const ProcessId parent{facts.parent()};
+    inherited.Add(facts.was_forked()
+                      ? inherited[parent] +
+                            MostNeededPerByte(totals[parent]) * totals[parent].peak().value +
+                            static_cast<double>(model.processes[parent].facts.held_bytes())
+                      : 0);
+  }
   for (const auto& [process, history] : ResidentHistories(scope)) {
     if (scope.IsVisible(process))
-      unseen[process] = UnseenIn(model, model.processes[process].facts, totals[process], history);
+      unseen[process] = UnseenIn(model, model.processes[process].facts, totals[process],
+                                 inherited[process], history);
   }
   return unseen;
 }

@@ -201,10 +201,9 @@ class TextWriter {
   }
 
   void AddFootprint(Rows& rows) const {
-    constexpr std::array kMethods = {"the RSS of the largest process",
-                                     "all processes together, by PSS",
-                                     "all processes together, estimated from PSS",
-                                     "all processes' RSS, counting shared pages in each"};
+    constexpr std::array kMethods = {
+        "the RSS of the largest process", "all processes together, by PSS",
+        "all processes together, estimated from PSS", "all processes together, by RSS"};
     const auto footprint = analysis::HighestFootprint(peak_scope_);
     if (!footprint || profile_.scope.selection().SplitsProcesses()) return;
     const std::string when =

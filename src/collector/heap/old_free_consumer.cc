@@ -14,8 +14,8 @@ constexpr uint64_t kMostOldFrees = 1 << 20;  // An agent sends far fewer.
 bool OldFreeConsumer::Take(const wire::OldFreeRecord& record, const Origin& origin) {
   if (record.size.bytes() == 0 || ++taken_ > kMostOldFrees) return true;
   const OldFree free{origin.thread.owner, origin.stack, record.size, aggregator_.now_ns()};
-  if (Place(free)) return true;
-  if (unmatched_stacks_.contains(free.stack)) {
+  if (Place(free, /*may_wait=*/true)) return true;
+  if (unmatched_stacks_.contains(free.stack) && !finder_.HasHolderOf(free, is_glibc())) {
     Count(finder_.FindBeside(free).value_or(free));
   } else {
     waiting_.push_back(free);
@@ -23,8 +23,8 @@ bool OldFreeConsumer::Take(const wire::OldFreeRecord& record, const Origin& orig
   return true;
 }
 
-bool OldFreeConsumer::Place(const OldFree& free) {
-  const auto found = finder_.Find(free, /*is_glibc=*/header_.has_other_allocator == 0);
+bool OldFreeConsumer::Place(const OldFree& free, bool may_wait) {
+  const auto found = finder_.Find(free, is_glibc(), may_wait);
   if (found) Count(*found);
   return found.has_value();
 }
@@ -41,8 +41,9 @@ void OldFreeConsumer::Settle(bool is_last) {
   taken_when_learned_ = taken_;
   finder_.Learn(heap_);
   for (const OldFree& free : std::exchange(waiting_, {})) {
-    if (Place(free)) continue;
-    if (is_last || aggregator_.now_ns() > free.time_ns + kLongestWaitForReplacement) {
+    const bool is_due = is_last || aggregator_.now_ns() > free.time_ns + kLongestWaitForReplacement;
+    if (Place(free, /*may_wait=*/!is_due)) continue;
+    if (is_due) {
       Count(finder_.FindBeside(free).value_or(free));
       unmatched_stacks_.insert(free.stack);
     } else {

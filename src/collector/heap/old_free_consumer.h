@@ -36,8 +36,9 @@ class OldFreeConsumer final : public Consumer {
 
  private:
   void Settle(bool is_last);
-  bool Place(const OldFree& free);
+  bool Place(const OldFree& free, bool may_wait);
   void Count(const OldFree& free);
+  bool is_glibc() const { return header_.has_other_allocator == 0; }
 
   const wire::Header& header_;
   const Clock& clock_;

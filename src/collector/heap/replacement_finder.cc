@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <tuple>
 
 namespace dowse::collector {
@@ -44,11 +45,11 @@ double ReplacementFinder::Holder::BytesBetween(uint64_t least, uint64_t most) co
 
 void ReplacementFinder::Learn(const ProcessHeap& replaced) {
   learned_ns_ = aggregator_.now_ns();
-  absl::flat_hash_map<CellId, absl::flat_hash_map<uint64_t, double>> held;
+  absl::flat_hash_map<CellId, absl::flat_hash_map<uint64_t, capture::Estimate>> held;
   heap_.blocks.ForEachRegion([&](uint64_t /*start*/, const auto& blocks) {
     for (const Block& block : blocks) {
       if (block.born_ns + kYoungestHeld <= learned_ns_)
-        held[block.cell][RoundedDown(block.size.bytes())] += WeightOf(block.size).bytes.value;
+        held[block.cell][RoundedDown(block.size.bytes())] += WeightOf(block.size).bytes;
     }
   });
   absl::flat_hash_map<StackId, Holder> by_stack;
@@ -58,7 +59,10 @@ void ReplacementFinder::Learn(const ProcessHeap& replaced) {
     const auto [thread, labels, stack] = key;
     Holder& holder = by_stack.try_emplace(stack, Holder{{thread, labels}, stack}).first->second;
     holder.turns_over |= aggregator_.TurnsOver(cell);
-    holder.sizes.insert(holder.sizes.end(), found->second.begin(), found->second.end());
+    for (const auto& [size, bytes] : found->second) {
+      holder.sizes.emplace_back(size, bytes.value);
+      holder.variance += bytes.variance;
+    }
   }
   absl::flat_hash_map<CellId, double> by_cell;
   replaced.blocks.ForEachRegion([&](uint64_t /*start*/, const auto& blocks) {
@@ -78,30 +82,32 @@ void ReplacementFinder::Learn(const ProcessHeap& replaced) {
   holders_.resize(std::min(holders_.size(), kMostHolders));
 }
 
-std::optional<OldFree> ReplacementFinder::Find(const OldFree& free, bool is_glibc) {
+std::optional<OldFree> ReplacementFinder::Find(const OldFree& free, bool is_glibc, bool may_wait) {
   const uint64_t usable = free.size.bytes();
   const uint64_t least = RoundedDown(LeastRequestFor(usable, is_glibc));
   const double weight = WeightOf(free.size).bytes.value;
   // A holder has gone on allocating since it was looked at, and both figures are estimates.
-  const double growth = 1.25 *
-                        static_cast<double>(aggregator_.now_ns() - start_ns_ + kYoungestHeld) /
+  const double growth = static_cast<double>(aggregator_.now_ns() - start_ns_ + kYoungestHeld) /
                         static_cast<double>(learned_ns_ - start_ns_ + 1);
+  const auto interval_bytes = static_cast<double>(wire::IntervalBytes(free.size.interval()));
   Holder* chosen = nullptr;
-  std::tuple<bool, bool, size_t> best_rank;
+  std::tuple<bool, size_t, bool> best_rank;
   double tied_bytes = 0;
   for (Holder& holder : holders_) {
     const double bytes = holder.BytesBetween(least, usable);
     // What a holder cannot have replaced, even allowing for chance, must not hide its growth.
-    if (bytes <= 0 || holder.replaced + weight > 2 * growth * holder.bytes + 4 * weight) continue;
-    const std::tuple rank(holder.replaced < growth * holder.bytes, holder.turns_over,
-                          tree_.CommonDepth(holder.stack, free.stack));
+    const double room = growth * holder.bytes;
+    const double chance = 3 * std::sqrt(growth * holder.variance + room * interval_bytes);
+    const bool has_room = holder.replaced + weight <= 1.05 * room + chance;
+    if (bytes <= 0 || (!has_room && !may_wait)) continue;
+    const std::tuple rank(holder.turns_over, tree_.CommonDepth(holder.stack, free.stack), has_room);
     if (chosen != nullptr && rank < best_rank) continue;
     if (chosen == nullptr || rank > best_rank) tied_bytes = 0;
     best_rank = rank;
     tied_bytes += bytes;
     if (std::bernoulli_distribution(std::min(bytes / tied_bytes, 1.0))(random_)) chosen = &holder;
   }
-  if (chosen == nullptr) return std::nullopt;
+  if (chosen == nullptr || !std::get<2>(best_rank)) return std::nullopt;
   chosen->replaced += weight;
   // The size is scaled to what was requested, and the interval with it, so its chance stays.
   const auto above =
@@ -112,10 +118,16 @@ std::optional<OldFree> ReplacementFinder::Find(const OldFree& free, bool is_glib
   const uint64_t requested = std::max<uint64_t>(
       first < above ? (first->first + below) / 2 + below / 256 : (least + usable) / 2, 1);
   const double scale = static_cast<double>(requested) / static_cast<double>(usable);
-  const auto interval =
-      static_cast<uint64_t>(scale * static_cast<double>(wire::IntervalBytes(free.size.interval())));
+  const auto interval = static_cast<uint64_t>(scale * interval_bytes);
   return OldFree{chosen->owner, chosen->stack,
                  wire::SampledSize::Of(requested, wire::IntervalOf(interval)), free.time_ns};
+}
+
+bool ReplacementFinder::HasHolderOf(const OldFree& free, bool is_glibc) const {
+  const uint64_t least = RoundedDown(LeastRequestFor(free.size.bytes(), is_glibc));
+  return std::ranges::any_of(holders_, [&](const Holder& holder) {
+    return holder.BytesBetween(least, free.size.bytes()) > 0;
+  });
 }
 
 std::optional<OldFree> ReplacementFinder::FindBeside(const OldFree& free) {

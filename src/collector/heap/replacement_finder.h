@@ -36,7 +36,11 @@ class ReplacementFinder {
   void Forget() { holders_.clear(); }
 
   // Gives the free as its replacement's: with that stack, and with the size that was requested.
-  std::optional<OldFree> Find(const OldFree& free, bool is_glibc);
+  // If the likeliest holder seems to have no room, `may_wait` keeps it from going to another.
+  std::optional<OldFree> Find(const OldFree& free, bool is_glibc, bool may_wait);
+
+  // If so and none has room, it may have by the next look.
+  bool HasHolderOf(const OldFree& free, bool is_glibc) const;
 
   // Failing that: a holder of any size that allocates in the very function that freed.
   std::optional<OldFree> FindBeside(const OldFree& free);
@@ -50,6 +54,7 @@ class ReplacementFinder {
     capture::StackId stack{};
     bool turns_over = false;
     double bytes = 0;
+    double variance = 0;
     double replaced = 0;
     std::vector<std::pair<uint64_t, double>> sizes;  // Rising, with the bytes up to and with each.
   };

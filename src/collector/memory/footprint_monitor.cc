@@ -27,6 +27,7 @@ void FootprintMonitor::Look(std::span<const Process> processes, const Clock& clo
     if (processes.size() < 2 || !IsDue(resident_bytes, start_ns)) return;
     most_resident_bytes_ = std::max(most_resident_bytes_, resident_bytes);
     for (const Process& process : processes) waiting_.push_back(process.pid);
+    measured_.clear();
     footprint_.Clear();
     footprint_.set_time_ns(start_ns);
     work_ns_ = 0;
@@ -39,12 +40,18 @@ void FootprintMonitor::Look(std::span<const Process> processes, const Clock& clo
     if (proportional == 0) continue;
     footprint_.set_processes(footprint_.processes() + 1);
     footprint_.set_proportional(footprint_.proportional() + proportional);
-    footprint_.set_resident(footprint_.resident() + process::ResidentBytesOf(pid));
+    measured_.push_back({pid, process::ResidentBytesOf(pid)});
+    footprint_.set_resident(footprint_.resident() + measured_.back().resident_bytes);
   }
   work_ns_ += ThreadCpuNanoseconds() - start_cpu_ns;
   if (!waiting_.empty()) return;
   rest_until_ns_ = footprint_.time_ns() + kRestPerFootprint * work_ns_;
-  *update.add_footprints() = footprint_;
+  // One that has gone meanwhile has passed its share of pages on to those that were read after it.
+  uint64_t gone_bytes = 0;
+  for (const auto& [pid, bytes] : measured_)
+    gone_bytes +=
+        bytes == 0 ? footprint_.resident() : bytes - std::min(bytes, process::ResidentBytesOf(pid));
+  if (gone_bytes <= footprint_.proportional() / 20) *update.add_footprints() = footprint_;
 }
 
 }  // namespace dowse::collector

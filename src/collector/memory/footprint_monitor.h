@@ -30,6 +30,7 @@ class FootprintMonitor {
   bool IsDue(uint64_t resident_bytes, uint64_t now_ns) const;
 
   std::vector<pid_t> waiting_;
+  std::vector<Process> measured_;
   capture::proto::Footprint footprint_;
   uint64_t work_ns_ = 0;
   uint64_t rest_until_ns_ = 0;
