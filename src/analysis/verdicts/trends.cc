@@ -48,13 +48,14 @@ class TrendFinder {
   }
 
   void Combine(std::vector<ProcessTrend> trends, Finding& finding) const {
-    const auto outlived = std::ranges::stable_partition(
-        trends, [this](const ProcessTrend& one) { return !WasOutlived(one.process); });
-    AddUp({trends.begin(), outlived.begin()}, finding);
+    const auto outlived = std::stable_partition(
+        trends.begin(), trends.end(),
+        [this](const ProcessTrend& one) { return !WasOutlived(one.process); });
+    AddUp({trends.begin(), outlived}, finding);
     // A fleet's memory does not add up across time. So of the processes that have gone, only the
     // fastest speaks, and only where the others show no growth.
     if (finding.growth) return;
-    for (const ProcessTrend& one : outlived) {
+    for (const ProcessTrend& one : std::span(outlived, trends.end())) {
       Finding past{.is_past = true};
       AddUp({&one, 1}, past);
       if (past.bytes_per_second > finding.bytes_per_second) finding = past;

@@ -22,7 +22,7 @@ uint64_t LastEnding(const analysis::Scope& scope) {
 }  // namespace
 
 std::string Sparkline(const analysis::Scope& scope, size_t width) {
-  const std::vector<analysis::TimePoint> points = scope.Timeline();
+  const std::vector<analysis::TimePoint>& points = scope.Timeline();
   const auto from = static_cast<double>(scope.selection().from_ns.value_or(0));
   const auto to = static_cast<double>(
       std::min(scope.selection().to_ns.value_or(UINT64_MAX), LastEnding(scope)));

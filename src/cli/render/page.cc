@@ -18,11 +18,12 @@ void Page::AddTable(const std::string& title, const Rows& rows, std::string_view
 }
 
 void Page::AddGaps(std::vector<analysis::Warning>& warnings) {
-  const auto rest = std::ranges::stable_partition(warnings, [](const analysis::Warning& warning) {
-    return warning.subject != analysis::Warning::Subject::kRecording;
-  });
-  AddWarnings({warnings.begin(), rest.begin()});
-  warnings.erase(warnings.begin(), rest.begin());
+  const auto rest =
+      std::stable_partition(warnings.begin(), warnings.end(), [](const analysis::Warning& warning) {
+        return warning.subject != analysis::Warning::Subject::kRecording;
+      });
+  AddWarnings({warnings.begin(), rest});
+  warnings.erase(warnings.begin(), rest);
 }
 
 void Page::AddWarnings(const std::vector<analysis::Warning>& warnings) {
