@@ -19,6 +19,7 @@ FOUR(UNUSED_4, UnusedB)
 FOUR(UNUSED_4, UnusedC)
 // clang-format on
 
+// NOLINTNEXTLINE(readability-function-size): it must be large
 void Unused() { TEN(TEN(TEN(Step();))) }
 
 [[gnu::always_inline]] inline void Keep() {
