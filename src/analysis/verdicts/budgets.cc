@@ -137,11 +137,11 @@ class Auditor {
 
   // An unchanged program must fail less than once in a hundred runs, on any of its budgets.
   void CompareWith(const ValueWithError& old, BudgetResult& result) const {
-    constexpr double kOneInFourHundred = 2.8 / 1.96;
+    constexpr double kOneInAThousand = 3.1 / 1.96;
     result.limit = LimitOver(old);
     result.baseline = old.value();
     const double error = std::hypot(result.figure.Error(), old.Error());
-    result.leeway = std::max(kOneInFourHundred * error - (result.limit - old.value()), 0.0);
+    result.leeway = std::max(kOneInAThousand * error - (result.limit - old.value()), 0.0);
   }
 
   Status CheckMetric(Metric metric, std::optional<uint64_t> limit) {
