@@ -1,6 +1,8 @@
 // What the sections of a text report have in common.
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -53,6 +55,15 @@ const char* TitleOf(analysis::Metric metric);
 // "Marks", or "Marks (10 of 25)".
 std::string TitleFor(std::string_view title, size_t shown, size_t all);
 
+// The highest figures are of all the selected time, even where a report is of one moment.
+struct Peaks {
+  const analysis::Scope& scope;
+  const std::optional<analysis::Measurement>& mapped;  // Only if that is the metric.
+};
+
+// `ranked` has the selected processes, and is not empty.
+void AddTotals(Page& page, const analysis::Profile& profile, const Peaks& peaks,
+               std::span<const capture::ProcessId> ranked);
 void AddFunctions(Page& page, const capture::Model& model, const analysis::Measurement& measurement,
                   const analysis::Sites& sites, bool with_callers);
 void AddTree(Page& page, const analysis::Profile& profile);
@@ -61,7 +72,7 @@ void AddResident(Page& page, const capture::Model& model, const analysis::Reside
                  bool names_process);
 void AddVerdicts(Page& page, const analysis::Verdicts& verdicts);
 
-// Empty unless the heap explains less than half of a notable RSS.
+// Empty unless the heap explains less than half of a notable RSS, at its peak or for long after.
 std::string RemarkOn(const analysis::ResidentSummary& summary);
 std::string TitleFor(const analysis::Verdicts& verdicts);
 std::string EvidenceFor(const analysis::Finding& finding);

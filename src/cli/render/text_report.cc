@@ -1,12 +1,10 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstring>
 #include <span>
 #include <vector>
 
 #include "analysis/measurement/process_totals.h"
-#include "analysis/measurement/surveys.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/render/charts.h"
@@ -42,7 +40,7 @@ class TextWriter {
     page_.AddGaps(warnings_);
     const Metric metric = profile_.measurement.metric;
     if (!analysis::IsTime(metric)) AddKills(page_, profile_.scope);
-    AddTotals();
+    AddTotals(page_, profile_, {peak_scope_, most_mapped_}, ranked_);
     AddDumps();
     if (metric == Metric::kPeak) AddLosses();
     const bool by_site = layout_.grouping == Grouping::kSite;
@@ -152,113 +150,12 @@ class TextWriter {
                        FormatBytes(static_cast<double>(interval)));
   }
 
-  void AddTotals() {
-    const bool shows_heap =
-        profile_.scope.IsVisible() && !analysis::IsTime(profile_.measurement.metric);
-    Rows rows = shows_heap ? HeapTotals() : Rows{};
-    if (analysis::IsOfMappings(profile_.measurement.metric)) AddMappedTotals(rows);
-    if (ranked_.size() > 1 && !analysis::IsTime(profile_.measurement.metric)) AddFootprint(rows);
-    for (const analysis::MetricInfo& info : analysis::kMetrics) {
-      if (analysis::IsTime(info.metric) && profile_.scope.Knows(info.metric))
-        rows.push_back(TotalRow(analysis::Measure(profile_.scope, info.metric),
-                                model_.start.import().has_no_unit() ? "" : info.remark));
-    }
-    page_.AddTable("", rows, "lrlf");
-    const std::string line =
-        shows_heap && !model_.start.import().has_no_timeline()
-            ? Sparkline(profile_.scope, std::min<size_t>(terminal_.width() - 14, 48))
-            : "";
-    if (!line.empty()) page_.text += fmt::format("  heap       {}\n", line);
-    if (shows_heap && model_.heaps.size() > 1) {
-      page_.text += fmt::format("  This is heap {}. For --heap there is also: {}\n",
-                                Printable(profile_.scope.selection().heap), OtherHeaps());
-    }
-  }
-
   // A moment says what was held then. It has no bearing on the highest figures.
   analysis::Scope ScopeOfPeaks() const {
     analysis::Selection selection = profile_.scope.selection();
     if (!selection.to_ns || !analysis::IsLevel(selection.metric)) return profile_.scope;
     selection.to_ns.reset();
     return analysis::Scope::Of(model_, selection).value();
-  }
-
-  std::string MomentOf(const analysis::Measurement& measured) const {
-    if (model_.start.import().has_no_timeline()) return "";
-    if (measured.moment_ns) return "at " + FormatDuration(*measured.moment_ns);
-    const bool is_fleet = model_.processes[ranked_[0]].facts.summary() != proto::SUMMARY_NONE;
-    return ranked_.size() > 1 && !is_fleet ? "summed over each process's end" : "at the end";
-  }
-
-  void AddMappedTotals(Rows& rows) const {
-    const analysis::Measurement& mapped = profile_.measurement;
-    rows.push_back(TotalRow(
-        mapped, fmt::format("{}, {}", MomentOf(mapped), analysis::InfoOf(mapped.metric).remark)));
-    if (most_mapped_ && most_mapped_->total.value() > mapped.total.value() + 0.5) {
-      rows.push_back(TotalRow(*most_mapped_, MomentOf(*most_mapped_)));
-      rows.back()[0] = "most mapped";
-    }
-  }
-
-  void AddFootprint(Rows& rows) const {
-    constexpr std::array kMethods = {
-        "the RSS of the largest process", "all processes together, by PSS",
-        "all processes together, estimated from PSS", "all processes together, by RSS"};
-    const auto footprint = analysis::HighestFootprint(peak_scope_);
-    if (!footprint || profile_.scope.selection().SplitsProcesses()) return;
-    const std::string when =
-        footprint->time_ns ? fmt::format("at {}, ", FormatDuration(*footprint->time_ns)) : "";
-    rows.push_back({"footprint", FormatBytes(footprint->bytes), "",
-                    when + kMethods.at(IndexOf(footprint->method))});
-  }
-
-  std::string OtherHeaps() const {
-    std::vector<std::string> names{"malloc"};
-    for (const capture::HeapId id : model_.heaps.ids()) names.push_back(model_.heaps[id]);
-    std::erase(names, profile_.scope.selection().heap);
-    return Shortened(Printable(ShellWords(names)), terminal_.width());
-  }
-
-  static std::vector<std::string> TotalRow(const analysis::Measurement& measured,
-                                           std::string remark) {
-    return {std::string(analysis::NameOf(measured.metric)),
-            Amount(measured.total.value(), measured.metric),
-            ErrorBar(measured.total, measured.metric), std::move(remark)};
-  }
-
-  Rows HeapTotals() const {
-    const analysis::Scope& scope = profile_.scope;
-    const bool is_tree = ranked_.size() > 1;
-    Rows rows;
-    if (scope.Knows(Metric::kPeak)) {
-      const auto peak = analysis::Measure(peak_scope_, Metric::kPeak);
-      std::string when = MomentOf(peak);
-      if (is_tree) when += when.empty() ? "all processes together" : ", all processes together";
-      rows.push_back(TotalRow(peak, when));
-    }
-    if (scope.Knows(Metric::kLive)) {
-      const auto live = analysis::Measure(scope, Metric::kLive);
-      rows.push_back(TotalRow(live, MomentOf(live)));
-    }
-    if (scope.Knows(Metric::kAllocated)) {
-      rows.push_back(TotalRow(analysis::Measure(scope, Metric::kAllocated), AllocationCount()));
-    } else if (!analysis::CountsBytes(profile_.measurement.metric)) {
-      rows.push_back(TotalRow(profile_.measurement, ""));
-    }
-    return rows;
-  }
-
-  std::string AllocationCount() const {
-    const analysis::Scope& scope = profile_.scope;
-    if (!scope.Knows(Metric::kAllocations)) return "";
-    const double count = analysis::Measure(scope, Metric::kAllocations).total.value();
-    std::string text =
-        "in " + Counted(std::llround(std::min(count, 9e18)), "allocation", "allocations");
-    if (scope.selection().to_ns && !scope.selection().from_ns)
-      text += " until " + FormatDuration(*scope.selection().to_ns);
-    if (!scope.Knows(Metric::kTemporary)) return text;
-    const double temporary = analysis::Measure(scope, Metric::kTemporary).total.value();
-    return fmt::format("{}, {:.0f}% temporary", text, count > 0 ? 100 * temporary / count : 0);
   }
 
   void AddLosses() {
