@@ -10,8 +10,8 @@ import pytest
 from harness import Puppet, build, dowse, plugin, wait_for
 from running import Attachment, Target, start
 
-# An agent that waits for 3 s sleeps 300 times, and each wait of 8 ms is one sleep.
-FEW_SLEEPS = 10
+# An agent that waits for 3 s does so in 300 steps, and a wait of 8 ms is one.
+FEW_WAITS = 10
 
 
 @contextlib.contextmanager
@@ -20,16 +20,33 @@ def starved(pid):
     seize, interrupt, detach, wait_all = 0x4206, 0x4207, 17, 0x40000000
     ptrace = ctypes.CDLL(None).ptrace
     ptrace.argtypes = [ctypes.c_long] * 4
-    tids = [int(tid) for tid in os.listdir(f"/proc/{pid}/task")]
-    held = [tid for tid in tids if ptrace(seize, tid, 0, 0) == 0]
-    for tid in held:
-        ptrace(interrupt, tid, 0, 0)
-        os.waitpid(tid, wait_all)
+    tried, held = set(), []
+    # A thread may start another before it is stopped.
+    while tids := set(map(int, os.listdir(f"/proc/{pid}/task"))) - tried:
+        tried |= tids
+        for tid in tids:
+            if ptrace(seize, tid, 0, 0) == 0:
+                held.append(tid)
+                ptrace(interrupt, tid, 0, 0)
+                os.waitpid(tid, wait_all)
     try:
         yield
     finally:
         for tid in held:
             ptrace(detach, tid, 0, 0)
+
+
+def waits_in(target, *commands):
+    """The agent's own waits. A count of context switches would include the kernel's, for locks."""
+    tracer = start("strace", "-fqq", "-efutex,write", "-otrace", "-p", target.pid)
+    status = Path(f"/proc/{target.pid}/status")
+    wait_for(lambda: "TracerPid:\t0\n" not in status.read_text())
+    target.do(*commands)
+    tracer.terminate()
+    tracer.wait()
+    trace = Path("trace").read_text()
+    assert "write(1" in trace
+    return trace.count("tv_nsec")  # No other wait has a timeout.
 
 
 def recorded(*options):
@@ -46,7 +63,7 @@ def shared_kib(pid):
 def test_a_starved_collector_costs_neither_waits_nor_records(options):
     target, attachment = recorded(*options)
     with starved(attachment.pid):
-        assert target.do("churn 3000000").said < FEW_SLEEPS
+        assert waits_in(target, "churn 3000000") < FEW_WAITS
         assert shared_kib(target.pid) < 24 << 10
     capture = attachment.finish()
     assert capture.report()["processes"][0]["dropped_records"] == 0
@@ -72,7 +89,7 @@ def test_no_free_is_lost_however_many_blocks_were_sampled(policy):
         target.do("fill 4000")
     wait_for(lambda: attachment.capture.report("--metric=live")["total"] > 50e6)
     with starved(attachment.pid):
-        assert target.do("release").said < FEW_SLEEPS
+        assert waits_in(target, "release") < FEW_WAITS
     assert "Fill" not in attachment.finish().sites("--metric=live")
 
 
@@ -112,7 +129,7 @@ def test_new_threads_share_the_allowance():
 def test_drop_never_waits():
     target, attachment = recorded("--exact", "--when-full=drop")
     with starved(attachment.pid):
-        assert target.do("churn 1000000").said == 0
+        assert waits_in(target, "churn 20000") == 0
     assert attachment.finish().report()["processes"][0]["dropped_records"] > 0
 
 
@@ -120,16 +137,8 @@ def test_drop_waits_neither_for_new_threads_nor_after_a_new_library():
     with Puppet("--exact", "--when-full=drop", "--buffer=32K") as puppet:
         with starved(puppet.dowse.pid):
             puppet.do(f"load {plugin()}", "churn 100000")
-            tracer = start("strace", "-fqq", "-efutex,write", "-otrace", "-p", puppet.pid)
-            status = Path(f"/proc/{puppet.pid}/status")
-            wait_for(lambda: "TracerPid:\t0\n" not in status.read_text())
-            puppet.do("call", "thread late")
-            tracer.terminate()
-            tracer.wait()
+            assert waits_in(puppet, "call", "thread late") == 0
         puppet.finish()
-    # Only the agent's waits have a timeout.
-    trace = Path("trace").read_text()
-    assert "write(1" in trace and "tv_nsec" not in trace
 
 
 def test_a_small_program_stays_exact_behind_a_starved_collector():

@@ -1,6 +1,5 @@
-// Answers lines as puppet does, but the second number is how often that line's work went to sleep.
+// Answers lines as puppet does, with work that floods the collector.
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #include <iostream>
 #include <map>
@@ -69,12 +68,6 @@ static void InThreads(long count) {
   for (; count != 0; --count) std::thread(Churn, 100).join();
 }
 
-static long Sleeps() {
-  rusage usage{};
-  getrusage(RUSAGE_THREAD, &usage);
-  return usage.ru_nvcsw;
-}
-
 int main() {
   blocks.reserve(1'000'000);
   const std::map<std::string, void (*)(long)> commands = {
@@ -82,8 +75,7 @@ int main() {
       {"deep", Deep},         {"map", Map},           {"unmap", Unmap},
       {"release", Release},   {"threads", InThreads}, {"leak", [](long size) { LeakHere(size); }}};
   for (std::string command, argument; std::cin >> command && std::getline(std::cin, argument);) {
-    const long before = Sleeps();
     commands.at(command)(argument.empty() ? 0 : std::stol(argument));
-    std::cout << getpid() << " " << Sleeps() - before << std::endl;
+    std::cout << getpid() << " 0" << std::endl;
   }
 }
