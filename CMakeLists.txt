@@ -26,6 +26,11 @@ endforeach()
 
 include(cmake/install.cmake)
 
+if(DOWSE_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_library(fork_safe_asan OBJECT tests/sanitizers/fork_safe_asan.cc)
+  target_link_libraries(dowse PRIVATE fork_safe_asan)
+endif()
+
 if(DOWSE_TESTS)
   foreach(folder tests/support tests bench fuzz)
     add_subdirectory(${folder} EXCLUDE_FROM_ALL)
