@@ -1,6 +1,7 @@
 #include "capture/chunks.h"
 
 #include <zlib.h>
+#include <zstd_errors.h>
 
 #include <algorithm>
 #include <bit>
@@ -46,11 +47,13 @@ std::string FileHeader() {
 }
 
 std::string ChunkEncoder::Encode(const Chunk& chunk) {
+  if (context_ == nullptr) throw std::bad_alloc();
   std::string bytes(sizeof(ChunkHeader) + ZSTD_compressBound(chunk.payload.size()), '\0');
   char* stored = &bytes[sizeof(ChunkHeader)];
   const size_t stored_bytes =
       ZSTD_compressCCtx(context_.get(), stored, bytes.size() - sizeof(ChunkHeader),
                         chunk.payload.data(), chunk.payload.size(), kCompressionLevel);
+  if (ZSTD_isError(stored_bytes) != 0) throw std::bad_alloc();
   bytes.resize(sizeof(ChunkHeader) + stored_bytes);
   ChunkHeader header{chunk.kind, static_cast<uint32_t>(stored_bytes),
                      static_cast<uint32_t>(chunk.payload.size()), Checksum(stored, stored_bytes),
@@ -113,6 +116,7 @@ ChunkReader::Outcome ChunkReader::Next(Chunk& chunk) {
 // The buffer grows with what really comes out, not with what the file claims.
 bool ChunkReader::Decompress(size_t expected_bytes, std::string& payload) {
   constexpr int kLargestWindowLog = 23;
+  if (context_ == nullptr) throw std::bad_alloc();
   ZSTD_DCtx_reset(context_.get(), ZSTD_reset_session_only);
   ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, kLargestWindowLog);
   ZSTD_inBuffer input{stored_.data(), stored_.size(), 0};
@@ -122,6 +126,7 @@ bool ChunkReader::Decompress(size_t expected_bytes, std::string& payload) {
         std::min(std::max<size_t>(2 * payload.size(), 8 * stored_.size() + 1), expected_bytes + 1));
     output = {payload.data(), payload.size(), output.pos};
     const size_t left = ZSTD_decompressStream(context_.get(), &output, &input);
+    if (ZSTD_getErrorCode(left) == ZSTD_error_memory_allocation) throw std::bad_alloc();
     if (ZSTD_isError(left) != 0) return false;
     if (left == 0) {
       payload.resize(output.pos);

@@ -63,6 +63,7 @@ Status Unpacker::Inflate(std::string_view packed, std::string& out) {
 Status Unpacker::Unzstd(std::string_view packed, std::string& out) {
   const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
                                                                      ZSTD_freeDCtx);
+  if (context == nullptr) throw std::bad_alloc();
   ZSTD_inBuffer input{packed.data(), packed.size(), 0};
   for (std::array<char, kStepBytes> buffer;;) {
     ZSTD_outBuffer output{buffer.data(), buffer.size(), 0};
