@@ -23,12 +23,23 @@ class BlockIndex {
     return has_blocks_[static_cast<uint16_t>(address >> kZoneBits)];
   }
 
-  // Replaces each address with its block, or kNoBlock. In a large heap each takes two cache
-  // misses, and a batch lets those overlap.
+  // Replaces each address with its block, or kNoBlock. In a large heap each takes a cache miss or
+  // two, and a batch lets those overlap.
   void FindAll(std::span<uint64_t> addresses);
 
  private:
-  // Blocks that lie close together, cut into about as many equal slots as there are blocks.
+  // The blocks that start in one stretch of addresses. Most pointers are to such a start, and if
+  // the slot is narrow enough for `starts`, then it alone answers for them.
+  struct [[gnu::packed, gnu::aligned(4)]] Slot {
+    uint64_t starts =
+        0;  // A bit for each grain. Zero if some start is not on one, or it is too wide.
+    uint32_t first = 0;  // The first block that starts here, or later.
+  };
+  static constexpr unsigned kGrainBits = 4;
+  static constexpr unsigned kNarrowShift = kGrainBits + 6;
+
+  // Blocks that lie close together, cut into equal slots, at most about as many as there are
+  // blocks.
   struct Cluster : Range {
     size_t first_slot = 0;
     unsigned shift = 0;
@@ -42,13 +53,14 @@ class BlockIndex {
   static constexpr unsigned kZoneBits = 26;
 
   void AddCluster(size_t first, size_t last, uint64_t end);
-  const uint32_t* SlotOf(uint64_t address);
+  const Slot* SlotOf(uint64_t address);
+  uint32_t BlockAround(uint64_t address, const Slot* slot) const;
 
   std::span<const Range> blocks_;
   std::array<bool, 1 << 16> has_blocks_{};
   std::vector<Cluster> clusters_;
   Cluster recent_;
-  HugeVector<uint32_t> slots_;  // The first block that starts in each, or later.
+  HugeVector<Slot> slots_;
 };
 
 }  // namespace dowse::inspect

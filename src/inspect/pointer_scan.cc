@@ -6,6 +6,7 @@
 
 #include <bit>
 #include <filesystem>
+#include <future>
 
 #include "arch/registers.h"
 #include "base/text.h"
@@ -18,6 +19,7 @@ namespace {
 
 constexpr uint64_t kAddressMask = (uint64_t{1} << 48U) - 1;
 constexpr uint64_t kBufferBytes = 256 << 10;
+constexpr size_t kPointersPerBatch = 128 << 10;
 constexpr uint64_t kLargestArea = uint64_t{4} << 40U;
 
 // Other allocators have at least four sizes for each doubling, and tell programs the rounded size.
@@ -58,7 +60,6 @@ class PointerScanner {
       AddRoots(thread.vectors);
     }
     AddRoots(EpollDataOf(target_.tid));
-    ResolvePending();
     for (const Area& area : layout_.areas) {
       const process::MeasuredRegion& region = area.region;
       const bool is_device = region.HasFlag("io") || region.HasFlag("pf");
@@ -69,12 +70,14 @@ class PointerScanner {
         return Error("it has a mapping of over {}, as sanitizers make",
                      FormatBytes(static_cast<double>(kLargestArea)));
       const std::string_view name = BaseName(region.path);
-      is_in_libc_ = name.starts_with("libc.so") || name.starts_with("libc-2.");
+      root_ = name.starts_with("libc.so") || name.starts_with("libc-2.") ? kLibcRoot : kRoot;
       for (const Piece& piece : area.pieces) {
         if (piece.purpose != Purpose::kDowse && !ScanPiece(region, piece))
           return SystemError("its memory could not be read");
       }
     }
+    HandOver();
+    resolving_.get();
     return std::move(result_);
   }
 
@@ -108,7 +111,7 @@ class PointerScanner {
     for (const Range& chunk : free) {
       for (auto block = std::ranges::lower_bound(blocks_, chunk.start, {}, &Range::start);
            block != blocks_.end() && block->start < chunk.end; ++block)
-        result_.graph.AddRoot(block - blocks_.begin());
+        found_.Add(kRoot, block->start);
     }
     return free;
   }
@@ -155,7 +158,7 @@ class PointerScanner {
       }
       at = end;
     }
-    ResolvePending();
+    if (found_.addresses.size() >= kPointersPerBatch) HandOver();
   }
 
   uint64_t StartOf(size_t block) const {
@@ -188,27 +191,39 @@ class PointerScanner {
   void AddWords(std::span<const uint64_t> words, uint32_t from) {
     for (const uint64_t word : words) {
       if (index_.MayHold(word & kAddressMask)) [[unlikely]] {
-        pending_.push_back({from, word & kAddressMask});
+        found_.Add(from, word & kAddressMask);
       }
     }
   }
-  void AddRoots(std::span<const uint64_t> words) { AddWords(words, kNoBlock); }
+  void AddRoots(std::span<const uint64_t> words) { AddWords(words, root_); }
 
-  void ResolvePending() {
-    targets_.clear();
-    for (const Pointer& pointer : pending_) targets_.push_back(pointer.address);
-    index_.FindAll(targets_);
-    for (size_t i = 0; i < pending_.size(); ++i) {
-      const auto [from, address] = pending_[i];
-      const auto block = static_cast<uint32_t>(targets_[i]);
-      if (block == kNoBlock) continue;
-      if (from != kNoBlock) {
-        result_.graph.AddEdge(from, block);
-      } else if (!is_in_libc_ || !IsNextChunk(blocks_[block], address)) {
-        result_.graph.AddRoot(block);
+  // The process waits, so a second thread looks the pointers up while this one reads on.
+  void HandOver() {
+    if (resolving_.valid()) resolving_.get();
+    std::swap(found_, handed_over_);
+    resolving_ = std::async(std::launch::async | std::launch::deferred, [this] { Resolve(); });
+  }
+
+  void Resolve() {
+    auto& [sources, addresses] = handed_over_;
+    std::array<uint64_t, 1024> targets{};
+    for (size_t first = 0; first < addresses.size(); first += targets.size()) {
+      const size_t count = std::min(targets.size(), addresses.size() - first);
+      std::copy_n(&addresses[first], count, targets.begin());
+      index_.FindAll({targets.data(), count});
+      for (size_t i = 0; i < count; ++i) {
+        const uint32_t from = sources[first + i];
+        const auto block = static_cast<uint32_t>(targets[i]);
+        if (block == kNoBlock) continue;
+        if (from < kLibcRoot) {
+          result_.graph.AddEdge(from, block);
+        } else if (from == kRoot || !IsNextChunk(blocks_[block], addresses[first + i])) {
+          result_.graph.AddRoot(block);
+        }
       }
     }
-    pending_.clear();
+    sources.clear();
+    addresses.clear();
   }
 
   // malloc's own lists point to chunks, whose first word is also the last of the block before.
@@ -216,9 +231,18 @@ class PointerScanner {
     return address % 16 == 0 && address != block.start && address + 8 >= block.end;
   }
 
-  struct Pointer {
-    uint32_t from;  // kNoBlock for a root.
-    uint64_t address;
+  // Where a pointer is, if not in a block.
+  static constexpr uint32_t kRoot = UINT32_MAX;
+  static constexpr uint32_t kLibcRoot = kRoot - 1;
+
+  struct alignas(64) Pointers {
+    void Add(uint32_t source, uint64_t address) {
+      sources.push_back(source);
+      addresses.push_back(address);
+    }
+
+    std::vector<uint32_t> sources;
+    std::vector<uint64_t> addresses;
   };
 
   const Target& target_;
@@ -227,14 +251,15 @@ class PointerScanner {
   std::span<const Range> blocks_;
   BlockIndex index_{blocks_};
   ScanResult result_{PointerGraph(blocks_.size())};
-  std::vector<uint64_t> buffer_ = std::vector<uint64_t>(kBufferBytes / 8);
-  std::vector<Pointer> pending_;
-  std::vector<uint64_t> targets_;
+  alignas(64) std::vector<uint64_t> buffer_ = std::vector<uint64_t>(kBufferBytes / 8);
   uint32_t next_block_ = 0;
   uint64_t block_end_ = 0;  // Of the one before it.
   std::vector<Range> dead_;
   size_t next_dead_ = 0;
-  bool is_in_libc_ = false;
+  uint32_t root_ = kRoot;
+  Pointers found_;
+  Pointers handed_over_;
+  std::future<void> resolving_;  // Last, so that its thread ends before the rest goes.
 };
 
 }  // namespace

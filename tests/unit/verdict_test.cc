@@ -28,11 +28,13 @@ RC_GTEST_PROP(PointerGraph, AgreesWithTheTransitiveClosure, ()) {
       for (uint32_t to = 0; row[via] && to < kBlocks; ++to) row[to] |= reaches[via][to];
     }
   }
-  const HugeVector<uint32_t> leaders = graph.Leaders();
+  constexpr uint32_t kReachable = UINT32_MAX;
+  std::vector<uint32_t> leaders(kBlocks, kReachable);
+  for (const auto& [block, leader] : graph.FindLost()) leaders[block] = leader;
   for (uint32_t block = 0; block < kBlocks; ++block) {
     const uint32_t leader = leaders[block];
-    RC_ASSERT((leader == inspect::kReachable) == reaches[root][block]);
-    if (leader == inspect::kReachable) continue;
+    RC_ASSERT((leader == kReachable) == reaches[root][block]);
+    if (leader == kReachable) continue;
     RC_ASSERT(reaches[leader][block] && leaders[leader] == leader);
   }
   // Nothing outside its own cycle leads to a directly lost block.

@@ -58,6 +58,11 @@ class LiveBlocks {
     return true;
   }
 
+  // There must be one.
+  const Block& At(uint64_t address) const {
+    return *regions_.at(address / kRegionBytes).find(OffsetOf(address));
+  }
+
   // `visit` must leave the offset alone.
   template <typename Visit>
   void ForEach(Visit visit) {
@@ -130,7 +135,8 @@ class LiveBlocks {
 
   Region& RegionOf(uint64_t address) {
     const uint64_t number = address / kRegionBytes;
-    Recent& recent = recent_[(number ^ number >> 8U) % recent_.size()];
+    // The arenas of threads are aligned alike, so the high bits move each to a place of its own.
+    Recent& recent = recent_[(number + (number >> 8U) * 633) % recent_.size()];
     if (recent.number != number) [[unlikely]] {
       recent = {number, &Lookup(number)};
     }
@@ -155,7 +161,7 @@ class LiveBlocks {
     uint64_t number = UINT64_MAX;
     Region* region = nullptr;
   };
-  std::array<Recent, 256> recent_;
+  std::array<Recent, 1024> recent_;
   absl::node_hash_map<uint64_t, Region> regions_;
   size_t sweep_at_ = 1024;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <future>
 #include <thread>
 
 #include "arch/registers.h"
@@ -85,16 +86,18 @@ Status LeakScan::ReadPointers(std::span<inspect::FrozenThread> threads,
     if (!thread.spared && thread.thread_pointer == conditions.exiting_thread)
       LeaveExit(thread, target, *conditions.modules, conditions.exit_function);
   }
+  // Each goes through all the blocks, while the process waits.
+  auto listed = std::async(std::launch::async | std::launch::deferred, [this] { ListBlocks(); });
   const inspect::Layout layout = inspect::ReadLayout(target, memory_.Summarise());
+  listed.get();
   if (!layout.has_ring) return Error("it had ended, or begun another program");
   is_whole_ = conditions.knows_every_block && !conditions.is_reallocating;
-  const HugeVector<inspect::Range> ranges = ListBlocks();
   auto result = inspect::ScanForPointers(
-      target, layout, {ranges, threads, is_whole_, conditions.uses_glibc_malloc});
+      target, layout, {ranges_, threads, is_whole_, conditions.uses_glibc_malloc});
   DOWSE_TRY(result.status());
   result_ = *std::move(result);
   if (LeakHints* hints = conditions.hints) {
-    KeepIgnored(ranges, hints->IgnoredBlocks());
+    KeepIgnored(hints->IgnoredBlocks());
     hints->set_suppressions(inspect::ReadOwnSuppressions(target, *conditions.modules));
   }
   if (process::ResidentBytesOf(target.tid) == 0) return Error("it was killed meanwhile");
@@ -108,38 +111,33 @@ Status LeakScan::ReadPointers(std::span<inspect::FrozenThread> threads,
   return {};
 }
 
-HugeVector<inspect::Range> LeakScan::ListBlocks() {
+void LeakScan::ListBlocks() {
   size_t count = 0;
   memory_.heap.blocks.ForEachRegion([&](uint64_t, const auto& blocks) { count += blocks.size(); });
-  HugeVector<inspect::Range> ranges;
-  ranges.reserve(count);
-  blocks_.clear();
-  blocks_.reserve(count);
+  ranges_.clear();
+  ranges_.reserve(count);
   RegionSorter sorter;
   memory_.heap.blocks.ForEachRegion([&](uint64_t region, const auto& blocks) {
     for (const Block& block : blocks) sorter.Add(block);
     sorter.Drain([&](const Block& block) {
-      ranges.push_back({region + block.offset, region + block.offset + block.size.bytes()});
-      blocks_.push_back(&block);
+      ranges_.push_back({region + block.offset, region + block.offset + block.size.bytes()});
     });
   });
-  return ranges;
 }
 
 // As in LeakSanitizer they are roots, so what only they point to is not lost either.
-void LeakScan::KeepIgnored(std::span<const inspect::Range> ranges,
-                           std::span<const uint64_t> ignored) {
+void LeakScan::KeepIgnored(std::span<const uint64_t> ignored) {
   ignored_bytes_ = 0;
   for (const uint64_t start : ignored) {
     const size_t index =
-        std::ranges::lower_bound(ranges, start, {}, &inspect::Range::start) - ranges.begin();
+        std::ranges::lower_bound(ranges_, start, {}, &inspect::Range::start) - ranges_.begin();
     result_->graph.AddRoot(index);
-    ignored_bytes_ += WeightOf(blocks_[index]->size).bytes.value;
+    ignored_bytes_ += WeightOf(BlockAt(index).size).bytes.value;
   }
 }
 
 void LeakScan::Write(const Status& status, uint64_t time_ns, const Clock& clock,
-                     capture::proto::Update& update) const {
+                     capture::proto::Update& update) {
   capture::proto::Scan facts;
   facts.set_process(IndexOf(memory_.heap.process));
   facts.set_time_ns(time_ns);
@@ -153,13 +151,10 @@ void LeakScan::Write(const Status& status, uint64_t time_ns, const Clock& clock,
     double blocks = 0;
   };
   absl::flat_hash_map<std::pair<capture::CellId, capture::CellId>, Loss> losses;
-  const HugeVector<uint32_t> leaders = result_->graph.Leaders();
-  for (uint32_t index = 0; index < leaders.size(); ++index) {
-    const uint32_t leader = leaders[index];
-    if (leader == inspect::kReachable) continue;
-    const Weight weight = WeightOf(blocks_[index]->size);
-    Loss& loss =
-        losses[{blocks_[index]->cell, leader != index ? blocks_[leader]->cell : capture::CellId{}}];
+  for (const auto& [index, leader] : result_->graph.FindLost()) {
+    const Block& block = BlockAt(index);
+    const Weight weight = WeightOf(block.size);
+    Loss& loss = losses[{block.cell, leader != index ? BlockAt(leader).cell : capture::CellId{}}];
     loss.bytes += weight.bytes;
     loss.blocks += weight.blocks.value;
   }

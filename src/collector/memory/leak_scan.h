@@ -42,18 +42,19 @@ class LeakScan {
 
   // Adds the result or else the failure. The process need not wait for this.
   void Write(const Status& status, uint64_t time_ns, const Clock& clock,
-             capture::proto::Update& update) const;
+             capture::proto::Update& update);
 
  private:
   Status ReadPointers(std::span<inspect::FrozenThread> threads, const ScanConditions& conditions);
-  HugeVector<inspect::Range> ListBlocks();
-  void KeepIgnored(std::span<const inspect::Range> ranges, std::span<const uint64_t> ignored);
+  void ListBlocks();
+  const Block& BlockAt(size_t index) const { return memory_.heap.blocks.At(ranges_[index].start); }
+  void KeepIgnored(std::span<const uint64_t> ignored);
 
   RecordedMemory memory_;
   int attempts_ = 0;
   int readings_ = 0;
   bool is_over_ = false;
-  HugeVector<const Block*> blocks_;
+  HugeVector<inspect::Range> ranges_;
   std::optional<inspect::ScanResult> result_;
   bool is_whole_ = false;
   double ignored_bytes_ = 0;
