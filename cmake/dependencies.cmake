@@ -21,3 +21,17 @@ set_property(TARGET PkgConfig::re2 PROPERTY INTERFACE_COMPILE_OPTIONS "")
 
 # Newer versions call it from their header, and do not say so.
 set_property(TARGET PkgConfig::httplib APPEND PROPERTY INTERFACE_LINK_LIBRARIES OpenSSL::Crypto)
+
+# Loading Abseil's 33 shared libraries would be a tenth of a recording's fixed cost. But if another
+# library loads them, there must be no second copy.
+if(Protobuf_VERSION VERSION_LESS 4 AND NOT re2_LIBRARIES MATCHES absl)
+  get_directory_property(parts IMPORTED_TARGETS)
+  list(FILTER parts INCLUDE REGEX "^absl::")
+  foreach(part IN LISTS parts)
+    get_target_property(shared ${part} IMPORTED_LOCATION_NONE)
+    string(REGEX REPLACE "\\.so[.0-9]*$" ".a" static ${shared})
+    if(EXISTS ${static})
+      set_target_properties(${part} PROPERTIES IMPORTED_LOCATION_NONE ${static})
+    endif()
+  endforeach()
+endif()

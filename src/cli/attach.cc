@@ -144,6 +144,7 @@ class Attendant {
 Status Attach(const RecordArguments& arguments) {
   OccupyStandardDescriptors();
   RaiseOwnLimits();
+  TuneMallocForOneRecording();
   auto plans = PlansFor(arguments.recording, recording::Use::kAttach);
   DOWSE_TRY(plans.status());
   auto recording = recording::AttachedRecording::SetUp(plans->front(), std::nullopt);

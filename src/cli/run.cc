@@ -83,6 +83,7 @@ Result<int> Record(const RunArguments& arguments) {
   auto file = CaptureFile::Open(arguments.output, command[0], child->pid());
   DOWSE_TRY(file.status());
   RaiseOwnLimits();
+  TuneMallocForOneRecording();
   collector.Expect(child->pid(), command, obstacle);
   if (const auto failure = child->Release()) {
     file->Discard();

@@ -4,10 +4,13 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cstring>
+#include <tuple>
 #include <utility>
 
 #include "symbols/attributes.h"
+#include "symbols/inflated_cache.h"
 
 namespace dowse::symbols {
 namespace {
@@ -48,6 +51,7 @@ uint64_t DecompressedBytes(Elf* elf) {
 }
 
 constexpr uint64_t kBytesPerUnit = 1024;
+constexpr uint64_t kBytesPerRange = 64;
 
 }  // namespace
 
@@ -69,7 +73,11 @@ Symbolizer::Symbolizer(std::shared_ptr<const elf::Binary> binary,
   dwfl_module_info(module, &self, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
   *self = this;
   symbols_.Read(module);
-  IndexUnits(module);
+  dwarf_ = dwfl_module_getdwarf(module, &dwarf_bias_);
+  if (dwarf_ == nullptr) return;
+  held_bytes_ += DecompressedBytes(dwarf_getelf(dwarf_));
+  info_ = std::make_unique<DebugInfo>(dwarf_getelf(dwarf_));
+  IndexListedUnits();
 }
 
 int Symbolizer::OpenDebugFile(Dwfl_Module* module, void** self, const char* /*module_name*/,
@@ -85,42 +93,72 @@ int Symbolizer::OpenDebugFile(Dwfl_Module* module, void** self, const char* /*mo
     return -1;
   }
   *found_path = strdup(file->path().c_str());
-  return fcntl(file->fd(), F_DUPFD_CLOEXEC, 0);
+  return OpenInflated(*file).release();
 }
 
-// Clang writes no .debug_aranges, so the units are asked for their ranges.
-void Symbolizer::IndexUnits(Dwfl_Module* module) {
-  Dwarf* dwarf = dwfl_module_getdwarf(module, &dwarf_bias_);
-  if (dwarf == nullptr) return;
-  held_bytes_ += DecompressedBytes(dwarf_getelf(dwarf));
-  info_ = std::make_unique<DebugInfo>(dwarf_getelf(dwarf));
+bool Symbolizer::has_lines() const {
+  Dwarf_Off next = 0;
+  return dwarf_ != nullptr &&
+         dwarf_nextcu(dwarf_, 0, &next, nullptr, nullptr, nullptr, nullptr) == 0;
+}
+
+// .debug_aranges spares opening thousands of units for the sake of a few.
+void Symbolizer::IndexListedUnits() {
+  Dwarf_Aranges* table = nullptr;
+  size_t count = 0;
+  if (dwarf_getaranges(dwarf_, &table, &count) != 0) return;
+  std::vector<std::tuple<Dwarf_Off, Dwarf_Addr, Dwarf_Word>> ranges(count);
+  for (size_t i = 0; i < count; ++i) {
+    auto& [unit, start, bytes] = ranges[i];
+    dwarf_getarangeinfo(dwarf_onearange(table, i), &start, &bytes, &unit);
+  }
+  std::ranges::sort(ranges);  // Of units with the same code, both indexes then try the same first.
+  for (const auto& [unit, start, bytes] : ranges) {
+    if (info_->code.Contains(start)) listed_units_.Add(start, start + bytes, unit);
+  }
+  listed_units_.Sort();
+  held_bytes_ += count * kBytesPerRange;
+}
+
+// Clang lists nothing there, so then the units are asked for their ranges.
+const RangeIndex<Dwarf_Off>& Symbolizer::AllUnits() {
+  if (all_units_) return *all_units_;
+  all_units_.emplace();
   Dwarf_CU* handle = nullptr;
   Dwarf_Die die;
-  while (dwarf_get_units(dwarf, handle, &handle, nullptr, nullptr, &die, nullptr) == 0) {
-    const Dwarf_Off start = dwarf_dieoffset(&die) - dwarf_cuoffset(&die);
-    Dwarf_Off next = start;
-    dwarf_nextcu(dwarf, start, &next, nullptr, nullptr, nullptr, nullptr);
-    Unit& unit = units_.emplace_back(Unit{handle, next > start ? next - start : 0, nullptr});
+  while (dwarf_get_units(dwarf_, handle, &handle, nullptr, nullptr, &die, nullptr) == 0) {
     held_bytes_ += kBytesPerUnit;
     ForEachRange(die, [&](uint64_t low, uint64_t high) {
-      if (info_->code.Contains(low)) unit_ranges_.Add(low, high, &unit);
+      if (info_->code.Contains(low)) all_units_->Add(low, high, dwarf_dieoffset(&die));
     });
   }
-  unit_ranges_.Sort();
+  all_units_->Sort();
+  return *all_units_;
+}
+
+CompileUnit* Symbolizer::UnitAt(Dwarf_Off offset) {
+  std::unique_ptr<CompileUnit>& unit = units_[offset];
+  if (Dwarf_Die die; unit == nullptr && dwarf_offdie(dwarf_, offset, &die) != nullptr) {
+    unit = OpenUnit(*info_, die.cu);
+    const Dwarf_Off start = offset - dwarf_cuoffset(&die);
+    Dwarf_Off next = start;
+    dwarf_nextcu(dwarf_, start, &next, nullptr, nullptr, nullptr, nullptr);
+    // Its lines and its index take about as much as its DWARF.
+    held_bytes_ += next > start ? next - start : 0;
+  }
+  return unit.get();
 }
 
 std::vector<Location> Symbolizer::Describe(uint64_t address) {
   if (!binary_->Unchanged()) return {};
-  const std::string symbol = symbols_.NameAt(address);
   std::vector<Location> locations;
-  unit_ranges_.Find(address - dwarf_bias_, [&](Unit* unit) {
-    if (unit->contents == nullptr) {
-      unit->contents = OpenUnit(*info_, unit->handle);
-      held_bytes_ += unit->bytes;  // Its lines and its index take about as much as its DWARF.
-    }
-    locations = unit->contents->Describe(address - dwarf_bias_, symbol);
+  const auto describe = [&](Dwarf_Off offset) {
+    if (CompileUnit* unit = UnitAt(offset))
+      locations = unit->Describe(address - dwarf_bias_, symbols_.NameAt(address));
     return !locations.empty();
-  });
+  };
+  listed_units_.Find(address - dwarf_bias_, describe);
+  if (locations.empty() && dwarf_ != nullptr) AllUnits().Find(address - dwarf_bias_, describe);
   if (auto location = locations.empty() ? symbols_.Describe(address) : std::nullopt)
     locations.push_back(*std::move(location));
   return locations;

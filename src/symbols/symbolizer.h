@@ -4,8 +4,9 @@
 #include <elfutils/libdwfl.h>
 
 #include <cstdint>
-#include <deque>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,7 +29,7 @@ class Symbolizer {
   // `address` is as in the file. Innermost first; empty if nothing is known.
   std::vector<Location> Describe(uint64_t address);
 
-  bool has_lines() const { return !units_.empty(); }
+  bool has_lines() const;
 
   // That of a debug file which it needed and did not find, or empty.
   const std::string& missing_build_id() const { return missing_build_id_; }
@@ -40,7 +41,9 @@ class Symbolizer {
   static int OpenDebugFile(Dwfl_Module* module, void** self, const char* module_name,
                            Dwarf_Addr base, const char* from, const char* name, GElf_Word crc,
                            char** found_path);
-  void IndexUnits(Dwfl_Module* module);
+  void IndexListedUnits();
+  const RangeIndex<Dwarf_Off>& AllUnits();
+  CompileUnit* UnitAt(Dwarf_Off offset);
 
   std::shared_ptr<const elf::Binary> binary_;
   std::vector<std::string> debug_directories_;
@@ -50,13 +53,12 @@ class Symbolizer {
   SymbolTable symbols_;
   std::unique_ptr<DebugInfo> info_;
   Dwarf_Addr dwarf_bias_ = 0;
-  struct Unit {
-    Dwarf_CU* handle;
-    uint64_t bytes;
-    std::unique_ptr<CompileUnit> contents;  // Made on first use, which may open a .dwo file.
-  };
-  std::deque<Unit> units_;
-  RangeIndex<Unit*> unit_ranges_;
+  Dwarf* dwarf_ = nullptr;
+
+  // Units go by the offset of their first entry. Each is opened on first use, perhaps from a .dwo.
+  RangeIndex<Dwarf_Off> listed_units_;
+  std::optional<RangeIndex<Dwarf_Off>> all_units_;
+  std::map<Dwarf_Off, std::unique_ptr<CompileUnit>> units_;
   uint64_t held_bytes_ = 0;
 };
 

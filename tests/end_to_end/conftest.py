@@ -17,6 +17,7 @@ def private_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for variable in ("DEBUGINFOD_URLS", "PYTHONMALLOC", "NO_COLOR"):
         monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path.parent / "cache"))
     # Prepared programs must meet no daemon but their own test's.
     monkeypatch.setenv("DOWSE_DAEMON", uuid.uuid4().hex)
 

@@ -92,6 +92,53 @@ def test_debuglink(stripped):
     assert_fully_named(record(stripped))
 
 
+@pytest.fixture
+def copies(stripped, monkeypatch):
+    """The folder for inflated debug files, once ./names can find its own."""
+    succeed("objcopy", "--add-gnu-debuglink=debug/names.debug", stripped)
+    os.rename("debug", ".debug")
+    monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("cache"))
+    return Path("cache/dowse/debug")
+
+
+def test_a_debug_file_is_inflated_once(copies):
+    assert_fully_named(record("./names"))
+    (copy,) = copies.glob(build_id("names") + "*")
+    assert copy.stat().st_size > Path(".debug/names.debug").stat().st_size
+    assert copies.stat().st_mode & 0o077 == 0
+    os.link(copy, "first")
+    assert_fully_named(record("./names"))
+    assert copy.samefile("first")
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_a_copy_that_was_cut_short_is_made_again(copies, share):
+    record("./names")
+    (copy,) = copies.glob(build_id("names") + "*")
+    size = copy.stat().st_size
+    os.truncate(copy, int(size * share))
+    assert_fully_named(record("./names"))
+    assert copy.stat().st_size == size
+
+
+def test_the_oldest_copies_make_room(copies):
+    copies.mkdir(parents=True)
+    for second in range(5):
+        with open(copies / f"old{second}", "w") as file:
+            file.truncate(60 << 20)
+        os.utime(file.name, (second, second))
+    record("./names")
+    assert not (copies / "old0").exists() and (copies / "old4").exists()
+    assert sum(copy.stat().st_size for copy in copies.iterdir()) <= 256 << 20
+
+
+def test_a_cache_that_others_can_write_to_is_not_used(copies):
+    copies.mkdir(parents=True)
+    copies.chmod(0o777)
+    assert_fully_named(record("./names"))
+    assert not list(copies.iterdir())
+
+
 @pytest.mark.parametrize("layout", ["by build id", "by any name"])
 def test_symbolize_elsewhere(stripped, layout):
     capture = record(stripped)

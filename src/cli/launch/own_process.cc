@@ -28,4 +28,15 @@ void RaiseOwnLimits() {
   }
 }
 
+// NOLINTBEGIN(concurrency-mt-unsafe): no threads yet
+void TuneMallocForOneRecording() {
+  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY) return;
+  // A thread's arena would otherwise grow by a page at a time, each with a system call.
+  mallopt(M_TOP_PAD, 4 << 20);
+  // That setting stops these from rising by themselves.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 8 << 20);
+}
+// NOLINTEND(concurrency-mt-unsafe)
+
 }  // namespace dowse::cli

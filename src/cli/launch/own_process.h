@@ -6,7 +6,8 @@ namespace dowse::cli {
 // If we were started without them, our own files would otherwise take these numbers.
 void OccupyStandardDescriptors();
 
-// Call it before any thread starts.
+// Call these before any thread starts.
 void RaiseOwnLimits();
+void TuneMallocForOneRecording();
 
 }  // namespace dowse::cli
