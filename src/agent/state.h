@@ -77,12 +77,14 @@ struct InheritedState {
 struct ThreadState {
   Sampler sampler;
   LargeBlockCredit large_block_credit;
+  AutoInterval::Tally tally;
   uint64_t session_key = kNewThread;       // The writers belong to this session.
   std::array<ThreadWriter*, 2> writers{};  // The second is for a signal handler inside a hook.
   uintptr_t recursion_guard_sp = 0;        // Where it called an allocator that may call the hooks.
   uint32_t pool_generation = 0;            // Writers outlive a session, but not a fork.
   bool is_joining = false;
   bool is_announced = false;
+  bool has_set_signal_stack = false;
   uint8_t label_depth = 0;
   ThreadWriter* time_writer = nullptr;  // For CPU samples, which can interrupt any other record.
   void* signal_stack = nullptr;         // The last that the agent gave this thread.
@@ -113,7 +115,10 @@ inline uint64_t Now() {
 }
 
 inline uint64_t MicrosecondsSince(uint64_t time) {
-  const uint64_t now = Now();
+  // This orders nothing, so it need not wait for earlier instructions.
+  const uint64_t now = inherited.config.clock == wire::ClockKind::kCycleCounter
+                           ? arch::ReadCycleCounter()
+                           : ReadMonotonicClock();
   return now > time ? (now - time) / inherited.config.ticks_per_microsecond : 0;
 }
 

@@ -1,6 +1,6 @@
 // Single instructions that C++ has no word for.
 //
-//     the CPU   kName, kUserAddressBits, ThreadPointer, SpinPause
+//     the CPU   kName, kUserAddressBits, ThreadPointer, SpinPause, PrefetchForWriting
 //     time      ReadCycleCounter, AwaitEarlierInstructions, kCycleCounterClockSource
 //     copying   CopyBytes, CopySixteenLetters
 //     faults    LoadOrRecover, ReplaceOrRecover

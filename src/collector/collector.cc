@@ -145,16 +145,16 @@ void Collector::Run() {
     session_->drainer().NoteAwake();
     waker_->Arm(session_->processes().agents());
     if (is_finishing_) break;
-    const uint64_t rules_before = session_->rules_published();
+    const uint64_t answered_before = session_->requests_answered();
     bool is_drained = RunRound();
     is_drained = session_->WatchMemory(/*is_last=*/false) && is_drained;
     const uint64_t now_ns = session_->now_ns();
     if (now_ns >= next_wall_ns_) SampleWall();
     TakeDumps();
     if (now_ns - chores_ns_ + kSlackNanoseconds >= kFlushNanoseconds) DoChores(now_ns);
-    // A program that has just met new code is about to meet more.
-    const bool has_new_rules = session_->rules_published() != rules_before;
-    if (is_drained && !(has_new_rules && Waker::Linger(session_->processes().agents())))
+    // A thread that has just waited for rules is about to wait for more.
+    const bool has_answered = session_->requests_answered() != answered_before;
+    if (is_drained && !(has_answered && Waker::Linger(session_->processes().agents())))
       Sleep(now_ns);
   }
   if (!writer.has_failed()) Conclude();

@@ -143,6 +143,9 @@ enum class CopyPurpose : uint8_t {
 };
 
 // Registers, followed by the stack. The collector unwinds it and publishes the rules that it used.
+//
+// Starting programs send thousands, whose outer parts are mostly the same. So a copy can become its
+// ring's *base*, and the next such copy leaves out the outer bytes that it shares with that one.
 struct StackCopyRecord {
   RecordHeader header;
   uint64_t address;
@@ -154,9 +157,11 @@ struct StackCopyRecord {
   uint8_t holds_whole_stack;
   uint8_t was_interrupted;  // The innermost frame made no call.
   uint8_t bytes_below_sp;
+  uint32_t becomes_base;
+  uint32_t shared_bytes;
   arch::RegisterValues registers;
 };
-static_assert(sizeof(StackCopyRecord) == 48 + sizeof(arch::RegisterValues));
+static_assert(sizeof(StackCopyRecord) == 56 + sizeof(arch::RegisterValues));
 static_assert(arch::kRedZoneBytes <= UINT8_MAX);
 
 // Rarer records have no stack of their own, but belong to the ring's *sample stack*. That is the

@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "arch/cpu.h"
 #include "wire/records.h"
 
 namespace dowse::wire {
@@ -61,7 +62,7 @@ class RingWriter {
     head_ += bytes;
     control_->head.store(head_, std::memory_order_release);
     // The reader had these lines last; asking early hides the wait for them.
-    __builtin_prefetch(Cursor() + 512, 1);
+    arch::PrefetchForWriting(Cursor() + 512);
   }
 
   uint64_t Unread() const {

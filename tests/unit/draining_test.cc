@@ -90,7 +90,8 @@ TEST(StackCopy, CrossesAModuleThatWasNeverAnnounced) {
   const capture::Stack& innermost = model.stacks[model.cells[capture::CellId{1}].stack];
   for (const capture::FrameId frame : {innermost.frame, model.stacks[innermost.caller].frame})
     EXPECT_TRUE(model.modules[model.frames[frame].module].path().ends_with("/unit_tests"));
-  EXPECT_EQ(process.pipeline().stacks().rules_published(), 0U);
+  EXPECT_TRUE(std::ranges::all_of(process.memory().rules,
+                                  [](const wire::RuleEntry& entry) { return entry.key == 0; }));
 }
 
 }  // namespace

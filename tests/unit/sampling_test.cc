@@ -52,11 +52,12 @@ uint64_t Simulate(AutoInterval& policy, double& microseconds, double seconds,
                   double blocks_per_second, uint64_t live_samples = 0) {
   constexpr double kBlockBytes = 100;
   uint64_t samples = 0;
+  AutoInterval::Tally tally;
   for (const double end = microseconds + seconds * 1e6; microseconds < end; ++samples) {
     const auto interval = static_cast<double>(wire::IntervalBytes(policy.interval()));
     microseconds += 1e6 / blocks_per_second * std::max(1.0, interval / kBlockBytes);
-    policy.CountSample();
-    policy.Update(static_cast<uint64_t>(microseconds), live_samples);
+    const auto now = static_cast<uint64_t>(microseconds);
+    if (policy.CountSample(tally) || policy.IsOverdue(now)) policy.Update(now, live_samples);
   }
   return samples;
 }

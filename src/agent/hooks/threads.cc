@@ -78,7 +78,9 @@ DOWSE_EXPORT int sigaltstack(const stack_t* wanted, stack_t* old) noexcept {
   if (result != 0) return result;
   if (old != nullptr && old->ss_sp == agent::this_thread.signal_stack)
     *old = {nullptr, SS_DISABLE, 0};
-  if (wanted != nullptr) agent::FollowSignalStack();
+  if (wanted == nullptr) return result;
+  agent::this_thread.has_set_signal_stack = true;
+  agent::FollowSignalStack();
   return result;
 }
 

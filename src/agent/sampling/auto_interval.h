@@ -21,14 +21,35 @@ class AutoInterval {
 
   wire::Interval interval() const { return wire::IntervalOf(bytes_.load(kRelaxed)); }
 
-  void CountSample() { samples_.fetch_add(1, kRelaxed); }
+  // A thread's samples. The first are counted singly, since it may not live long, and the rest in
+  // batches, since all threads write the total.
+  class Tally {
+   public:
+    uint32_t CountSample() {
+      if (++samples_ <= kWindowSamples) return 1;
+      if (samples_ < kWindowSamples + kBatchSamples) return 0;
+      samples_ = kWindowSamples;
+      return kBatchSamples;
+    }
+
+   private:
+    uint8_t samples_ = 0;
+  };
+
+  // Returns whether an update is due.
+  bool CountSample(Tally& tally) {
+    const uint32_t count = tally.CountSample();
+    return count != 0 && samples_.fetch_add(count, kRelaxed) + count >= kWindowSamples;
+  }
 
   // Times are in microseconds from the start of the process.
+  bool IsOverdue(uint64_t now) const {
+    return now >= window_start_.load(kRelaxed) + kWindowMicroseconds;
+  }
+
   void Update(uint64_t now, uint64_t live_samples) {
     uint64_t start = window_start_.load(kRelaxed);
-    if (now <= start) return;
-    if (samples_.load(kRelaxed) < kWindowSamples && now - start < kWindowMicroseconds) return;
-    if (!window_start_.compare_exchange_strong(start, now, kRelaxed)) return;
+    if (now <= start || !window_start_.compare_exchange_strong(start, now, kRelaxed)) return;
 
     const uint64_t bytes = bytes_.load(kRelaxed);
     // At wide intervals a lost sample hides much, so more of them are allowed.
@@ -53,6 +74,7 @@ class AutoInterval {
   static constexpr uint64_t kUnitsPerSample = 1'000'000;
   static constexpr uint64_t kBucket = kBurstSamples * kUnitsPerSample;
   static constexpr uint64_t kWindowSamples = 64;
+  static constexpr uint32_t kBatchSamples = 16;
   static constexpr uint64_t kWindowMicroseconds = 50'000;
   static constexpr uint64_t kLongestWindow = 60'000'000;
   static constexpr uint64_t kFastestWidening = 8;
@@ -66,9 +88,9 @@ class AutoInterval {
   }
 
   std::atomic<uint64_t> bytes_ = 0;
-  std::atomic<uint64_t> samples_ = 0;
   std::atomic<uint64_t> window_start_ = 0;
   std::atomic<uint64_t> spent_ = 0;
+  alignas(64) std::atomic<uint64_t> samples_ = 0;
 };
 
 }  // namespace dowse::agent

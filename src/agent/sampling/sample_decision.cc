@@ -11,8 +11,10 @@ namespace {
 
 using wire::Interval;
 
-void UpdateAutoInterval() {
-  session.auto_interval.Update(MicrosecondsSince(session.start_time), session.sampled.size());
+void UpdateAutoInterval(bool is_due = false) {
+  const uint64_t now = MicrosecondsSince(session.start_time);
+  if (is_due || session.auto_interval.IsOverdue(now))
+    session.auto_interval.Update(now, session.sampled.size());
 }
 
 Interval ChosenInterval() {
@@ -100,10 +102,8 @@ std::optional<Interval> TakeSampleSlowly(size_t bytes, const void* caller) {
     return std::nullopt;
   }
   const Interval interval = this_thread.sampler.interval();
-  if (inherited.config.auto_interval != 0) {
-    session.auto_interval.CountSample();
-    UpdateAutoInterval();
-  }
+  if (inherited.config.auto_interval != 0)
+    UpdateAutoInterval(session.auto_interval.CountSample(this_thread.tally));
   this_thread.large_block_credit.CountSample();
   session.backlog.CountSample(inherited.config.ring_bytes);
   DrawNextSample();

@@ -43,7 +43,7 @@ void SampledSet::Clear(void (*discard)(void* pages, size_t bytes)) {
     if (Bucket* buckets = levels_->buckets[level])
       discard(buckets, sizeof(Bucket) << kBucketCountLogs[level]);
   }
-  size_ = 0;
+  counted_ = 0;
 }
 
 void SampledSet::HoldEverything() {
@@ -56,7 +56,8 @@ SampledSet::Bucket& SampledSet::BucketOf(uint32_t bit, size_t level) const {
   Bucket* buckets = levels_->buckets[level].load(std::memory_order_acquire);
   // The first level keeps neighbours together, so a young heap touches little of it.
   if (level == 0)
-    return buckets[(bit >> 3U ^ (bit >> 8U & 31U) ^ bit >> 16U) % (1U << kBucketCountLogs[0])];
+    return buckets[(bit >> 2U ^ (bit >> 7U & 31U) ^ (bit >> 15U) * 37) %
+                   (1U << kBucketCountLogs[0])];
   return buckets[bit * 0x9e3779b1U >> (32 - kBucketCountLogs[level])];
 }
 
@@ -77,7 +78,7 @@ void SampledSet::InsertExactly(uintptr_t address) {
       uintptr_t held = slot.load(std::memory_order_relaxed);
       if (held != 0 || !slot.compare_exchange_strong(held, address)) continue;
       SetBits(filter_[bit / 32], 1U << (bit % 32));
-      size_.fetch_add(1, std::memory_order_relaxed);
+      if (IsCounted(address)) counted_.fetch_add(1, std::memory_order_relaxed);
       return;
     }
     if (level + 1 == kBucketCountLogs.size() || !Prepare(level + 1)) break;
@@ -100,7 +101,7 @@ bool SampledSet::RemoveExactly(uintptr_t address) {
       bit_is_shared = true;
     }
   });
-  if (found != 0) size_.fetch_sub(found, std::memory_order_relaxed);
+  if (found != 0 && IsCounted(address)) counted_.fetch_sub(found, std::memory_order_relaxed);
   // If this loses a race the bit stays set, and the next free that it misleads clears it.
   if (!bit_is_shared && !holds_everything_.load()) {
     filter_[bit / 32].compare_exchange_strong(word, word & ~(uint64_t{1} << (bit % 32)));

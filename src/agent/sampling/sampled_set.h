@@ -16,7 +16,11 @@ namespace dowse::agent {
 
 class SampledSet {
   static constexpr unsigned kBitCountLog = 22;
-  static constexpr std::array<unsigned, 3> kBucketCountLogs = {13, 16, 19};
+  static constexpr unsigned kGroupBytesLog = 5;  // No two of glibc's blocks start in one group.
+  // The second level is small, since the few early overflows would each touch a page of a large
+  // one.
+  static constexpr std::array<unsigned, 4> kBucketCountLogs = {13, 10, 15, 19};
+  static constexpr uint64_t kAddressesPerCount = 32;
 
   struct alignas(64) Bucket {
     std::array<std::atomic<uintptr_t>, 7> addresses;
@@ -40,11 +44,11 @@ class SampledSet {
   void Clear(void (*discard)(void* pages, size_t bytes));
 
   [[gnu::always_inline]] bool MayHold(const void* block) const {
-    const uint32_t bit = BitOf(reinterpret_cast<uintptr_t>(block));
+    const uint32_t group = GroupOf(reinterpret_cast<uintptr_t>(block));
     const auto bits =
-        static_cast<uint32_t>(filter_[bit / 32 & word_mask_.load(std::memory_order_relaxed)].load(
+        static_cast<uint32_t>(filter_[group / 32 & word_mask_.load(std::memory_order_relaxed)].load(
             std::memory_order_relaxed));
-    return (bits >> (bit % 32) & 1U) != 0;
+    return (bits >> (group % 32) & 1U) != 0;
   }
 
   void Insert(uintptr_t address) {
@@ -56,12 +60,18 @@ class SampledSet {
     return holds_everything_.load(std::memory_order_relaxed) || RemoveExactly(address);
   }
 
-  uint64_t size() const { return size_.load(std::memory_order_relaxed); }
+  // An estimate. All threads write the count, so only a few addresses are in it.
+  uint64_t size() const { return counted_.load(std::memory_order_relaxed) * kAddressesPerCount; }
 
  private:
-  // Arenas are aligned alike, so the high bits are folded in to keep them apart.
-  static uint32_t BitOf(uintptr_t address) {
-    return (address >> 4U ^ address >> 26U ^ (address >> 26U) << 14U) & ((1U << kBitCountLog) - 1);
+  // Arenas are aligned alike, so the high bits move each to a place of its own.
+  static uint32_t GroupOf(uintptr_t address) {
+    return static_cast<uint32_t>(address >> kGroupBytesLog) +
+           static_cast<uint32_t>(address >> 26U) * 0x278dde6dU;
+  }
+  static uint32_t BitOf(uintptr_t address) { return GroupOf(address) % (1U << kBitCountLog); }
+  static bool IsCounted(uintptr_t address) {
+    return address * 0x9e3779b97f4a7c15 < UINT64_MAX / kAddressesPerCount;
   }
 
   bool Prepare(size_t level);
@@ -77,7 +87,7 @@ class SampledSet {
   std::atomic<bool> holds_everything_ = false;
   Levels* levels_ = nullptr;
   MapZeroes map_ = nullptr;
-  alignas(64) std::atomic<uint64_t> size_ = 0;
+  alignas(64) std::atomic<uint64_t> counted_ = 0;
 
   // The high half of a word counts insertions, so that a removal notices one that raced with it.
   alignas(4096) std::array<std::atomic<uint64_t>, (1U << kBitCountLog) / 32> filter_{};

@@ -17,6 +17,8 @@ constexpr size_t kRuleRequestBytes = 8 << 10;
 constexpr size_t kShortCopyBytes = 4 << 10;
 constexpr size_t kAgentFrameBytes = 1024;
 constexpr int kMostRuleRequests = 4096;
+constexpr uint32_t kCopiesWithoutBase = 32;
+constexpr uint32_t kCopiesPerWake = 16;  // Waking the collector costs as much as about this many.
 
 size_t LargestCopy(const ThreadWriter& writer) {
   return std::min(writer.ring.capacity() / 4, wire::kMaxStackCopyBytes);
@@ -35,18 +37,35 @@ bool WriteCopy(ThreadWriter& writer, const wire::StackCopyRecord& record, size_t
                            : 0;
   stack_bytes = std::min(stack_bytes + below, wanted);
   sp -= below;
-  const size_t bytes = sizeof record + stack_bytes;
-  auto* room = Reserve<wire::StackCopyRecord>(writer, bytes);
+  // A base takes memory on both sides, which few copies would not repay.
+  const bool becomes_base = is_whole && writer.copies >= kCopiesWithoutBase;
+  size_t shared = becomes_base ? writer.sent_stack.SharedBytes(sp, stack_bytes) : 0;
+  auto* room = Reserve<wire::StackCopyRecord>(writer, sizeof record + stack_bytes - shared);
+  if (room != nullptr && shared != 0 && writer.sent_stack.is_empty()) {  // It is another ring now.
+    shared = 0;
+    room = Reserve<wire::StackCopyRecord>(writer, sizeof record + stack_bytes);
+  }
   if (room == nullptr) return false;
   *room = record;
   room->unload_count = session.modules.unload_count();
   room->holds_whole_stack = is_whole;
   room->bytes_below_sp = below;
-  arch::CopyBytes(room + 1, sp, stack_bytes);
-  room->header = {wire::MakeTag(wire::RecordKind::kStackCopy, bytes), Now()};
-  writer.ring.Commit(bytes);
+  room->becomes_base = becomes_base;
+  room->shared_bytes = shared;
+  const auto commit = [&](uintptr_t from) {
+    const size_t bytes = sizeof record + stack_bytes - shared;
+    arch::CopyBytes(room + 1, from, stack_bytes - shared);
+    room->header = {wire::MakeTag(wire::RecordKind::kStackCopy, bytes), Now()};
+    writer.ring.Commit(bytes);
+  };
+  if (becomes_base) {
+    writer.sent_stack.Send(sp, stack_bytes, shared, commit);
+  } else {
+    commit(sp);
+  }
   // The next CPU sample is far off, so its rules can wait for the collector's next round.
-  if (record.was_interrupted == 0) RingDoorbell(writer.shared->header);
+  if (record.was_interrupted == 0 && writer.copies++ % kCopiesPerWake == 0)
+    RingDoorbell(writer.shared->header);
   return true;
 }
 
@@ -84,10 +103,16 @@ bool AskForRules(ThreadWriter& writer) {
   return inputs.rules.Find(frame.pc, inputs.stamp).step != wire::Step::kUnknown;
 }
 
+// A preloaded agent sees the calls that set one, and need not ask the kernel otherwise.
+bool IsOnSignalStack() {
+  return (this_thread.has_set_signal_stack || !inherited.is_preloaded) && MayCallKernel() &&
+         OnAlternateSignalStack();
+}
+
 bool CopyWouldSuffice(ThreadWriter& writer, uintptr_t sp, const CopyReason& reason) {
   const StackBounds& own = writer.walker.own_stack();
   return own.Contains(sp) && own.high - sp + kAgentFrameBytes < LargestCopy(writer) &&
-         (reason.interrupted != nullptr || !MayCallKernel() || !OnAlternateSignalStack()) &&
+         (reason.interrupted != nullptr || !IsOnSignalStack()) &&
          !session.modules.MentionsUnannounced(sp, own.high - sp);
 }
 

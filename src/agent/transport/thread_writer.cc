@@ -48,6 +48,7 @@ bool WriterPool::Renew(ThreadWriter& writer) {
   writer.shared = shared_;
   writer.epoch = epoch_;
   writer.counted_head = 0;
+  writer.sent_stack.Forget();
   writer.has_announced_thread = false;
   auto& rings_used = shared_->header.rings_used;
   for (uint32_t used = rings_used.load();
@@ -87,6 +88,7 @@ bool WriterPool::TryExchange(ThreadWriter& writer, uint32_t spare_index, uint64_
     std::swap(writer.ring, spare->ring);
     std::swap(writer.index, spare->index);
     writer.counted_head = writer.ring.head();
+    writer.sent_stack.Forget();
   }
   slot.use = Use::kSpare;
   return record != nullptr;

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "agent/stacks/sent_stack.h"
 #include "agent/stacks/stack_walker.h"
 #include "wire/ring.h"
 #include "wire/shared_memory.h"
@@ -24,6 +25,7 @@ struct ThreadWriter {
   wire::SharedMemory* shared;
   uintptr_t user_sp;  // Of the hook that is writing. Zero when none is.
   uint32_t last_ticket;
+  uint32_t copies;
   uint32_t index;             // Of its ring.
   uint64_t counted_head;      // Up to here the ring has been counted as backlog, or has been read.
   uint32_t epoch;             // Of the shared memory that its ring is in.
@@ -35,6 +37,7 @@ struct ThreadWriter {
   uint64_t sampled_cpu_ns;
   std::byte** signal_stack;  // Outlives the writer, since a forked child may still be on it.
 
+  SentStack sent_stack;
   StackWalker walker;
   Labels labels;  // Kept for a forked child.
 };

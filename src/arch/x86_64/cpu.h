@@ -17,6 +17,11 @@ inline uintptr_t ThreadPointer() { return reinterpret_cast<uintptr_t>(__builtin_
 
 inline void SpinPause() { __builtin_ia32_pause(); }
 
+// The compiler's own would only ask to read, unless built for a newer CPU. Older ones ignore this.
+inline void PrefetchForWriting(const void* address) {
+  asm volatile("prefetchw (%0)" : : "r"(address));
+}
+
 // The kernel offers this clock source only if the counter runs alike on all CPUs.
 inline constexpr std::string_view kCycleCounterClockSource = "tsc";
 

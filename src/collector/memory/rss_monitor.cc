@@ -14,10 +14,15 @@ namespace {
 using inspect::Purpose;
 
 constexpr uint64_t kMillisecond = 1'000'000;
-constexpr uint64_t kRestPerSurvey = 100;  // The program's mmap calls wait during a survey.
 constexpr uint64_t kMostRestOwed = 3000 * kMillisecond;
 constexpr double kSmallProcessBytes = 16 << 20;
 constexpr double kNotableChange = 0.03;
+
+// The program's mmap calls wait during a survey. A recording that is left on should cost less
+// still.
+uint64_t RestPerSurvey(uint64_t now_ns) {
+  return std::clamp<uint64_t>(now_ns / (40 * kMillisecond), 100, 300);
+}
 
 uint64_t WholeBytes(double bytes) { return static_cast<uint64_t>(std::clamp(bytes, 0.0, 9e18)); }
 
@@ -39,8 +44,8 @@ bool RssMonitor::Look(uint64_t& next_survey_ns) {
   if (now_ns + (has_doubled ? kMostRestOwed : 0) < next_survey_ns || !NeedsSurvey()) return false;
   const uint64_t start_ns = ThreadCpuNanoseconds();
   Survey(/*is_last=*/false);
-  next_survey_ns =
-      std::max(next_survey_ns, now_ns) + kRestPerSurvey * (ThreadCpuNanoseconds() - start_ns);
+  next_survey_ns = std::max(next_survey_ns, now_ns) +
+                   RestPerSurvey(now_ns) * (ThreadCpuNanoseconds() - start_ns);
   return true;
 }
 

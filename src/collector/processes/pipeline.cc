@@ -110,7 +110,8 @@ bool Pipeline::Gather(const Round& round) {
   if (!stacks_.ResolveEarly(early_records, round.pool)) agent_.MarkCorrupt();
   agent_.ReadStatus();
 
-  if (!end_time_) return is_drained;
+  // To follow a running writer closely would take each cache line from it. It rings when it must.
+  if (!end_time_) return true;
   if (!is_drained || *end_time_ > round.horizon) return false;
   round.runs.push_back(
       {this, nullptr, nullptr, nullptr, OrderOf(std::max(*end_time_, last_time_) + 1, true)});

@@ -84,7 +84,7 @@ class Pipeline {
   void EndAt(uint64_t time) { end_time_ = time; }
 
   // Takes the round's records out of the rings, resolves the stacks that cannot wait, and adds the
-  // runs. Returns false if later records remain.
+  // runs. Returns false if the process has ended, and that takes another round.
   bool Gather(const Round& round);
 
   // Counts the run's next record, then others as far as `limit`. Returns whether any remain.

@@ -25,9 +25,9 @@ bool RecordMerger::Gather(std::span<Pipeline* const> pipelines, uint64_t horizon
                     runs_};
   bool is_drained = true;
   for (Pipeline* pipeline : pipelines) {
-    const uint64_t rules_before = pipeline->stacks().rules_published();
+    const uint64_t answered_before = pipeline->stacks().requests_answered();
     is_drained = pipeline->Gather(round) && is_drained;
-    rules_published_ += pipeline->stacks().rules_published() - rules_before;
+    requests_answered_ += pipeline->stacks().requests_answered() - answered_before;
   }
   std::ranges::sort(runs_, {}, &Run::order);
   queue_.clear();

@@ -20,7 +20,7 @@ namespace dowse::collector {
 
 class RecordMerger {
  public:
-  // Begins a round. Returns false if later records remain.
+  // Begins a round. Returns false if another must follow at once.
   bool Gather(std::span<Pipeline* const> pipelines, uint64_t horizon);
 
   // Until it is done, call `ReplaySome`. That counts at least the next record, and none after it
@@ -33,7 +33,7 @@ class RecordMerger {
   void GiveBackMemory();
 
   // By all pipelines, so far.
-  uint64_t rules_published() const { return rules_published_; }
+  uint64_t requests_answered() const { return requests_answered_; }
 
  private:
   static constexpr size_t kArenaBytes = 16 << 20;  // Pages that are never used cost nothing.
@@ -44,7 +44,7 @@ class RecordMerger {
   std::optional<std::pmr::monotonic_buffer_resource> arena_;  // For the round's records.
   std::vector<Run> runs_;
   std::vector<Run*> queue_;  // A heap, earliest first.
-  uint64_t rules_published_ = 0;
+  uint64_t requests_answered_ = 0;
 };
 
 }  // namespace dowse::collector

@@ -18,7 +18,7 @@ namespace {
 
 using wire::Doorbell;
 
-constexpr long kSleepNanoseconds = 20'000'000;
+constexpr uint64_t kShortestSleepNanoseconds = 20'000'000;
 constexpr long kIdleSleepNanoseconds = 200'000'000;  // After a second without news.
 constexpr long kPollNanoseconds = 1'000'000;         // When some agent cannot be heard.
 constexpr std::chrono::microseconds kLongestLinger{100};
@@ -72,6 +72,8 @@ void Waker::Sleep(std::vector<const AgentChannel*> agents, uint64_t now_ns, uint
   if (!FallAsleep(doorbell_)) return;
   std::vector waits{WaitOn(doorbell_)};
   long nanoseconds = kSecond;
+  // Each round starts with cold caches. Only a young recording needs many, to follow RSS.
+  const auto busy_nanoseconds = static_cast<long>(std::max(now_ns / 32, kShortestSleepNanoseconds));
   std::ranges::sort(agents, std::greater(), &AgentChannel::heard_ns);
   for (const AgentChannel* agent : agents) {
     if (agent->is_corrupt()) continue;
@@ -83,8 +85,7 @@ void Waker::Sleep(std::vector<const AgentChannel*> agents, uint64_t now_ns, uint
     if (!is_silent || agents.size() <= kAlwaysHeard)
       nanoseconds = std::min(nanoseconds, kIdleSleepNanoseconds);
     if (!FallAsleep(header.doorbell, is_deaf ? Doorbell::kDeaf : Doorbell::kAsleep)) return;
-    if (now_ns < agent->heard_ns() + kSecond)
-      nanoseconds = std::min(nanoseconds, kSleepNanoseconds);
+    if (now_ns < agent->heard_ns() + kSecond) nanoseconds = std::min(nanoseconds, busy_nanoseconds);
     if (header.sandboxed != 0) nanoseconds = kPollNanoseconds;
     if (!is_deaf) waits.push_back(WaitOn(header.doorbell));
   }

@@ -83,7 +83,7 @@ class Session {
   void RefineClock() { clock_.Refine(); }
   uint64_t now_ns() const { return aggregator_.now_ns(); }  // All records up to it are counted.
   double live_bytes() const { return aggregator_.live_bytes(); }
-  uint64_t rules_published() const { return merger_.rules_published(); }
+  uint64_t requests_answered() const { return merger_.requests_answered(); }
   const IntervalFloor& floor() const { return floor_; }
   int epoll() const { return epoll_.get(); }
   Listener& listener() { return *listener_; }

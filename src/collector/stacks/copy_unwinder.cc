@@ -37,11 +37,28 @@ proto::Cut CutOf(const UnwindJob& job) {
 
 }  // namespace
 
-void CopyUnwinder::Add(wire::StackCopyRecord& record, uint32_t ring, UnwinderPool& pool) {
-  if (FollowRules(record)) return Conclude(record, ring, proto::CUT_NONE);
-  pool.Add(record, modules_.Snapshot());
+bool CopyUnwinder::Add(wire::StackCopyRecord& record, uint32_t ring, UnwinderPool& pool) {
+  BaseCopy* base = record.becomes_base != 0 ? &bases_[ring] : nullptr;
+  const std::optional<unwind::StackCopy> stack =
+      base != nullptr ? base->Apply(record) : StackIn(record);
+  frames_.clear();
+  if (!stack) return Conclude(record, ring, proto::CUT_LEFT_THE_STACK), false;
+  if (FollowRules(record, *stack, base)) return Conclude(record, ring, proto::CUT_NONE), true;
+  pool.Add(record, *stack, modules_.Snapshot());
   job_rings_.push_back(ring);
   if (job_rings_.size() == kJobsPerBatch) Finish(pool);
+  return true;
+}
+
+void CopyUnwinder::ForgetModules() {
+  all_modules_.Forget();
+  for (auto& [ring, base] : bases_) base.ForgetSteps();
+}
+
+uint64_t CopyUnwinder::held_bytes() const {
+  uint64_t bytes = rules_.held_bytes();
+  for (const auto& [ring, base] : bases_) bytes += base.held_bytes();
+  return bytes;
 }
 
 void CopyUnwinder::Finish(UnwinderPool& pool) {
@@ -56,7 +73,10 @@ void CopyUnwinder::Finish(UnwinderPool& pool) {
 }
 
 void CopyUnwinder::Conclude(const wire::StackCopyRecord& record, uint32_t ring, proto::Cut cut) {
-  if (IsRuleRequest(record)) return rules_.Answer(ring, record.ticket);
+  if (IsRuleRequest(record)) {
+    ++requests_answered_;
+    return rules_.Answer(ring, record.ticket);
+  }
   if (record.was_interrupted != 0 && !frames_.empty() && frames_[0] == FrameId{})
     frames_[0] = capture::StackTree::FrameOf(proto::CUT_IN_AGENT);
   resolved_[&record.header] = builder_.StackOf(cut, frames_);
@@ -64,12 +84,13 @@ void CopyUnwinder::Conclude(const wire::StackCopyRecord& record, uint32_t ring, 
 
 // A starting program sends thousands of copies, and the sooner they are answered the fewer follow.
 // Nearly all need only the rules that the agent uses, which are ten times as fast as the full ones.
-bool CopyUnwinder::FollowRules(const wire::StackCopyRecord& record) {
-  const unwind::StackCopy stack = StackIn(record);
+bool CopyUnwinder::FollowRules(const wire::StackCopyRecord& record, unwind::StackCopy stack,
+                               BaseCopy* base) {
   arch::FrameRegisters at{record.registers[arch::kPc], record.registers[arch::kSp],
                           record.registers[arch::kFp]};
-  uint64_t address = at.pc;
-  for (frames_.clear();;) {
+  std::span<const BaseCopy::Step> outer;
+  steps_.clear();
+  for (uint64_t address = at.pc; outer.empty(); address = at.pc - 1) {
     wire::WalkRule rule = rules_.Find(address, wire::StampAfter(record.unload_count));
     if (rule.step == wire::Step::kUnknown) {
       const unwind::Mapping* mapping = modules_.At(address);
@@ -77,12 +98,16 @@ bool CopyUnwinder::FollowRules(const wire::StackCopyRecord& record) {
       rule = Publish({address, mapping, &mapping->call_frames->RuleAt(address - mapping->bias)},
                      record);
     }
-    frames_.push_back(frame_numbers_.FrameOf(rule.frame));
-    if (rule.step == wire::Step::kRoot) return true;
+    steps_.push_back({at, frame_numbers_.FrameOf(rule.frame)});
+    if (rule.step == wire::Step::kRoot) break;
     if (rule.step != wire::Step::kFromSp && rule.step != wire::Step::kFromFp) return false;
     if (uintptr_t fp_slot = 0; !wire::StepOut(rule, stack, at, fp_slot) || at.pc == 0) return false;
-    address = at.pc - 1;
+    if (base != nullptr) outer = base->StepsTo(at);
   }
+  for (const BaseCopy::Step& step : steps_) frames_.push_back(step.frame);
+  for (size_t left = outer.size(); left != 0; --left) frames_.push_back(outer[left - 1].frame);
+  if (base != nullptr) base->SetSteps(steps_, outer.size());
+  return true;
 }
 
 wire::WalkRule CopyUnwinder::Publish(const unwind::Frame& frame,
@@ -93,7 +118,6 @@ wire::WalkRule CopyUnwinder::Publish(const unwind::Frame& frame,
   rules_.Publish(
       frame.address,
       mapping.is_permanent ? wire::kPermanentStamp : wire::StampAfter(record.unload_count), rule);
-  ++rules_published_;
   return rule;
 }
 
@@ -109,7 +133,7 @@ void CopyUnwinder::CrossUnannounced(UnwindJob& job) {
   for (; stranger < job.frames.size(); ++stranger) {
     const unwind::Frame& frame = job.frames[stranger];
     if (frame.mapping != nullptr || !all_modules_.Find(pid_, frame.address)) continue;
-    UnwindJob again{job.record, all_modules_.Snapshot()};
+    UnwindJob again{job.record, job.stack, all_modules_.Snapshot()};
     again.Run();
     // An inner library may have been unloaded since.
     const auto is_same = [](const unwind::Frame& left, const unwind::Frame& right) {
@@ -121,6 +145,7 @@ void CopyUnwinder::CrossUnannounced(UnwindJob& job) {
         !std::ranges::equal(std::span(job.frames).first(stranger),
                             std::span(again.frames).first(stranger), is_same))
       return;
+    again.own_bytes = std::move(job.own_bytes);
     job = std::move(again);
   }
 }

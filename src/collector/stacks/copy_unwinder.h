@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "collector/stacks/base_copy.h"
 #include "collector/stacks/frame_numbers.h"
 #include "collector/stacks/module_finder.h"
 #include "collector/stacks/rule_publisher.h"
@@ -32,18 +33,18 @@ class CopyUnwinder {
         resolved_(resolved) {}
 
   // Unwinds it with the modules that are loaded now, at once or by `Finish`. Then either its thread
-  // has its answer, or its stack is among the resolved ones.
-  void Add(wire::StackCopyRecord& record, uint32_t ring, UnwinderPool& pool);
+  // has its answer, or its stack is among the resolved ones. False if it makes no sense.
+  bool Add(wire::StackCopyRecord& record, uint32_t ring, UnwinderPool& pool);
   void Finish(UnwinderPool& pool);
 
   // For a new file.
-  void ForgetModules() { all_modules_.Forget(); }
+  void ForgetModules();
 
-  uint64_t held_bytes() const { return rules_.held_bytes(); }
-  uint64_t rules_published() const { return rules_published_; }
+  uint64_t held_bytes() const;
+  uint64_t requests_answered() const { return requests_answered_; }
 
  private:
-  bool FollowRules(const wire::StackCopyRecord& record);
+  bool FollowRules(const wire::StackCopyRecord& record, unwind::StackCopy stack, BaseCopy* base);
   void CrossUnannounced(UnwindJob& job);
   void Learn(const UnwindJob& job, const AddressSpace::Mappings& announced);
   wire::WalkRule Publish(const unwind::Frame& frame, const wire::StackCopyRecord& record);
@@ -57,9 +58,11 @@ class CopyUnwinder {
   FrameNumbers& frame_numbers_;
   StackBuilder& builder_;
   ResolvedStacks& resolved_;
-  std::vector<uint32_t> job_rings_;       // Of the copies in the pool.
-  std::vector<capture::FrameId> frames_;  // Of the copy at hand.
-  uint64_t rules_published_ = 0;
+  std::vector<uint32_t> job_rings_;                // Of the copies in the pool.
+  std::vector<capture::FrameId> frames_;           // Of the copy at hand.
+  std::vector<BaseCopy::Step> steps_;              // Likewise.
+  absl::flat_hash_map<uint32_t, BaseCopy> bases_;  // By ring.
+  uint64_t requests_answered_ = 0;
 };
 
 }  // namespace dowse::collector

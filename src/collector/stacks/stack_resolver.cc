@@ -26,12 +26,17 @@ bool StackResolver::ResolveEarly(std::vector<EarlyRecord>& records, UnwinderPool
   using wire::RecordKind;
   if (!resolved_.empty()) resolved_.clear();
   if (records.empty()) return true;
-  std::ranges::stable_sort(records, {},
-                           [](const EarlyRecord& record) { return record.header->time; });
+  // Whatever the clock did, each ring's copies must stay in their order.
+  for (const EarlyRecord* before = nullptr; EarlyRecord & record : records) {
+    const bool follows = before != nullptr && before->ring == record.ring;
+    record.order = std::max(record.header->time, follows ? before->order : 0);
+    before = &record;
+  }
+  std::ranges::stable_sort(records, {}, &EarlyRecord::order);
   bool is_sound = true;
-  for (const auto& [header, ring] : records) {
+  for (const auto& [header, ring, order] : records) {
     if (header->kind() == RecordKind::kStackCopy) {
-      copies_.Add(*reinterpret_cast<wire::StackCopyRecord*>(header), ring, pool);
+      is_sound &= copies_.Add(*reinterpret_cast<wire::StackCopyRecord*>(header), ring, pool);
     } else if (header->kind() == RecordKind::kAddresses) {
       resolved_[header] = builder_.StackOf(header->As<wire::AddressesRecord>(), modules());
     } else if (header->kind() == RecordKind::kModuleLoad) {

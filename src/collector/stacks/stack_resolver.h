@@ -26,6 +26,7 @@ namespace dowse::collector {
 struct EarlyRecord {
   wire::RecordHeader* header;
   uint32_t ring;
+  uint64_t order = 0;
 };
 
 class StackResolver {
@@ -63,7 +64,7 @@ class StackResolver {
   const AddressSpace& modules() const { return modules_.loaded(); }
   FrameNumbers& frame_numbers() { return frame_numbers_; }
   BlockedStacks& blocked() { return blocked_; }
-  uint64_t rules_published() const { return copies_.rules_published(); }
+  uint64_t requests_answered() const { return copies_.requests_answered(); }
 
  private:
   const Clock& clock_;

@@ -23,7 +23,7 @@ size_t UsableCpus() {
 void UnwindJob::Run() {
   frames.clear();
   unwind::Registers registers{record->registers, record->known_registers};
-  ending = unwind::Unwind(registers, StackIn(*record), *mappings, frames);
+  ending = unwind::Unwind(registers, stack, *mappings, frames);
 }
 
 class UnwinderPool::Helpers {
@@ -56,11 +56,16 @@ void UnwinderPool::Work::Help() {
   if (done != 0) unfinished.count_down(done);
 }
 
-void UnwinderPool::Add(wire::StackCopyRecord& record,
+void UnwinderPool::Add(wire::StackCopyRecord& record, unwind::StackCopy stack,
                        std::shared_ptr<const AddressSpace::Mappings> mappings) {
   if (job_count_ == jobs_.size()) jobs_.emplace_back();
   UnwindJob& job = jobs_[job_count_++];
   job.record = &record;
+  job.stack = stack;
+  if (record.becomes_base != 0) {
+    job.own_bytes.assign(stack.bytes.begin(), stack.bytes.end());
+    job.stack.bytes = job.own_bytes;
+  }
   job.mappings = std::move(mappings);
 }
 

@@ -8,24 +8,19 @@
 #include <span>
 #include <vector>
 
-#include "arch/registers.h"
 #include "collector/stacks/address_space.h"
 #include "unwind/unwinder.h"
 #include "wire/records.h"
 
 namespace dowse::collector {
 
-inline unwind::StackCopy StackIn(const wire::StackCopyRecord& record) {
-  return {
-      record.registers[arch::kSp] - record.bytes_below_sp,
-      {reinterpret_cast<const std::byte*>(&record + 1), record.header.operand() - sizeof record}};
-}
-
 struct UnwindJob {
   void Run();
 
   wire::StackCopyRecord* record = nullptr;
+  unwind::StackCopy stack;
   std::shared_ptr<const AddressSpace::Mappings> mappings;  // As at the record's moment.
+  std::vector<std::byte> own_bytes;  // Those of `stack`, unless they are in the record.
 
   std::vector<unwind::Frame> frames;
   unwind::Ending ending{};
@@ -34,7 +29,8 @@ struct UnwindJob {
 // One main loop's batch. The threads that help with it serve every recording in the process.
 class UnwinderPool {
  public:
-  void Add(wire::StackCopyRecord& record, std::shared_ptr<const AddressSpace::Mappings> mappings);
+  void Add(wire::StackCopyRecord& record, unwind::StackCopy stack,
+           std::shared_ptr<const AddressSpace::Mappings> mappings);
 
   // Returns the jobs in the order in which they were added, all done. They last until the next Add.
   // The caller works too, and does a small batch alone.
