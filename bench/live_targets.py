@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import statistics
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 
 import timing
+from estimates import Estimate
 from rows import Row
 from subjects import CAPTURE, DOWSE, ROOT
 
@@ -20,7 +20,7 @@ SPINNER = ["env", "PYTHONMALLOC=malloc", "/usr/bin/python3", f"{ROOT}/bench/work
 
 
 @contextmanager
-def _running(command: Sequence[str], stop: int = signal.SIGKILL) -> Iterator[Popen[str]]:
+def running(command: Sequence[str], stop: int = signal.SIGKILL) -> Iterator[Popen[str]]:
     with Popen(command, stdin=PIPE, stdout=PIPE, stderr=subprocess.STDOUT, text=True) as process:
         try:
             yield process
@@ -29,7 +29,7 @@ def _running(command: Sequence[str], stop: int = signal.SIGKILL) -> Iterator[Pop
             process.communicate()
 
 
-def _answer(process: Popen[str], question: str | None = None) -> str:
+def answer(process: Popen[str], question: str | None = None) -> str:
     assert process.stdin is not None and process.stdout is not None
     if question is not None:
         print(question, file=process.stdin, flush=True)
@@ -39,8 +39,8 @@ def _answer(process: Popen[str], question: str | None = None) -> str:
 def delays() -> Iterator[Row]:
     firsts, pauses = [], []
     for _ in range(15):
-        with _running(SPINNER) as program:
-            _answer(program)
+        with running(SPINNER) as program:
+            answer(program)
             start_ns = time.monotonic_ns()
             subprocess.run([*ATTACH, "-q", "--duration=100ms", str(program.pid)], check=True)
             report = json.loads(
@@ -49,13 +49,13 @@ def delays() -> Iterator[Row]:
             # A thread is entered just before its first sample.
             first_ns = report["monotonic_start_ns"] + report["thread_names"][0]["time_ns"]
             firsts.append((first_ns - start_ns) / 1e6)
-        with _running(SPINNER) as program:
-            _answer(program)
+        with running(SPINNER) as program:
+            answer(program)
             subprocess.run([*ATTACH, "-q", "--duration=100ms", str(program.pid)], check=True)
-            pauses.append(float(_answer(program, "")) * 1000)
-    yield Row("`attach`: command to first sample", statistics.median(firsts), 100, "{:.0f} ms")
+            pauses.append(float(answer(program, "")) * 1000)
+    yield Row("`attach`: command to first sample", Estimate.of(firsts), 100, "{:.0f} ms")
     name = f"`attach`: longest pause of a busy thread (worst of 15: {max(pauses):.1f} ms)"
-    yield Row(name, statistics.median(pauses), 10, "{:.1f} ms")
+    yield Row(name, Estimate.of(pauses), 10, "{:.1f} ms")
 
 
 def _tracer_of(pid: int) -> int:
@@ -67,9 +67,9 @@ def strikes() -> Iterator[Row]:
     for name, number in (("killed", signal.SIGKILL), ("stopped", signal.SIGSTOP)):
         pauses = []
         for index in range(40):
-            with _running(SPINNER) as program:
-                _answer(program)
-                with _running([*ATTACH, "-q", "--duration=1ms", str(program.pid)]) as attach:
+            with running(SPINNER) as program:
+                answer(program)
+                with running([*ATTACH, "-q", "--duration=1ms", str(program.pid)]) as attach:
                     while not (tracer := _tracer_of(program.pid)) and attach.poll() is None:
                         pass
                     time.sleep(index * 0.0001)
@@ -77,7 +77,7 @@ def strikes() -> Iterator[Row]:
                     with suppress(ProcessLookupError):
                         os.kill(tracer or attach.pid, number)
                     time.sleep(0.2)
-                    pauses.append(float(_answer(program, "")) * 1000)
+                    pauses.append(float(answer(program, "")) * 1000)
         yield Row(f"`attach`: longest pause if dowse is {name}", max(pauses), 100, "{:.0f} ms")
 
 
@@ -85,63 +85,22 @@ def starvation() -> Iterator[Row]:
     """dowse gets only what four spinning loops leave of one core."""
     core = str(max(os.sched_getaffinity(0)))
     with ExitStack() as stack:
-        program = stack.enter_context(_running([f"{ROOT}/build/bench/waits", "20"]))
-        _answer(program)
-        attach = stack.enter_context(_running([*ATTACH, str(program.pid)]))
-        _answer(attach)
+        program = stack.enter_context(running([f"{ROOT}/build/bench/waits", "20"]))
+        answer(program)
+        attach = stack.enter_context(running([*ATTACH, str(program.pid)]))
+        answer(attach)
         for _ in range(4):
-            stack.enter_context(
-                _running(["taskset", "-c", core, "sh", "-c", "while :; do :; done"])
-            )
+            stack.enter_context(running(["taskset", "-c", core, "sh", "-c", "while :; do :; done"]))
         for tid in map(int, os.listdir(f"/proc/{attach.pid}/task")):
             os.sched_setaffinity(tid, {int(core)})
             os.sched_setscheduler(tid, os.SCHED_IDLE, os.sched_param(0))
-        longest, share = map(float, _answer(program, "").split())
+        longest, share = map(float, answer(program, "").split())
     yield Row("Starved dowse: longest wait in one call", longest * 1000, 10, "{:.1f} ms")
     yield Row("Starved dowse: share of a thread's time spent waiting", share, 0.01, "{:.2%}")
 
 
-def _load_seconds(socket: str) -> float:
-    load = "-t set,get,hset -r 100000 -d 64 -P 16 -n 100000 -q".split()
-    return timing.seconds(["redis-benchmark", "-s", socket, *load])
-
-
-def redis(pair_count: int) -> Iterator[Row]:
-    """One server is never attached to. Each pair has fresh servers, since no two are equally fast."""
-
-    def share(is_first: bool) -> float:
-        order = ("plain", "subject") if is_first else ("subject", "plain")
-        seconds = {name: _load_seconds(name) for name in order}
-        return seconds["plain"] / seconds["subject"]
-
-    attached, detached = [], []
-    for index in range(pair_count):
-        with ExitStack() as stack:
-            for name in ("plain", "subject"):
-                command = ["redis-server", "--port", "0", "--unixsocket", name, "--save", ""]
-                server = stack.enter_context(_running(command))
-                while "ready to accept" not in _answer(server).lower():
-                    pass
-            with _running([*ATTACH, str(server.pid)], signal.SIGINT) as attach:
-                assert "recording to" in _answer(attach)
-                share(True)  # Fills the servers.
-                attached.append(share(index % 2 == 0))
-            detached.append(share(index % 2 == 0))
-    for when, shares, target in (
-        ("while attached", attached, 0.97),
-        ("after detach", detached, 0.99),
-    ):
-        name = f"redis throughput {when}, of native"
-        yield Row(name, statistics.median(shares), target, "{:.1%}", True)
-
-
 def _only_child(pid: int) -> int:
     return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
-
-
-def _cpu_seconds(pid: int) -> float:
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 
 
 def daemon() -> Iterator[Row]:
@@ -159,8 +118,8 @@ def daemon() -> Iterator[Row]:
     with ExitStack() as stack:
         os.environ["DOWSE_DAEMON"] = f"bench-{os.getpid()}"
         options = ["--socket=control", "--dir=captures", "--name=sqlite3"]
-        holder = stack.enter_context(_running([*unshare, DOWSE, "daemon", *options]))
-        _answer(holder)
+        holder = stack.enter_context(running([*unshare, DOWSE, "daemon", *options]))
+        answer(holder)
         pid = _only_child(holder.pid)
         enter = [
             "nsenter",
@@ -170,16 +129,16 @@ def daemon() -> Iterator[Row]:
             "--preserve-credentials",
             f"--target={pid}",
         ]
-        programs = [stack.enter_context(_running([*enter, "sqlite3"], 0)) for _ in range(count)]
+        programs = [stack.enter_context(running([*enter, "sqlite3"], 0)) for _ in range(count)]
         listing = [DOWSE, "ctl", "list", "--json", "--socket=control"]
         while len(json.loads(subprocess.check_output(listing))["recordings"][0]["pids"]) < count:
             time.sleep(0.2)
         for program in programs * 2:
-            assert _answer(program, work) == "20000\n"
+            assert answer(program, work) == "20000\n"
         time.sleep(12)
-        before = _cpu_seconds(pid)
+        before = timing.cpu_seconds(pid)
         time.sleep(20)
-        idle = (_cpu_seconds(pid) - before) / 20
+        idle = (timing.cpu_seconds(pid) - before) / 20
         memory = timing.status_bytes(pid, "VmHWM") / (1 << 20)
         subprocess.run([DOWSE, "ctl", "stop", "--socket=control"], check=True, stdout=DEVNULL)
     yield Row(f"Daemon with {count} processes: most memory", memory, 256, "{:.0f} MiB")

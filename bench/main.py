@@ -6,8 +6,10 @@ import sys
 import tempfile
 from collections.abc import Iterable, Sequence
 
+from estimates import Budget
+from slowdowns import Bench
 from subjects import PROFILERS, WORKLOADS
-from targets import GROUPS, Bench
+from targets import GROUPS
 
 
 def print_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -17,40 +19,41 @@ def print_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def print_slowdowns(bench: Bench) -> None:
-    def cell(profiler: str, workload: str) -> str:
-        pairs = bench.compared.get((profiler, workload))
-        return f"{pairs.wall_ratio:.2f} / {pairs.cpu_ratio:.2f}" if pairs else ""
-
-    rows = [[name, *(cell(name, workload) for workload in WORKLOADS)] for name in PROFILERS]
-    print_table(["Wall time / total CPU", *WORKLOADS], (row for row in rows if any(row[1:])))
+    print_table(
+        ["Workload", "Profiler", "Wall time", "CPU of all processes", "Rounds"],
+        (
+            [workload, profiler]
+            + [ratio.format("{:.3f}") for ratio in (found.wall, found.cpu)]
+            + [str(found.wall.rounds)]
+            for workload in WORKLOADS
+            for profiler in PROFILERS
+            if (found := bench.compared.get((profiler, workload)))
+        ),
+    )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
-    parser.add_argument("--pairs", type=int, default=31, help="pairs of runs for each close ratio")
+    parser.add_argument(
+        "--seconds", type=float, default=60, help="how long to narrow each interval (default: 60)"
+    )
+    parser.add_argument("--on", action="append", choices=WORKLOADS, help="use only this workload")
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - set(GROUPS):
         parser.error(f"no group {unknown.pop()!r}; there are {', '.join(GROUPS)}")
 
-    bench = Bench(arguments.pairs)
+    bench = Bench(Budget(arguments.seconds), arguments.on or list(WORKLOADS))
+    rows = []
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        rows = [row for name in arguments.groups or GROUPS for row in GROUPS[name](bench)]
+        for name in arguments.groups or GROUPS:
+            for row in GROUPS[name](bench):
+                print(*filter(None, row.cells()), sep=" | ", file=sys.stderr)
+                rows.append(row)
     if bench.compared:
         print_slowdowns(bench)
-    print_table(
-        ["Figure", "Measured", "Target", ""],
-        (
-            [
-                row.name,
-                row.shape.format(row.measured),
-                row.shape.format(row.target),
-                "met" if row.is_met else "MISSED",
-            ]
-            for row in rows
-        ),
-    )
-    return 0 if all(row.is_met for row in rows) else 1
+    print_table(["Figure", "Measured", "Rounds", "Target", ""], (row.cells() for row in rows))
+    return 1 if any(row.verdict == "missed" for row in rows) else 0
 
 
 if __name__ == "__main__":

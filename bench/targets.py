@@ -3,100 +3,28 @@
 import functools
 import json
 import os
-import statistics
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 import fleet_targets
 import live_targets
+import overhead_targets as overhead
 import page_targets
 import timing
+from estimates import Budget, Estimate
+from redis_targets import redis
 from rows import Row
-from subjects import CAPTURE, DOWSE, HEAPTRACK, HEAPTRACK_FILE, NATIVE, PROFILERS, WORKLOADS
-from subjects import built, dowse
-from timing import Pairs, Tool
+from slowdowns import Bench
+from subjects import CAPTURE, DOWSE, HEAPTRACK, HEAPTRACK_FILE, NATIVE, WORKLOADS, built, dowse
+from timing import Tool
 
 MIB = 1 << 20
-ONE_THREAD = ("churn", "records.py", "orders.sql")
 
 
-class Bench:
-    def __init__(self, pair_count: int) -> None:
-        self.pair_count = pair_count
-        self.compared: dict[tuple[str, str], Pairs] = {}
-
-    def compare(self, profiler: str, workload: str) -> Pairs:
-        if (profiler, workload) not in self.compared:
-            print(f"  {profiler} on {workload}", file=sys.stderr)
-            base, other = (
-                functools.partial(timing.run, tool, WORKLOADS[workload])
-                for tool in PROFILERS[profiler]
-            )
-            # Small differences need many pairs; the large ones are slow to measure.
-            is_close = (
-                profiler in ("native (control)", "dowse", "dormant agent")
-                or "--no-heap" in profiler
-                or "Hz" in profiler
-            )
-            count = self.pair_count if is_close else max(self.pair_count // 4, 3)
-            self.compared[profiler, workload] = Pairs.of(base, other, count)
-        return self.compared[profiler, workload]
-
-    def share_added(self, profiler: str, peer: str, workload: str) -> float:
-        ours, theirs = (self.compare(name, workload).added_seconds for name in (profiler, peer))
-        return ours / theirs
-
-
-def _median_of(count: int, measure: Callable[[], float]) -> float:
-    return statistics.median(measure() for _ in range(count))
-
-
-def default(bench: Bench) -> Iterator[Row]:
-    for workload, target in zip(WORKLOADS, (1.30, 1.45, 1.05, 1.05)):
-        bench.compare("native (control)", workload)
-        ratio = bench.compare("dowse", workload).wall_ratio
-        yield Row(f"Default on {workload}, against native", ratio, target, "{:.2f}×")
-    tail = max(bench.compare("dowse", name).median(lambda _, run: run.tail) for name in WORKLOADS)
-    yield Row("Program's end to summary, slowest workload", tail * 1000, 500, "{:.0f} ms")
-
-
-def sampled(bench: Bench) -> Iterator[Row]:
-    for workload, target in (("churn", 1 / 5), ("records.py", 1 / 3)):
-        share = bench.share_added("dowse --interval 4K", "jemalloc, 4K", workload)
-        yield Row(
-            f"`--interval 4K` on {workload}: time added, of jemalloc's", share, target, "{:.0%}"
-        )
-
-
-def exact(bench: Bench) -> Iterator[Row]:
-    for workload in ONE_THREAD:
-        share = bench.share_added("dowse --exact", "heaptrack", workload)
-        yield Row(f"`--exact` on {workload}: time added, of heaptrack's", share, 1 / 5, "{:.0%}")
-    one, two = (
-        functools.partial(timing.run, dowse("--exact"), WORKLOADS[name])
-        for name in ("churn", "churn, 2 threads")
-    )
-    ratio = Pairs.of(one, two, 5).cpu_ratio / 2
-    yield Row("`--exact` on churn: CPU per allocation, 2 threads against 1", ratio, 1.5, "{:.2f}×")
-
-
-def collector(_: Bench) -> Iterator[Row]:
-    count = 3_000_000
-    for kind, workload in (("walked by the agent", "churn"), ("stack copies", "copied_stacks")):
-        cpu = _median_of(3, lambda: timing.run(dowse("--exact"), built(workload, count)).tool_cpu)
-        yield Row(
-            f"Collector, samples per CPU second: {kind}", count / cpu, 300_000, "{:,.0f}", True
-        )
-
-
-def startup(_: Bench) -> Iterator[Row]:
-    took = _median_of(21, lambda: timing.seconds([*dowse().prefix, "true"]))
-    yield Row("`dowse run -- true`", took * 1000, 100, "{:.0f} ms")
-    loop = ["sh", "-c", "for i in $(seq 1000); do /bin/true; done"]
-    pairs = Pairs.of(lambda: timing.run(NATIVE, loop), lambda: timing.run(dowse(), loop), 7)
-    yield Row("Shell loop of 1,000 `true`: added per process", pairs.added_seconds, 2, "{:.2f} ms")
+def _mean_of(count: int, measure: Callable[[], float]) -> Estimate:
+    return Estimate.of([measure() for _ in range(count)])
 
 
 def _when_ready(tool: Tool, command: Sequence[str], measure: Callable[[int, int], int]) -> int:
@@ -121,8 +49,9 @@ def _program_peak(tool: Tool, command: Sequence[str]) -> int:
 
 def memory(_: Bench) -> Iterator[Row]:
     added = max(
-        _program_peak(dowse(), WORKLOADS[name]) - _program_peak(NATIVE, WORKLOADS[name])
-        for name in ONE_THREAD
+        _program_peak(*WORKLOADS[name].under(dowse()))
+        - _program_peak(*WORKLOADS[name].under(NATIVE))
+        for name in ("churn", "records.py", "orders.sql")
     )
     yield Row("Memory added to a one-thread program, worst workload", added / MIB, 4, "{:.1f} MiB")
 
@@ -155,89 +84,75 @@ def memory(_: Bench) -> Iterator[Row]:
     yield Row("churn ten times as long: capture", os.path.getsize(CAPTURE) / MIB, 1, "{:.2f} MiB")
 
 
+@functools.cache
+def _many_stacks(count: int) -> str:
+    timing.run(dowse("--exact"), built("many_stacks", count))
+    report = [DOWSE, "report", CAPTURE, "--json", "--metric=allocations"]
+    assert json.loads(subprocess.check_output(report))["total"] >= count
+    return str(Path(CAPTURE).rename(f"{count}.dowse"))
+
+
+def _scaling(commands: Sequence[Sequence[str]]) -> list[Estimate]:
+    """The first command's seconds, and the second's against those."""
+
+    def measure(_: int) -> list[float]:
+        small, large = map(timing.seconds, commands)
+        return [small, large / small]
+
+    return Budget(0).repeat(measure)
+
+
 def reports(_: Bench) -> Iterator[Row]:
     report = [DOWSE, "report", CAPTURE]
     timing.run(dowse("--exact"), built("churn", 5_000_000))
     timing.run(HEAPTRACK, built("churn", 5_000_000))
     share = os.path.getsize(CAPTURE) / os.path.getsize(HEAPTRACK_FILE)
     yield Row("`--exact` on churn 5000000: capture, of heaptrack's file", share, 1 / 30, "{:.1%}")
-    share = _median_of(
+    took = _mean_of(
         3, lambda: timing.seconds(report) / timing.seconds(["heaptrack_print", HEAPTRACK_FILE])
     )
-    yield Row("`report` on that, of `heaptrack_print`'s time", share, 1 / 10, "{:.1%}")
+    yield Row("`report` on that, of `heaptrack_print`'s time", took, 1 / 10, "{:.1%}")
 
-    costs = []
-    for stacks in (100_000, 1_000_000):
-        timing.run(dowse("--exact"), built("many_stacks", stacks))
-        counted = json.loads(subprocess.check_output([*report, "--json", "--metric=allocations"]))
-        assert counted["total"] >= stacks
-        costs.append((_median_of(7, lambda: timing.seconds(report)), timing.peak_memory(report)))
-    (time_few, memory_few), (time_many, memory_many) = costs
-    yield Row("`report` on 100,000 stacks", time_few * 1000, 500, "{:.0f} ms")
-    yield Row(
-        "`report` on 1 million stacks: time, against that", time_many / time_few, 12, "{:.1f}×"
-    )
-    yield Row("`report` on 1 million stacks: memory", memory_many / memory_few, 12, "{:.1f}×")
+    few, many = _many_stacks(100_000), _many_stacks(1_000_000)
+    commands = [[DOWSE, "report", capture] for capture in (few, many)]
+    took, growth = _scaling(commands)
+    yield Row("`report` on 100,000 stacks", took, 0.5, "{:.2f} s")
+    yield Row("Ten times as many, against that", growth, 12, "{:.1f}×")
+    memory_few, memory_many = map(timing.peak_memory, commands)
+    yield Row("Ten times as many: memory", memory_many / memory_few, 12, "{:.1f}×")
 
 
 def exports(_: Bench) -> Iterator[Row]:
-    def cost(output: str) -> float:
-        return _median_of(3, lambda: timing.seconds([DOWSE, "export", CAPTURE, "-o", output]))
-
+    captures = _many_stacks(100_000), _many_stacks(1_000_000)
     outputs = {
         "folded": "out.folded",
         "pprof": "out.pb.gz",
         "perfetto": "out.pftrace",
         "sysprof": "out.syscap",
     }
-    timing.run(dowse("--exact"), built("many_stacks", 100_000))
-    few = {name: cost(output) for name, output in outputs.items()}
-    timing.run(dowse("--exact"), built("many_stacks", 1_000_000))
     for name, output in outputs.items():
-        yield Row(f"`export` of 100,000 stacks to {name}", few[name], 2, "{:.2f} s")
-        yield Row("Ten times as many, against that", cost(output) / few[name], 12, "{:.1f}×")
-
-
-def _printed(tool: Tool, command: Sequence[str]) -> float:
-    with timing.started(tool, command) as process:
-        return float(process.communicate()[0])
-
-
-def cpu(bench: Bench) -> Iterator[Row]:
-    spin = built("interruptions")
-    taken = _median_of(15, lambda: _printed(dowse("--cpu"), spin) - _printed(NATIVE, spin))
-    yield Row("`--cpu`: time taken from a thread that spins on the clock", taken, 0.01, "{:.2%}")
-    for workload in ONE_THREAD:
-        bench.compare("native (control)", workload)
-        added = bench.compare("dowse --cpu --no-heap", workload).wall_ratio - 1
-        yield Row(f"`--cpu` on {workload}: time added", added, 0.01, "{:.1%}")
+        took, growth = _scaling([[DOWSE, "export", capture, "-o", output] for capture in captures])
+        yield Row(f"`export` of 100,000 stacks to {name}", took, 2, "{:.2f} s")
+        yield Row("Ten times as many, against that", growth, 12, "{:.1f}×")
 
 
 def events(_: Bench) -> Iterator[Row]:
-    runs = [
-        (_printed(dowse(), built("spans")), _printed(NATIVE, built("sysprof_marks")))
-        for _ in range(9)
-    ]
-    ours, theirs = (statistics.median(costs) for costs in zip(*runs))
-    share = statistics.median(span / mark for span, mark in runs)
-    yield Row(
-        f"A span ({ours:.0f} ns), of Sysprof's timed mark ({theirs:.0f} ns)", share, 0.6, "{:.2f}×"
-    )
-    cost = _median_of(9, lambda: _printed(NATIVE, built("spans")))
+    def measure(_: int) -> list[float]:
+        (span,) = timing.printed(dowse(), built("spans"))
+        (mark,) = timing.printed(NATIVE, built("sysprof_marks"))
+        return [span / mark, span]
+
+    share, span = Budget(0, 9).repeat(measure)
+    yield Row("A span", span, None, "{:.0f} ns")
+    yield Row("The same, of Sysprof's timed mark", share, 0.6, "{:.2f}×")
+    cost = _mean_of(9, lambda: timing.printed(NATIVE, built("spans"))[0])
     yield Row("A span when not recording", cost, 1, "{:.2f} ns")
     each = 3_000_000
-    rate = _printed(dowse(), built("paced_spans", each))
+    millions = round(timing.printed(dowse(), built("paced_spans", each))[0] / 1e6, 2)
     report = json.loads(subprocess.check_output([DOWSE, "report", CAPTURE, "--json"]))
-    yield Row(
-        "Two threads of paced spans: millions a second each",
-        round(rate / 1e6, 2),
-        1,
-        "{:.2f}",
-        True,
-    )
-    yield Row(
-        "Two threads of paced spans: lost", 2 * each - report["marks"][0]["count"], 0, "{:.0f}"
-    )
+    yield Row("Two threads of paced spans: millions a second each", millions, 1, "{:.2f}", True)
+    lost = 2 * each - report["marks"][0]["count"]
+    yield Row("Two threads of paced spans: lost", lost, 0, "{:.0f}")
 
 
 def _scan_speed(block_bytes: int) -> float:
@@ -248,11 +163,11 @@ def _scan_speed(block_bytes: int) -> float:
 
 def leaks(_: Bench) -> Iterator[Row]:
     for block_bytes in (4096, 512, 64):
-        speed = _median_of(3, lambda: _scan_speed(block_bytes))
+        speed = _mean_of(5, lambda: _scan_speed(block_bytes))
         name = f"Leak scan of 1 GiB in linked blocks of {block_bytes:,} B"
         yield Row(name, speed, 1, "{:.2f} GiB/s", True)
-    command = WORKLOADS["orders.sql"]
-    ratio = _median_of(
+    command = WORKLOADS["orders.sql"].command(1)
+    ratio = _mean_of(
         3,
         lambda: timing.seconds(["valgrind", "--leak-check=full", *command])
         / timing.seconds([*dowse("--leaks").prefix, *command]),
@@ -270,13 +185,11 @@ def fleet(_: Bench) -> Iterator[Row]:
 
 def attach(bench: Bench) -> Iterator[Row]:
     yield from live_targets.delays()
-    yield from live_targets.redis(bench.pair_count)
-    bench.compare("native (control)", "churn")
-    ratio = bench.compare("dormant agent", "churn").wall_ratio
-    yield Row("A dormant agent on churn, against native", ratio, 1.10, "{:.2f}×")
+    ratio = bench.compare("dormant agent", "churn").wall
+    yield Row("A dormant agent on churn", ratio, 1.10, "{:.3f}×")
 
 
-def safety(bench: Bench) -> Iterator[Row]:
+def safety(_: Bench) -> Iterator[Row]:
     yield from live_targets.strikes()
     yield from live_targets.starvation()
 
@@ -285,16 +198,9 @@ def daemon(_: Bench) -> Iterator[Row]:
     yield from live_targets.daemon()
 
 
-def peers(bench: Bench) -> Iterator[Row]:
-    """Has no targets; it completes the table of slowdowns."""
-    for profiler in PROFILERS:
-        for workload in ONE_THREAD:
-            bench.compare(profiler, workload)
-    yield from ()
-
-
-GROUPS = {
+GROUPS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     group.__name__: group
-    for group in (default, sampled, exact, collector, startup, memory, reports, cpu, events)
-    + (exports, leaks, page, fleet, attach, safety, daemon, peers)
+    for group in (overhead.default, overhead.floors, overhead.steady, overhead.fixed)
+    + (overhead.instructions, overhead.exact, overhead.collector, overhead.cpu, redis, memory)
+    + (reports, events, exports, leaks, page, fleet, attach, safety, daemon, overhead.peers)
 }

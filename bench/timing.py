@@ -1,16 +1,18 @@
 """Runs a program under some profiler, and measures both from outside."""
 
 import os
-import select
+import re
 import shutil
-import statistics
+import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+LOSSES = re.compile("warning:.*(dropped|lost|fell behind|stopped)")
 
 
 @dataclass(frozen=True)
@@ -19,28 +21,32 @@ class Tool:
 
     prefix: Sequence[str] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
+    needs_a_core: bool = False  # Beside the program's.
+    follows_exec: bool = True
+
+
+Job = tuple[Tool, Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Run:
-    wall: float  # Of the program alone, in seconds.
-    tail: float  # From the program's end to the tool's.
+class Usage:
+    wall: float  # In seconds, with the tool's start and end.
     cpu: float  # Of every process.
     tool_cpu: float  # Of the outermost process alone.
 
 
-def _descendants(pid: int) -> Iterator[int]:
+def descendants(pid: int) -> Iterator[int]:
     yield pid
     with suppress(OSError):
         for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-            yield from _descendants(int(child))
+            yield from descendants(int(child))
 
 
 def find_program(tool: subprocess.Popen[bytes], program: str) -> int:
     """Waits until the tool has started the program, and returns its pid."""
     wanted = os.path.realpath(shutil.which(program) or program)
     while tool.poll() is None:
-        for pid in _descendants(tool.pid):
+        for pid in descendants(tool.pid):
             with suppress(OSError):
                 if os.readlink(f"/proc/{pid}/exe") == wanted:
                     return pid
@@ -49,37 +55,53 @@ def find_program(tool: subprocess.Popen[bytes], program: str) -> int:
 
 
 @contextmanager
-def started(tool: Tool, command: Sequence[str]) -> Iterator[subprocess.Popen[bytes]]:
+def started(
+    tool: Tool, command: Sequence[str], output: int = subprocess.PIPE
+) -> Iterator[subprocess.Popen[bytes]]:
     with tempfile.TemporaryFile() as errors:
         with subprocess.Popen(
             [*tool.prefix, *command],
-            env={**os.environ, "PYTHONMALLOC": "malloc", **tool.environment},
+            env={**os.environ, **tool.environment},
             stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
+            stdout=output,
             stderr=errors,
+            process_group=0,
         ) as process:
-            yield process
+            try:
+                yield process
+            except BaseException:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                raise
         errors.seek(0)
         said = errors.read().decode(errors="replace")
         # A run that lost records would look faster than it is.
-        if process.returncode != 0 or "warning:" in said:
+        if process.returncode != 0 or LOSSES.search(said):
             raise RuntimeError(f"{process.args!r} gave status {process.returncode}:\n{said}")
 
 
-def run(tool: Tool, command: Sequence[str]) -> Run:
+def run(tool: Tool, command: Sequence[str]) -> Usage:
+    start = time.monotonic()
     with started(tool, command) as process:
-        pidfd = os.pidfd_open(find_program(process, command[0]))
-        start = time.monotonic()
-        select.select([pidfd], [], [])
-        end = time.monotonic()
-        os.close(pidfd)
+        assert process.stdout is not None
+        while os.read(process.stdout.fileno(), 1 << 16):
+            pass
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-        tail = time.monotonic() - end
-        own_ticks = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        wall = time.monotonic() - start
+        tool_cpu = cpu_seconds(process.pid)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-    tool_cpu = sum(map(int, own_ticks)) / os.sysconf("SC_CLK_TCK")
-    return Run(end - start, tail, usage.ru_utime + usage.ru_stime, tool_cpu)
+    return Usage(wall, usage.ru_utime + usage.ru_stime, tool_cpu)
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of all its threads, past and present, but not its children."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def printed(tool: Tool, command: Sequence[str]) -> list[float]:
+    with started(tool, command) as process:
+        return [float(word) for word in process.communicate()[0].split()]
 
 
 def seconds(command: Sequence[str]) -> float:
@@ -96,36 +118,3 @@ def peak_memory(command: Sequence[str]) -> int:
 
 def status_bytes(pid: int, key: str) -> int:
     return int(Path(f"/proc/{pid}/status").read_text().split(f"\n{key}:")[1].split()[0]) * 1024
-
-
-@dataclass(frozen=True)
-class Pairs:
-    """Runs made back to back, so that the machine's drift affects both alike."""
-
-    runs: Sequence[tuple[Run, Run]]
-
-    @staticmethod
-    def of(base: Callable[[], Run], other: Callable[[], Run], count: int) -> "Pairs":
-        runs = []
-        for index in range(count):
-            if index % 2 == 0:
-                runs.append((base(), other()))
-            else:
-                first = other()
-                runs.append((base(), first))
-        return Pairs(runs)
-
-    def median(self, figure: Callable[[Run, Run], float]) -> float:
-        return statistics.median(figure(base, other) for base, other in self.runs)
-
-    @property
-    def wall_ratio(self) -> float:
-        return self.median(lambda base, other: other.wall / base.wall)
-
-    @property
-    def cpu_ratio(self) -> float:
-        return self.median(lambda base, other: other.cpu / base.cpu)
-
-    @property
-    def added_seconds(self) -> float:
-        return self.median(lambda base, other: other.wall - base.wall)
