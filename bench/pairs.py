@@ -84,14 +84,15 @@ def _warm_pages() -> None:
 def side_by_side(base: Job, other: Job, round_number: int) -> tuple[Run, Run]:
     """For a profiler that needs little CPU. Both run at once, and exchange cores every 10 ms."""
     _warm_pages()
+    order = 1 if round_number % 2 == 0 else -1  # The first has a small advantage.
     with ExitStack() as stack:
-        both = _Held(stack, base), _Held(stack, other)
+        both = [_Held(stack, job) for job in (base, other)[::order]]
         running = list(both)
         start = 0.0
-        for turn in itertools.count(round_number):
+        for turn in itertools.count():
             for program in running:
                 pin(program.pid, CORES[(turn + both.index(program)) % 2])
-            if turn == round_number:
+            if turn == 0:
                 start = time.monotonic()
                 for program in both:
                     program.release()
@@ -100,8 +101,8 @@ def side_by_side(base: Job, other: Job, round_number: int) -> tuple[Run, Run]:
                 running.remove(program)
             if not running:
                 break
-        runs = both[0].finish(), both[1].finish()
-    return runs
+        without, under = (program.finish() for program in both[::order])
+    return without, under
 
 
 def in_turns(jobs: Sequence[Job], round_number: int) -> list[Run]:
