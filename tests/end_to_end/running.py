@@ -1,5 +1,6 @@
 """Processes that run on while a test acts: targets, attaches and daemons."""
 
+import http.client
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import signal
 import subprocess
 import threading
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from harness import DOWSE, LIBRARIES, PATIENCE, Capture, build, execute, succeed, wait_for
@@ -169,3 +171,16 @@ def captures():
     """The daemon's, oldest first."""
     paths = Path("captures").glob("*Z.*.dowse")
     return [Capture(path) for path in sorted(paths, key=lambda p: int(p.name.split(".")[-2]))]
+
+
+def url_of(daemon):
+    daemon.await_words("serving http")
+    return re.search(r"serving (\S+)", daemon.said)[1]
+
+
+def get(url, **headers):
+    address = urlsplit(url)
+    connection = http.client.HTTPConnection(address.netloc)
+    connection.request("GET", f"{address.path}?{address.query}", headers=headers)
+    response = connection.getresponse()
+    return response.status, response.read().decode(errors="replace")
