@@ -48,6 +48,7 @@ struct Entry {
   std::shared_ptr<AttachedRecording> recording;
   std::string state = "starting";
   std::vector<SharedReply> stoppers;
+  SharedReply refusal;  // Of a start that failed. It is sent once the recording is off the list.
 };
 
 std::string DefaultName(const recording::Rule& rule) {
@@ -155,7 +156,10 @@ class Daemon {
     for (auto& [id, entry] : entries_) {
       const bool is_named =
           request.recording == entry.name || request.recording == std::to_string(id);
-      if ((user == entry.owner || IsInCharge(user)) && (is_named || request.recording.empty()))
+      // A dump of all must not fail for one that is on its way in or out.
+      const bool is_implied =
+          request.recording.empty() && (request.verb != "dump" || entry.state == "recording");
+      if ((user == entry.owner || IsInCharge(user)) && (is_named || is_implied))
         chosen.push_back(&entry);
     }
     if (chosen.empty() && !request.recording.empty())
@@ -221,7 +225,7 @@ class Daemon {
             [this, id, label, reply = reply](const Status& status,
                                              const std::vector<std::string>& warnings) mutable {
               mailbox_.Post([=, this, reply = std::move(reply)] {
-                NoteStart(entries_.at(id), label, status, warnings, *reply);
+                NoteStart(entries_.at(id), label, status, warnings, reply);
               });
             },
         .on_warning = [this,
@@ -261,8 +265,8 @@ class Daemon {
                 [=, this](const Status& status, const std::vector<std::string>& warnings) {
                   notices.on_started(status, warnings);
                   mailbox_.Post([=, this] {
-                    Reply unheard;
-                    NoteStart(entries_.at(id), label, status, warnings, unheard);
+                    NoteStart(entries_.at(id), label, status, warnings,
+                              NewReply(ClientId::kNobody));
                   });
                 },
             .on_warning =
@@ -278,17 +282,18 @@ class Daemon {
   }
 
   void NoteStart(Entry& entry, const std::string& label, const Status& status,
-                 const std::vector<std::string>& warnings, Reply& reply) {
+                 const std::vector<std::string>& warnings, const SharedReply& reply) {
     for (const std::string& warning : warnings) {
-      reply.json["warnings"].push_back(warning);
+      reply->json["warnings"].push_back(warning);
       settings_.warn(fmt::format("{}: {}", label, warning));
     }
     if (!status.ok()) {
-      reply.json["error"] = MessageOf(status);
+      reply->json["error"] = MessageOf(status);
+      entry.refusal = reply;
       return settings_.warn(label + ": " + MessageOf(status));
     }
     if (entry.state == "starting") entry.state = "recording";
-    reply.json["recordings"].push_back(Describe(entry));
+    reply->json["recordings"].push_back(Describe(entry));
     const std::string path = store_.PathOf(entry.id);
     settings_.note(
         fmt::format("{} is being written to {}", label, path.empty() ? "a trace" : path));

@@ -31,6 +31,7 @@ def test_two_recordings_from_start_to_stop():
     [first] = ctl("start", one.pid, "--exact", "--as=first")
     [second] = ctl("start", two.pid, "--exact")
     assert "another dowse" in try_ctl("start", one.pid).stderr
+    assert [row["id"] for row in ctl("list")] == [first["id"], second["id"]]
     one.do("leak 100")
     two.do("leak 7")
     [dumped] = ctl("dump", "first", "--as=warm")
