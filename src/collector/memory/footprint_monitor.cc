@@ -1,9 +1,11 @@
 #include "collector/memory/footprint_monitor.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "inspect/residency.h"
 #include "process/mappings.h"
+#include "process/threads.h"
 
 namespace dowse::collector {
 
@@ -25,7 +27,14 @@ void FootprintMonitor::Look(std::span<const Process> processes, const Clock& clo
     uint64_t resident_bytes = 0;
     for (const Process& process : processes) resident_bytes += process.resident_bytes;
     if (processes.size() < 2 || !IsDue(resident_bytes, start_ns)) return;
+    uint64_t cpu_ns = 0;
+    for (const Process& process : processes)
+      cpu_ns += process::CpuNanosecondsOf(process.pid).value_or(0);
+    const bool has_grown = resident_bytes > most_resident_bytes_;
     most_resident_bytes_ = std::max(most_resident_bytes_, resident_bytes);
+    // Processes that have not run have written to no page.
+    if (std::exchange(cpu_ns_, cpu_ns) == cpu_ns && !has_grown)
+      return footprint_.set_time_ns(start_ns);
     for (const Process& process : processes) waiting_.push_back(process.pid);
     measured_.clear();
     footprint_.Clear();

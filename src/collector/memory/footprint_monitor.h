@@ -35,6 +35,7 @@ class FootprintMonitor {
   uint64_t work_ns_ = 0;
   uint64_t rest_until_ns_ = 0;
   uint64_t most_resident_bytes_ = 0;
+  uint64_t cpu_ns_ = 0;  // Of all the processes, at the last look.
 };
 
 }  // namespace dowse::collector

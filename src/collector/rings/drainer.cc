@@ -62,6 +62,7 @@ void Drainer::NoteAwake() {
 
 void Drainer::NoteAsleep() {
   is_awake_ = false;
+  is_outrun_.store(false, std::memory_order_relaxed);
   progress_.store(++steps_, std::memory_order_relaxed);
   SetTimer(0);
 }
@@ -73,11 +74,14 @@ void Drainer::NoteGathered() {
   const size_t saved = saved_bytes_.exchange(0, std::memory_order_relaxed);
   const size_t last = std::exchange(last_saved_bytes_, saved);
   is_catching_up_ = saved != 0 && (last == 0 || saved < last / 4 * 3);
+  if (!is_catching_up_ && saved >= kMostBacklogBytes / 2)
+    is_outrun_.store(true, std::memory_order_relaxed);
 }
 
 void Drainer::Run(const std::stop_token& stop) {
   for (uint64_t ticks = 0; !stop.stop_requested();) {
     if (read(timer_.get(), &ticks, sizeof ticks) < 0 && errno != EINTR) return;
+    if (is_outrun_.load(std::memory_order_relaxed)) continue;
     const uint64_t progress = progress_.load(std::memory_order_relaxed);
     if (progress_at_tick_.exchange(progress, std::memory_order_relaxed) != progress) continue;
     // A small ring fills in less than a tick.

@@ -61,6 +61,7 @@ class Drainer {
   std::atomic<uint64_t> progress_ = 0;
   std::atomic<uint64_t> progress_at_tick_ = 0;
   std::atomic<size_t> saved_bytes_ = 0;  // Since the last round.
+  std::atomic<bool> is_outrun_ = false;  // By the program, until the main loop next sleeps.
   std::mutex mutex_;
   std::vector<RingSet*> all_;
   UniqueFd timer_;
