@@ -64,7 +64,7 @@ class Workload:
     is_one_process: bool = True
 
     def under(self, tool: Tool, times: int = 1) -> Job:
-        # Python would otherwise keep its small objects from malloc, and so from every profiler.
+        # Python would otherwise keep its small objects from malloc, and so from the peers.
         environment = {"PYTHONMALLOC": "malloc", **tool.environment}
         return replace(tool, environment=environment), self.command(times)
 

@@ -14,6 +14,7 @@ import overhead_targets as overhead
 import page_targets
 import timing
 from estimates import Budget, Estimate
+from python_targets import memray, python
 from redis_targets import redis
 from rows import Row
 from slowdowns import Bench
@@ -202,5 +203,18 @@ GROUPS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     group.__name__: group
     for group in (overhead.default, overhead.floors, overhead.steady, overhead.fixed)
     + (overhead.instructions, overhead.exact, overhead.collector, overhead.cpu, redis, memory)
-    + (reports, events, exports, leaks, page, fleet, attach, safety, daemon, overhead.peers)
+    + (
+        python,
+        memray,
+        reports,
+        events,
+        exports,
+        leaks,
+        page,
+        fleet,
+        attach,
+        safety,
+        daemon,
+        overhead.peers,
+    )
 }

@@ -13,6 +13,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   constexpr uint64_t kEnd = 1'000'000'000;
   FuzzedDataProvider input(data, std::min<size_t>(size, FakeProcess::kRingBytes / 8));
   FakeProcess process(2);
+  process.memory().header.interpreter.layout = input.ConsumeIntegral<uint8_t>();
   process.Allocate(0, 1, 16, 100, 0);
   for (uint64_t time = 2; input.remaining_bytes() != 0; time += input.ConsumeIntegral<uint16_t>()) {
     const auto choice = input.ConsumeIntegral<uint8_t>();

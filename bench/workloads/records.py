@@ -1,4 +1,4 @@
-"""Builds, serialises, parses and indexes records. Run it with PYTHONMALLOC=malloc."""
+"""Builds, serialises, parses and indexes records."""
 
 import json
 import sys

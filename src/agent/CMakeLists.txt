@@ -1,6 +1,6 @@
 # The agent is optimised and free of sanitizers in every configuration, since it runs inside other
 # programs. It links as C, so any use of the C++ runtime is a link error.
-dowse_inside_library(agent USES dowse_wire)
+dowse_inside_library(agent USES dowse_python dowse_wire)
 set_source_files_properties(strings.cc PROPERTIES COMPILE_OPTIONS -ffreestanding)
 target_compile_options(dowse_agent PRIVATE
   -O2 -fPIC -fno-plt -fvisibility=hidden -fno-exceptions -fno-rtti -fno-threadsafe-statics

@@ -17,6 +17,7 @@
 #include "agent/hooks/loading.h"
 #include "agent/hooks/next_allocator.h"
 #include "agent/hooks/old_block_watch.h"
+#include "agent/interpreter/interpreter.h"
 #include "agent/linking/loaded_object.h"
 #include "agent/linking/next_function.h"
 #include "agent/sampling/cpu_sampler.h"
@@ -31,26 +32,11 @@
 namespace dowse::agent {
 namespace {
 
-constinit bool python_pools = false;
 constinit bool is_starting = false;  // None of the program's code has run yet.
-
-bool IsPython() {
-  for (const link_map* map = inherited.last_permanent_module; map != nullptr; map = map->l_prev) {
-    if (LoadedObject(*map).FindFunction("PyObject_Malloc") != nullptr) return true;
-  }
-  return false;
-}
-
-bool UsesPythonPools() {
-  const char* choice = FindVariable(InitialEnvironment(), "PYTHONMALLOC=");
-  return (choice == nullptr || !Sets(choice, "malloc")) && IsPython();
-}
 
 bool WipeOnFork(void* pages, size_t bytes) {
   return SystemCall(SYS_madvise, pages, bytes, MADV_WIPEONFORK) == 0;
 }
-
-void Discard(void* pages, size_t bytes) { SystemCall(SYS_madvise, pages, bytes, MADV_DONTNEED); }
 
 void PrepareSampledSet() {
   const wire::Config& config = inherited.config;
@@ -88,7 +74,7 @@ bool Connect(wire::HelloKind kind) {
   const CollectorSocket socket(config);
   if (!socket.connected()) return false;
 
-  wire::Hello hello{.kind = kind, .python_pools = python_pools, .time = Now()};
+  wire::Hello hello{.kind = kind, .time = Now()};
   hello.was_running = kind == wire::HelloKind::kAttached && !is_starting;
   hello.key = (hello.time * 0x9e3779b97f4a7c15 + session.pid) | uint64_t{1} << 63U;
   hello.parent_key = inherited.key != 0 ? inherited.key : config.ancestor_key;
@@ -115,6 +101,7 @@ bool Connect(wire::HelloKind kind) {
   shared->header.has_other_allocator = inherited.other_allocator != nullptr;
   shared->header.bypasses_hooks = inherited.bypasses_hooks ? 1 : 0;
   shared->header.unhooked_slots = inherited.unhooked_slots;
+  if (kind == wire::HelloKind::kForked) DescribeInterpreter(shared->header.interpreter);
   if (config.cpu_period_ns != 0)
     shared->header.first_cpu_ns = ReadCpuClock(CLOCK_PROCESS_CPUTIME_ID);
   const ScopedDescriptor executable(
@@ -160,12 +147,6 @@ bool RenameIfInjected() {
   return true;
 }
 
-bool CameWithProgram() {
-  const link_map* map = inherited.last_permanent_module;
-  while (map != nullptr && map != &AgentMap()) map = map->l_prev;
-  return map != nullptr;
-}
-
 [[gnu::constructor]] void OnLoad() {
   if (!IsChosenAgent()) return;
   EnsureStarted();
@@ -177,7 +158,7 @@ bool CameWithProgram() {
       },
       AfterForkInParent, AfterForkInChild);
   on_exit([](int code, void* /*unused*/) { NoteExit(code); }, nullptr);
-  is_starting = CameWithProgram();
+  is_starting = IsPermanent(AgentMap());
   if (!inherited.configured && CanFindModules() && !RenameIfInjected()) PrepareForAttach();
   is_starting = false;
   if (inherited.config.cpu_period_ns != 0) JoinSession();
@@ -220,10 +201,10 @@ void EnsureStarted() {
   if (inherited.configured) {
     RememberSettings(inherited.config, inherited.config.ancestor_key);
     MeasureMainStack();
-    python_pools = UsesPythonPools();
   }
   if (inherited.is_preloaded && CanFindModules()) HookPermanentExtensions();
   ConnectOnce(wire::HelloKind::kNewImage);
+  if (IsRecording()) HookInterpreter();
   if (IsRecording() && inherited.config.finds_leaks != 0) OfferLeakSanitizerInterface();
 }
 
@@ -237,7 +218,6 @@ bool JoinLate(const wire::Config& config) {
   inherited.bypasses_hooks = false;
   inherited.unhooked_slots = 0;
   MeasureMainStack();
-  python_pools = UsesPythonPools();
   session.sampled.Clear(Discard);
   StopOldBlockWatch();
   std::construct_at(&session.auto_interval);
@@ -247,6 +227,7 @@ bool JoinLate(const wire::Config& config) {
   session.stalled_beat = 0;
   session.widened_interval = wire::Interval::kExact;
   session.has_definitions = false;
+  session.has_hooked_allocator = false;
   return inherited.configured = Connect(wire::HelloKind::kAttached);
 }
 

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "agent/interpreter/sent_frames.h"
 #include "agent/sampling/auto_interval.h"
 #include "agent/sampling/large_block_credit.h"
 #include "agent/sampling/old_blocks.h"
@@ -29,6 +30,7 @@ inline constexpr uint64_t kNewThread = 2;
 struct alignas(kPageBytes) Session {
   SampledSet sampled;
   OldBlocks old_blocks;
+  SentCodes codes;
   alignas(64) std::atomic<uint64_t> key = kNotConnected;
   wire::SharedMemory* shared = nullptr;
   uint64_t start_time = 0;
@@ -46,6 +48,10 @@ struct alignas(kPageBytes) Session {
   std::atomic<uint32_t> forks_under_way = 0;
   std::atomic<uint32_t> watched_beat = 0;
   std::atomic<uint64_t> watched_time = 0;
+  alignas(64) std::atomic<uint64_t> freed_codes = 0;  // These four are for an interpreter.
+  std::atomic<uint64_t> unmappings = 0;
+  std::atomic<bool> is_hooking_interpreter = false;
+  std::atomic<bool> has_hooked_allocator = false;
   ModuleWatch modules;
 };
 
@@ -59,6 +65,7 @@ struct InheritedState {
   bool is_wakeable = false;
   bool was_attached = false;  // The latest recording began while the program ran.
   std::atomic<bool> has_late_hooks = false;
+  std::atomic<bool> has_interpreter = false;
   std::atomic<bool> bypasses_hooks = false;  // These two are as in wire::Header.
   uint32_t unhooked_slots = 0;
   std::atomic<bool> sandboxed = false;  // A system call of ours might now kill the program.
@@ -98,6 +105,13 @@ extern constinit InheritedState inherited;
 
 inline bool IsRecording() { return session.key.load(std::memory_order_acquire) > kNewThread; }
 inline bool MayCallKernel() { return !inherited.sandboxed.load(std::memory_order_relaxed); }
+
+// It came with the program, and so is never unloaded.
+inline bool IsPermanent(const link_map& map) {
+  const link_map* at = inherited.last_permanent_module;
+  while (at != nullptr && at != &map) at = at->l_prev;
+  return at != nullptr;
+}
 
 inline bool IsSingleThreaded() {
   return inherited.single_threaded != nullptr && *inherited.single_threaded != 0;

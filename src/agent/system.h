@@ -48,6 +48,11 @@ T* MapPrivate(size_t bytes = sizeof(T)) {
   return MappingOrNull<T>(address);
 }
 
+// Makes whole pages read as zeros.
+inline void Discard(void* pages, size_t bytes) {
+  SystemCall(SYS_madvise, pages, bytes, MADV_DONTNEED);
+}
+
 class ScopedSignalBlock {
  public:
   explicit ScopedSignalBlock(bool may_call_kernel) : is_blocking_(may_call_kernel) {

@@ -58,6 +58,10 @@ inline constexpr const char* kNoStack = "[no stack]";
 // The module of code that is in no file.
 inline constexpr const char* kGeneratedCode = "[generated code]";
 
+// The module of Python's frames, and the native function that runs them.
+inline constexpr const char* kPythonCode = "[python]";
+inline constexpr const char* kPythonEvaluator = "_PyEval_EvalFrameDefault";
+
 inline constexpr uint64_t kTemporaryNanoseconds = 1'000'000;
 inline constexpr uint32_t kFirstLifetimeBucket = 64;
 inline constexpr uint32_t kBucketCount = 128;

@@ -26,7 +26,9 @@ constexpr uint32_t kMostInlinedCalls = 1024;
 // nothing that refers to what is not there.
 class ModelBuilder {
  public:
-  explicit ModelBuilder(Model& model) : model_(model) { string_ids_[""] = {}; }
+  ModelBuilder(Model& model, InterpreterFrames frames) : model_(model), stacks_(model, frames) {
+    string_ids_[""] = {};
+  }
 
   bool Apply(const Chunk& chunk) {
     switch (chunk.kind) {
@@ -50,7 +52,10 @@ class ModelBuilder {
  private:
   bool AddUpdate() {
     if (!AddProcesses() || !AddThreads()) return false;
-    for (const proto::Module& module : update_.modules()) model_.modules.Add(module);
+    for (const proto::Module& module : update_.modules()) {
+      model_.modules.Add(module);
+      stacks_.AddModule(module);
+    }
     return AddEventLogNames(update_, model_) && AddFrames() && AddStacks() && AddCells() &&
            AddSamples(update_.samples(), model_) && AddEvents(update_.events(), model_) &&
            std::ranges::all_of(update_.ticks(),
@@ -105,12 +110,12 @@ class ModelBuilder {
     for (int i = 0; i < update_.stack_steps_size(); ++i) {
       const uint32_t step = update_.stack_steps(i);
       const uint32_t frame = update_.stack_frames(i);
-      if (step == 0 || step > model_.stacks.size() || frame == 0 || !model_.frames.Has(frame))
+      if (step == 0 || step > stacks_.rows() || frame == 0 || !model_.frames.Has(frame))
         return false;
-      const auto caller = static_cast<StackId>(model_.stacks.size() - step);
+      const auto caller = static_cast<StackId>(stacks_.rows() - step);
       if (depths_[caller] == kDeepestStack) return false;
       depths_.Add(depths_[caller] + 1);
-      model_.stacks.Add({caller, FrameId{frame}});
+      stacks_.AddStack(caller, FrameId{frame});
     }
     return true;
   }
@@ -123,14 +128,14 @@ class ModelBuilder {
       const uint32_t thread = update_.cell_threads(i);
       stack += update_.cell_stack_steps(i);
       const uint32_t labels = ValueOrZero(update_.cell_label_sets(), i);
-      if (thread == 0 || !model_.threads.Has(thread) || !model_.stacks.Has(stack) ||
+      if (thread == 0 || !model_.threads.Has(thread) || stack >= stacks_.rows() ||
           !model_.label_sets.Has(labels) ||
           (!model_.heaps.Has(update_.cell_heaps(i)) && HoldsBlocks(HeapId{update_.cell_heaps(i)})))
         return false;
       model_.cells.Add({.process = ProcessId{model_.threads[ThreadId{thread}].process()},
                         .thread = ThreadId{thread},
                         .heap = HeapId{update_.cell_heaps(i)},
-                        .stack = static_cast<StackId>(stack),
+                        .stack = stacks_.IdOf(static_cast<StackId>(stack)),
                         .labels = LabelSetId{labels}});
     }
     return true;
@@ -214,6 +219,7 @@ class ModelBuilder {
   }
 
   Model& model_;
+  StackFolder stacks_;
   proto::Update update_;
   TickChanges changes_;
   std::vector<CellId> cells_;
@@ -221,12 +227,13 @@ class ModelBuilder {
   absl::flat_hash_map<std::string, StringId> string_ids_;
 };
 
-Result<Model> ReadCapture(int fd, const std::string& name, Detail detail) {
+Result<Model> ReadCapture(int fd, const std::string& name, Detail detail,
+                          InterpreterFrames frames) {
   ChunkReader chunks(fd);
   if (const Status status = chunks.ReadHeader(); !status.ok())
     return Error("{} {}", name, MessageOf(status));
   Model model;
-  ModelBuilder builder(model);
+  ModelBuilder builder(model, frames);
   Chunk chunk;
   ChunkReader::Outcome outcome{};
   struct stat file {};
@@ -255,10 +262,10 @@ Result<Model> ReadCapture(int fd, const std::string& name, Detail detail) {
   return model;
 }
 
-Result<Model> ReadCapture(const std::string& path, Detail detail) {
+Result<Model> ReadCapture(const std::string& path, Detail detail, InterpreterFrames frames) {
   const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.valid()) return SystemError("cannot open {}", path);
-  return ReadCapture(file.get(), path, detail);
+  return ReadCapture(file.get(), path, detail, frames);
 }
 
 struct CaptureFollower::Parts {
@@ -267,7 +274,9 @@ struct CaptureFollower::Parts {
 };
 
 CaptureFollower::CaptureFollower(UniqueFd file, Detail detail)
-    : file_(std::move(file)), parts_(new Parts{ChunkReader(file_.get()), ModelBuilder(model_)}) {
+    : file_(std::move(file)),
+      parts_(
+          new Parts{ChunkReader(file_.get()), ModelBuilder(model_, InterpreterFrames::kFolded)}) {
   if (detail == Detail::kEveryTick) model_.history = History::Of({}, "");
 }
 

@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/status.h"
 #include "capture/model.h"
+#include "capture/stack_folder.h"
 
 namespace dowse::capture {
 
@@ -17,8 +18,10 @@ enum class Detail : uint8_t { kTotals, kEveryTick };
 
 // A file that is cut off or damaged gives all that comes before the fault, and says so in
 // `integrity`. It is an error only if that leaves no process.
-Result<Model> ReadCapture(const std::string& path, Detail detail);
-Result<Model> ReadCapture(int fd, const std::string& name, Detail detail);
+Result<Model> ReadCapture(const std::string& path, Detail detail,
+                          InterpreterFrames frames = InterpreterFrames::kFolded);
+Result<Model> ReadCapture(int fd, const std::string& name, Detail detail,
+                          InterpreterFrames frames = InterpreterFrames::kFolded);
 
 // Reads a capture's totals while it is being written, and keeps nothing that grows with time.
 class CaptureFollower {

@@ -29,7 +29,7 @@ capture::FrameId StackTree::AddFrame(ModuleId module, uint64_t address, uint32_t
 capture::StackId StackTree::Add(StackId caller, FrameId frame) {
   const bool is_overflow = caller == StackId{} && frame == FrameOf(proto::CUT_TOO_MANY_STACKS);
   if (stacks_.size() >= kMaxDistinctStacks && !is_overflow) return Overflow();
-  const StackId stack = callers_.Add(caller);
+  const StackId stack = stack_rows_.Add({caller, frame});
   update_.add_stack_steps(IndexOf(stack) - IndexOf(caller));
   update_.add_stack_frames(IndexOf(frame));
   return stacks_[KeyOf(caller, frame)] = stack;
@@ -39,25 +39,24 @@ size_t StackTree::CommonDepth(StackId one, StackId other) const {
   // A caller has a lower id.
   while (one != other) {
     StackId& later = one > other ? one : other;
-    later = callers_[later];
+    later = stack_rows_[later].first;
   }
   size_t depth = 0;
-  for (; one != StackId{}; one = callers_[one]) ++depth;
+  for (; one != StackId{}; one = stack_rows_[one].first) ++depth;
   return depth;
 }
 
 StackTree::Rows StackTree::StartOver() {
-  Rows rows{std::exchange(frame_rows_, {}), decltype(Rows::stacks)(stacks_.size() + 1)};
-  for (const auto& [key, stack] : std::exchange(stacks_, {})) rows.stacks[stack] = key;
+  Rows rows{std::exchange(frame_rows_, {}), std::exchange(stack_rows_, {})};
+  stacks_ = decltype(stacks_)();
   frames_ = decltype(frames_)();
-  callers_ = {};
   AddCuts();
   return rows;
 }
 
 uint64_t StackTree::held_bytes() const {
   return FootprintOf(stacks_) + FootprintOf(frames_) + frame_rows_.size() * sizeof(FrameRow) +
-         callers_.size() * sizeof(StackId);
+         stack_rows_.size() * sizeof(Key);
 }
 
 }  // namespace dowse::capture

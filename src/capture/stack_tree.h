@@ -38,6 +38,10 @@ class StackTree {
   // A frame of its own, whatever was at that address before.
   FrameId AddFrame(ModuleId module, uint64_t address, uint32_t offset = 0);
   const FrameRow& RowOf(FrameId frame) const { return frame_rows_[frame]; }
+  size_t frame_count() const { return frame_rows_.size(); }
+
+  // The caller, and the innermost frame.
+  const std::pair<StackId, FrameId>& RowOf(StackId stack) const { return stack_rows_[stack]; }
 
   // Frame zero is hidden, and leaves the stack as it is.
   StackId Extend(StackId caller, FrameId frame) {
@@ -68,7 +72,7 @@ class StackTree {
   Table<FrameId, FrameRow> frame_rows_;
   absl::flat_hash_map<std::pair<ModuleId, uint64_t>, FrameId> frames_;
   absl::flat_hash_map<Key, StackId> stacks_;
-  Table<StackId, StackId> callers_;
+  Table<StackId, Key> stack_rows_;
 };
 
 }  // namespace dowse::capture

@@ -85,7 +85,8 @@ Result<analysis::Profile> ReadProfile(const std::string& file, const SelectionAr
                                       capture::Detail least_detail, capture::Model& model) {
   const auto selection = ParseSelection(arguments, nullptr);
   DOWSE_TRY(selection.status());
-  auto read = capture::ReadCapture(file, std::max(least_detail, selection->DetailNeeded()));
+  auto read = capture::ReadCapture(file, std::max(least_detail, selection->DetailNeeded()),
+                                   arguments.interpreter_frames);
   DOWSE_TRY(read.status());
   model = *std::move(read);
   return ProfileAsTyped(model, arguments);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "capture/stack_folder.h"
 #include "daemon/request.h"
 #include "recording/arguments.h"
 
@@ -30,6 +31,7 @@ struct SelectionArguments {
   std::string focus;
   std::vector<std::string> skips;
   std::vector<std::string> labels;
+  capture::InterpreterFrames interpreter_frames{};
 };
 
 struct RecordArguments {
@@ -140,6 +142,7 @@ Result<bool> Check(const CheckArguments& arguments);
 struct SqlArguments {
   std::string file;
   std::string query;
+  capture::InterpreterFrames interpreter_frames{};
   bool json = false;
 };
 Status Sql(const SqlArguments& arguments);

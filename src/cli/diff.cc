@@ -93,7 +93,8 @@ Status Diff(const DiffArguments& arguments) {
       after.model = before.model;
       break;
     }
-    auto model = capture::ReadCapture(side->file, capture::Detail::kEveryTick);
+    auto model = capture::ReadCapture(side->file, capture::Detail::kEveryTick,
+                                      arguments.selection.interpreter_frames);
     DOWSE_TRY(model.status());
     side->model = std::make_shared<const capture::Model>(*std::move(model));
   }

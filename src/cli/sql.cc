@@ -81,7 +81,8 @@ Status Sql(const SqlArguments& arguments) {
     return SystemError("cannot read the query");
   if (query.size() > kLongestQuery) return Error("the query is longer than 1 MiB");
   if (query.find('\0') != std::string::npos) return Error("the query is not UTF-8 text");
-  const auto model = capture::ReadCapture(arguments.file, capture::Detail::kEveryTick);
+  const auto model = capture::ReadCapture(arguments.file, capture::Detail::kEveryTick,
+                                          arguments.interpreter_frames);
   DOWSE_TRY(model.status());
   const auto profile = analysis::ProfileOf(*model, {});
   DOWSE_TRY(profile.status());

@@ -57,7 +57,7 @@ FrameId StackCatalog::EnterFrame(const Model& source, FrameId frame) {
   if (row.is_cut()) return entered = FrameAt({}, row.address, 0);
   const capture::proto::Module& module = source.modules[row.module];
   // Without a build id, as in generated code, one address may mean other code in another file.
-  entered = module.build_id().empty()
+  entered = module.build_id().empty() && module.path() != capture::kPythonCode
                 ? model_.frames.Add(
                       {.module = EnterModule(module), .address = row.address, .offset = row.offset})
                 : FrameAt(EnterModule(module), row.address, row.offset);

@@ -22,6 +22,7 @@ enum class Purpose : uint8_t {
   kDowse,
 
   kAllocator,
+  kPools,  // An interpreter's, which knows by itself what is lost in them.
   kArena,
   kMainHeap,
   kAroundBlocks,  // Unknown, but for the blocks in it.

@@ -103,17 +103,20 @@ class PointerScanner {
 
   std::vector<Range> DeadPartsOf(const Piece& piece) {
     if (piece.purpose == Purpose::kStack) return {{piece.start, FirstLiveByteOf(piece)}};
+    if (piece.purpose == Purpose::kPools) return KeepBlocksIn(piece), std::vector<Range>();
     if (!IsHeap(piece.purpose) || piece.purpose == Purpose::kAroundBlocks) return {};
     if (inputs_.knows_every_block) return {piece};
     if (!inputs_.uses_glibc_malloc || piece.purpose == Purpose::kAllocator) return {};
     std::vector<Range> free = FreeChunksIn(target_, piece, piece.purpose == Purpose::kArena);
     // A block in there was freed behind our back, which is no loss.
-    for (const Range& chunk : free) {
-      for (auto block = std::ranges::lower_bound(blocks_, chunk.start, {}, &Range::start);
-           block != blocks_.end() && block->start < chunk.end; ++block)
-        found_.Add(kRoot, block->start);
-    }
+    for (const Range& chunk : free) KeepBlocksIn(chunk);
     return free;
+  }
+
+  void KeepBlocksIn(Range range) {
+    for (auto block = std::ranges::lower_bound(blocks_, range.start, {}, &Range::start);
+         block != blocks_.end() && block->start < range.end; ++block)
+      found_.Add(kRoot, block->start);
   }
 
   uint64_t FirstLiveByteOf(const Piece& stack) const {

@@ -56,7 +56,7 @@ constexpr uint64_t kBytesPerRange = 64;
 }  // namespace
 
 Symbolizer::Symbolizer(std::shared_ptr<const elf::Binary> binary,
-                       std::vector<std::string> debug_directories, Reach reach)
+                       std::vector<std::string> debug_directories, Reach reach, Detail detail)
     : binary_(std::move(binary)), debug_directories_(std::move(debug_directories)), reach_(reach) {
   static constexpr Dwfl_Callbacks kCallbacks{nullptr, OpenDebugFile, dwfl_offline_section_address,
                                              nullptr};
@@ -73,7 +73,7 @@ Symbolizer::Symbolizer(std::shared_ptr<const elf::Binary> binary,
   dwfl_module_info(module, &self, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
   *self = this;
   symbols_.Read(module);
-  dwarf_ = dwfl_module_getdwarf(module, &dwarf_bias_);
+  if (detail == Detail::kLines) dwarf_ = dwfl_module_getdwarf(module, &dwarf_bias_);
   if (dwarf_ == nullptr) return;
   held_bytes_ += DecompressedBytes(dwarf_getelf(dwarf_));
   info_ = std::make_unique<DebugInfo>(dwarf_getelf(dwarf_));

@@ -21,8 +21,10 @@ namespace dowse::symbols {
 
 class Symbolizer {
  public:
+  enum class Detail : uint8_t { kFunctions, kLines };
+
   Symbolizer(std::shared_ptr<const elf::Binary> binary, std::vector<std::string> debug_directories,
-             Reach reach = Reach::kServers);
+             Reach reach = Reach::kServers, Detail detail = Detail::kLines);
   Symbolizer(const Symbolizer&) = delete;
   Symbolizer& operator=(const Symbolizer&) = delete;
 

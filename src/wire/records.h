@@ -12,6 +12,7 @@
 
 #include "arch/registers.h"
 #include "wire/backend.h"
+#include "wire/interpreter.h"
 #include "wire/session.h"
 
 namespace dowse::wire {
@@ -46,6 +47,8 @@ enum class RecordKind : uint8_t {
   kAddresses,
   kOldFree,
   kLeakHint,
+  kInterpretedStack,
+  kCode,
 };
 
 constexpr uint64_t MakeTag(RecordKind kind, uint64_t operand) {
@@ -184,6 +187,30 @@ struct AddressesRecord {
 };
 static_assert(sizeof(AddressesRecord) == 24);
 
+// What the interpreter runs under the ring's stacks from now on, as a change to the last such
+// record. The new frames follow, outermost first.
+struct InterpretedStackRecord {
+  RecordHeader header;
+  uint32_t kept_frames;
+  uint32_t is_cut;  // There were more than kMaxInterpretedFrames.
+};
+static_assert(sizeof(InterpretedStackRecord) == 24);
+
+// Followed by a piece of a code object. The parts come in order and on one ring. After the last,
+// `address` means this code on all rings.
+struct CodeRecord {
+  RecordHeader header;
+  uint64_t address;
+  int32_t first_line;
+  int32_t first_position;  // A frame before it has not begun, and its caller is at work.
+  uint16_t piece_bytes;
+  CodePart part;
+  uint8_t letter_bytes;
+  uint16_t is_first;
+  uint16_t is_last;
+};
+static_assert(sizeof(CodeRecord) == 40);
+
 // These four belong to the sample stack.
 struct CpuSampleRecord {
   RecordHeader header;
@@ -227,7 +254,8 @@ enum class MappingKind : uint32_t {
   kGone,
   kOwn,  // Belongs to the sample stack.
   kAllocators,
-  kBreak  // The program's own sbrk.
+  kPools,  // An interpreter's, for its objects.
+  kBreak   // The program's own sbrk.
 };
 
 // Written after the call. By then another thread may have mapped what this one gave up, so kGone

@@ -17,7 +17,7 @@ namespace dowse::wire {
 
 // Raise this when any layout or meaning in src/wire changes. Config and Hello begin with it, so
 // that a mismatch can always be recognised.
-inline constexpr uint32_t kProtocolVersion = 3;
+inline constexpr uint32_t kProtocolVersion = 4;
 
 inline constexpr std::string_view kConfigVariable = "DOWSE_SESSION=";
 inline constexpr std::string_view kPreloadVariable = "LD_PRELOAD=";
@@ -114,8 +114,7 @@ struct Hello {
   uint32_t version = kProtocolVersion;
   HelloKind kind = HelloKind::kNewImage;
   Obstacle obstacle = Obstacle::kNone;
-  uint8_t python_pools = 0;  // CPython, with its own small-object allocator switched on.
-  uint8_t was_running = 0;   // It may hold blocks that were never seen.
+  uint16_t was_running = 0;  // It may hold blocks that were never seen.
   uint64_t secret = 0;
   uint64_t time = 0;
   uint64_t key = 0;  // Names this image. Unlike a pid, it is the same in every namespace.

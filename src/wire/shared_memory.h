@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "wire/interpreter.h"
 #include "wire/ring.h"
 #include "wire/rule_table.h"
 
@@ -61,8 +62,9 @@ struct Header {
   std::atomic<uint16_t> samples_old_frees;
   std::atomic<uint32_t> unhooked_slots;    // Pointers to the allocator that could not be changed.
   std::atomic<uint32_t> outran_collector;  // It has sampled less than asked, so as not to wait.
+  alignas(64) InterpreterFacts interpreter;
 };
-static_assert(sizeof(Header) == 256);
+static_assert(sizeof(Header) == 320);
 
 struct SharedMemory {
   Header header;

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from allocator_exports import call_of, exports_of, is_excused
-from harness import AGENT, PYTHON, build, dowse, execute, header, record, source_of, succeed
+from harness import AGENT, build, dowse, execute, header, record, source_of, succeed
 
 LIBRARIES = {
     "jemalloc": "libjemalloc.so.2",
@@ -161,7 +161,3 @@ def test_a_hidden_heap_is_explained(kind, way):
     assert cause in dowse("export", capture.path, "--format=folded", "-o-").stderr
     if way == "directly":
         assert report["total"] is None and not report["exact"] and "0 B" not in capture.text()
-
-
-def test_python_is_told_about_its_pools():
-    assert "PYTHONMALLOC=malloc" in record(PYTHON, "-c", "pass").result.stderr

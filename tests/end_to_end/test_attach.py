@@ -268,7 +268,7 @@ def test_python():
     target.do("leak").finish()
     live = capture.stacks("--metric=live")
     assert [value for stack, value in live.items() if "ffi_call" in stack] == [1234570]
-    assert 2_000_001 in live.values()
+    assert 2_000_001 in capture.stacks("--metric=live", "--interpreter-frames").values()
 
 
 def test_a_program_whose_files_were_replaced():

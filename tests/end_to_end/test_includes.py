@@ -71,7 +71,7 @@ def test_a_wrong_way_include_is_rejected(source: str, header: str, fault: str) -
     "name, text, fault",
     [
         ("collector/locks/a.h", "", "LAYERS lacks locks"),
-        ("python/a.h", "", "declares no library"),
+        ("nowhere/a.h", "", "declares no library"),
         ("base/CMakeLists.txt", "dowse_library(base USES dowse_collector)", "in a circle"),
         ("wire/CMakeLists.txt", "dowse_header_library(wire USES dowse_base)", "cannot use base"),
     ],

@@ -8,6 +8,7 @@
 #include "agent/hooks/loading.h"
 #include "agent/hooks/next_allocator.h"
 #include "agent/hooks/table.h"
+#include "agent/interpreter/interpreter.h"
 #include "agent/lifecycle.h"
 #include "agent/linking/loaded_object.h"
 #include "agent/linking/loader.h"
@@ -130,10 +131,12 @@ void InstallLateHooks() {
     }
     NoteUnhookedSlots(ApplyRedirects(Reach::kEveryLibrary));
     if (!inherited.has_own_allocator) HookLaterAllocators();
+    HookInterpreter();
   });
 }
 
 void RemoveLateHooks(Reach reach) {
+  UnhookInterpreter();
   StopWatchingLoader();
   WithdrawRedirects();
   ApplyRedirects(reach);

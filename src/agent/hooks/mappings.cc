@@ -5,6 +5,7 @@
 
 #include <cstdarg>
 
+#include "agent/interpreter/interpreter.h"
 #include "agent/lifecycle.h"
 #include "agent/linking/next_function.h"
 #include "agent/stacks/stack_records.h"
@@ -39,10 +40,10 @@ void RecordMapping(MappingKind kind, uint64_t start, uint64_t bytes, uint64_t si
 long WordOf(const void* address) { return reinterpret_cast<long>(address); }
 
 template <typename Call>
-[[gnu::always_inline]] inline void* Map(size_t bytes, Call call) {
+[[gnu::always_inline]] inline void* Map(size_t bytes, int flags, Call call) {
   const uint64_t since = BeforeMappingCall();
   void* start = call();
-  AfterMappingCall(SYS_mmap, {0, static_cast<long>(bytes)}, WordOf(start), since,
+  AfterMappingCall(SYS_mmap, {0, static_cast<long>(bytes), 0, flags}, WordOf(start), since,
                    __builtin_frame_address(0));
   return start;
 }
@@ -59,9 +60,11 @@ void AfterMappingCall(long number, const std::array<long, 6>& arguments, long re
   const bool is_remap = number == SYS_mremap;
   if (number == SYS_munmap || (is_remap && (arguments[3] & MREMAP_DONTUNMAP) == 0))
     RecordMapping(MappingKind::kGone, arguments[0], WholePages(arguments[1]), since, hook_frame);
-  if (number != SYS_munmap)
-    RecordMapping(MappingKind::kOwn, result, WholePages(arguments[is_remap ? 2 : 1]), since,
-                  hook_frame);
+  if (number == SYS_munmap) return;
+  const bool is_for_pools = !is_remap && NoteMapping(arch::CallerOf(hook_frame).pc, arguments[1],
+                                                     static_cast<int>(arguments[3]));
+  RecordMapping(is_for_pools ? MappingKind::kPools : MappingKind::kOwn, result,
+                WholePages(arguments[is_remap ? 2 : 1]), since, hook_frame);
 }
 
 }  // namespace dowse::agent
@@ -72,18 +75,19 @@ extern "C" {
 
 DOWSE_EXPORT void* mmap(void* wish, size_t bytes, int protection, int flags, int fd,
                         off_t offset) noexcept {
-  return agent::Map(bytes,
+  return agent::Map(bytes, flags,
                     [&] { return DOWSE_NEXT(mmap)(wish, bytes, protection, flags, fd, offset); });
 }
 
 DOWSE_EXPORT void* mmap64(void* wish, size_t bytes, int protection, int flags, int fd,
                           off64_t offset) noexcept {
-  return agent::Map(bytes,
+  return agent::Map(bytes, flags,
                     [&] { return DOWSE_NEXT(mmap64)(wish, bytes, protection, flags, fd, offset); });
 }
 
 DOWSE_EXPORT int munmap(void* start, size_t bytes) noexcept {
   const uint64_t since = agent::BeforeMappingCall();
+  if (agent::HasInterpreter()) agent::PrepareForUnmapping();
   const int result = DOWSE_NEXT(munmap)(start, bytes);
   agent::AfterMappingCall(SYS_munmap, {agent::WordOf(start), static_cast<long>(bytes)}, result,
                           since, __builtin_frame_address(0));

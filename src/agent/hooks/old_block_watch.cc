@@ -19,18 +19,6 @@ constinit StackBounds allocator_code{};
 using UsableSize = size_t (*)(void*);
 constinit UsableSize usable_size = nullptr;
 
-[[gnu::noinline]] void RecordIfOld(void* block, size_t bytes) {
-  const auto interval = session.old_blocks.TakeSample(block, bytes);
-  if (!interval) return;
-  const ScopedWriter scoped;
-  ThreadWriter* writer = scoped.get();
-  if (writer == nullptr || !WriteSampleStack(*writer, arch::CallerOf(__builtin_frame_address(0))))
-    return;
-  WriteRecord(*writer, wire::RecordKind::kOldFree,
-              wire::OldFreeRecord{
-                  .size = wire::SampledSize::Of(std::min(bytes, wire::kMaxBlockBytes), *interval)});
-}
-
 [[gnu::always_inline]] inline void BeforeFree(void* block) {
   if (block == nullptr || !session.old_blocks.is_on()) return;
   if (const size_t bytes = usable_size(block); session.old_blocks.MayChoose(block, bytes))
@@ -103,6 +91,18 @@ void SetNext(const Allocator& to) {
 
 }  // namespace
 
+[[gnu::noinline]] void RecordIfOld(void* block, size_t bytes) {
+  const auto interval = session.old_blocks.TakeSample(block, bytes);
+  if (!interval) return;
+  const ScopedWriter scoped;
+  ThreadWriter* writer = scoped.get();
+  if (writer == nullptr || !WriteSampleStack(*writer, arch::CallerOf(__builtin_frame_address(0))))
+    return;
+  WriteRecord(*writer, wire::RecordKind::kOldFree,
+              wire::OldFreeRecord{
+                  .size = wire::SampledSize::Of(std::min(bytes, wire::kMaxBlockBytes), *interval)});
+}
+
 void StartOldBlockWatch() {
   if (inherited.config.ignores_heap != 0 || inherited.has_own_allocator || !FindUsableSize())
     return;
@@ -113,8 +113,7 @@ void StartOldBlockWatch() {
 }
 
 void StopOldBlockWatch() {
-  session.old_blocks.Stop(
-      [](void* pages, size_t bytes) { SystemCall(SYS_madvise, pages, bytes, MADV_DONTNEED); });
+  session.old_blocks.Stop(Discard);
   if (next.free == kWatching.free) SetNext(real);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "agent/interpreter/interpreter.h"
 #include "agent/sampling/sample_decision.h"
 #include "agent/stacks/stack_records.h"
 #include "agent/transport/backpressure.h"
@@ -52,7 +53,7 @@ void RecordAllocation(const void* block, size_t bytes, Interval interval, const 
   const auto address = reinterpret_cast<uintptr_t>(block);
   const ScopedWriter scoped;
   ThreadWriter* writer = scoped.get();
-  if (writer == nullptr) return;
+  if (writer == nullptr || (HasInterpreter() && !WriteInterpretedStack(*writer))) return;
   session.sampled.Insert(address);
   const StackMemo::Search search = writer->walker.memo().Find(arch::CallerOf(hook_frame));
   if (!search.is_found || bytes > UINT32_MAX ||

@@ -44,6 +44,13 @@ class OldBlocks {
     return HashOf(block) >> shift_.load(kRelaxed) < usable_bytes;
   }
 
+  // For an allocator whose sizes take time to find.
+  [[gnu::always_inline]] bool MayBeOld(const void* block, size_t most_bytes) const {
+    const uint64_t hash = HashOf(block);
+    return MayChoose(block, most_bytes) &&
+           (marks_[(hash >> 6U) % marks_.size()].load(kRelaxed) >> hash % 64 & 1U) == 0;
+  }
+
   // Gives the interval at which the free is sampled, if it is of an old block and is chosen.
   std::optional<wire::Interval> TakeSample(const void* block, size_t usable_bytes) {
     const uint64_t hash = HashOf(block);

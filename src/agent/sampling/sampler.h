@@ -70,6 +70,8 @@ class Sampler {
 
   // Sends every allocation down the slow path. Returns what to resume with.
   uint64_t Interrupt() { return std::exchange(countdown_, 0); }
+  // Likewise, but none goes down it.
+  uint64_t Mute() { return std::exchange(countdown_, UINT64_MAX); }
   void Resume(uint64_t countdown) { countdown_ = countdown; }
 
   // The interval from which the present distance was drawn.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "agent/interpreter/interpreter.h"
 #include "agent/state.h"
 #include "agent/transport/backpressure.h"
 #include "arch/cpu.h"
@@ -145,6 +146,7 @@ Resolution CopyStackOrLearnRules(ThreadWriter& writer, Outcome outcome, FrameReg
 }
 
 bool WriteSampleStack(ThreadWriter& writer, FrameRegisters caller, const ucontext_t* interrupted) {
+  if (HasInterpreter() && !WriteInterpretedStack(writer)) return false;
   const Outcome outcome =
       writer.walker.Walk(caller, CurrentWalkInputs(writer), /*must_finish=*/false);
   if (outcome != Outcome::kWalked) {

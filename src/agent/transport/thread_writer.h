@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "agent/interpreter/sent_frames.h"
 #include "agent/stacks/sent_stack.h"
 #include "agent/stacks/stack_walker.h"
 #include "wire/ring.h"
@@ -39,6 +40,7 @@ struct ThreadWriter {
 
   SentStack sent_stack;
   StackWalker walker;
+  SentFrames interpreted;
   Labels labels;  // Kept for a forked child.
 };
 

@@ -9,15 +9,15 @@ namespace dowse::analysis {
 
 std::optional<Caller> CallerTally::Heaviest(const Sites& sites) {
   constexpr size_t kMostParts = 4096;
-  const auto weight_of = &std::pair<double, Call>::first;
-  if (parts_.empty() || !sites.OwnCallerOf(std::ranges::max(parts_, {}, weight_of).second))
+  const auto weight_of = &std::pair<double, capture::StackId>::first;
+  if (parts_.empty() || !sites.ViaOf(std::ranges::max(parts_, {}, weight_of).second))
     return std::nullopt;
   std::ranges::stable_sort(parts_, std::greater(), weight_of);
   std::map<std::pair<std::string, std::string>, Caller> callers;
   double whole = 0;
-  for (const auto& [weight, site] : std::span(parts_).first(std::min(parts_.size(), kMostParts))) {
+  for (const auto& [weight, stack] : std::span(parts_).first(std::min(parts_.size(), kMostParts))) {
     whole += weight;
-    if (const std::optional<Place> place = sites.OwnCallerOf(site))
+    if (const std::optional<Place> place = sites.ViaOf(stack))
       callers.try_emplace({place->function, place->file}, Caller{*place, 0}).first->second.share +=
           weight;
   }

@@ -1,4 +1,4 @@
-// For a site without a name or inside a system library, the caller that says more.
+// The call that says more than a site alone, as its `via` line shows.
 #pragma once
 
 #include <optional>
@@ -16,15 +16,15 @@ struct Caller : Place {
 // Weighs the callers of one site.
 class CallerTally {
  public:
-  void Add(Call site, double weight) {
-    if (weight > 0) parts_.emplace_back(weight, site);
+  void Add(capture::StackId stack, double weight) {
+    if (weight > 0) parts_.emplace_back(weight, stack);
   }
 
-  // The function with the largest share, at its heaviest line. See Sites::OwnCallerOf.
+  // The function with the largest share, at its heaviest line. See Sites::ViaOf.
   std::optional<Caller> Heaviest(const Sites& sites);
 
  private:
-  std::vector<std::pair<double, Call>> parts_;
+  std::vector<std::pair<double, capture::StackId>> parts_;
 };
 
 }  // namespace dowse::analysis

@@ -5,8 +5,10 @@
 #include <string_view>
 
 #include "analysis/selection/pattern.h"
+#include "analysis/stacks/python_code.h"
 #include "analysis/stacks/rust_library.h"
 #include "base/text.h"
+#include "capture/stack_folder.h"
 
 namespace dowse::analysis {
 namespace {
@@ -59,7 +61,7 @@ class SkipRules {
     if (std::ranges::any_of(
             extra_, [&](const auto& pattern) { return RE2::PartialMatch(function, *pattern); }))
       return true;
-    if (has_only_extra_) return false;
+    if (has_only_extra_ || file.ends_with(".py")) return false;
     if (file.find("/include/c++/") != std::string_view::npos || IsRustLibraryFile(file))
       return true;
     if (file.empty() && RE2::FullMatch(function, lambda_hosts_)) return false;
@@ -118,6 +120,7 @@ Result<Sites> Sites::Of(const Model& model, const std::vector<std::string>& skip
   sites.rules_ = std::make_shared<const SkipRules>(std::move(patterns), is_for_time);
   const SkipRules& rules = *sites.rules_;
   sites.model_ = &model;
+  sites.is_for_time_ = is_for_time;
   std::vector<bool> is_wrapper(model.frames.size());
   for (const capture::FrameId id : model.frames.ids()) {
     const capture::Frame& frame = model.frames[id];
@@ -149,7 +152,67 @@ Result<Sites> Sites::Of(const Model& model, const std::vector<std::string>& skip
     const bool is_site = sites.inline_depths_[stack.frame] != kSkipped && !is_plumbing;
     sites.site_stacks_.Add(is_site ? id : sites.site_stacks_[stack.caller]);
   }
+  sites.FindPythonSites();
   return sites;
+}
+
+void Sites::FindPythonSites() {
+  const Model& model = *model_;
+  const PythonAuthors authors(model);
+  if (!authors.has_python()) return;
+  Table<capture::FrameId, std::optional<Author>> by_frame;
+  for (const capture::FrameId id : model.frames.ids()) by_frame.Add(authors.Of(model.frames[id]));
+  struct Authors {
+    bool is_under_python = false;
+    Author of_site = Author::kNobody;
+    Author of_python = Author::kUser;  // Of the innermost such frame.
+  };
+  Table<StackId, Authors> by_stack;
+  for (const StackId id : model.stacks.ids()) {
+    const auto [caller, frame] = model.stacks[id];
+    Authors here = by_stack[caller];
+    const Author author = by_frame[frame].value_or(here.of_python);
+    if (authors.IsInterpreted(model.frames[frame])) {
+      here.is_under_python = true;
+      here.of_python = author;
+    }
+    const bool is_site = here.is_under_python && inline_depths_[frame] != kSkipped &&
+                         author != Author::kNobody && author >= here.of_site;
+    if (is_site) here.of_site = author;
+    by_stack.Add(here);
+    python_sites_.Add(is_site ? id : python_sites_[caller]);
+    if (!is_for_time_ && python_sites_[id] != StackId{}) site_stacks_[id] = python_sites_[id];
+  }
+}
+
+Call Sites::FirstCallAt(StackId stack) const {
+  const uint32_t depth = inline_depths_[model_->stacks[stack].frame];
+  return {stack, depth != kSkipped ? depth : 0};
+}
+
+std::optional<Place> Sites::ViaOf(StackId stack) const {
+  const Call site = SiteOf(stack);
+  if (!python_sites_.Has(IndexOf(stack)) || python_sites_[stack] == StackId{})
+    return OwnCallerOf(site);
+  if (!is_for_time_) return LibraryCallIn(stack);
+  if (python_sites_[stack] == site.stack) return std::nullopt;
+  return PlaceOf(*model_, FirstCallAt(python_sites_[stack]));
+}
+
+// The innermost Python frame below the site, or else the function that the site called.
+std::optional<Place> Sites::LibraryCallIn(StackId stack) const {
+  std::optional<Place> outermost;
+  for (const StackId site = python_sites_[stack]; stack != site;
+       stack = model_->stacks[stack].caller) {
+    if (inline_depths_[model_->stacks[stack].frame] == kSkipped) continue;
+    Place place = PlaceOf(*model_, FirstCallAt(stack));
+    if (place.library == capture::kPythonCode) return place;
+    // Cython calls its functions through helpers of its own.
+    if (place.is_named && !capture::IsInterpreter(place.library) &&
+        !place.function.starts_with("__Pyx_"))
+      outermost = std::move(place);
+  }
+  return outermost;
 }
 
 Call Sites::SiteOf(StackId stack) const {

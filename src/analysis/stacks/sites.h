@@ -49,16 +49,27 @@ class Sites {
   // Whether the call could never be a site.
   bool PassesOver(Call call) const;
 
-  // For a site without a name or inside a system library, the nearest caller that is more telling.
-  std::optional<Place> OwnCallerOf(Call site) const;
+  // What says more than the stack's site alone. For a site without a name or inside a library, that
+  // is the nearest caller that is more telling. For a user's line of Python, it is the library code
+  // that was passed over.
+  std::optional<Place> ViaOf(capture::StackId stack) const;
+
+  bool has_python() const { return python_sites_.size() > 1; }
 
  private:
+  void FindPythonSites();
+  std::optional<Place> OwnCallerOf(Call site) const;
+  std::optional<Place> LibraryCallIn(capture::StackId stack) const;
+  Call FirstCallAt(capture::StackId stack) const;
+
   static constexpr uint32_t kSkipped = UINT32_MAX;
 
   const capture::Model* model_ = nullptr;
   std::shared_ptr<const SkipRules> rules_;
   Table<capture::FrameId, uint32_t> inline_depths_;  // Of the first call that is not skipped.
   Table<capture::StackId, capture::StackId> site_stacks_;
+  Table<capture::StackId, capture::StackId> python_sites_;  // Empty without Python.
+  bool is_for_time_ = false;
 };
 
 // Numbers the sites from zero, as they are met. Those on the same line are one, and so are those

@@ -27,7 +27,6 @@ struct Sum {
 
   void Add(const ValueWithError& part, double part_heaviest, Call call) {
     figure += part;
-    callers.Add(call, part_heaviest);
     if (part_heaviest > heaviest)
       std::tie(heaviest, heaviest_call) = std::tuple(part_heaviest, call);
   }
@@ -61,6 +60,7 @@ std::vector<SiteRow> BySite(const Model& model, const Measurement& measurement,
     if (number == sums.size()) sums.emplace_back();
     sums[number].Add(measurement.FigureOf(model, id), measurement.cells[id].value,
                      sites.SiteOf(model.cells[id].stack));
+    sums[number].callers.Add(model.cells[id].stack, measurement.cells[id].value);
   }
   std::vector<SiteRow> rows;
   rows.reserve(sums.size());

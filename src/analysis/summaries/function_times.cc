@@ -29,7 +29,7 @@ class FunctionTable {
     if (leaf.stack == StackId{}) return;
     Sum& sum = sums_[FunctionsAt(leaf.stack)[leaf.inline_depth]];
     sum.row.figure += figure;
-    sum.callers.Add(leaf, figure.value());
+    sum.callers.Add(model_.cells[cell].stack, figure.value());
     if (figure.value() > sum.heaviest) {
       sum.heaviest = figure.value();
       sum.heaviest_call = leaf;

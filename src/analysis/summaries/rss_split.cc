@@ -25,7 +25,7 @@ std::vector<SiteRow> MappingsIn(const Survey& survey, const capture::Model& mode
     auto& [row, callers] = entry->second;
     if (is_new) row.place = PlaceOf(model, sites.SiteOf(stack));
     row.figure += {{Bytes(survey.mapping_bytes(i))}};
-    callers.Add(sites.SiteOf(stack), Bytes(survey.mapping_bytes(i)));
+    callers.Add(stack, Bytes(survey.mapping_bytes(i)));
   }
   std::vector<SiteRow> rows;
   rows.reserve(by_site.size());

@@ -154,8 +154,8 @@ class Inquiry {
       } else if (finding.IsSuspect()) {
         blame = std::max(std::exchange(histories.gains[cell.stack], 0), 0.0);
       }
-      choice.accused.Add(call, blame);
-      choice.holding.Add(call, held);
+      choice.accused.Add(cell.stack, blame);
+      choice.holding.Add(cell.stack, held);
       if (std::pair(blame, held) <= choice.weight) continue;
       choice.weight = {blame, held};
       finding.call = call;

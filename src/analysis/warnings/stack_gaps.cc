@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "capture/stack_folder.h"
+
 namespace dowse::analysis {
 
 namespace proto = capture::proto;
@@ -27,7 +29,10 @@ Gaps GapsIn(const capture::Model& model, const Measurement& measurement, const S
       gaps.cut += value;
     }
     const capture::Frame& site = model.frames[model.stacks[sites.SiteOf(stack).stack].frame];
-    if (site.location_count == 0 && !site.is_cut()) gaps.unnamed += value;
+    if (site.location_count != 0 || site.is_cut()) continue;
+    // What an interpreter allocates before its first frame is of no interest to its user.
+    if (!sites.has_python() || !capture::IsInterpreter(model.modules[site.module].path()))
+      gaps.unnamed += value;
   }
   return gaps;
 }

@@ -6,6 +6,12 @@
 namespace dowse::cli {
 namespace {
 
+void DeclareInterpreterFrames(CLI::App& command, capture::InterpreterFrames& frames) {
+  command.add_flag_callback(
+      "--interpreter-frames", [&frames] { frames = capture::InterpreterFrames::kShown; },
+      "Show Python's own C functions too");
+}
+
 void DeclareFilters(CLI::App& command, SelectionArguments& arguments) {
   command.option_defaults()->group("Selection");
   AddRepeatable(command, "--pid", arguments.pids, "Only this process; may be repeated")
@@ -41,6 +47,7 @@ void DeclareSelection(CLI::App& command, SelectionArguments& arguments) {
       ->type_name("TIME")
       ->excludes(at);
   DeclareFilters(command, arguments);
+  DeclareInterpreterFrames(command, arguments.interpreter_frames);
 }
 
 void DeclareCapture(CLI::App& command, std::string& file) {
@@ -228,6 +235,7 @@ CLI::App* DeclareSql(CLI::App& app, SqlArguments& arguments) {
       ->required()
       ->type_name("");
   command.add_flag("--json", arguments.json, "Print an array of objects");
+  DeclareInterpreterFrames(command, arguments.interpreter_frames);
   return &command;
 }
 

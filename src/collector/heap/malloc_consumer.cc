@@ -1,14 +1,23 @@
 #include "collector/heap/malloc_consumer.h"
 
+#include <utility>
+
 namespace dowse::collector {
+namespace {
+
+// No thread has these labels, so the next repeat looks its cell up.
+constexpr capture::LabelSetId kCellIsStale{UINT32_MAX};
+
+}  // namespace
 
 bool MallocConsumer::Allocate(const wire::AllocationRecord& record, RingState& ring,
-                              const Origin& origin) {
+                              const Origin& origin, capture::StackId native) {
   if (record.memo_slot >= wire::kMemoSlots) return false;
   const Owner& owner = origin.thread.owner;
   const capture::CellId cell = aggregator_.CellFor(heap_, owner, origin.stack);
   ring.memo_.resize(wire::kMemoSlots);
-  ring.memo_[record.memo_slot] = {origin.stack, owner.labels, cell};
+  ring.memo_[record.memo_slot] = {native, native == origin.stack ? owner.labels : kCellIsStale, 0,
+                                  cell};
   aggregator_.Allocate(heap_, record.header.operand(), record.size, cell);
   return true;
 }
@@ -20,8 +29,10 @@ void MallocConsumer::Allocate(const wire::StackCopyRecord& record, const Origin&
 
 void MallocConsumer::BeginRealloc(const wire::RecordHeader& record, RingState& ring) {
   ring.reallocated_time_ = record.time;
-  ring.reallocated_address_ = record.operand();
-  ring.reallocated_ = aggregator_.FreeForNow(heap_, record.operand());
+  const auto freed = aggregator_.FreeForNow(heap_, record.operand());
+  // An interpreter's realloc and the one that it calls both tell of it.
+  if (std::exchange(ring.reallocated_address_, record.operand()) != record.operand() || freed)
+    ring.reallocated_ = freed;
 }
 
 void MallocConsumer::UndoRealloc(const wire::RecordHeader& record, RingState& ring) {
@@ -31,12 +42,10 @@ void MallocConsumer::UndoRealloc(const wire::RecordHeader& record, RingState& ri
 }
 
 void MallocConsumer::CarryOver(const NewIds& ids) {
-  // No thread has these labels, so the next repeat looks its cell up.
-  constexpr capture::LabelSetId kCellIsStale{UINT32_MAX};
   std::vector<capture::CellId*> cells;
   for (RingState& ring : rings_) {
     for (RingState::MemoEntry& known : ring.memo_)
-      known = {ids.tables.Keep(known.stack), kCellIsStale, known.cell};
+      known = {ids.tables.Keep(known.stack), kCellIsStale, 0, known.cell};
     if (ring.reallocated_) cells.push_back(&ring.reallocated_->block.cell);
   }
   aggregator_.CarryOver(heap_, cells, ids);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -26,8 +27,9 @@ class MallocConsumer final : public Consumer {
     friend MallocConsumer;
 
     struct MemoEntry {
-      capture::StackId stack{};
-      capture::LabelSetId labels{};  // That `cell` is for.
+      capture::StackId stack{};      // Without interpreted frames.
+      capture::LabelSetId labels{};  // These two are what `cell` is for.
+      uint32_t interpreted = 0;
       capture::CellId cell{};
     };
 
@@ -47,9 +49,14 @@ class MallocConsumer final : public Consumer {
   [[gnu::always_inline]] void Prefetch(uint64_t address) { heap_.blocks.Prefetch(address); }
 
   // Those that return false have found that the record makes no sense.
-  bool Allocate(const wire::AllocationRecord& record, RingState& ring, const Origin& origin);
+  // `native` is what the agent's memo stands for, without any interpreted frames.
+  bool Allocate(const wire::AllocationRecord& record, RingState& ring, const Origin& origin,
+                capture::StackId native);
   void Allocate(const wire::StackCopyRecord& record, const Origin& origin);
-  bool Repeat(const wire::RepeatRecord& record, RingState& ring, const Owner& owner);
+  // `weave` adds to a stack the interpreted frames that the number `interpreted` stands for.
+  template <typename Weave = std::identity>
+  bool Repeat(const wire::RepeatRecord& record, RingState& ring, const Owner& owner,
+              uint32_t interpreted = 0, Weave weave = {});
   void Free(uint64_t address) { aggregator_.Free(heap_, address); }
   void BeginRealloc(const wire::RecordHeader& record, RingState& ring);
   void UndoRealloc(const wire::RecordHeader& record, RingState& ring);
@@ -73,13 +80,15 @@ class MallocConsumer final : public Consumer {
   uint64_t end_ns_ = 0;
 };
 
-inline bool MallocConsumer::Repeat(const wire::RepeatRecord& record, RingState& ring,
-                                   const Owner& owner) {
+template <typename Weave>
+bool MallocConsumer::Repeat(const wire::RepeatRecord& record, RingState& ring, const Owner& owner,
+                            uint32_t interpreted, Weave weave) {
   if (record.memo_slot >= ring.memo_.size()) return false;
   RingState::MemoEntry& known = ring.memo_[record.memo_slot];
   if (known.cell == capture::CellId{}) return false;
-  if (known.labels != owner.labels) [[unlikely]] {
-    known = {known.stack, owner.labels, aggregator_.CellFor(heap_, owner, known.stack)};
+  if (known.labels != owner.labels || known.interpreted != interpreted) [[unlikely]] {
+    known = {known.stack, owner.labels, interpreted,
+             aggregator_.CellFor(heap_, owner, weave(known.stack))};
   }
   aggregator_.Allocate(heap_, record.header.operand(),
                        wire::SampledSize::Of(record.bytes, record.interval), known.cell);

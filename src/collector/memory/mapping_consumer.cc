@@ -64,9 +64,9 @@ std::vector<inspect::Piece> MappingConsumer::Pieces() const {
   using inspect::Purpose;
   std::vector<inspect::Piece> pieces;
   for (const auto& [start, entry] : entries_) {
-    pieces.push_back(
-        {{start, entry.end},
-         entry.kind == MappingKind::kAllocators ? Purpose::kAllocator : Purpose::kUnknown});
+    pieces.push_back({{start, entry.end}});
+    if (entry.kind == MappingKind::kAllocators) pieces.back().purpose = Purpose::kAllocator;
+    if (entry.kind == MappingKind::kPools) pieces.back().purpose = Purpose::kPools;
   }
   heap_.blocks.ForEachRegion([&](uint64_t region, const auto& blocks) {
     for (const Block& block : blocks) {

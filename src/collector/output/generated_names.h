@@ -1,11 +1,10 @@
-// The names of frames in generated code, which no binary could give again.
+// The names of frames in generated or interpreted code, which no binary could give again.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
 
-#include <array>
 #include <cstdint>
-#include <string>
+#include <span>
 #include <utility>
 
 #include "capture/footprint.h"
@@ -16,16 +15,16 @@ namespace dowse::collector {
 
 class GeneratedNames {
  public:
-  using Names = absl::flat_hash_map<capture::FrameId, std::string>;
+  using Names = absl::flat_hash_map<capture::FrameId, symbols::Location>;
 
   // Only a recording that rotates needs to remember them.
   explicit GeneratedNames(bool remembers) : remembers_(remembers) {}
 
-  void Add(capture::FrameId frame, const std::string& name) {
-    news_.Add(frame, std::array{symbols::Location{name}});
+  void Add(capture::FrameId frame, const symbols::Location& location) {
+    news_.Add(frame, std::span(&location, 1));
     if (!remembers_) return;
-    names_[frame] = name;
-    text_bytes_ += name.size();
+    names_[frame] = location;
+    text_bytes_ += location.function.size() + location.file.size();
   }
 
   bool has_news() const { return !news_.empty(); }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "capture/stack_folder.h"
 #include "capture/symbols_builder.h"
 #include "symbols/debuginfod.h"
 
@@ -38,9 +39,13 @@ symbols::Symbolizer& ModuleNamer::SymbolizerFor(const std::shared_ptr<const elf:
     recent_.splice(recent_.begin(), recent_, found);
   } else {
     if (recent_.size() == kMostSymbolizers) recent_.pop_back();
+    // Its frames are mostly folded away, and its lines would cost more than all else together.
+    using Detail = symbols::Symbolizer::Detail;
+    const Detail detail =
+        capture::IsInterpreter(binary->path()) ? Detail::kFunctions : Detail::kLines;
     recent_.push_front(
         {binary.get(), std::make_unique<symbols::Symbolizer>(binary, std::vector<std::string>{},
-                                                             symbols::Reach::kLocalFiles)});
+                                                             symbols::Reach::kLocalFiles, detail)});
   }
   return *recent_.front().symbolizer;
 }

@@ -145,6 +145,13 @@ capture::ModuleId ModuleTable::Add(std::string key, const std::string& path,
   return modules_.Add({row, std::move(key)});
 }
 
+capture::ModuleId ModuleTable::PythonCode() {
+  const std::string key(64, 'p');  // Longer than a build id.
+  capture::ModuleId& id = ids_[key];
+  if (id == capture::ModuleId{}) id = Add(key, capture::kPythonCode, "", false);
+  return id;
+}
+
 FoundModule ModuleTable::FindMapped(pid_t pid, const std::string& path, ino_t inode,
                                     wire::ModuleRecord& record) {
   UniqueFd fd = OpenRegularFile(fmt::format("/proc/{}/root{}", pid, path));

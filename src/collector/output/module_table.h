@@ -51,9 +51,11 @@ class ModuleTable {
                          wire::ModuleRecord& record);
 
   capture::ModuleId AddGeneratedCode() { return Add("", capture::kGeneratedCode, "", false); }
+  capture::ModuleId PythonCode();
   elf::Runtime RuntimeOf(int executable);
 
   // Null if it is not open.
+  OpenBinary* BinaryOf(capture::ModuleId module) const { return modules_[module].binary.get(); }
   std::shared_ptr<const elf::Binary> FileOf(capture::ModuleId module) const;
 
   // Bounds the open descriptors of a build that runs thousands of different programs.

@@ -32,10 +32,10 @@ FrameId Renumbering::Keep(FrameId frame) {
   FrameId& kept = frames_[frame];
   if (frame == FrameId{} || kept != FrameId{}) return kept;
   const auto& [address, module, offset] = old_tree_.frames[frame];
-  if (module == ModuleId{} || !old_modules_[module].key.empty())
-    return kept = tables_.tree.FrameAt(Keep(module), address, offset);
   // Several pieces of generated code may have been at one address.
-  kept = tables_.tree.AddFrame(Keep(module), address, offset);
+  kept = module == ModuleId{} || !old_modules_[module].key.empty()
+             ? tables_.tree.FrameAt(Keep(module), address, offset)
+             : tables_.tree.AddFrame(Keep(module), address, offset);
   if (const auto name = old_names_.find(frame); name != old_names_.end())
     tables_.names.Add(kept, name->second);
   return kept;

@@ -45,6 +45,7 @@ Pipeline::Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
     : pid_(pid),
       clock_(shared.clock),
       floor_(shared.floor),
+      tables_(shared.tables),
       aggregator_(shared.aggregator),
       agent_(std::move(view), clock_, shared.drainer),
       stacks_(process, pid, std::move(executable), agent_.memory(), shared.options, clock_,
@@ -64,7 +65,7 @@ Pipeline::Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
                           options.ignores_heap, aggregator_, tables.update);
   if (options.wall_period_ns != 0) {
     wall_ = &Add<WallSampler>(pid, options, clock_, threads_, time,
-                              std::bind_front(&BlockedStacks::Read, &stacks_.blocked()));
+                              std::bind_front(&Pipeline::ReadBlocked, this));
   }
 
   Route<wire::MappingRecord>(RecordKind::kMapping, *mappings_);
@@ -141,7 +142,8 @@ bool Pipeline::Replay(Run& run, uint64_t limit) {
     bool is_sound = true;
     if (record.kind() == RecordKind::kFree) {
       malloc.Free(record.operand());
-    } else if (record.kind() == RecordKind::kRepeat && stream.thread != nullptr) {
+    } else if (record.kind() == RecordKind::kRepeat && stream.thread != nullptr &&
+               stream.interpreted == nullptr) {
       is_sound =
           malloc.Repeat(record.As<wire::RepeatRecord>(), *stream.malloc, stream.thread->owner);
     } else {
@@ -187,8 +189,16 @@ bool Pipeline::Dispatch(Stream& stream, const wire::RecordHeader& record) {
     case RecordKind::kAllocation: {
       const auto& allocation = record.As<wire::AllocationRecord>();
       const auto stack = stacks_.StackOf(allocation, stream.walked);
-      return stack && malloc_.Allocate(allocation, *stream.malloc, {*stream.thread, *stack});
+      return stack && malloc_.Allocate(allocation, *stream.malloc,
+                                       {*stream.thread, Woven(stream, *stack)}, *stack);
     }
+    case RecordKind::kRepeat:
+      return malloc_.Repeat(record.As<wire::RepeatRecord>(), *stream.malloc, stream.thread->owner,
+                            IndexOf(stream.interpreted->path.back()),
+                            [&](capture::StackId native) { return Woven(stream, native); });
+    case RecordKind::kInterpretedStack:
+    case RecordKind::kCode:
+      return TakeInterpreted(stream, record);
     case RecordKind::kFreeBeforeRealloc:
       malloc_.BeginRealloc(record, *stream.malloc);
       return true;
@@ -197,7 +207,7 @@ bool Pipeline::Dispatch(Stream& stream, const wire::RecordHeader& record) {
       return true;
     case RecordKind::kWalkedStack: {
       const auto stack = stacks_.StackOf(record.As<wire::WalkedStackRecord>(), stream.walked);
-      stream.sample_stack = stack.value_or(stream.sample_stack);
+      if (stack) stream.sample_stack = Woven(stream, *stack);
       return stack.has_value();
     }
     case RecordKind::kAddresses:
@@ -217,15 +227,39 @@ bool Pipeline::Dispatch(Stream& stream, const wire::RecordHeader& record) {
 bool Pipeline::TakeCopy(Stream& stream, const wire::StackCopyRecord& record) {
   switch (record.purpose) {
     case wire::CopyPurpose::kAllocation:
-      malloc_.Allocate(record, {*stream.thread, stacks_.StackOf(record.header)});
+      malloc_.Allocate(record, {*stream.thread, Woven(stream, stacks_.StackOf(record.header))});
       return true;
     case wire::CopyPurpose::kSampleStack:
-      stream.sample_stack = stacks_.StackOf(record.header);
+      stream.sample_stack = Woven(stream, stacks_.StackOf(record.header));
       return true;
     case wire::CopyPurpose::kRuleRequest:
       return true;
   }
   return false;
+}
+
+bool Pipeline::FindInterpreter() {
+  if (interpreter_ == nullptr)
+    interpreter_ = Interpreter::Of(agent_.header().interpreter, tables_, stacks_.builder());
+  return interpreter_ != nullptr;
+}
+
+bool Pipeline::TakeInterpreted(Stream& stream, const wire::RecordHeader& record) {
+  if (!FindInterpreter()) return false;
+  if (stream.interpreted == nullptr) stream.interpreted = &interpreter_->AddRing();
+  return interpreter_->Take(record, *stream.interpreted);
+}
+
+capture::StackId Pipeline::Woven(const Stream& stream, capture::StackId native) {
+  return stream.interpreted != nullptr ? interpreter_->Weave(native, *stream.interpreted) : native;
+}
+
+capture::StackId Pipeline::ReadBlocked(pid_t tid, int memory, const process::SyscallState& where,
+                                       const std::optional<process::Schedule>& schedule) {
+  const capture::StackId native = stacks_.blocked().Read(tid, memory, where, schedule);
+  if (!FindInterpreter()) return native;
+  const capture::StackId woven = interpreter_->WeaveBlocked(native, tid, memory);
+  return woven == native || process::ScheduleOf(pid_, tid) == schedule ? woven : capture::StackId{};
 }
 
 void Pipeline::SampleWall() {
@@ -301,6 +335,7 @@ void Pipeline::CarryOver(Renumbering& renumbering) {
     stream.walked.CarryOver(renumbering);
     stream.sample_stack = renumbering.Keep(stream.sample_stack);
   }
+  if (interpreter_ != nullptr) interpreter_->CarryOver(renumbering);
   threads_.BeginCarryOver(renumbering);
   for (const auto& consumer : consumers_) consumer->CarryOver({renumbering, threads_});
   threads_.EndCarryOver();
@@ -318,6 +353,7 @@ void Pipeline::Close() {
 void Pipeline::Describe(capture::proto::Process& facts) const {
   facts.set_exit_ns(exit_ns_);
   agent_.Describe(facts);
+  if (!agent_.is_corrupt()) DescribeInterpreter(agent_.header().interpreter, facts);
   for (const auto& consumer : consumers_) consumer->Describe(facts);
   DescribeInterval(facts);
 }
@@ -344,6 +380,7 @@ void Pipeline::DescribeInterval(capture::proto::Process& facts) const {
 
 uint64_t Pipeline::held_bytes() const {
   uint64_t bytes = sizeof *this + stacks_.held_bytes();
+  if (interpreter_ != nullptr) bytes += interpreter_->held_bytes();
   for (const auto& consumer : consumers_) bytes += consumer->held_bytes();
   return bytes;
 }

@@ -17,6 +17,7 @@
 
 #include "collector/heap/custom_heap_consumer.h"
 #include "collector/heap/malloc_consumer.h"
+#include "collector/interpreter/interpreter.h"
 #include "collector/memory/leak_scan.h"
 #include "collector/memory/mapping_consumer.h"
 #include "collector/memory/rss_monitor.h"
@@ -41,6 +42,7 @@ struct Stream {
   WalkedStack walked;
   capture::StackId sample_stack{};
   MallocConsumer::RingState* malloc = nullptr;
+  Interpreter::RingState* interpreted = nullptr;  // From its first record of that.
   uint64_t last_time = 0;
 };
 
@@ -129,6 +131,11 @@ class Pipeline {
   void AddStreams(uint32_t count);
   bool Dispatch(Stream& stream, const wire::RecordHeader& record);
   bool TakeCopy(Stream& stream, const wire::StackCopyRecord& record);
+  bool TakeInterpreted(Stream& stream, const wire::RecordHeader& record);
+  capture::StackId Woven(const Stream& stream, capture::StackId native);
+  capture::StackId ReadBlocked(pid_t tid, int memory, const process::SyscallState& where,
+                               const std::optional<process::Schedule>& schedule);
+  bool FindInterpreter();
   void RepairMappings();
   void Close();
   void DescribeInterval(capture::proto::Process& facts) const;
@@ -138,9 +145,11 @@ class Pipeline {
   const pid_t pid_;
   const Clock& clock_;
   const IntervalFloor& floor_;
+  FileTables& tables_;
   Aggregator& aggregator_;
   AgentChannel agent_;
   StackResolver stacks_;
+  std::unique_ptr<Interpreter> interpreter_;
   ThreadTable threads_;
   std::deque<Stream> streams_;  // By ring.
 

@@ -134,7 +134,6 @@ void ProcessTable::Fill(ProcessId process, Arrival arrival) {
   const wire::Hello& hello = arrival.hello;
   proto::Process& facts = facts_[process];
   facts.mutable_command()->Assign(arrival.command.begin(), arrival.command.end());
-  facts.set_python_pools(hello.python_pools != 0);
   facts.set_obstacle(static_cast<proto::Obstacle>(hello.obstacle));
   facts.clear_attach_error();
   facts.set_was_forked(hello.kind == HelloKind::kForked);

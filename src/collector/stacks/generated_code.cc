@@ -46,7 +46,7 @@ capture::FrameId GeneratedCode::FrameAt(uint64_t address) {
   capture::FrameId& frame = range != nullptr ? range->frame : unnamed_[address];
   if (frame != capture::FrameId{}) return frame;
   frame = tree_.AddFrame(module_, address);
-  if (range != nullptr) names_.Add(frame, range->name);
+  if (range != nullptr) names_.Add(frame, {range->name});
   return frame;
 }
 
@@ -68,7 +68,7 @@ void GeneratedCode::Name(uint64_t start, uint64_t size, std::string_view name) {
   name_bytes_ += range.name.size();
   for (auto seen = unnamed_.lower_bound(start); seen != unnamed_.end() && seen->first < end;
        seen = unnamed_.erase(seen)) {
-    names_.Add(seen->second, range.name);
+    names_.Add(seen->second, {range.name});
   }
 }
 

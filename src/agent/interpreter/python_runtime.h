@@ -1,0 +1,32 @@
+// The CPython in this process, found by what it exports.
+#pragma once
+
+#include <link.h>
+
+#include <cstdint>
+
+#include "python/layout.h"
+
+namespace dowse::agent {
+
+struct PythonRuntime {
+  const link_map* module = nullptr;
+  const python::Layout* layout = nullptr;  // Null if the version or build is unknown.
+  uint16_t version = 0;
+  bool is_permanent = false;
+  uintptr_t runtime = 0;
+  uintptr_t code_type = 0;
+  uintptr_t finalizing = 0;  // Where it keeps the thread that is shutting it down.
+  uintptr_t (*this_thread_state)() = nullptr;
+
+  // A library can be unloaded, and all these addresses with it.
+  bool IsLoaded() const;
+  bool Owns(const void* address) const;
+};
+
+[[gnu::visibility("hidden")]] extern constinit PythonRuntime cpython;
+
+// Has no module if that library is no CPython.
+PythonRuntime PythonIn(const link_map& map);
+
+}  // namespace dowse::agent

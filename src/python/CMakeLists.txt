@@ -1,0 +1,1 @@
+dowse_header_library(python USES dowse_wire)
