@@ -10,7 +10,7 @@ from subjects import NATIVE, ROOT, SOURCES, dowse
 
 MEMRAY_PYTHON = ROOT / "build/memray/bin/python"
 MEMRAY = "-m memray run -q -f -o memray.bin --native --trace-python-allocators".split()
-JOBS = {"records.py": "10", "tables.py": "3"}  # With the argument for a few seconds' work.
+JOBS = {"records.py": "10", "tables.py": "8"}  # With the argument for a few seconds' work.
 
 
 def python(bench: Bench) -> Iterator[Row]:

@@ -158,7 +158,7 @@ bool RenameIfInjected() {
       },
       AfterForkInParent, AfterForkInChild);
   on_exit([](int code, void* /*unused*/) { NoteExit(code); }, nullptr);
-  is_starting = IsPermanent(AgentMap());
+  is_starting = CameWithProgram(AgentMap());
   if (!inherited.configured && CanFindModules() && !RenameIfInjected()) PrepareForAttach();
   is_starting = false;
   if (inherited.config.cpu_period_ns != 0) JoinSession();

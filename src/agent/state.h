@@ -106,8 +106,7 @@ extern constinit InheritedState inherited;
 inline bool IsRecording() { return session.key.load(std::memory_order_acquire) > kNewThread; }
 inline bool MayCallKernel() { return !inherited.sandboxed.load(std::memory_order_relaxed); }
 
-// It came with the program, and so is never unloaded.
-inline bool IsPermanent(const link_map& map) {
+inline bool CameWithProgram(const link_map& map) {
   const link_map* at = inherited.last_permanent_module;
   while (at != nullptr && at != &map) at = at->l_prev;
   return at != nullptr;

@@ -120,9 +120,7 @@ Result<Reply> ThreadSearch::LookAtNext() {
 
 Result<Reply> ThreadSearch::StopAndInject(ptrace::Exposure expected) {
   ptrace::Tracee tracee(injection_.tid, &siblings_);
-  DOWSE_TRY(Look(tracee, injection_.tid));
-  // It may have forked in the meantime.
-  if (ptrace::ExposureOf(target_.pid, injection_.tid) > expected) return NoSafeMoment();
+  DOWSE_TRY(Look(tracee, injection_.tid, expected));
   const ptrace::StackRoom room = FindStackRoom(snapshot_, *map_);
   // Stopped threads never let go of their locks.
   if (tracee.is_in_stopped_process()) DOWSE_TRY(CheckOtherThreads());
@@ -136,11 +134,13 @@ Result<Reply> ThreadSearch::StopAndInject(ptrace::Exposure expected) {
   return NoSafeMoment();
 }
 
-Status ThreadSearch::Look(ptrace::Tracee& tracee, pid_t tid) {
+Status ThreadSearch::Look(ptrace::Tracee& tracee, pid_t tid, ptrace::Exposure expected) {
   safety_ = Safety::kSafe;
   const Status seized = tracee.Seize(ptrace::Now() + kLongestStop);
   was_seized_ = seized.ok();
   DOWSE_TRY(seized);
+  // If it has forked in the meantime, it must be let go before the child can end.
+  if (ptrace::ExposureOf(target_.pid, tid) > expected) return NoSafeMoment();
   snapshot_ = {tracee.registers(), tracee.LastCall(), tracee.thread_pointer(), tid == target_.pid};
   snapshot_.stack = map_->memory().ReadUpTo(snapshot_.registers.values[arch::kSp], kMostStackBytes);
   safety_ = Judge(snapshot_, *map_);
@@ -152,7 +152,7 @@ Status ThreadSearch::CheckOtherThreads() {
   for (const pid_t tid : process::ThreadsOf(target_.pid)) {
     if (tid == injection_.tid || process::StatusFile(tid).state() == 'Z') continue;
     ptrace::Tracee other(tid, &siblings_);
-    Status status = Look(other, tid);
+    Status status = Look(other, tid, ptrace::Exposure::kFromChildren);
     if (safety_ == Safety::kUnsafe)
       return Error(
           "it is stopped with a thread inside libc, the allocator or the loader. Continue it "

@@ -28,7 +28,7 @@ class ThreadSearch {
   void ListThreads();
   Result<wire::Reply> LookAtNext();
   Result<wire::Reply> StopAndInject(ptrace::Exposure expected);
-  Status Look(ptrace::Tracee& tracee, pid_t tid);
+  Status Look(ptrace::Tracee& tracee, pid_t tid, ptrace::Exposure expected);
   Status CheckOtherThreads();
 
   const Target& target_;

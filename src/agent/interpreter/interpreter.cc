@@ -85,7 +85,7 @@ bool NoteMapping(uintptr_t caller, size_t bytes, int flags) {
   const bool is_known = module == cpython.module && cpython.IsLoaded();
   // Frames are mapped too, in small pieces, and at times for every call.
   const bool is_due = bytes >= wire::kLargeBlockBytes || !session.has_hooked_allocator;
-  if (is_known ? is_due : !cpython.IsLoaded() && !IsPermanent(*module)) {
+  if (is_known ? is_due : !cpython.IsLoaded() && !CameWithProgram(*module)) {
     UnlessBusy([module, bytes] {
       AdoptIfFirst(*module);
       if (module == cpython.module) Hook(/*with_allocator=*/true);

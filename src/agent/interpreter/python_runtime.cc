@@ -67,7 +67,7 @@ PythonRuntime PythonIn(const link_map& map) {
   if (!found.IsLoaded()) return {};
   const uint32_t version = VersionOf(map);
   found.version = version >> 16U;
-  found.is_permanent = IsPermanent(map);
+  found.is_permanent = CameWithProgram(map);
   found.runtime = VariableOf(map, "_PyRuntime");
   found.code_type = VariableOf(map, "PyCode_Type");
   if (found.runtime == 0 || found.code_type == 0 || (version & kReleaseLevel) < kCandidate)

@@ -60,11 +60,7 @@ bool HasOnlyPermanent() {
 }  // namespace
 
 bool IsPermanent(const link_map* map) {
-  if (map == &AgentMap()) return true;
-  for (const link_map* at = inherited.last_permanent_module; at != nullptr; at = at->l_prev) {
-    if (at == map) return true;
-  }
-  return false;
+  return map == &AgentMap() || (map != nullptr && CameWithProgram(*map));
 }
 
 std::atomic<uintptr_t>* ModuleWatch::Find(uintptr_t map, uintptr_t value) {
@@ -119,7 +115,7 @@ bool ModuleWatch::MentionsUnannounced(uintptr_t start, size_t bytes) {
   if (HasOnlyPermanent()) return false;
   for (uintptr_t at = start; at + sizeof(uintptr_t) <= start + bytes; at += sizeof(uintptr_t)) {
     const uintptr_t word = Load(at);
-    if (word < kPageBytes || word > wire::kRuleAddressMask) continue;
+    if (word < kPageBytes || word > wire::kRuleAddressMask || word - start < bytes) continue;
     // The word may be stale and its library on the way out, so the link_map is not read.
     if (const link_map* map = ModuleAt(word); map != nullptr && !IsAnnounced(map)) return true;
   }

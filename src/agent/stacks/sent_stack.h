@@ -36,15 +36,19 @@ class SentStack {
     return shared;
   }
 
+  // The walk's stamp, if those bytes were found to mention no unannounced library. Otherwise zero.
+  uint64_t search_stamp() const { return search_stamp_; }
+
   // `commit` gets the address of the bytes that are not shared. It may never return, if a signal
   // handler jumps away.
   template <typename Commit>
-  void Send(uintptr_t start, size_t bytes, size_t shared, Commit commit) {
+  void Send(uintptr_t start, size_t bytes, size_t shared, uint64_t stamp, Commit commit) {
     Forget();
     std::atomic_signal_fence(std::memory_order_seq_cst);
     uintptr_t* first = words_.end() - bytes / sizeof(uintptr_t);
     arch::CopyBytes(first, start, bytes - shared);
     end_ = start + bytes;
+    search_stamp_ = stamp;
     commit(reinterpret_cast<uintptr_t>(first));
     std::atomic_signal_fence(std::memory_order_seq_cst);
     bytes_ = bytes;
@@ -53,6 +57,7 @@ class SentStack {
  private:
   uintptr_t end_;
   size_t bytes_;
+  uint64_t search_stamp_;
   std::array<uintptr_t, wire::kMaxStackCopyBytes / sizeof(uintptr_t)>
       words_;  // Filled from its end.
 };

@@ -26,7 +26,8 @@ size_t LargestCopy(const ThreadWriter& writer) {
 }
 
 // `record` has its registers; this adds the stack above them.
-bool WriteCopy(ThreadWriter& writer, const wire::StackCopyRecord& record, size_t wanted) {
+bool WriteCopy(ThreadWriter& writer, const wire::StackCopyRecord& record, size_t wanted,
+               uint64_t search_stamp = 0) {
   uintptr_t sp = record.registers[arch::kSp];
   StackMemory memory(writer.walker.own_stack(), sp, MayCallKernel());
   size_t stack_bytes = memory.ReadableBytes(sp, wanted) & ~7U;
@@ -60,7 +61,7 @@ bool WriteCopy(ThreadWriter& writer, const wire::StackCopyRecord& record, size_t
     writer.ring.Commit(bytes);
   };
   if (becomes_base) {
-    writer.sent_stack.Send(sp, stack_bytes, shared, commit);
+    writer.sent_stack.Send(sp, stack_bytes, shared, search_stamp, commit);
   } else {
     commit(sp);
   }
@@ -70,7 +71,8 @@ bool WriteCopy(ThreadWriter& writer, const wire::StackCopyRecord& record, size_t
   return true;
 }
 
-[[gnu::noinline]] bool SendWholeStack(ThreadWriter& writer, const CopyReason& reason) {
+[[gnu::noinline]] bool SendWholeStack(ThreadWriter& writer, const CopyReason& reason,
+                                      uint64_t search_stamp) {
   wire::StackCopyRecord record{};
   record.purpose = reason.purpose;
   record.address = reason.block;
@@ -83,7 +85,7 @@ bool WriteCopy(ThreadWriter& writer, const wire::StackCopyRecord& record, size_t
   const bool may_be_long =
       Backlog::AllowsLongCopy(BacklogToAdaptTo(writer), writer.ring.capacity());
   const bool is_written =
-      WriteCopy(writer, record, may_be_long ? LargestCopy(writer) : kShortCopyBytes);
+      WriteCopy(writer, record, may_be_long ? LargestCopy(writer) : kShortCopyBytes, search_stamp);
   asm volatile("" ::: "memory");  // A tail call would give this frame away.
   return is_written;
 }
@@ -112,9 +114,13 @@ bool IsOnSignalStack() {
 
 bool CopyWouldSuffice(ThreadWriter& writer, uintptr_t sp, const CopyReason& reason) {
   const StackBounds& own = writer.walker.own_stack();
-  return own.Contains(sp) && own.high - sp + kAgentFrameBytes < LargestCopy(writer) &&
-         (reason.interrupted != nullptr || !IsOnSignalStack()) &&
-         !session.modules.MentionsUnannounced(sp, own.high - sp);
+  if (!own.Contains(sp) || own.high - sp + kAgentFrameBytes >= LargestCopy(writer) ||
+      (reason.interrupted == nullptr && IsOnSignalStack()))
+    return false;
+  const SentStack& sent = writer.sent_stack;
+  const size_t searched =
+      sent.search_stamp() == writer.walker.stamp() ? sent.SharedBytes(sp, own.high - sp) : 0;
+  return !session.modules.MentionsUnannounced(sp, own.high - sp - searched);
 }
 
 }  // namespace
@@ -128,10 +134,14 @@ Resolution CopyStackOrLearnRules(ThreadWriter& writer, Outcome outcome, FrameReg
     writer.walker.Walk(caller, CurrentWalkInputs(writer), /*must_finish=*/true);
     return Resolution::kWalked;
   }
+  uint64_t search_stamp = 0;
   for (int asked = 0; outcome == Outcome::kUnknownRule; ++asked) {
     const auto news = session.modules.AnnounceAt(writer, writer.walker.stuck_at().pc);
     // After a new library the thread waits if it may: its file may be about to be deleted.
-    if (news == ModuleWatch::News::kNone && CopyWouldSuffice(writer, caller.sp, reason)) break;
+    if (news == ModuleWatch::News::kNone && CopyWouldSuffice(writer, caller.sp, reason)) {
+      search_stamp = writer.walker.stamp();
+      break;
+    }
     bool learned = news != ModuleWatch::News::kFailed && asked < kMostRuleRequests;
     if (learned && !AskForRules(writer)) {
       // Another thread's unload retires the answer. Otherwise none will come, and a copy is the
@@ -142,7 +152,7 @@ Resolution CopyStackOrLearnRules(ThreadWriter& writer, Outcome outcome, FrameReg
     outcome = writer.walker.Walk(caller, CurrentWalkInputs(writer), /*must_finish=*/!learned);
   }
   if (outcome == Outcome::kWalked) return Resolution::kWalked;
-  return SendWholeStack(writer, reason) ? Resolution::kCopied : Resolution::kDropped;
+  return SendWholeStack(writer, reason, search_stamp) ? Resolution::kCopied : Resolution::kDropped;
 }
 
 bool WriteSampleStack(ThreadWriter& writer, FrameRegisters caller, const ucontext_t* interrupted) {
