@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(dowse VERSION 0.1.0 LANGUAGES C CXX)
 
-option(DOWSE_TESTS "Declare the targets unit_tests, workloads and fuzzers" ON)
+option(DOWSE_TESTS "Declare the targets unit_tests, workloads and fuzz_*" ON)
 option(DOWSE_UNITY "Compile the files of a folder together, which is faster from scratch" ON)
 set(DOWSE_SANITIZE "" CACHE STRING "Sanitizers for all that runs outside the profiled program")
 

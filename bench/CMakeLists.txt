@@ -1,4 +1,4 @@
-set(workloads catalog churn copied_stacks idle_threads interruptions linked_heap live_blocks
+set(workloads catalog churn copied_stacks grown idle_threads interruptions linked_heap live_blocks
   many_stacks paced_spans redis_client replay spans sysprof_marks waits)
 foreach(name ${workloads})
   add_executable(${name} workloads/${name}.cc)

@@ -18,6 +18,7 @@ from python_targets import memray, python
 from redis_targets import redis
 from rows import Row
 from slowdowns import Bench
+from snapshot_targets import snapshot
 from subjects import CAPTURE, DOWSE, HEAPTRACK, HEAPTRACK_FILE, NATIVE, WORKLOADS, built, dowse
 from timing import Tool
 
@@ -203,18 +204,6 @@ GROUPS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     group.__name__: group
     for group in (overhead.default, overhead.floors, overhead.steady, overhead.fixed)
     + (overhead.instructions, overhead.exact, overhead.collector, overhead.cpu, redis, memory)
-    + (
-        python,
-        memray,
-        reports,
-        events,
-        exports,
-        leaks,
-        page,
-        fleet,
-        attach,
-        safety,
-        daemon,
-        overhead.peers,
-    )
+    + (python, memray, snapshot, reports, events, exports, leaks, page, fleet, attach, safety)
+    + (daemon, overhead.peers)
 }

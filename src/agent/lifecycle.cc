@@ -147,6 +147,21 @@ bool RenameIfInjected() {
   return true;
 }
 
+// exit runs a thread's destructors before all others.
+void WatchForDestructors() {
+  const LoadedObject libc(*LibcMap());
+  const Elf64_Sym* symbol = libc.FindFunction("__cxa_thread_atexit_impl");
+  if (symbol == nullptr) return;
+  using Destructor = void (*)(void*);
+  const Destructor pause = [](void* /*unused*/) {
+    if (IsRecording() && IsSessionsOwnProcess()) PauseBeforeDestructors();
+  };
+  const uint64_t countdown = this_thread.sampler.Mute();
+  reinterpret_cast<int (*)(Destructor, void*, void*)>(libc.AddressOf(*symbol))(pause, nullptr,
+                                                                               &inherited);
+  this_thread.sampler.Resume(countdown);
+}
+
 [[gnu::constructor]] void OnLoad() {
   if (!IsChosenAgent()) return;
   EnsureStarted();
@@ -158,6 +173,7 @@ bool RenameIfInjected() {
       },
       AfterForkInParent, AfterForkInChild);
   on_exit([](int code, void* /*unused*/) { NoteExit(code); }, nullptr);
+  if (IsRecording() && inherited.config.finds_leaks != 0) WatchForDestructors();
   is_starting = CameWithProgram(AgentMap());
   if (!inherited.configured && CanFindModules() && !RenameIfInjected()) PrepareForAttach();
   is_starting = false;

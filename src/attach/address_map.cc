@@ -15,33 +15,49 @@ namespace dowse::attach {
 Result<AddressMap> AddressMap::Of(pid_t tid, TableCache& cache) {
   // The memory is opened first. If it can still be read later, there has been no exec since.
   AddressMap map(tid, cache);
-  map.regions_ = process::RegionsOf(tid);
-  for (const process::Region& region : map.regions_) {
+  map.ReadObjects();
+  DOWSE_TRY(map.FindLibc());
+  return map;
+}
+
+AddressMap AddressMap::WithoutLibc(pid_t tid, TableCache& cache) {
+  AddressMap map(tid, cache);
+  map.ReadObjects();
+  // The loader has such code too, and so has a static program.
+  for (const bool is_libc : {true, false}) {
+    for (const Object& object : map.objects_) {
+      if (map.libc_.signal_return == 0 && (object.role == Role::kLibc) == is_libc)
+        map.libc_.signal_return = object.image.FindCode(map.memory_, arch::kSignalReturnCode);
+    }
+  }
+  return map;
+}
+
+void AddressMap::ReadObjects() {
+  regions_ = process::RegionsOf(tid_);
+  for (const process::Region& region : regions_) {
     if (region.offset != 0 || (region.path.empty() && !region.is_vdso)) continue;
     // In a small file, several segments begin in the first page.
-    if (!map.objects_.empty() && region.start < map.mappings_.back().end &&
-        region.inode == map.objects_.back().region.inode)
+    if (!objects_.empty() && region.start < mappings_.back().end &&
+        region.inode == objects_.back().region.inode)
       continue;
     // Reading a mere data file, or a device, could block or have effects.
     const auto is_its_code = [&](const process::Region& other) {
       return other.is_code && other.inode == region.inode && other.start >= region.start;
     };
-    const std::span<const process::Region> rest(&region, std::to_address(map.regions_.cend()));
+    const std::span<const process::Region> rest(&region, std::to_address(regions_.cend()));
     const auto run_end = std::ranges::find_if(rest.subspan(1), [&](const auto& other) {
       return other.inode != region.inode && other.inode != 0;
     });
     if (std::none_of(rest.begin(), run_end, is_its_code)) continue;
-    const auto image = process::LoadedImage::At(map.memory_, region.start);
+    const auto image = process::LoadedImage::At(memory_, region.start);
     if (!image) continue;
     // The one before may have been a plain mapping of a library's file.
-    if (!map.mappings_.empty())
-      map.mappings_.back().end = std::min(map.mappings_.back().end, region.start);
-    map.mappings_.push_back({region.start, image->range().end, image->bias(), nullptr,
-                             static_cast<uint32_t>(map.objects_.size())});
-    map.objects_.push_back({region, *image, map.FindRole(region, *image)});
+    if (!mappings_.empty()) mappings_.back().end = std::min(mappings_.back().end, region.start);
+    mappings_.push_back({region.start, image->range().end, image->bias(), nullptr,
+                         static_cast<uint32_t>(objects_.size())});
+    objects_.push_back({region, *image, FindRole(region, *image)});
   }
-  DOWSE_TRY(map.FindLibc());
-  return map;
 }
 
 Role AddressMap::FindRole(const process::Region& region, const process::LoadedImage& image) const {

@@ -38,6 +38,9 @@ class AddressMap {
  public:
   static Result<AddressMap> Of(pid_t tid, TableCache& cache);
 
+  // For any program. Of `libc`, it has at most `signal_return`.
+  static AddressMap WithoutLibc(pid_t tid, TableCache& cache);
+
   const process::Memory& memory() const { return memory_; }
   const Libc& libc() const { return libc_; }
   std::span<const unwind::Mapping> mappings() const { return mappings_; }
@@ -66,6 +69,7 @@ class AddressMap {
   };
 
   AddressMap(pid_t tid, TableCache& cache) : tid_(tid), cache_(&cache), memory_(tid) {}
+  void ReadObjects();
   Role FindRole(const process::Region& region, const process::LoadedImage& image) const;
   Status FindLibc();
 

@@ -100,6 +100,10 @@ bool AddInspections(const proto::Update& update, Model& model) {
   };
   model.footprints.insert(model.footprints.end(), update.footprints().begin(),
                           update.footprints().end());
+  for (const proto::Holder& holder : update.holders()) {
+    if (!model.cells.Has(holder.cell())) return false;
+    model.holders[CellId{holder.cell()}] = holder.name();
+  }
   return append(update.residents(), model.residents, [](const auto&) { return true; }) &&
          append(update.surveys(), model.surveys, is_sound_survey) &&
          append(update.scans(), model.scans, is_sound_scan);

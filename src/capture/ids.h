@@ -56,6 +56,10 @@ struct Counters {
 inline constexpr const char* kNoStack = "[no stack]";
 
 // The module of code that is in no file.
+// The modules of a snapshot's frames, other than its roots.
+inline constexpr const char* kFields = "[field]";
+inline constexpr const char* kTypes = "[type]";
+
 inline constexpr const char* kGeneratedCode = "[generated code]";
 
 // The module of Python's frames, and the native function that runs them.

@@ -125,6 +125,7 @@ struct Model {
   std::vector<proto::Survey> surveys;
   std::vector<proto::Footprint> footprints;
   std::vector<proto::Scan> scans;
+  std::map<CellId, std::string> holders;
   uint64_t cpu_samples = 0;
   double sampled_cpu_ns = 0;
   uint64_t supplied_samples = 0;

@@ -59,6 +59,10 @@ Result<analysis::Selection> ParseSelection(const SelectionArguments& arguments,
 
 Status CheckImported(const capture::Model& model, Metric metric) {
   if (analysis::Holds(model, metric)) return {};
+  if (model.start.has_snapshot())
+    return Error(
+        "the capture is a snapshot, which has only the metric held. `report` shows what is lost, "
+        "and `diff` of two what grows");
   std::vector<std::string> held;
   for (const analysis::MetricInfo& other : analysis::kMetrics) {
     if (other.is_option && analysis::Holds(model, other.metric)) held.emplace_back(other.name);

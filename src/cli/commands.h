@@ -104,6 +104,18 @@ struct ReportArguments {
   bool json = false;
 };
 Status Report(const ReportArguments& arguments);
+Status ReportFrom(const ReportArguments& arguments, const std::string& copy_of_file);
+
+struct SnapshotArguments {
+  std::optional<int32_t> pid;
+  std::optional<std::string> core;
+  std::optional<std::string> output;
+  std::vector<std::string> debug_directories;
+  std::optional<size_t> top;
+  bool stops = false;
+  bool json = false;
+};
+Status Snapshot(const SnapshotArguments& arguments);
 
 struct LeaksArguments {
   std::string file;

@@ -83,6 +83,8 @@ Status Export(const ExportArguments& arguments) {
       arguments.file, arguments.selection,
       format->has_timeline ? capture::Detail::kEveryTick : capture::Detail::kTotals, model);
   DOWSE_TRY(profile.status());
+  if (format->has_timeline && model.start.has_snapshot())
+    return Error("{} files have no place for a snapshot; use folded, pprof or html", format->name);
   for (const analysis::Warning& warning : profile->warnings) PrintWarning(warning.text);
   const bool keeps_heaps_apart = format->write_every_heap != nullptr;
   if (!keeps_heaps_apart) NoteOtherHeaps(*profile, arguments.selection);

@@ -9,11 +9,13 @@
 
 namespace dowse::cli {
 
-Status Report(const ReportArguments& arguments) {
+Status Report(const ReportArguments& arguments) { return ReportFrom(arguments, arguments.file); }
+
+Status ReportFrom(const ReportArguments& arguments, const std::string& copy_of_file) {
   using analysis::Grouping;
   capture::Model model;
   const auto profile = ReadProfile(
-      arguments.file, arguments.selection,
+      copy_of_file, arguments.selection,
       arguments.histograms ? capture::Detail::kEveryTick : capture::Detail::kTotals, model);
   DOWSE_TRY(profile.status());
   if (arguments.extract) {
@@ -29,6 +31,8 @@ Status Report(const ReportArguments& arguments) {
   for (size_t i = 0; i < analysis::kGroupingNames.size(); ++i) {
     if (arguments.by == analysis::kGroupingNames[i]) layout.grouping = static_cast<Grouping>(i);
   }
+  if (layout.grouping == Grouping::kType && !model.start.has_snapshot())
+    return Error("only a capture from `dowse snapshot` has types");
   layout.rows = RowsFor(arguments.top, arguments.json);
   if (arguments.tree)
     layout.tree = arguments.tree == "bottom-up" ? analysis::Direction::kBottomUp

@@ -1,5 +1,7 @@
 #include "inspect/freeze.h"
 
+#include <sys/wait.h>
+
 #include <algorithm>
 #include <list>
 #include <set>
@@ -41,13 +43,43 @@ struct FixedPart {
   std::optional<process::Schedule> spared;
 };
 
+// Runs in the helper. Sends each thread and an empty message, and holds the threads until dowse
+// answers. Returns whether it held them that long.
+Result<bool> Freeze(pid_t pid, Transfers transfers, ptrace::Parent& parent) {
+  std::list<ptrace::Tracee> tracees;
+  Result<bool> are_stopped = StopThreads(pid, transfers, tracees, [&](const FrozenThread& thread) {
+    return parent.IsRunning() && parent.Send({.bytes = Encode(thread)});
+  });
+  if (!are_stopped.value_or(false)) return are_stopped;
+  return parent.Send({}) && parent.AwaitMessage();
+}
+
+Status FreezeOnce(pid_t pid, Transfers transfers,
+                  const std::function<Status(std::span<FrozenThread>)>& work) {
+  ptrace::Helper helper([&](ptrace::Parent& parent) {
+    const Result<bool> has_held = Freeze(pid, transfers, parent);
+    if (has_held.value_or(true)) parent.Send({has_held.status()});
+  });
+  std::vector<FrozenThread> threads;
+  ptrace::Message message;
+  while ((message = helper.Receive()).status.ok() && !message.bytes.empty())
+    threads.push_back(DecodeThread(message.bytes));
+  DOWSE_TRY(message.status);
+  Status outcome = threads.empty() ? Error("it had ended") : work(threads);
+  helper.Send({});
+  DOWSE_TRY(helper.Receive().status);
+  return outcome;
+}
+
+}  // namespace
+
 std::string Encode(const FrozenThread& thread) {
   const FixedPart fixed{thread.tid, thread.registers, thread.thread_pointer, thread.spared};
   return std::string(reinterpret_cast<const char*>(&fixed), sizeof fixed)
       .append(reinterpret_cast<const char*>(thread.vectors.data()), 8 * thread.vectors.size());
 }
 
-FrozenThread Decode(std::string_view bytes) {
+FrozenThread DecodeThread(std::string_view bytes) {
   FixedPart fixed{};
   bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&fixed), sizeof fixed));
   std::vector<uint64_t> vectors(bytes.size() / 8);
@@ -56,13 +88,11 @@ FrozenThread Decode(std::string_view bytes) {
           false,     std::move(vectors), fixed.spared};
 }
 
-// Runs in the helper. Sends each thread and an empty message, and holds the threads until dowse
-// answers. Returns whether it held them that long.
-Result<bool> Freeze(pid_t pid, Transfers transfers, ptrace::Parent& parent) {
+Result<bool> StopThreads(pid_t pid, Transfers transfers, std::list<ptrace::Tracee>& tracees,
+                         const std::function<bool(const FrozenThread&)>& visit) {
   if (!process::Memory(process::LiveThreadOf(pid)).is_open() && errno == EACCES && IsAlive(pid))
     return SystemError("its memory could not be read");
   // Threads that signals are aimed at are stopped last and let go first; see sibling_threads.h.
-  std::list<ptrace::Tracee> tracees;
   std::set<pid_t> known;
   // Those that still run may start others.
   for (size_t count = SIZE_MAX; std::exchange(count, known.size()) != known.size();) {
@@ -77,36 +107,18 @@ Result<bool> Freeze(pid_t pid, Transfers transfers, ptrace::Parent& parent) {
         ptrace::Tracee& tracee = tracees.emplace_front(tid);
         if (Status seized = tracee.Seize(ptrace::Now() + kLongestStop); !seized.ok()) {
           if (IsAlive(tid)) return seized;
+          waitpid(tid, nullptr, WNOHANG | __WALL);  // Its end is not over until then.
           continue;
         }
         const bool is_waiting = tracee.LastCall().state == process::SyscallState::State::kBlocked;
         thread = {tid, tracee.registers(), tracee.thread_pointer(), false,
                   is_waiting ? std::vector<uint64_t>() : tracee.VectorRegisters()};
       }
-      if (!parent.IsRunning() || !parent.Send({.bytes = Encode(*thread)})) return false;
+      if (!visit(*thread)) return false;
     }
   }
-  return parent.Send({}) && parent.AwaitMessage();
+  return true;
 }
-
-Status FreezeOnce(pid_t pid, Transfers transfers,
-                  const std::function<Status(std::span<FrozenThread>)>& work) {
-  ptrace::Helper helper([&](ptrace::Parent& parent) {
-    const Result<bool> has_held = Freeze(pid, transfers, parent);
-    if (has_held.value_or(true)) parent.Send({has_held.status()});
-  });
-  std::vector<FrozenThread> threads;
-  ptrace::Message message;
-  while ((message = helper.Receive()).status.ok() && !message.bytes.empty())
-    threads.push_back(Decode(message.bytes));
-  DOWSE_TRY(message.status);
-  Status outcome = threads.empty() ? Error("it had ended") : work(threads);
-  helper.Send({});
-  DOWSE_TRY(helper.Receive().status);
-  return outcome;
-}
-
-}  // namespace
 
 Status WhileFrozen(pid_t pid, Transfers transfers,
                    const std::function<Status(std::span<FrozenThread>)>& work) {

@@ -6,12 +6,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "base/status.h"
 #include "process/threads.h"
+#include "ptrace/tracee.h"
 #include "unwind/machine.h"
 
 namespace dowse::inspect {
@@ -36,5 +38,15 @@ enum class Transfers : uint8_t { kSpare, kInterrupt };
 // If the threads had to be let go before `work` was done, it is run again.
 Status WhileFrozen(pid_t pid, Transfers transfers,
                    const std::function<Status(std::span<FrozenThread>)>& work);
+
+// The rest is for a helper that has work of its own to do while the threads are stopped.
+
+// They go on when `tracees` are destroyed. Returns false as soon as `visit` does.
+Result<bool> StopThreads(pid_t pid, Transfers transfers, std::list<ptrace::Tracee>& tracees,
+                         const std::function<bool(const FrozenThread&)>& visit);
+
+// As a message's bytes.
+std::string Encode(const FrozenThread& thread);
+FrozenThread DecodeThread(std::string_view bytes);
 
 }  // namespace dowse::inspect

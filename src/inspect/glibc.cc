@@ -92,11 +92,14 @@ std::vector<Range> FreeChunksIn(const Target& target, Range heap, bool is_arena)
   return {};
 }
 
-// The descriptor points to itself twice, and holds the stack's start and size side by side.
 std::optional<ThreadStack> ThreadStackBelow(const Target& target, uint64_t top) {
   if (top % kPageBytes != 0) return std::nullopt;
+  return ThreadStackIn(target.Peek(top - kPageBytes, kPageBytes / 8), top);
+}
+
+// The descriptor points to itself twice, and holds the stack's start and size side by side.
+std::optional<ThreadStack> ThreadStackIn(std::span<const uint64_t> words, uint64_t top) {
   const uint64_t page = top - kPageBytes;
-  const std::vector<uint64_t> words = target.Peek(page, kPageBytes / 8);
   for (size_t at = 0; at < words.size(); at += 8) {
     const uint64_t descriptor = page + 8 * at;
     if (words[at] != descriptor || words[at + 2] != descriptor) continue;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "inspect/target.h"
@@ -30,5 +31,8 @@ struct ThreadStack {
   uint64_t descriptor;  // The thread pointer. Thread-local variables lie right below it.
 };
 std::optional<ThreadStack> ThreadStackBelow(const Target& target, uint64_t top);
+
+// The same, given the words of the page below `top`.
+std::optional<ThreadStack> ThreadStackIn(std::span<const uint64_t> words, uint64_t top);
 
 }  // namespace dowse::inspect

@@ -28,25 +28,6 @@ uint64_t SizeClassOf(uint64_t bytes) {
   return (bytes + step - 1) / step * step;
 }
 
-// The kernel keeps these words for the program, often as its only pointer to a connection.
-std::vector<uint64_t> EpollDataOf(pid_t tid) {
-  std::vector<uint64_t> words;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(fmt::format("/proc/{}/fd", tid), error), end;
-       entry != end; entry.increment(error)) {
-    if (std::filesystem::read_symlink(*entry, error) != "anon_inode:[eventpoll]") continue;
-    const std::string text =
-        ReadFile(fmt::format("/proc/{}/fdinfo/{}", tid, entry->path().filename().string()));
-    absl::string_view key;
-    for (const absl::string_view word : absl::StrSplit(text, ' ', absl::SkipEmpty())) {
-      if (uint64_t data = 0;
-          std::exchange(key, word) == "data:" && absl::SimpleHexAtoi(word, &data))
-        words.push_back(data);
-    }
-  }
-  return words;
-}
-
 class PointerScanner {
  public:
   PointerScanner(const Target& target, const Layout& layout, const ScanInputs& inputs)
@@ -266,6 +247,24 @@ class PointerScanner {
 };
 
 }  // namespace
+
+std::vector<uint64_t> EpollDataOf(pid_t tid) {
+  std::vector<uint64_t> words;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(fmt::format("/proc/{}/fd", tid), error), end;
+       entry != end; entry.increment(error)) {
+    if (std::filesystem::read_symlink(*entry, error) != "anon_inode:[eventpoll]") continue;
+    const std::string text =
+        ReadFile(fmt::format("/proc/{}/fdinfo/{}", tid, entry->path().filename().string()));
+    absl::string_view key;
+    for (const absl::string_view word : absl::StrSplit(text, ' ', absl::SkipEmpty())) {
+      if (uint64_t data = 0;
+          std::exchange(key, word) == "data:" && absl::SimpleHexAtoi(word, &data))
+        words.push_back(data);
+    }
+  }
+  return words;
+}
 
 Result<ScanResult> ScanForPointers(const Target& target, const Layout& layout,
                                    const ScanInputs& inputs) {

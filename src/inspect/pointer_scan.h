@@ -29,6 +29,9 @@ struct ScanResult {
   uint64_t scanned_bytes = 0;
 };
 
+// The kernel keeps these words for the program, often as its only pointer to a connection.
+std::vector<uint64_t> EpollDataOf(pid_t tid);
+
 Result<ScanResult> ScanForPointers(const Target& target, const Layout& layout,
                                    const ScanInputs& inputs);
 

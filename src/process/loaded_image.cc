@@ -11,7 +11,7 @@ namespace {
 
 constexpr uint64_t kPageBytes = 4096;
 constexpr uint64_t kMostDynamicBytes = 64 << 10;
-constexpr uint64_t kMostCodeBytes = 16 << 20;
+constexpr uint64_t kMostCodeBytes = 512 << 20;
 
 struct Headers {
   Elf64_Ehdr file;
@@ -30,6 +30,8 @@ std::optional<Headers> ReadHeaders(const Memory& memory, uint64_t start) {
   return headers;
 }
 
+}  // namespace
+
 // The kernel's copy, which the loader does not adjust.
 std::optional<uint64_t> AuxiliaryValue(const std::string& vector, uint64_t type) {
   Elf64_auxv_t entry;
@@ -39,8 +41,6 @@ std::optional<uint64_t> AuxiliaryValue(const std::string& vector, uint64_t type)
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 std::optional<LoadedImage> LoadedImage::At(const Memory& memory, uint64_t start) {
   const auto headers = ReadHeaders(memory, start);

@@ -46,6 +46,9 @@ class LoadedImage {
   wire::elf::DynamicSection dynamic_;
 };
 
+// From the bytes of /proc/PID/auxv, or of a core's note.
+std::optional<uint64_t> AuxiliaryValue(const std::string& vector, uint64_t type);
+
 // For a process that was started as `ld.so ./program`, that program; /proc/PID/exe is the loader.
 std::optional<MappedFile> ProgramBehindLoader(pid_t pid);
 

@@ -27,17 +27,19 @@ bool StripDeletedMark(std::string& path) {
 std::optional<Region> ParseRegion(const std::string& line) {
   Region region{.path = line.substr(std::min(line.find('/'), line.size()))};
   char readable = 0;
+  char writable = 0;
   char executable = 0;
   char sharing = 0;
   unsigned major = 0;
   unsigned minor = 0;
-  if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %c%*c%c%c %" SCNx64 " %x:%x %" SCNu64,
-                  &region.start, &region.end, &readable, &executable, &sharing, &region.offset,
-                  &major, &minor, &region.inode) != 9)
+  if (std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %c%c%c%c %" SCNx64 " %x:%x %" SCNu64,
+                  &region.start, &region.end, &readable, &writable, &executable, &sharing,
+                  &region.offset, &major, &minor, &region.inode) != 10)
     return std::nullopt;
   region.device = makedev(major, minor);
   region.is_code = executable == 'x';
   region.is_readable = readable == 'r';
+  region.is_writable = writable == 'w';
   region.is_shared = sharing == 's';
   region.is_main_stack = line.ends_with(" [stack]");
   region.is_vdso = line.ends_with(" [vdso]");

@@ -21,6 +21,7 @@ struct Region {
   uint64_t inode = 0;
   bool is_code = false;
   bool is_readable = false;
+  bool is_writable = false;
   bool is_vdso = false;
   bool is_main_stack = false;
   bool is_break = false;  // What brk moves the end of.

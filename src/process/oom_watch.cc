@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "process/cgroup.h"
 #include "process/threads.h"
 
 namespace dowse::process {
@@ -17,36 +18,13 @@ namespace {
 using namespace std::chrono_literals;
 using std::filesystem::path;
 
-constexpr const char* kCgroupRoot = "/sys/fs/cgroup";
-
 // A large process takes this long to die.
 constexpr auto kLongestDeath = 10s;
 
-// Where the counter would be. A version 1 controller takes precedence.
 std::string CounterPathOf(pid_t pid) {
-  std::string found;
-  const std::string text = ReadFile(fmt::format("/proc/{}/cgroup", pid));
-  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
-    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
-    // A cgroup outside our namespace begins with "/..".
-    if (fields.size() != 3 || fields[2].starts_with("/..")) continue;
-    if (fields[1] == "memory")
-      return fmt::format("{}/memory{}/memory.oom_control", kCgroupRoot, fields[2]);
-    if (fields[1].empty()) found = fmt::format("{}{}/memory.events", kCgroupRoot, fields[2]);
-  }
-  return found;
-}
-
-// The controller may be enabled only further up, and a container sees only its own cgroup.
-std::vector<path> OnTheWayUp(const path& file) {
-  std::vector<path> found;
-  std::error_code ignored;
-  for (path folder = file.parent_path(); folder.string().starts_with(kCgroupRoot);
-       folder = folder.parent_path()) {
-    if (std::filesystem::exists(folder / file.filename(), ignored))
-      found.push_back(folder / file.filename());
-  }
-  return found;
+  const MemoryCgroup cgroup = MemoryCgroupOf(pid);
+  if (cgroup.folder.empty()) return "";
+  return cgroup.folder / (cgroup.is_version_1 ? "memory.oom_control" : "memory.events");
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "ptrace/tracee.h"
 
+#include <sched.h>
 #include <sys/ptrace.h>
 #include <sys/rseq.h>
 #include <sys/stat.h>
@@ -21,8 +22,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using arch::TracedRegisters;
-
-constexpr auto kLongestStep = 2s;
 
 // The kernel's own results for a call that it will start again.
 constexpr int64_t kRestart = -512;
@@ -307,12 +306,13 @@ Status Tracee::Borrow(uint64_t signal_return, StackRoom room) {
 }
 
 // The thread sets out to return from the signal, and the call's number is changed on the way in.
-long Tracee::SystemCall(long number, std::array<uint64_t, 6> arguments) {
-  const auto step = [this] {
+long Tracee::SystemCall(long number, std::array<uint64_t, 6> arguments,
+                        std::chrono::seconds patience) {
+  const auto step = [&] {
     Stop stop = Stop::kInterrupt;
     while (stop == Stop::kInterrupt && Ptrace(PTRACE_SYSCALL, tid_, 0L, 0L) == 0) {
       is_stopped_ = false;
-      stop = Await(PTRACE_SYSCALL, Now() + kLongestStep);
+      stop = Await(PTRACE_SYSCALL, Now() + patience);
     }
     if (stop != Stop::kSystemCall) Abandon();
     return is_borrowed_;
@@ -322,6 +322,14 @@ long Tracee::SystemCall(long number, std::array<uint64_t, 6> arguments) {
   registers.ReplaceSystemCall(number, arguments, signal_return_);
   if (!registers.WriteTo(tid_) || !step()) return -ESRCH;
   return RegistersNow().result();
+}
+
+// The copy returns from a signal as the thread would, but by a frame of its own.
+long Tracee::Fork() {
+  const auto [address, bytes] = saved_.ToExitFrame(signal_return_, frame_);
+  if (!is_borrowed_ || !Write(address, bytes)) return -EFAULT;
+  return SystemCall(SYS_clone,
+                    {CLONE_FILES | CLONE_PTRACE, arch::SignalFrame::AfterReturn(address)}, 25s);
 }
 
 bool Tracee::Call(uint64_t function, uint64_t argument, uint64_t stack_top) {

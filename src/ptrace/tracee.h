@@ -29,6 +29,7 @@ namespace dowse::ptrace {
 using Deadline = std::chrono::steady_clock::time_point;
 inline Deadline Now() { return std::chrono::steady_clock::now(); }
 
+inline constexpr std::chrono::seconds kLongestStep{2};
 inline constexpr size_t kMostSavedBytes = 16 << 10;
 
 // Where a thread's state can wait while the thread is borrowed.
@@ -62,6 +63,8 @@ class Tracee {
   // A wait that this interrupts starts again afterwards.
   Status Seize(Deadline deadline);
 
+  pid_t tid() const { return tid_; }
+
   // These are about the moment when it was stopped.
   unwind::Registers registers() const;
   std::vector<uint64_t> VectorRegisters() const;
@@ -77,8 +80,14 @@ class Tracee {
   Status Borrow(uint64_t signal_return, StackRoom room);
 
   // Returns -errno on failure, as the kernel does.
-  long SystemCall(long number, std::array<uint64_t, 6> arguments = {});
+  long SystemCall(long number, std::array<uint64_t, 6> arguments = {},
+                  std::chrono::seconds patience = kLongestStep);
   bool Write(uint64_t address, std::string_view bytes) const;
+
+  // Makes a copy of the process, which is traced and stops at once. If it is ever let go, it exits.
+  // It shares the descriptors, and only a wait with __WALL or __WCLONE can see it. Returns its id
+  // as the process sees it, or -errno.
+  long Fork();
 
   // Starts `function(argument)` on another stack.
   bool Call(uint64_t function, uint64_t argument, uint64_t stack_top);

@@ -132,6 +132,18 @@ void FillLost(const Profile& profile, const AddRow& add) {
   }
 }
 
+void FillHeld(const Profile& profile, const AddRow& add) {
+  const Model& model = profile.model();
+  if (!model.start.has_snapshot()) return;
+  for (const capture::CellId id : model.cells.ids()) {
+    const capture::Cell& cell = model.cells[id];
+    const std::string holder = analysis::PlaceOf(model, profile.sites.SiteOf(cell.stack)).function;
+    add({Number(cell.thread), OrNull(cell.stack), Text(holder),
+         Text(analysis::PlaceOf(model, {cell.stack}).function), Amount(cell.total.live.value),
+         Amount(cell.total.live_blocks)});
+  }
+}
+
 void FillSamples(const Profile& profile, const AddRow& add) {
   const Model& model = profile.model();
   model.ForEachSample([&](const capture::TimeSample& sample) {
@@ -187,6 +199,7 @@ constexpr auto kTables = std::to_array<TableKind>({
      FillChanges<capture::HeapId::kReplaced>},
     {"rss", "time_ns, process, bytes", FillResidents},
     {"lost", "process, thread, stack, bytes, blocks, is_direct", FillLost},
+    {"held", "thread, stack, holder, type, bytes, blocks", FillHeld},
     {"samples", "time_ns, process, thread, stack, labels, cpu_ns, wall_ns", FillSamples},
     {"marks", "time_ns, process, thread, category, name, duration_ns, message",
      FillEvents<proto::Topic::MARK>},

@@ -69,6 +69,7 @@ Symbolizer::Symbolizer(std::shared_ptr<const elf::Binary> binary,
   dwfl_report_end(session_.get(), nullptr, nullptr);
   if (module == nullptr) return;
   fd.release();
+  module_ = module;
   void** self = nullptr;
   dwfl_module_info(module, &self, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
   *self = this;

@@ -33,6 +33,11 @@ class Symbolizer {
 
   bool has_lines() const;
 
+  // For readers of other things than code. Either may be null.
+  Dwfl_Module* module() const { return module_; }
+  Dwarf* dwarf() const { return dwarf_; }
+  uint64_t dwarf_bias() const { return dwarf_bias_; }
+
   // That of a debug file which it needed and did not find, or empty.
   const std::string& missing_build_id() const { return missing_build_id_; }
 
@@ -52,6 +57,7 @@ class Symbolizer {
   Reach reach_;
   std::string missing_build_id_;
   std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_{nullptr, dwfl_end};
+  Dwfl_Module* module_ = nullptr;
   SymbolTable symbols_;
   std::unique_ptr<DebugInfo> info_;
   Dwarf_Addr dwarf_bias_ = 0;

@@ -30,13 +30,17 @@ enum class GaveUp : uint32_t { kNo, kRingFull, kClockDenied };
 // A collector can wait on only so many futexes. Where it is deaf, connecting to it wakes it.
 enum class Doorbell : uint32_t { kAwake, kAsleep, kRung, kDeaf };
 
+// An exit's destructors empty the globals, so what holds the heap must be looked at before them.
+enum class HolderSearch : uint32_t { kNotWanted, kWanted, kAwaited, kDone };
+
 struct Header {
   // Written by the collector.
   std::atomic<uint32_t> closed;  // Nobody reads any more.
   std::atomic<uint32_t> rule_level;
   std::atomic<uint32_t> wants_exit_pause;  // An exit is to wait while its memory is looked at.
   std::atomic<uint32_t> may_exit;
-  std::atomic<uint64_t> least_interval;  // In bytes. A guardrail raises it.
+  std::atomic<uint64_t> least_interval;     // In bytes. A guardrail raises it.
+  std::atomic<HolderSearch> holder_search;  // The agent makes it kAwaited.
   alignas(64) std::atomic<uint32_t> heartbeat;
   std::atomic<Doorbell> doorbell;  // A futex; the agent rings it.
 

@@ -1,10 +1,12 @@
+import os
 import signal
 import uuid
+from pathlib import Path
 
 import pytest
 from skips import *  # noqa: F401, F403 (its hooks)
 
-pytest.register_assert_rewrite("harness", "running", "strikes")
+pytest.register_assert_rewrite("harness", "running", "snapshots", "strikes")
 
 # Background jobs and nohup start with these ignored, which every program under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -28,3 +30,36 @@ def no_process_is_left():
 
     yield
     running.kill_all()
+
+
+@pytest.fixture
+def small_cgroup():
+    """Lies below the test's own."""
+    from harness import wait_for
+    from running import kill_all
+
+    own = dict(line.split(":")[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    parent = "memory" + own["memory"] if "memory" in own else "." + own.get("", "")
+    folder = Path("/sys/fs/cgroup", parent, f"dowse-{uuid.uuid4().hex}")
+    try:
+        folder.mkdir()
+    except OSError as error:
+        pytest.skip(f"cannot make a cgroup: {error}")
+    limits = {
+        "memory.limit_in_bytes": 200 << 20,
+        "memory.swappiness": 0,
+        "memory.max": 200 << 20,
+        "memory.swap.max": 0,
+    }
+    written = [
+        (folder / name).write_text(str(value))
+        for name, value in limits.items()
+        if (folder / name).exists()
+    ]
+    if written:
+        yield folder
+        kill_all()
+    wait_for(lambda: not (folder / "cgroup.procs").read_text())
+    os.rmdir(folder)
+    if not written:
+        pytest.skip("the memory controller is not delegated")

@@ -62,7 +62,7 @@ def namesakes():
 
 def forbidding(call, verdict="kill"):
     """What to put in front of a command for it to run under a seccomp filter."""
-    numbers = {"ptrace": 101, "perf_event_open": 298, "memfd_create": 319}
+    numbers = {"clone": 56, "ptrace": 101, "perf_event_open": 298, "memfd_create": 319}
     return [build("forbid"), numbers[call], verdict]
 
 

@@ -1,7 +1,6 @@
 """Mappings, where the RSS went, and what a killed process held."""
 
 import os
-import uuid
 from pathlib import Path
 
 import pytest
@@ -104,35 +103,6 @@ def test_a_kill_leads_the_report_and_is_no_oom_kill():
     text = capture.result.stderr
     assert text.index("killed by SIGKILL") < text.index("Remember") < text.index("Peak by site")
     assert "OOM" not in text
-
-
-@pytest.fixture
-def small_cgroup():
-    """Lies below the test's own."""
-    own = dict(line.split(":")[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
-    parent = "memory" + own["memory"] if "memory" in own else "." + own.get("", "")
-    folder = Path("/sys/fs/cgroup", parent, f"dowse-{uuid.uuid4().hex}")
-    try:
-        folder.mkdir()
-    except OSError as error:
-        pytest.skip(f"cannot make a cgroup: {error}")
-    limits = {
-        "memory.limit_in_bytes": 200 * MB,
-        "memory.swappiness": 0,
-        "memory.max": 200 * MB,
-        "memory.swap.max": 0,
-    }
-    written = [
-        (folder / name).write_text(str(value))
-        for name, value in limits.items()
-        if (folder / name).exists()
-    ]
-    if written:
-        yield folder
-    wait_for(lambda: not (folder / "cgroup.procs").read_text())
-    os.rmdir(folder)
-    if not written:
-        pytest.skip("the memory controller is not delegated")
 
 
 @pytest.mark.parametrize("mode", ["hog", "hog-without-main"])

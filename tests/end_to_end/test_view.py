@@ -14,6 +14,7 @@ from browser import Browser
 from harness import DOWSE, LINK, Capture, Puppet, build, dowse, record, source_of, succeed, wait_for
 from harness import PYTHON, namesakes
 from running import start
+from snapshots import Owners, Snapshot
 
 ROW = 20  # Of the flame graph, in pixels.
 
@@ -83,6 +84,14 @@ def serve(*words, **how):
 
 def record_service(*options):
     return record(build("service"), options=options, input="serve\n")
+
+
+def test_a_snapshot_is_shown_down_to_its_types(page):
+    snapshot = Snapshot(Owners(build("owners"), "vector").pid)
+    page.export()
+    assert page.figures("#card-held") == [snapshot.facts["in_use_bytes"]]
+    page("keyboard.press", "2")
+    assert page.rows("sites")[0][4] == "Circle"
 
 
 def test_the_first_screen_is_the_answer_and_nothing_is_fetched(page):

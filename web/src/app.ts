@@ -188,7 +188,9 @@ export class App {
       report.duration_ns > 0 && duration(report.duration_ns),
       "peak" in totals &&
         (report.exact ? "every allocation recorded" : "sampled; ± is a 95% interval"),
-      report.imported_from && `imported from ${report.imported_from}`,
+      "held" in totals
+        ? "snapshot"
+        : report.imported_from && `imported from ${report.imported_from}`,
       startedMs > 0 &&
         new Date(startedMs).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
       !report.complete && isServed && "following the file",

@@ -204,6 +204,19 @@ void PauseAtExit(uintptr_t exit_function) {
   AwaitCollector(session.shared, header.exit_waits, limit, [&] { return header.may_exit != 0; });
 }
 
+void PauseBeforeDestructors() {
+  wire::Header& header = session.shared->header;
+  auto wanted = wire::HolderSearch::kWanted;
+  if (header.holder_search != wanted) return;
+  AllowLeakScan();
+  if (!header.holder_search.compare_exchange_strong(wanted, wire::HolderSearch::kAwaited)) return;
+  session.stalled_beat = 0;
+  AwaitCollector(session.shared, header.exit_waits, LongestWait(),
+                 [&] { return header.holder_search == wire::HolderSearch::kDone; });
+  // A long search is no stall, and the destructors' frees must not be dropped for it.
+  session.stalled_beat = 0;
+}
+
 wire::Interval LeastInterval() {
   // Walking stacks only to drop them would slow the program for nothing.
   constexpr uint64_t kIntervalWhileStalled = 512 << 10;

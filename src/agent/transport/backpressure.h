@@ -58,6 +58,7 @@ bool AwaitAnswer(ThreadWriter& writer);
 
 // At exit, waits while the collector looks at the memory for the last time, if that is worth it.
 void PauseAtExit(uintptr_t exit_function);
+void PauseBeforeDestructors();
 
 // The least sampling interval that the collector can take at present.
 wire::Interval LeastInterval();

@@ -142,6 +142,19 @@ constexpr std::array<MetricInfo, static_cast<size_t>(Metric::kLast) + 1> kMetric
      .pprof_type = "mapped_space",
      .is_on_page = true,
      .hides_zero = true},
+    {.metric = Metric::kHeld,
+     .name = "held",
+     .title = "Held bytes",
+     .unit = Unit::kBytes,
+     .source = Source::kHeap,
+     .method = Method::kLevel,
+     .counter = Counter::kLive,
+     .is_recorded = [](const Model& model) { return model.start.has_snapshot(); },
+     .if_unrecorded = "only a capture from `dowse snapshot` has the metric held",
+     .is_option = true,
+     .may_be_default = true,
+     .pprof_type = "held_space",
+     .is_on_page = true},
     {.metric = Metric::kLiveBlocks,
      .name = "live-blocks",
      .title = "Live blocks",
@@ -197,7 +210,7 @@ std::string_view NameOf(Counter counter) {
 
 bool Holds(const Model& model, Metric metric) {
   // Numbers without a unit are whatever the user says, but an import has no mappings.
-  if (model.start.import().has_no_unit()) return !IsOfMappings(metric);
+  if (model.start.import().has_no_unit()) return !IsOfMappings(metric) && metric != Metric::kHeld;
   return InfoOf(metric).is_recorded(model);
 }
 

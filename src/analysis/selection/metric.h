@@ -23,6 +23,7 @@ enum class Metric : uint8_t {
   kCpu,
   kWall,
   kMapped,
+  kHeld,
   kLiveBlocks,
   kSamples,  // Imported numbers without a unit.
   kLast = kSamples

@@ -153,7 +153,21 @@ Result<Sites> Sites::Of(const Model& model, const std::vector<std::string>& skip
     sites.site_stacks_.Add(is_site ? id : sites.site_stacks_[stack.caller]);
   }
   sites.FindPythonSites();
+  if (model.start.has_snapshot()) sites.FindHolders();
   return sites;
+}
+
+// The site of a path is its root, or the root's field.
+void Sites::FindHolders() {
+  const Model& model = *model_;
+  for (const capture::FrameId id : model.frames.ids()) inline_depths_[id] = 0;
+  for (const StackId id : model.stacks.ids()) {
+    const StackId caller = model.stacks[id].caller;
+    const bool is_field = caller != StackId{} && model.stacks[caller].caller == StackId{} &&
+                          PlaceOf(model, {id}).library == capture::kFields &&
+                          !PlaceOf(model, {id}).function.starts_with('[');
+    site_stacks_[id] = caller == StackId{} || is_field ? id : site_stacks_[caller];
+  }
 }
 
 void Sites::FindPythonSites() {
@@ -191,6 +205,7 @@ Call Sites::FirstCallAt(StackId stack) const {
 }
 
 std::optional<Place> Sites::ViaOf(StackId stack) const {
+  if (model_->start.has_snapshot()) return PlaceOf(*model_, {stack});
   const Call site = SiteOf(stack);
   if (!python_sites_.Has(IndexOf(stack)) || python_sites_[stack] == StackId{})
     return OwnCallerOf(site);
@@ -222,6 +237,7 @@ Call Sites::SiteOf(StackId stack) const {
 }
 
 bool Sites::PassesOver(Call call) const {
+  if (model_->start.has_snapshot()) return false;
   const uint32_t first_kept = inline_depths_[model_->stacks[call.stack].frame];
   if (site_stacks_[call.stack] != call.stack || call.inline_depth < first_kept) return true;
   if (call.inline_depth == first_kept) return false;

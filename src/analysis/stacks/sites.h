@@ -57,6 +57,7 @@ class Sites {
   bool has_python() const { return python_sites_.size() > 1; }
 
  private:
+  void FindHolders();
   void FindPythonSites();
   std::optional<Place> OwnCallerOf(Call site) const;
   std::optional<Place> LibraryCallIn(capture::StackId stack) const;

@@ -48,6 +48,21 @@ std::vector<GroupRow> ByLabel(const Model& model,
   return rows;
 }
 
+std::vector<GroupRow> ByType(const Model& model, const Measurement& measurement) {
+  std::map<std::string, GroupRow> by_name;
+  for (const CellId id : model.cells.ids()) {
+    if (measurement.cells[id].value == 0) continue;
+    GroupRow& row = by_name[PlaceOf(model, {model.cells[id].stack}).function];
+    row.figure += measurement.FigureOf(model, id);
+    row.blocks += model.cells[id].total.live_blocks;
+  }
+  std::vector<GroupRow> rows;
+  rows.reserve(by_name.size());
+  for (const auto& [name, row] : by_name) rows.push_back({name, 0, 0, row.figure, row.blocks});
+  SortLargestFirst(rows);
+  return rows;
+}
+
 }  // namespace
 
 std::vector<SiteRow> BySite(const Model& model, const Measurement& measurement,
@@ -72,6 +87,7 @@ std::vector<SiteRow> BySite(const Model& model, const Measurement& measurement,
 
 std::vector<GroupRow> ByGroup(const Model& model, const Measurement& measurement,
                               const Sites& sites, Grouping grouping) {
+  if (grouping == Grouping::kType) return ByType(model, measurement);
   std::map<uint32_t, ValueWithError> sums;
   for (const CellId id : model.cells.ids()) {
     if (measurement.cells[id].value == 0) continue;

@@ -22,15 +22,16 @@ struct SiteRow {
 std::vector<SiteRow> BySite(const capture::Model& model, const Measurement& measurement,
                             const Sites& sites);
 
-enum class Grouping : uint8_t { kSite, kProcess, kThread, kLibrary, kLabel };
-inline constexpr std::array<std::string_view, 5> kGroupingNames = {"site", "process", "thread",
-                                                                   "library", "label"};
+enum class Grouping : uint8_t { kSite, kProcess, kThread, kLibrary, kLabel, kType };
+inline constexpr std::array<std::string_view, 6> kGroupingNames = {"site",    "process", "thread",
+                                                                   "library", "label",   "type"};
 
 struct GroupRow {
   std::string name;
   int32_t pid = 0;  // Zero where it does not apply.
   int32_t tid = 0;
   ValueWithError figure;
+  double blocks = 0;  // Only for a type.
 };
 
 // A library is charged for the sites in it.

@@ -25,15 +25,18 @@ struct Branch {
 
 std::vector<Path> PathsOf(const Profile& profile, Direction direction) {
   const capture::Model& model = profile.model();
+  // A snapshot's paths go on past their holders.
+  const auto end_of = [&](StackId stack) {
+    return model.start.has_snapshot() ? Call{stack, 0} : profile.sites.SiteOf(stack);
+  };
   std::map<StackId, ValueWithError> by_site;
   for (const capture::CellId id : model.cells.ids()) {
     if (profile.measurement.cells[id].value != 0)
-      by_site[profile.sites.SiteOf(model.cells[id].stack).stack] +=
-          profile.measurement.FigureOf(model, id);
+      by_site[end_of(model.cells[id].stack).stack] += profile.measurement.FigureOf(model, id);
   }
   std::vector<Path> paths;
   for (const auto& [stack, figure] : by_site) {
-    Path& path = paths.emplace_back(Path{CallsFrom(model, profile.sites.SiteOf(stack)), figure});
+    Path& path = paths.emplace_back(Path{CallsFrom(model, end_of(stack)), figure});
     if (direction == Direction::kTopDown) std::ranges::reverse(path.calls);
   }
   return paths;

@@ -137,6 +137,7 @@ class Inquiry {
   void ChooseStacks(Histories& histories) {
     struct Choice {
       std::pair<double, double> weight{-1, -1};
+      double most_held = 0;  // By a cell whose holder is known.
       CallerTally accused;
       CallerTally holding;
     };
@@ -159,6 +160,17 @@ class Inquiry {
       if (std::pair(blame, held) <= choice.weight) continue;
       choice.weight = {blame, held};
       finding.call = call;
+    }
+    for (const auto& [cell, holder] : model_.holders) {
+      const auto site = site_of_[cell];
+      const double held =
+          std::max(model_.cells[cell].total.live.value, model_.cells[cell].at_process_peak.value);
+      if (site == kNoSite ||
+          sites_.SiteOf(model_.cells[cell].stack).stack != findings_[site].call.stack ||
+          held < choices[site].most_held)
+        continue;
+      choices[site].most_held = held;
+      findings_[site].holder = holder;
     }
     for (size_t site = 0; site < findings_.size(); ++site) {
       Choice& choice = choices[site];

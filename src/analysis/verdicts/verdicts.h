@@ -20,7 +20,8 @@ inline constexpr std::array kVerdictNames = {"lost", "growing", "unsure", "stabl
 struct Finding {
   Place place;
   std::optional<Caller> caller;
-  Call call;  // In the stack that lost most, or else grew most, or else holds most.
+  Call call;           // In the stack that lost most, or else grew most, or else holds most.
+  std::string holder;  // Of that stack's blocks, if it was looked for.
   Verdict verdict = Verdict::kStable;
   bool is_mapping = false;
   bool is_address_space = false;  // Its figures are not of resident bytes.

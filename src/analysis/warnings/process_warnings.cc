@@ -181,9 +181,9 @@ void WarnOfAttach(const Scope& scope, std::vector<Warning>& warnings) {
     warnings.push_back({Kind::kFigures, fmt::format("Skipped {}: {}.", who.Names(), cause)});
   if (late.processes != 0) {
     warnings.push_back(
-        {Kind::kDetail,
-         fmt::format("{} held {} before the attach. That has no stacks, and is not counted here.",
-                     late.Names(), FormatBytes(static_cast<double>(late.amount)))});
+        {Kind::kDetail, fmt::format("{} held {} before the attach. That has no stacks, and is not "
+                                    "counted here. `dowse snapshot` shows what holds it.",
+                                    late.Names(), FormatBytes(static_cast<double>(late.amount)))});
   }
   if (model.start.ignores_malloc() && scope.heap() == capture::HeapId::kMalloc) {
     warnings.push_back(

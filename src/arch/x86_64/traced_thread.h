@@ -17,6 +17,7 @@
 #include <tuple>
 
 #include "arch/cpu.h"
+#include "arch/instructions.h"
 #include "arch/registers.h"
 
 namespace dowse::arch {
@@ -162,6 +163,26 @@ class TracedRegisters {
     std::memcpy(bytes.data(), &signal_return, 8);
     std::memcpy(&bytes[8], &context, kKernelContextBytes);
     return {address, bytes + vectors};
+  }
+
+  // Likewise, but it leads to an exit, by the instruction that ends the code at `signal_return`.
+  SignalFrame ToExitFrame(uint64_t signal_return, uint64_t top) const {
+    user_regs_struct exiting = at_;
+    exiting.rip = signal_return + kSignalReturnCode.size() - kSystemCallBytes;
+    exiting.rax = SYS_exit;
+    exiting.rdi = 0;
+    exiting.eflags &= ~kTrapAndDirectionFlags;
+    const ucontext_t context = internal::ContextOf(exiting, UINT64_MAX, 0);
+    std::string bytes(8, '\0');
+    bytes.append(reinterpret_cast<const char*>(&context), sizeof context);
+    return {((top - bytes.size()) & ~uint64_t{15}) - 8, bytes};
+  }
+
+  // From a core's note.
+  static TracedRegisters FromBytes(const void* general_registers) {
+    TracedRegisters registers;
+    std::memcpy(&registers.at_, general_registers, sizeof at_);
+    return registers;
   }
 
  private:

@@ -69,6 +69,7 @@ int RunCommandLine(std::vector<std::string> words) {
   RunArguments run_arguments;
   const CLI::App* run = DeclareRun(app, run_arguments);
   const std::vector others{Command(app, DeclareAttach, Attach),
+                           Command(app, DeclareSnapshot, WithProgress(Snapshot)),
                            Command(app, DeclareReport, WithProgress(Report)),
                            Command(app, DeclareLeaks, WithProgress(Leaks)),
                            Command(app, DeclareDiff, WithProgress(Diff)),

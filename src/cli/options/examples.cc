@@ -10,6 +10,7 @@ void AddExamples(CLI::App& app) {
       {"dowse", "run -- ./server --port 8080"},
       {"run", "run --cpu --leaks -o app.dowse -- ./server --port 8080"},
       {"attach", "attach 4242 --duration 30s"},
+      {"snapshot", "snapshot 4242"},
       {"report", "report app.dowse --metric allocations --tree=bottom-up"},
       {"leaks", "leaks app.dowse --stacks"},
       {"diff", "diff app.dowse@10s app.dowse@1m"},

@@ -22,6 +22,7 @@ CLI::App* DeclareCtl(CLI::App& app, CtlArguments& arguments);
 CLI::App* DeclareDoctor(CLI::App& app, std::optional<int32_t>& pid);
 
 // Those that work on files, in reading_options.cc.
+CLI::App* DeclareSnapshot(CLI::App& app, SnapshotArguments& arguments);
 CLI::App* DeclareReport(CLI::App& app, ReportArguments& arguments);
 CLI::App* DeclareLeaks(CLI::App& app, LeaksArguments& arguments);
 CLI::App* DeclareDiff(CLI::App& app, DiffArguments& arguments);

@@ -68,6 +68,27 @@ void DeclareSuppressions(CLI::App& command, std::vector<std::string>& files) {
 
 }  // namespace
 
+CLI::App* DeclareSnapshot(CLI::App& app, SnapshotArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("snapshot", "Show what holds a process's memory now");
+  auto* pid = command.add_option("PID", arguments.pid, "A running process")->type_name("");
+  auto* core = command.add_option("--core", arguments.core, "Read this core file instead")
+                   ->type_name("FILE")
+                   ->excludes(pid);
+  command
+      .add_option("-o,--output", arguments.output,
+                  "The capture to write (default: NAME.PID.snapshot.dowse)")
+      ->type_name("FILE");
+  command
+      .add_flag("--stop", arguments.stops,
+                "Stop the process while it is read, instead of reading a copy")
+      ->excludes(core);
+  AddRepeatable(command, "--debug-dir", arguments.debug_directories,
+                "Also search here for debug files")
+      ->type_name("DIR");
+  DeclareRows(command, arguments.top, arguments.json);
+  return &command;
+}
+
 CLI::App* DeclareReport(CLI::App& app, ReportArguments& arguments) {
   CLI::App& command = *app.add_subcommand("report", "Show where a capture's memory or time went");
   DeclareCapture(command, arguments.file);

@@ -67,6 +67,7 @@ void AddEventSummary(Json& report, const analysis::Scope& scope);
 Json EventList(const analysis::Scope& scope);
 
 Json ResidentAsJson(const analysis::ResidentSummary& summary);
+Json SnapshotAsJson(const analysis::Profile& profile, size_t limit);
 Json KillsAsJson(const analysis::Scope& scope, size_t limit);
 Json VerdictsAsJson(const analysis::Verdicts& verdicts, const capture::Model& model, size_t limit);
 Json DifferenceAsJson(const analysis::Difference& difference);

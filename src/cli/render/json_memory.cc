@@ -1,5 +1,6 @@
 // RSS, kills, verdicts and differences as JSON.
 #include "analysis/summaries/killed_processes.h"
+#include "analysis/summaries/retained.h"
 #include "cli/render/json.h"
 #include "cli/render/page.h"
 
@@ -24,6 +25,7 @@ Json FindingAsJson(const analysis::Finding& finding, const capture::Model& model
                {"error", Whole(finding.bytes().Error())},
                {"is_mapping", finding.is_mapping},
                {"held_bytes", Whole(finding.held.value())},
+               {"holder", OrNull(finding.holder)},
                {"replaced_bytes", Whole(finding.replaced.value)},
                {"lost_bytes", Whole(finding.lost.value(), knows_losses)},
                {"indirectly_lost_bytes", Whole(finding.indirectly_lost, knows_losses)},
@@ -40,7 +42,45 @@ Json FindingAsJson(const analysis::Finding& finding, const capture::Model& model
   return site;
 }
 
+Json ArenaAsJson(const capture::proto::Snapshot::Arena& arena) {
+  Json sizes = Json::array();
+  for (int bits = 1; bits < std::min(arena.free_by_size_size(), 64); ++bits) {
+    const uint64_t limit = uint64_t{1} << bits;
+    if (arena.free_by_size(bits) != 0)
+      sizes.push_back(
+          {{"from", limit / 2}, {"to", limit - 1}, {"bytes", arena.free_by_size(bits)}});
+  }
+  return {{"in_use_bytes", arena.in_use()},
+          {"cached_bytes", arena.cached()},
+          {"free_bytes", arena.free()},
+          {"returnable_bytes", arena.returnable()},
+          {"free_by_size", sizes}};
+}
+
 }  // namespace
+
+Json SnapshotAsJson(const analysis::Profile& profile, size_t limit) {
+  const capture::proto::Snapshot& facts = profile.model().start.snapshot();
+  Json json = ArenaAsJson(analysis::TotalOf(facts));
+  json.update({{"core", OrNull(facts.core())},
+               {"pause_ns", facts.pause_ns()},
+               {"allocators", Json::array()},
+               {"other_allocator", OrNull(facts.other_allocator())},
+               {"untouched_bytes", facts.untouched_bytes()},
+               {"rss", Json()},
+               {"arenas", Json::array()},
+               {"holders", Json::array()}});
+  for (const std::string& name : facts.allocators()) json["allocators"].push_back(name);
+  for (const auto& arena : facts.arenas())
+    json["arenas"].emplace_back(ArenaAsJson(arena))["name"] = arena.name();
+  for (const analysis::ResidentShare& share : analysis::ResidentSharesOf(facts)) {
+    if (facts.has_resident()) json["rss"][share.key] = share.bytes;
+  }
+  const std::vector<analysis::Retainer> tree = analysis::RetainersOf(profile);
+  for (const uint32_t root : First(tree[0].children, limit))
+    json["holders"].push_back({{"name", tree[root].name}, {"bytes", Whole(tree[root].retained)}});
+  return json;
+}
 
 Json ResidentAsJson(const analysis::ResidentSummary& summary) {
   return {{"highest", Whole(summary.highest)},

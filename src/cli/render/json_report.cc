@@ -100,6 +100,7 @@ Json Groups(const Profile& profile, const ReportLayout& layout) {
                       {"tid", OrNull(row.tid)},
                       {"value", Whole(row.figure.value())},
                       {"error", Whole(row.figure.Error())}});
+    if (layout.grouping == analysis::Grouping::kType) groups.back()["blocks"] = Whole(row.blocks);
   }
   return groups;
 }
@@ -159,6 +160,8 @@ Json JsonReport(const Profile& profile, const ReportLayout& layout) {
     report["most_mapped_bytes"] =
         Whole(analysis::MeasureMostMapped(profile.scope).total.value(), is_known);
   report["imported_from"] = OrNull(profile.model().start.import().format());
+  if (profile.model().start.has_snapshot())
+    report["snapshot"] = SnapshotAsJson(profile, layout.rows);
   report["guardrail"] = OrNull(profile.model().end.guardrail());
   report["part"] = uint64_t{profile.model().start.earlier_parts()} + 1;
   report["dumps"] = Json::array();

@@ -63,6 +63,7 @@ std::string ErrorBar(const ValueWithError& figure, Metric metric) {
 }
 
 std::string FileAndLine(const analysis::Place& place) {
+  if (place.library == capture::kFields || place.library == capture::kTypes) return "";
   if (place.file.empty()) return place.is_named ? Printable(BaseName(place.library)) : "";
   const std::string name = Printable(BaseName(place.file));
   return place.line != 0 ? fmt::format("{}:{}", name, place.line) : name;

@@ -67,6 +67,8 @@ void AddTotals(Page& page, const analysis::Profile& profile, const Peaks& peaks,
 void AddFunctions(Page& page, const capture::Model& model, const analysis::Measurement& measurement,
                   const analysis::Sites& sites, bool with_callers);
 void AddTree(Page& page, const analysis::Profile& profile);
+void AddSnapshotHeading(Page& page, const analysis::Profile& profile);
+void AddHolders(Page& page, const analysis::Profile& profile);
 void AddKills(Page& page, const analysis::Scope& scope);
 void AddResident(Page& page, const capture::Model& model, const analysis::ResidentSummary& summary,
                  bool names_process);

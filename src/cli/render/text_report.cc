@@ -36,6 +36,7 @@ class TextWriter {
         ranked_(analysis::RankByPeak(profile.scope, totals_)) {}
 
   std::string Write() {
+    if (model_.start.has_snapshot()) return WriteSnapshot();
     AddHeading();
     page_.AddGaps(warnings_);
     const Metric metric = profile_.measurement.metric;
@@ -67,6 +68,22 @@ class TextWriter {
   }
 
  private:
+  std::string WriteSnapshot() {
+    AddSnapshotHeading(page_, profile_);
+    page_.AddWarnings(warnings_);
+    const bool has_blocks = profile_.measurement.total.value() >= 0.5;
+    if (layout_.tree) {
+      AddTree(page_, profile_);
+    } else if (layout_.grouping == Grouping::kSite) {
+      AddHolders(page_, profile_);
+    } else if (has_blocks) {
+      AddBreakdown(profile_.measurement, TitleOf(Metric::kHeld));
+    }
+    const bool is_first = !layout_.tree && layout_.grouping == Grouping::kSite;
+    if (has_blocks) page_.AddNextStep(is_first ? "report" : "view", is_first ? "--by type" : "");
+    return std::move(page_.text);
+  }
+
   void AddHeading() {
     if (model_.start.has_import()) return AddImportHeading();
     if (!model_.start.targets().empty() && profile_.scope.selection().pids.empty())
@@ -249,6 +266,8 @@ class TextWriter {
     const auto describe_group = [](const analysis::GroupRow& group, Rows& rows) {
       std::string ids = group.pid != 0 ? fmt::format("pid {}", group.pid) : "";
       if (group.tid != 0) ids += fmt::format(", tid {}", group.tid);
+      if (group.blocks != 0)
+        ids = Counted(std::llround(std::min(group.blocks, 9e18)), "block", "blocks");
       rows.back().insert(rows.back().end(), {Printable(group.name), ids});
     };
     page_.AddTable(

@@ -64,6 +64,13 @@ std::string EvidenceFor(const analysis::Finding& finding) {
       parts.push_back(
           fmt::format("in a recording that ended at {}", FormatDuration(growth->span.to_ns)));
   }
+  if (!finding.holder.empty() && finding.verdict == analysis::Verdict::kGrowing) {
+    const std::string holder = Printable(finding.holder);
+    const size_t remark =
+        holder.starts_with('[') ? holder.size() : std::min(holder.rfind(" ("), holder.size());
+    parts.push_back(fmt::format("held by `{}`{}", holder.substr(0, remark),
+                                holder.ends_with(" (global)") ? "" : holder.substr(remark)));
+  }
   if (finding.doubt) parts.push_back(EvidenceOfDoubt(finding, *finding.doubt));
   if (finding.replaced.value >= finding.held.value() / 20 && finding.replaced.value > 0)
     parts.push_back(fmt::format("{}{} took the place of memory from before the attach",

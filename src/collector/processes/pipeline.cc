@@ -8,6 +8,7 @@
 
 #include "collector/events/event_consumer.h"
 #include "collector/heap/old_free_consumer.h"
+#include "collector/memory/holder_search.h"
 #include "collector/memory/leak_hints.h"
 #include "collector/rings/record_order.h"
 #include "collector/time/supplied_sample_consumer.h"
@@ -290,6 +291,13 @@ bool Pipeline::TakeLastSurvey() {
   RepairMappings();
   rss_->Survey(/*is_last=*/true);
   return true;
+}
+
+void Pipeline::SearchForHolders(bool is_waiting) {
+  if (agent_.holder_search() != wire::HolderSearch::kNotWanted && is_observable() &&
+      !std::exchange(has_searched_holders_, true))
+    collector::SearchForHolders(memory(), is_waiting, tables_.update);
+  agent_.SetHolderSearch(wire::HolderSearch::kDone);
 }
 
 Result<ScanConditions> Pipeline::LeakScanConditions(const capture::proto::Process& facts) const {

@@ -101,6 +101,7 @@ class Pipeline {
   // records must be counted between these two. Neither is to be continued after false.
   bool BeginLastLook();
   bool TakeLastSurvey();
+  void SearchForHolders(bool is_waiting);  // Once, and only if that was wanted.
   bool is_due_for_last_look() const { return may_get_last_look() && agent_.is_paused_at_exit(); }
   Result<ScanConditions> LeakScanConditions(const capture::proto::Process& facts) const;
 
@@ -169,6 +170,7 @@ class Pipeline {
   uint64_t repaired_drops_ = 0;
   uint64_t next_repair_ns_ = 0;
   bool has_had_last_look_ = false;
+  bool has_searched_holders_ = false;
   bool has_ended_ = false;
 };
 

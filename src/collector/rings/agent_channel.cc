@@ -79,6 +79,15 @@ void AgentChannel::RaiseInterval(uint64_t least_bytes, uint64_t now_ns) {
 
 void AgentChannel::ReleaseExit() const {
   header().may_exit = 1;
+  WakeExit();
+}
+
+void AgentChannel::SetHolderSearch(wire::HolderSearch state) const {
+  header().holder_search = state;
+  WakeExit();
+}
+
+void AgentChannel::WakeExit() const {
   header().exit_waits = 0;
   arch::SystemCall(SYS_futex, &header().exit_waits, FUTEX_WAKE, INT32_MAX);
 }

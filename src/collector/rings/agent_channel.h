@@ -60,6 +60,9 @@ class AgentChannel {
   bool is_paused_at_exit() const { return header().exiting_thread != 0; }
   void ReleaseExit() const;
 
+  wire::HolderSearch holder_search() const { return header().holder_search; }
+  void SetHolderSearch(wire::HolderSearch state) const;
+
   // Sets the fields that come from the status.
   void Describe(capture::proto::Process& facts) const;
 
@@ -72,6 +75,8 @@ class AgentChannel {
   bool is_corrupt() const { return is_corrupt_; }
 
  private:
+  void WakeExit() const;
+
   std::unique_ptr<SharedView> view_;
   const Clock& clock_;
   RingSet rings_;

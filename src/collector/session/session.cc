@@ -112,7 +112,7 @@ void Session::RetireEnded() {
 }
 
 bool Session::WatchMemory(bool is_last) {
-  bool is_drained = true;
+  bool is_drained = !options_.finds_leaks || SearchBeforeDestructors();
   // Processes may join during another's last look. A program that forks for ever must not keep us.
   for (int passes = is_last ? 3 : 1; passes != 0; --passes) {
     for (const capture::ProcessId process : processes_->WatchMemory(is_last))
@@ -128,12 +128,34 @@ bool Session::WatchMemory(bool is_last) {
   return is_drained;
 }
 
+// Only a process that has been recorded for a while can be found to grow.
+bool Session::SearchBeforeDestructors() {
+  constexpr uint64_t kShortestGrowthNs = 250'000'000;
+  std::vector<capture::ProcessId> waiting;
+  for (Pipeline* pipeline : processes_->pipelines()) {
+    const capture::ProcessId process = pipeline->malloc_heap().process;
+    const wire::HolderSearch state = pipeline->agent().holder_search();
+    if (state == wire::HolderSearch::kNotWanted &&
+        now_ns() > processes_->FactsOf(process).start_ns() + kShortestGrowthNs)
+      pipeline->agent().SetHolderSearch(wire::HolderSearch::kWanted);
+    if (state == wire::HolderSearch::kAwaited) waiting.push_back(process);
+  }
+  const bool is_drained = waiting.empty() || CatchUp();
+  for (const capture::ProcessId process : waiting)
+    processes_->PipelineOf(process).SearchForHolders(/*is_waiting=*/true);
+  return is_drained;
+}
+
 // All processes catch up here, since the aggregator has one clock.
 bool Session::TakeLastLook(capture::ProcessId process) {
   if (!processes_->PipelineOf(process).BeginLastLook()) return true;
   bool is_drained = CatchUp();
   if (!processes_->PipelineOf(process).TakeLastSurvey()) return is_drained;
-  if (options_.finds_leaks) is_drained = ScanForLeaks(process) && is_drained;
+  if (options_.finds_leaks) {
+    is_drained = ScanForLeaks(process) && is_drained;
+    Pipeline& pipeline = processes_->PipelineOf(process);
+    pipeline.SearchForHolders(pipeline.agent().is_paused_at_exit());
+  }
   processes_->PipelineOf(process).agent().ReleaseExit();
   return is_drained;
 }

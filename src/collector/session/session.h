@@ -95,6 +95,7 @@ class Session {
   void AdmitArrivals();
   bool CountRecords(uint64_t horizon);
   void FlushIfMuch();
+  bool SearchBeforeDestructors();
   bool TakeLastLook(capture::ProcessId process);
   bool ScanForLeaks(capture::ProcessId process);
   void WriteEnd(const std::string& guardrail);

@@ -1,0 +1,3 @@
+dowse_library(snapshot
+  LAYERS holders types graph allocators modules image
+  USES dowse_attach dowse_capture dowse_inspect dowse_symbols)
