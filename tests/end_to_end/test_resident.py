@@ -1,10 +1,9 @@
 """Mappings, where the RSS went, and what a killed process held."""
 
-import os
 from pathlib import Path
 
 import pytest
-from harness import Capture, build, dowse, record, wait_for
+from harness import Capture, build, dowse, record
 from running import Attachment, Redis, Target
 
 PAGE = 4096

@@ -35,7 +35,7 @@ RC_GTEST_PROP(BaseCopy, RestoresWhatTheAgentLeftOut, ()) {
     const auto start = reinterpret_cast<uintptr_t>(part.data());
     const size_t shared = sent->SharedBytes(start, part.size());
     copy.Describe(start, part.size() - shared, shared);
-    sent->Send(start, part.size(), shared, [&](uintptr_t from) {
+    sent->Send(start, part.size(), shared, /*stamp=*/0, [&](uintptr_t from) {
       std::memcpy(copy.words.data(), reinterpret_cast<void*>(from), part.size() - shared);
     });
     const auto whole = base.Apply(copy.record);

@@ -49,15 +49,38 @@ void WarnOfUnrecorded(const Scope& scope, std::vector<Warning>& warnings) {
   }
 }
 
+void WarnOfPython(const Scope& scope, std::vector<Warning>& warnings) {
+  const bool minds_malloc = MindsMalloc(scope);
+  AffectedProcesses pooled;
+  AffectedProcesses uninterpreted;
+  std::string unknown_python;
+  for (const capture::ProcessId id : scope.model().processes.ids()) {
+    if (!scope.Has(id)) continue;
+    const proto::Process& facts = scope.model().processes[id].facts;
+    pooled.Add(facts, minds_malloc && facts.python_pools() ? 1 : 0);
+    uninterpreted.Add(facts, facts.unknown_python().empty() ? 0 : 1);
+    if (unknown_python.empty()) unknown_python = facts.unknown_python();
+  }
+  if (uninterpreted.processes != 0) {
+    warnings.push_back(
+        {Kind::kDetail,
+         fmt::format("{} runs a build of Python {} that dowse does not know, so its stacks have no "
+                     "Python frames. dowse knows 3.9 to 3.14, and the free-threaded 3.14.",
+                     uninterpreted.Names(), Printable(unknown_python))});
+  }
+  if (pooled.processes != 0) {
+    warnings.push_back({Kind::kDetail, fmt::format("{} keeps small Python objects in pools of its "
+                                                   "own. Set PYTHONMALLOC=malloc to see them.",
+                                                   pooled.Names())});
+  }
+}
+
 void WarnOfMissedCalls(const Scope& scope, std::vector<Warning>& warnings) {
   const Model& model = scope.model();
   const bool minds_malloc = MindsMalloc(scope);
   AffectedProcesses dropped;
   AffectedProcesses unreached;
   AffectedProcesses missed;
-  AffectedProcesses pooled;
-  AffectedProcesses uninterpreted;
-  std::string unknown_python;
   AffectedProcesses bypassed;
   AffectedProcesses unhooked;
   AffectedProcesses thinned;
@@ -69,9 +92,6 @@ void WarnOfMissedCalls(const Scope& scope, std::vector<Warning>& warnings) {
     dropped.Add(facts, facts.dropped_records());
     unreached.Add(facts, facts.unreached_children());
     missed.Add(facts, facts.dropped_records() == 0 ? facts.missed_frees() : 0);
-    pooled.Add(facts, minds_malloc && facts.python_pools() ? 1 : 0);
-    uninterpreted.Add(facts, facts.unknown_python().empty() ? 0 : 1);
-    if (unknown_python.empty()) unknown_python = facts.unknown_python();
     bypassed.Add(facts, minds_malloc && facts.bypasses_hooks() ? 1 : 0);
     unhooked.Add(facts, minds_malloc ? facts.unhooked_slots() : 0);
     const bool is_exact = !model.start.auto_interval() && model.start.interval() == 0;
@@ -132,18 +152,6 @@ void WarnOfMissedCalls(const Scope& scope, std::vector<Warning>& warnings) {
     warn(fmt::format(
         "Despite --exact, the heap of {} was only sampled while the collector did not answer.",
         thinned.Names()));
-  }
-  if (uninterpreted.processes != 0) {
-    warnings.push_back(
-        {Kind::kDetail,
-         fmt::format("{} runs a build of Python {} that dowse does not know, so its stacks have no "
-                     "Python frames. dowse knows 3.9 to 3.14, and the free-threaded 3.14.",
-                     uninterpreted.Names(), Printable(unknown_python))});
-  }
-  if (pooled.processes != 0) {
-    warnings.push_back({Kind::kDetail, fmt::format("{} keeps small Python objects in pools of its "
-                                                   "own. Set PYTHONMALLOC=malloc to see them.",
-                                                   pooled.Names())});
   }
 }
 
@@ -266,6 +274,7 @@ void WarnOfEvents(const Scope& scope, std::vector<Warning>& warnings) {
 void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
   WarnOfUnrecorded(scope, warnings);
   WarnOfMissedCalls(scope, warnings);
+  WarnOfPython(scope, warnings);
   WarnOfCoarsening(scope, warnings);
   WarnOfAttach(scope, warnings);
   WarnOfTime(scope, warnings);

@@ -58,8 +58,8 @@ bool Containers::FollowTree(const Header& header) {
   if (LinkAt(root.target, 1) != nullptr ||
       memory_.Word(graph_.blocks[root.target].start + 8) != header.address - 8U || !Take(&root))
     return false;
-  for (size_t next = 0; next < links_.size(); ++next) {
-    const uint32_t parent = graph_.edges[links_[next]].target;
+  for (size_t next = 0; next != links_.size();) {
+    const uint32_t parent = graph_.edges[links_[next++]].target;
     for (const uint32_t word : {2, 3}) Take(LinkAt(parent, word));
   }
   // It may have been caught with a node half added.

@@ -123,7 +123,7 @@ class CopyKeeper {
       if (map.RoleOf(&mapping) == attach::Role::kLibc) map.OpenTables(mapping);
     }
     const auto start = ptrace::Now();
-    const Status status = StopAndUse(map, use);
+    Status status = StopAndUse(map, use);
     copy_.pause_ns = std::chrono::nanoseconds(ptrace::Now() - start).count();
     return status;
   }

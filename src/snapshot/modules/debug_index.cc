@@ -191,7 +191,7 @@ std::vector<DebugIndex::Local> DebugIndex::LocalsAt(uint64_t pc, const unwind::R
 
 // An entry has no link to its parent, but lies between that and the parent's next sibling.
 std::string DebugIndex::QualifiedName(Dwarf_Die die) {
-  const std::string name = OwnNameOf(die = Referenced(die, DW_AT_specification).value_or(die));
+  std::string name = OwnNameOf(die = Referenced(die, DW_AT_specification).value_or(die));
   std::string prefix;
   Dwarf_Die scope;
   if (name.empty() || dwarf_diecu(&die, &scope, nullptr, nullptr) == nullptr) return name;

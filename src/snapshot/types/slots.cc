@@ -65,8 +65,8 @@ class SlotFinder {
     Type* collection = nullptr;
   };
 
-  Slot Find(Type& type, uint64_t offset, Context context) {
-    Slot& slot = context.slot;
+  Slot Find(Type& type, uint64_t offset, const Context& context) {
+    const Slot& slot = context.slot;
     if (--steps_left_ < 0) return {Role::kUnknown};
     switch (type.form) {
       case Type::Form::kOpaque:
@@ -93,7 +93,7 @@ class SlotFinder {
     return slot;
   }
 
-  Slot Pointer(const Type& type, Context context) {
+  Slot Pointer(const Type& type, const Context& context) {
     Slot slot = As(Role::kPointer, context.slot);
     slot.is_certain &= type.form == Type::Form::kPointer;
     if (slot.target.form == Layout::Form::kUnknown) {
