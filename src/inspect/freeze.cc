@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <list>
+#include <map>
 #include <set>
 
 #include "arch/registers.h"
@@ -26,13 +27,52 @@ bool IsAlive(pid_t tid) {
 
 std::optional<FrozenThread> SpareIfTransferring(pid_t pid, pid_t tid) {
   const process::SyscallState wait = process::SyscallStateOf(pid, tid);
-  if (!ptrace::WouldBeCutShort(wait)) return std::nullopt;
+  // One that a signal has stopped has left its call already.
+  if (!ptrace::WouldBeCutShort(wait) || process::StatusFile(tid).state() == 'T')
+    return std::nullopt;
   FrozenThread thread{.tid = tid};
   thread.spared = process::ScheduleOf(pid, tid).value_or(process::Schedule{});
   thread.registers.Set(arch::kSp, wait.sp);
   // A buffer that is being written may have no other pointer.
   thread.vectors.assign(wait.arguments.begin(), wait.arguments.end());
   return thread;
+}
+
+// All are interrupted before any is waited for. Until then, a signal that is aimed at one that is
+// traced could end the wait of one that is not, so those that signals are aimed at come last.
+Status StopAtOnce(pid_t pid, const std::vector<pid_t>& tids, Transfers transfers,
+                  std::list<ptrace::Tracee>& tracees, std::vector<FrozenThread>& threads) {
+  std::vector<std::pair<ptrace::Exposure, pid_t>> ranked;
+  ranked.reserve(tids.size());
+  for (const pid_t tid : tids) ranked.emplace_back(ptrace::ExposureOf(pid, tid), tid);
+  std::ranges::sort(ranked);
+  Status failure;
+  std::list<ptrace::Tracee> begun;
+  for (const auto& [exposure, tid] : ranked) {
+    if (auto spared =
+            transfers == Transfers::kSpare ? SpareIfTransferring(pid, tid) : std::nullopt) {
+      threads.push_back(*std::move(spared));
+    } else if (const Status status = begun.emplace_front(tid).BeginSeizing(); !status.ok()) {
+      begun.pop_front();
+      if (IsAlive(tid)) failure.Update(status);
+    }
+  }
+  const ptrace::Deadline deadline = ptrace::Now() + kLongestStop;
+  begun.remove_if([&](ptrace::Tracee& tracee) {
+    const Status status = tracee.FinishSeizing(deadline);
+    if (status.ok()) {
+      const bool is_waiting = tracee.LastCall().state == process::SyscallState::State::kBlocked;
+      threads.push_back({tracee.tid(), tracee.registers(), tracee.thread_pointer(), false,
+                         is_waiting ? std::vector<uint64_t>() : tracee.VectorRegisters()});
+    } else if (IsAlive(tracee.tid())) {
+      failure.Update(status);
+    } else {
+      waitpid(tracee.tid(), nullptr, WNOHANG | __WALL);  // Its end is not over until then.
+    }
+    return !status.ok();
+  });
+  tracees.splice(tracees.begin(), begun);
+  return failure;
 }
 
 // The part of a FrozenThread that is sent as it lies in memory. The vectors follow.
@@ -92,32 +132,22 @@ Result<bool> StopThreads(pid_t pid, Transfers transfers, std::list<ptrace::Trace
                          const std::function<bool(const FrozenThread&)>& visit) {
   if (!process::Memory(process::LiveThreadOf(pid)).is_open() && errno == EACCES && IsAlive(pid))
     return SystemError("its memory could not be read");
-  // Threads that signals are aimed at are stopped last and let go first; see sibling_threads.h.
+  std::vector<FrozenThread> threads;
   std::set<pid_t> known;
   // Those that still run may start others.
   for (size_t count = SIZE_MAX; std::exchange(count, known.size()) != known.size();) {
-    std::vector<std::pair<ptrace::Exposure, pid_t>> fresh;
-    for (const pid_t tid : process::ThreadsOf(pid)) {
-      if (known.insert(tid).second) fresh.emplace_back(ptrace::ExposureOf(pid, tid), tid);
-    }
-    std::ranges::sort(fresh);
-    for (const auto& [exposure, tid] : fresh) {
-      auto thread = transfers == Transfers::kSpare ? SpareIfTransferring(pid, tid) : std::nullopt;
-      if (!thread) {
-        ptrace::Tracee& tracee = tracees.emplace_front(tid);
-        if (Status seized = tracee.Seize(ptrace::Now() + kLongestStop); !seized.ok()) {
-          if (IsAlive(tid)) return seized;
-          waitpid(tid, nullptr, WNOHANG | __WALL);  // Its end is not over until then.
-          continue;
-        }
-        const bool is_waiting = tracee.LastCall().state == process::SyscallState::State::kBlocked;
-        thread = {tid, tracee.registers(), tracee.thread_pointer(), false,
-                  is_waiting ? std::vector<uint64_t>() : tracee.VectorRegisters()};
-      }
-      if (!visit(*thread)) return false;
-    }
+    std::vector<pid_t> fresh = process::ThreadsOf(pid);
+    std::erase_if(fresh, [&](pid_t tid) { return !known.insert(tid).second; });
+    DOWSE_TRY(StopAtOnce(pid, fresh, transfers, tracees, threads));
   }
-  return true;
+  // Threads that signals are aimed at are let go first; see sibling_threads.h.
+  std::map<pid_t, ptrace::Exposure> exposures;
+  for (const ptrace::Tracee& tracee : tracees)
+    exposures[tracee.tid()] = ptrace::ExposureOf(pid, tracee.tid());
+  tracees.sort([&](const auto& one, const auto& other) {
+    return exposures[one.tid()] > exposures[other.tid()];
+  });
+  return std::ranges::all_of(threads, visit);
 }
 
 Status WhileFrozen(pid_t pid, Transfers transfers,

@@ -1,5 +1,6 @@
 #include "ptrace/sibling_threads.h"
 
+#include <absl/strings/numbers.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -13,7 +14,11 @@
 namespace dowse::ptrace {
 
 Exposure ExposureOf(pid_t pid, pid_t tid) {
-  if (!ReadFile(fmt::format("/proc/{}/task/{}/children", pid, tid)).empty())
+  const std::string children = ReadFile(fmt::format("/proc/{}/task/{}/children", pid, tid));
+  // A zombie has sent its signal already.
+  pid_t only = 0;
+  if (!children.empty() &&
+      !(absl::SimpleAtoi(children, &only) && process::StatusFile(only).state() == 'Z'))
     return Exposure::kFromChildren;
   return tid == pid ? Exposure::kFromOutside : Exposure::kNone;
 }

@@ -135,13 +135,23 @@ long Tracee::DropPendingSample() {
 }
 
 Status Tracee::Seize(Deadline deadline) {
+  DOWSE_TRY(BeginSeizing());
+  return FinishSeizing(deadline);
+}
+
+Status Tracee::BeginSeizing() {
   if ((siblings_ == nullptr || !siblings_->Yield(tid_)) && !Trace(tid_)) {
     if (errno == ESRCH) return absl::UnavailableError("its threads end too quickly. Try again");
     return absl::PermissionDeniedError(MessageOf(SystemError("cannot ptrace it")) +
                                        ". Check for a security module or a seccomp filter");
   }
   is_traced_ = true;
-  if (!Interrupt(deadline))
+  Ptrace(PTRACE_INTERRUPT, tid_, 0L, 0L);
+  return {};
+}
+
+Status Tracee::FinishSeizing(Deadline deadline) {
+  if (!AwaitInterrupt(deadline))
     return absl::DeadlineExceededError(
         "it is frozen or in an uninterruptible wait. Try again later");
   saved_ = RegistersNow();
@@ -212,6 +222,10 @@ Tracee::Stop Tracee::Await(int resume_request, Deadline deadline) {
 bool Tracee::Interrupt(Deadline deadline) {
   Ptrace(PTRACE_INTERRUPT, tid_, 0L, 0L);
   if (is_stopped_) Resume();
+  return AwaitInterrupt(deadline);
+}
+
+bool Tracee::AwaitInterrupt(Deadline deadline) {
   const Stop stop = Await(PTRACE_INTERRUPT, deadline);
   if (stop == Stop::kFault || stop == Stop::kSystemCall) return Interrupt(deadline);
   return stop == Stop::kInterrupt && RestartIfInterrupted(tid_);

@@ -63,6 +63,10 @@ class Tracee {
   // A wait that this interrupts starts again afterwards.
   Status Seize(Deadline deadline);
 
+  // The same in two steps, so that many threads can be stopped at once. The second must follow.
+  Status BeginSeizing();
+  Status FinishSeizing(Deadline deadline);
+
   pid_t tid() const { return tid_; }
 
   // These are about the moment when it was stopped.
@@ -112,6 +116,7 @@ class Tracee {
   Stop Poll(int resume_request);
   Stop Await(int resume_request, Deadline deadline);
   bool Interrupt(Deadline deadline);
+  bool AwaitInterrupt(Deadline deadline);
   void Pause(Deadline since);
   bool RecoverFromFault();
   void RepeatCutRead();

@@ -16,6 +16,7 @@ COMMAND = re.compile(r"^(?:    (?=dowse )|\$ )(.*)\n(FAIL)?", re.MULTILINE)
 @pytest.mark.parametrize("guide", GUIDES, ids=lambda path: path.stem)
 def test_guide(guide):
     os.symlink(build("service"), "server")
+    os.symlink(ROOT / "examples", "examples")
     target = Target("./server")
     print("serve\n" * 20, file=target.process.stdin, flush=True)
     commands = COMMAND.findall(guide.read_text())

@@ -86,9 +86,11 @@ def test_other_versions_of_glibc(version):
         "gcc", f"--sysroot={root}", f"-B{root}/usr/lib64", "-xc", "-", "-o", "old", input=source
     )
     loader = [root / "lib64/ld-linux-x86-64.so.2", "--library-path", root / "lib64"]
-    snapshot = Snapshot(Owners(*loader, "./old").pid)
-    assert snapshot.held_by("kept") == 2000 * 64 + (1 << 20) + 4096
-    assert snapshot.facts["cached_bytes"] == 999 * 64 and not snapshot.json["warnings"]
+    # An old loader has a gap between its segments, into which other mappings fall by chance.
+    for _ in range(8):
+        snapshot = Snapshot(Owners(*loader, "./old").pid)
+        assert snapshot.held_by("kept") == 2000 * 64 + (1 << 20) + 4096
+        assert snapshot.facts["cached_bytes"] == 999 * 64 and not snapshot.json["warnings"]
 
 
 def test_jemalloc_as_a_library():

@@ -266,6 +266,8 @@ static const std::map<std::string, void (*)()> kCases{
      [] {
        for (int i = 0; i < 10 * kCount; ++i) small.push_back(malloc(8));
        for (int i = 0; i < 10 * kCount; i += 2) free(std::exchange(small[i], nullptr));
+       // Any large allocation, as by printf, would empty the bins.
+       CHECK(write(STDOUT_FILENO, "end 0\n", 6) == 6 && pause() == 0);
      }},
     {"overflow",
      [] {

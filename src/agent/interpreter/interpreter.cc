@@ -33,6 +33,7 @@ void AdoptIfFirst(const link_map& map) {
 
 void Hook(bool with_allocator) {
   if (cpython.layout != nullptr && cpython.IsLoaded()) {
+    NoteWhetherShutDown();
     HookCodeFrees();
     DescribeInterpreter(session.shared->header.interpreter);
     inherited.has_interpreter = true;
@@ -83,6 +84,7 @@ bool NoteMapping(uintptr_t caller, size_t bytes, int flags) {
   const link_map* module = ModuleAt(caller);
   if (module == nullptr) return false;
   const bool is_known = module == cpython.module && cpython.IsLoaded();
+  if (is_known) NoteWhetherShutDown();
   // Frames are mapped too, in small pieces, and at times for every call.
   const bool is_due = bytes >= wire::kLargeBlockBytes || !session.has_hooked_allocator;
   if (is_known ? is_due : !cpython.IsLoaded() && !CameWithProgram(*module)) {

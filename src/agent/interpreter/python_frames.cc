@@ -102,7 +102,7 @@ constexpr auto kWalks = []<size_t... Index>(std::index_sequence<Index...>) {
 (std::make_index_sequence<python::kLayouts.size()>());
 
 size_t FindFrames(SentFrames& sent) {
-  if (!cpython.IsLoaded()) return 0;
+  if (IsShutDown() || !cpython.IsLoaded()) return 0;
   const uintptr_t thread = cpython.this_thread_state();
   // The thread that shuts the interpreter down frees the states of all others.
   const uintptr_t finalizing = Load(cpython.finalizing);
@@ -155,6 +155,7 @@ bool WriteChange(ThreadWriter& writer, size_t depth) {
 }
 
 void FreeCode(void* code) {
+  NoteWhetherShutDown();
   if (IsRecording()) {
     session.codes.Remove(reinterpret_cast<uintptr_t>(code));
     session.shared->header.interpreter.freed_codes.store(++session.freed_codes,
@@ -201,7 +202,8 @@ bool WriteInterpretedStack(ThreadWriter& writer) {
 void PrepareForUnmapping() {
   constexpr int kMostNaps = 1000;
   ++session.unmappings;
-  if (!IsRecording() || !MayCallKernel() || !cpython.IsLoaded() || Load(cpython.finalizing) == 0)
+  if (!IsRecording() || !MayCallKernel() || !cpython.IsLoaded() ||
+      (!IsShutDown() && Load(cpython.finalizing) == 0))
     return;
   inherited.writers.ForEach([](ThreadWriter& writer) {
     for (int left = kMostNaps; writer.interpreted.is_reading; --left) {

@@ -9,6 +9,8 @@
 namespace dowse::agent {
 namespace {
 
+constinit std::atomic<bool> is_shut_down = false;
+
 struct TrustedMemory {
   static const std::byte* View(uintptr_t address, size_t /*bytes*/) {
     return reinterpret_cast<const std::byte*>(address);
@@ -53,6 +55,13 @@ bool PythonRuntime::IsLoaded() const {
 bool PythonRuntime::Owns(const void* address) const {
   return module != nullptr && ModuleAt(reinterpret_cast<uintptr_t>(address)) == module;
 }
+
+void NoteWhetherShutDown() {
+  if (!cpython.is_permanent && cpython.layout != nullptr)
+    is_shut_down = Load(cpython.finalizing) != 0;
+}
+
+bool IsShutDown() { return is_shut_down; }
 
 PythonRuntime PythonIn(const link_map& map) {
   constexpr uint32_t kReleaseLevel = 0xf0;

@@ -26,6 +26,11 @@ struct PythonRuntime {
 
 [[gnu::visibility("hidden")]] extern constinit PythonRuntime cpython;
 
+// The loader unmaps a library a moment before it stops finding it. So one that can be unloaded is
+// left alone from its shutdown on. Call the first only while it is certainly mapped.
+void NoteWhetherShutDown();
+bool IsShutDown();
+
 // Has no module if that library is no CPython.
 PythonRuntime PythonIn(const link_map& map);
 

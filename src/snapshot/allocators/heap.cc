@@ -78,8 +78,10 @@ void Heap::Tidy() {
 
 std::vector<Range> Heap::Unclaimed(const Image& image, const Modules& modules) const {
   std::vector<Range> taken(territory.begin(), territory.end());
-  for (const auto& module : modules.all())
-    taken.push_back({module->range.start, RoundUp(module->range.end, kPageBytes)});
+  for (const auto& module : modules.all()) {
+    for (const Range& segment : module->loaded_segments)
+      taken.push_back({segment.start, RoundUp(segment.end, kPageBytes)});
+  }
   return Without(image.AnonymousMemory(), std::move(taken));
 }
 

@@ -25,7 +25,7 @@ class AreaFinder {
       for (const Range& range :
            Without(module->is_dowses() ? std::vector<Range>() : module->data, ArenasIn(*module)))
         Add({.range = range, .place = Root::Place::kGlobal, .module = module.get()});
-      taken_.push_back({module->range.start, RoundUp(module->range.end, 8)});
+      taken_.insert(taken_.end(), module->loaded_segments.begin(), module->loaded_segments.end());
     }
     for (const Thread& thread : image_.threads) AddThread(thread);
     if (!image_.kernel_words.empty())
@@ -56,9 +56,10 @@ class AreaFinder {
 
  private:
   std::vector<Range> ArenasIn(const Module& module) const {
-    const auto first =
-        std::ranges::lower_bound(heap_.territory, module.range.start, {}, &Range::start);
-    return {first, std::ranges::lower_bound(heap_.territory, module.range.end, {}, &Range::start)};
+    const auto first = std::ranges::lower_bound(
+        heap_.territory, module.loaded_segments.front().start, {}, &Range::start);
+    return {first, std::ranges::lower_bound(heap_.territory, module.loaded_segments.back().end, {},
+                                            &Range::start)};
   }
 
   void Add(Area area) {

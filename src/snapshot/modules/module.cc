@@ -43,17 +43,18 @@ bool Module::ReadHeaders() {
     return false;
   std::vector<Elf64_Phdr> segments(file.e_phnum);
   image_.Read(first_.start + file.e_phoff, std::as_writable_bytes(std::span(segments)));
-  range = {first_.start, first_.start};
+  uint64_t end = first_.start;
   for (const Elf64_Phdr& segment : segments) {
     if (segment.p_type == PT_TLS &&
         std::max(segment.p_memsz, segment.p_align) < kMostThreadLocalBytes)
       thread_local_bytes = RoundUp(segment.p_memsz, std::max<uint64_t>(segment.p_align, 1));
     has_interpreter |= segment.p_type == PT_INTERP;
     if (segment.p_type != PT_LOAD) continue;
-    if (range.size() == 0) bias = first_.start - segment.p_vaddr / kPageBytes * kPageBytes;
+    if (loaded_segments.empty()) bias = first_.start - segment.p_vaddr / kPageBytes * kPageBytes;
     const Range loaded{bias + segment.p_vaddr, bias + segment.p_vaddr + segment.p_memsz};
-    if (loaded.start - range.end > kLargestModule || segment.p_memsz > kLargestModule) return false;
-    range.end = loaded.end;
+    if (loaded.start - end > kLargestModule || segment.p_memsz > kLargestModule) return false;
+    end = loaded_segments.emplace_back(loaded).end;
+    is_executable |= loaded.Contains(image_.program_headers);
     if ((segment.p_flags & PF_W) == 0) continue;
     // A library's file may also be mapped as plain data.
     const process::Region* last = image_.RegionAt(loaded.end - 1);
@@ -61,8 +62,7 @@ bool Module::ReadHeaders() {
     data.push_back(
         {RoundUp(loaded.start, 8), std::max(RoundUp(loaded.start, 8), loaded.end / 8 * 8)});
   }
-  is_executable = range.Contains(image_.program_headers);
-  return range.size() != 0;
+  return end != first_.start;
 }
 
 bool Module::is_dowses() const {
@@ -141,7 +141,13 @@ Modules::Modules(const Image& image, DebugSearch debug_search)
         region.path.starts_with("/dev/") || At(region.start) != nullptr)
       continue;
     auto module = std::make_unique<Module>(image, region, debug_search_);
-    if (module->ReadHeaders()) modules_.push_back(std::move(module));
+    if (!module->ReadHeaders()) continue;
+    for (const Range& segment : module->loaded_segments) {
+      if (segment.size() != 0)
+        segments_.insert(std::ranges::upper_bound(segments_, segment.start, {}, &Range::start),
+                         {segment, module.get()});
+    }
+    modules_.push_back(std::move(module));
   }
   // After `ld.so ./program`, the kernel knows only of the loader. libc can be run too.
   Module* started = At(image.program_headers);
@@ -151,10 +157,8 @@ Modules::Modules(const Image& image, DebugSearch debug_search)
 }
 
 Module* Modules::At(uint64_t address) const {
-  const auto after = std::ranges::upper_bound(
-      modules_, address, {}, [](const auto& module) { return module->range.start; });
-  return after != modules_.begin() && after[-1]->range.Contains(address) ? after[-1].get()
-                                                                         : nullptr;
+  const auto after = std::ranges::upper_bound(segments_, address, {}, &Range::start);
+  return after != segments_.begin() && after[-1].Contains(address) ? after[-1].module : nullptr;
 }
 
 uint64_t Modules::ThreadLocalBytes() const {

@@ -47,7 +47,7 @@ class Module {
   const Variable* ThreadLocalFrom(uint64_t offset);
   uint64_t AddressOf(std::string_view exported_name);
 
-  Range range;
+  std::vector<Range> loaded_segments;  // Anything may be mapped in the gaps between them.
   uint64_t bias = 0;
   std::vector<Range> data;  // What is writable.
   uint64_t thread_local_bytes = 0;
@@ -82,8 +82,13 @@ class Modules {
   uint64_t ThreadLocalBytes() const;
 
  private:
+  struct Segment : Range {
+    Module* module;
+  };
+
   DebugSearch debug_search_;
-  std::vector<std::unique_ptr<Module>> modules_;  // By address.
+  std::vector<std::unique_ptr<Module>> modules_;
+  std::vector<Segment> segments_;  // By address.
 };
 
 // The one with CPython in it, or null.
