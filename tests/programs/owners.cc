@@ -136,7 +136,7 @@ static void FillServer() {
   server.db = static_cast<Database*>(calloc(16, sizeof(Database)));
   for (int id = 0; id < 16; ++id) {
     Table* table = server.db[id].table =
-        new Table{static_cast<Entry**>(calloc(100, sizeof(Entry*))), 100};
+        new Table{static_cast<Entry**>(calloc(100, sizeof(void*))), 100};
     for (int i = 0; i < kCount / 16; ++i)
       table->buckets[i % 100] = new Entry{table->buckets[i % 100], strdup("a key"), calloc(1, 300)};
   }
