@@ -20,9 +20,10 @@ set_target_properties(dowse-preload PROPERTIES
   LINKER_LANGUAGE C
   LINK_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/exports.map
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+# It is initialised first, so that a built-in allocator is patched before any constructor calls it.
 target_link_options(dowse-preload PRIVATE
   -Wl,--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map -Wl,-z,now,-z,defs,-z,nodelete
-  -Wl,--no-undefined-version -Wl,--build-id)
+  -Wl,-z,initfirst -Wl,--no-undefined-version -Wl,--build-id)
 
 # The loop that compares a memo's words takes half as long again if it straddles two cache lines.
 set_source_files_properties(sampling/heap_records.cc PROPERTIES

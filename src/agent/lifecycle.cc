@@ -20,6 +20,8 @@
 #include "agent/interpreter/interpreter.h"
 #include "agent/linking/loaded_object.h"
 #include "agent/linking/next_function.h"
+#include "agent/patching/patches.h"
+#include "agent/patching/plan_requests.h"
 #include "agent/sampling/cpu_sampler.h"
 #include "agent/sampling/sample_decision.h"
 #include "agent/start_values.h"
@@ -102,6 +104,7 @@ bool Connect(wire::HelloKind kind) {
   shared->header.bypasses_hooks = inherited.bypasses_hooks ? 1 : 0;
   shared->header.unhooked_slots = inherited.unhooked_slots;
   if (kind == wire::HelloKind::kForked) DescribeInterpreter(shared->header.interpreter);
+  DescribePatches(*shared);
   if (config.cpu_period_ns != 0)
     shared->header.first_cpu_ns = ReadCpuClock(CLOCK_PROCESS_CPUTIME_ID);
   const ScopedDescriptor executable(
@@ -121,7 +124,7 @@ bool Connect(wire::HelloKind kind) {
   session.collector_pid = socket.collector_pid();
   AllowLeakScan();
   PrepareSampledSet();
-  if (inherited.was_attached && !is_starting) StartOldBlockWatch();
+  if (inherited.was_running) StartOldBlockWatch();
   session.key.store(hello.key, std::memory_order_release);
   UpdateRecordingFlag();
   return true;
@@ -220,6 +223,7 @@ void EnsureStarted() {
   }
   if (inherited.is_preloaded && CanFindModules()) HookPermanentExtensions();
   ConnectOnce(wire::HelloKind::kNewImage);
+  if (IsRecording()) PatchAtStart();
   if (IsRecording()) HookInterpreter();
   if (IsRecording() && inherited.config.finds_leaks != 0) OfferLeakSanitizerInterface();
 }
@@ -231,6 +235,7 @@ bool JoinLate(const wire::Config& config) {
   inherited.config = config;
   if (config.only_pid != 0) inherited.config.only_pid = session.pid;
   inherited.was_attached = true;
+  inherited.was_running = !is_starting;
   inherited.bypasses_hooks = false;
   inherited.unhooked_slots = 0;
   MeasureMainStack();
@@ -241,6 +246,7 @@ bool JoinLate(const wire::Config& config) {
   std::construct_at(&session.wait_budget);
   std::construct_at(&session.modules);
   session.stalled_beat = 0;
+  session.samples_from = 0;
   session.widened_interval = wire::Interval::kExact;
   session.has_definitions = false;
   session.has_hooked_allocator = false;

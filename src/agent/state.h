@@ -37,6 +37,7 @@ struct alignas(kPageBytes) Session {
   int32_t pid = 0;
   int32_t collector_pid = 0;               // Zero if it is in another namespace.
   std::atomic<uint64_t> stalled_beat = 0;  // One more than the heartbeat at which a wait failed.
+  std::atomic<uint64_t> samples_from = 0;  // A time, while a tracer has yet to patch.
   Backlog backlog;
   alignas(64) WaitBudget wait_budget;
   alignas(64) AutoInterval auto_interval;
@@ -63,7 +64,8 @@ struct InheritedState {
   bool has_own_allocator = false;
   bool is_preloaded = false;  // Its hooks are exported.
   bool is_wakeable = false;
-  bool was_attached = false;  // The latest recording began while the program ran.
+  bool was_attached = false;  // The latest recording began while the program ran,
+  bool was_running = false;   // and after its start.
   std::atomic<bool> has_late_hooks = false;
   std::atomic<bool> has_interpreter = false;
   std::atomic<bool> bypasses_hooks = false;  // These two are as in wire::Header.
@@ -81,6 +83,13 @@ struct InheritedState {
   WriterPool writers;
 };
 
+// A call of a pool's function that is under way.
+struct PoolCall {
+  uintptr_t sp = 0;
+  uintptr_t return_address = 0;
+  uint8_t pool = 0;
+};
+
 struct ThreadState {
   Sampler sampler;
   LargeBlockCredit large_block_credit;
@@ -95,6 +104,7 @@ struct ThreadState {
   uint8_t label_depth = 0;
   ThreadWriter* time_writer = nullptr;  // For CPU samples, which can interrupt any other record.
   void* signal_stack = nullptr;         // The last that the agent gave this thread.
+  PoolCall pool_call;
 };
 
 #pragma GCC visibility push(hidden)

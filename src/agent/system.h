@@ -30,6 +30,10 @@ using arch::Load;
 using arch::SystemCall;
 using wire::kPageBytes;
 
+constexpr uint64_t WholePages(uint64_t bytes) {
+  return (bytes + kPageBytes - 1) & ~(kPageBytes - 1);
+}
+
 template <typename T>
 T* MappingOrNull(long result) {
   return result < 0 ? nullptr : reinterpret_cast<T*>(result);
@@ -38,8 +42,8 @@ T* MappingOrNull(long result) {
 // Zeroed pages that cost nothing until they are touched. The collector knows them for dowse's own
 // by the two advices, which programs do not combine on anonymous memory.
 template <typename T>
-T* MapPrivate(size_t bytes = sizeof(T)) {
-  const long address = SystemCall(SYS_mmap, nullptr, bytes, PROT_READ | PROT_WRITE,
+T* MapPrivate(size_t bytes = sizeof(T), uintptr_t wish = 0) {
+  const long address = SystemCall(SYS_mmap, wish, bytes, PROT_READ | PROT_WRITE,
                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (address < 0) return nullptr;
   SystemCall(SYS_madvise, address, bytes, MADV_DONTDUMP);

@@ -1,7 +1,8 @@
 // All that depends on the CPU is in src/arch. Other code includes only the headers beside this one,
 // each of which says what a CPU's folder must define. To add a CPU, add its folder and a line here.
 //
-// The agent uses all but traced_thread.h, so those keep to the rules in src/agent/system.h.
+// The agent uses all but traced_thread.h and decoder.h, so the others keep to the rules in
+// src/agent/system.h.
 #pragma once
 
 // clang-format off

@@ -1,6 +1,7 @@
 // The context that the kernel saves for a signal handler.
 //
-//     reading   InterruptedBy, CopyRegisters, BelowUnstartedHandler, kSignalContextBytes
+//     reading   InterruptedBy, CopyRegisters, BelowUnstartedHandler, kSignalContextBytes,
+//               ForEachSignalFrame
 //     changing  RestartInterruptedWait
 #pragma once
 

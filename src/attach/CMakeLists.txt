@@ -1,1 +1,1 @@
-dowse_library(attach USES dowse_process dowse_ptrace dowse_unwind dowse_wire)
+dowse_library(attach USES dowse_inspect dowse_patching dowse_process dowse_ptrace dowse_unwind dowse_wire)

@@ -39,7 +39,7 @@ Status StatusOf(const Result<Reply>& reply) {
 }
 
 // Runs the search in a helper. `listen` gets the sockets that it makes in the process.
-Result<Reply> SearchInHelper(const Target& target, Injection injection, TableCache& tables,
+Result<Answer> SearchInHelper(const Target& target, Injection injection, TableCache& tables,
                              ptrace::Deadline deadline,
                              const std::function<void(UniqueFd)>& listen) {
   // Read here, so that the tables are still known for the next process.
@@ -52,20 +52,23 @@ Result<Reply> SearchInHelper(const Target& target, Injection injection, TableCac
           parent.Send({.descriptor = std::move(socket)});
       };
     }
-    const Result<Reply> reply =
+    const Result<Answer> found =
         ThreadSearch(target, injection, tables, *std::move(map)).Run(deadline, parent);
-    parent.Send({reply.status(), {static_cast<char>(reply.value_or(Reply::kNone))}});
+    const Answer answer = found.value_or(Answer{});
+    parent.Send({found.status(), {reinterpret_cast<const char*>(&answer), sizeof answer}});
   });
   ptrace::Message message;
   while ((message = helper.Receive()).descriptor.valid()) listen(std::move(message.descriptor));
   DOWSE_TRY(message.status);
-  return static_cast<Reply>(message.bytes.at(0));
+  Answer answer;
+  message.bytes.copy(reinterpret_cast<char*>(&answer), sizeof answer);
+  return answer;
 }
 
 }  // namespace
 
-Status Attacher::Send(const Target& target, wire::AttachRequest request,
-                      std::chrono::milliseconds patience) {
+Result<uint64_t> Attacher::Send(const Target& target, wire::AttachRequest request,
+                                ProcessPatches& patches, std::chrono::milliseconds patience) {
   const ptrace::Deadline deadline = ptrace::Now() + patience;
   DOWSE_TRY(CheckProgram(target.pid));
   const pid_t tid = process::LiveThreadOf(target.pid);
@@ -80,16 +83,20 @@ Status Attacher::Send(const Target& target, wire::AttachRequest request,
         request.verb == wire::Verb::kAttach && network != process::NamespaceOf(getpid(), "net"))
       listen = [this, network](UniqueFd socket) { listen_(std::move(socket), network); };
     const auto search = [&] {
-      return StatusOf(SearchInHelper(target, {payload_, request, target.pid}, tables_,
-                                     ptrace::Now() + patience, listen));
+      return SearchInHelper(target, {payload_, request, patches, target.pid}, tables_,
+                            ptrace::Now() + patience, listen);
     };
-    if ((status = search()) == ptrace::HelperHung()) status = search();
+    Result<Answer> answer = search();
+    if (answer.status() == ptrace::HelperHung()) answer = search();
+    status = answer.ok() ? StatusOf(answer->reply) : answer.status();
+    if (status.ok()) return answer->pending_patches;
     if (absl::IsDeadlineExceeded(status)) return absl::UnavailableError(status.message());
   }
   if (!absl::IsPermissionDenied(status) || !IsPrepared(target.pid)) return status;
   while (absl::IsUnavailable(status = StatusOf(Wake(target, request))) && ptrace::Now() < deadline)
     std::this_thread::sleep_for(kBetweenSignals);
-  return process::HasExited(target.pidfd.get()) && !status.ok() ? Gone() : status;
+  if (status.ok()) return 0;
+  return process::HasExited(target.pidfd.get()) ? Gone() : status;
 }
 
 }  // namespace dowse::attach

@@ -6,6 +6,7 @@
 
 #include "attach/address_map.h"
 #include "attach/payload.h"
+#include "attach/process_patches.h"
 #include "attach/target.h"
 #include "wire/attach_request.h"
 
@@ -19,9 +20,10 @@ class Attacher {
   Attacher(const Payload& payload, bool may_ptrace, Listen listen)
       : payload_(payload), may_ptrace_(may_ptrace), listen_(std::move(listen)) {}
 
-  // Looks for a safe moment for about as long as `patience`.
-  Status Send(const Target& target, wire::AttachRequest request,
-              std::chrono::milliseconds patience);
+  // Looks for a safe moment for about as long as `patience`. Returns what to give to WritePatches,
+  // or zero.
+  Result<uint64_t> Send(const Target& target, wire::AttachRequest request, ProcessPatches& patches,
+                        std::chrono::milliseconds patience);
 
  private:
   const Payload& payload_;

@@ -22,7 +22,7 @@ using namespace std::chrono_literals;
 using wire::Bootstrap;
 using wire::Reply;
 
-constexpr uint64_t kStackBytes = 256 << 10;
+constexpr uint64_t kStackBytes = 324 << 10;  // The plans lie at its far end.
 constexpr auto kLongestLockWait = 3ms;
 constexpr auto kLongestCall = 5s;
 
@@ -80,17 +80,19 @@ class BootstrapCall {
     return code < 0 ? Failed("map the agent", code) : Status();
   }
 
-  Result<Reply> Run() {
+  Result<Answer> Run() {
+    const wire::PatchPlans& plans = injection_.patches.plans();
     const Bootstrap given = MakeBootstrap();
     const uint64_t address = StackBottom() + kStackBytes - sizeof given;
-    if (!tracee_.Write(address, {reinterpret_cast<const char*>(&given), sizeof given}) ||
+    if (!tracee_.Write(StackBottom(), {reinterpret_cast<const char*>(&plans), plans.bytes()}) ||
+        !tracee_.Write(address, {reinterpret_cast<const char*>(&given), sizeof given}) ||
         !tracee_.Call(base_ + injection_.payload.entry_offset, address, address))
       return Failed("", -ESRCH);
     const auto outcome = Await(address);
     tracee_.EndCall();
     DOWSE_TRY(outcome.status());
     if (outcome->reply != Reply::kNotLoaded || injection_.request.verb == wire::Verb::kDetach)
-      return outcome->reply;
+      return Answer{outcome->reply, map_.memory().Read<uint64_t>(StackBottom()).value_or(0)};
     return Error(
         "it cannot load the agent ({}). It needs /proc to be mounted, and glibc 2.36 or later",
         std::string(outcome->error.data(), strnlen(outcome->error.data(), outcome->error.size())));
@@ -132,6 +134,7 @@ class BootstrapCall {
     fmt::format("{}{}", wire::kInjectedPrefix, file_)
         .copy(given.path.data(), given.path.size() - 1);
     given.request = injection_.request;
+    point(given.request.plans, StackBottom());
     return given;
   }
 
@@ -172,7 +175,7 @@ class BootstrapCall {
 
 }  // namespace
 
-Result<Reply> Inject(ptrace::Tracee& tracee, const AddressMap& map, const Injection& injection,
+Result<Answer> Inject(ptrace::Tracee& tracee, const AddressMap& map, const Injection& injection,
                      ptrace::StackRoom room) {
   DOWSE_TRY(tracee.Borrow(map.libc().signal_return, room));
   BootstrapCall call(tracee, map, injection);

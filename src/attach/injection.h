@@ -5,6 +5,7 @@
 
 #include "attach/address_map.h"
 #include "attach/payload.h"
+#include "attach/process_patches.h"
 #include "ptrace/tracee.h"
 #include "wire/attach_request.h"
 
@@ -13,6 +14,7 @@ namespace dowse::attach {
 struct Injection {
   const Payload& payload;
   const wire::AttachRequest& request;
+  ProcessPatches& patches;
   pid_t pid;
   pid_t tid;
 
@@ -20,8 +22,13 @@ struct Injection {
   std::function<void(UniqueFd)> take_socket;
 };
 
+struct Answer {
+  wire::Reply reply = wire::Reply::kNone;
+  uint64_t pending_patches = 0;  // As in wire::PatchPlans.
+};
+
 // The thread must be at a safe point.
-Result<wire::Reply> Inject(ptrace::Tracee& tracee, const AddressMap& map,
+Result<Answer> Inject(ptrace::Tracee& tracee, const AddressMap& map,
                            const Injection& injection, ptrace::StackRoom room);
 
 // Whether the agent's system calls could kill it. The thread may be null, if nothing is stopped.

@@ -89,7 +89,8 @@ bool IsSafePoint(std::span<const FrameFacts> frames, const process::SyscallState
   return true;
 }
 
-Safety Judge(const ThreadSnapshot& thread, const AddressMap& map) {
+Safety Judge(const ThreadSnapshot& thread, const AddressMap& map,
+             std::span<const process::AddressRange> malloc_code) {
   if (thread.stack.empty() || !map.Knows(thread.registers.values[arch::kPc]))
     return Safety::kMapIsStale;
   std::vector<unwind::Frame> frames;
@@ -97,8 +98,12 @@ Safety Judge(const ThreadSnapshot& thread, const AddressMap& map) {
   std::vector<FrameFacts> facts;
   facts.reserve(frames.size());
   for (const unwind::Frame& frame : frames) {
+    Role role = map.RoleOf(frame.mapping);
+    const auto holds_it = [&](const auto& code) { return code.Contains(frame.address); };
+    if (!malloc_code.empty() && role == Role::kProgramWithAllocator) role = Role::kOther;
+    if (std::ranges::any_of(malloc_code, holds_it)) role = Role::kAllocator;
     facts.push_back(
-        {map.RoleOf(frame.mapping), map.libc().walks_libraries.Contains(frame.address),
+        {role, map.libc().walks_libraries.Contains(frame.address),
          frame.rule != nullptr && frame.rule->kind == unwind::FrameRule::Kind::kSignal});
   }
   if (!IsSafePoint(facts, thread.wait)) return Safety::kUnsafe;

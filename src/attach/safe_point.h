@@ -33,7 +33,9 @@ bool IsSafePoint(std::span<const FrameFacts> frames, const process::SyscallState
 
 enum class Safety : uint8_t { kSafe, kUnsafe, kNeedsTables, kMapIsStale };
 
-Safety Judge(const ThreadSnapshot& thread, const AddressMap& map);
+// With `malloc_code`, the rest of a program that has its own allocator is as safe as any other.
+Safety Judge(const ThreadSnapshot& thread, const AddressMap& map,
+             std::span<const process::AddressRange> malloc_code = {});
 
 // A coroutine's or a signal handler's stack may be tiny, and lie among the program's data. The room
 // is then at the far end of the thread's own stack, if that has never been used. There may be none.

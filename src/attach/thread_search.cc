@@ -36,7 +36,7 @@ Status NoSafeMoment() {
       "without spare stack. Try again later");
 }
 
-Result<Reply> ThreadSearch::Run(ptrace::Deadline deadline, ptrace::Parent& parent) {
+Result<Answer> ThreadSearch::Run(ptrace::Deadline deadline, ptrace::Parent& parent) {
   // Two that each took a thread would load two agents.
   const UniqueFd lock(open(fmt::format("/proc/{}/mem", target_.pid).c_str(), O_RDONLY | O_CLOEXEC));
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
@@ -47,8 +47,8 @@ Result<Reply> ThreadSearch::Run(ptrace::Deadline deadline, ptrace::Parent& paren
   for (;;) {
     if (process::HasExited(target_.pidfd.get())) return Gone();
     was_seized_ = false;
-    Result<Reply> reply = LookAtNext();
-    if (reply.value_or(Reply::kNone) == Reply::kNotNow) reply = NoSafeMoment();
+    Result<Answer> reply = LookAtNext();
+    if (reply.value_or(Answer{}).reply == Reply::kNotNow) reply = NoSafeMoment();
     // The thread may have been ending, or have just got another tracer. However slow the machine,
     // a lasting refusal must come out as one, since a signal may still work.
     const bool is_refused =
@@ -91,7 +91,7 @@ void ThreadSearch::ListThreads() {
   if (turns_.empty()) passed_over_.clear();
 }
 
-Result<Reply> ThreadSearch::LookAtNext() {
+Result<Answer> ThreadSearch::LookAtNext() {
   if (turns_.empty()) ListThreads();
   if (turns_.empty() || SharesMemoryWithParent(target_.pid)) return NoSafeMoment();
   const pid_t tid = injection_.tid = turns_.front();
@@ -107,7 +107,7 @@ Result<Reply> ThreadSearch::LookAtNext() {
 
   const ptrace::Exposure exposure = ptrace::ExposureOf(target_.pid, tid);
   siblings_.Cover(tid, exposure);
-  Result<Reply> reply = StopAndInject(exposure);
+  Result<Answer> reply = StopAndInject(exposure);
   if (safety_ == Safety::kMapIsStale) map_.reset();
   if (safety_ == Safety::kNeedsTables) {
     siblings_.ResumeAll();
@@ -118,7 +118,7 @@ Result<Reply> ThreadSearch::LookAtNext() {
   return reply;
 }
 
-Result<Reply> ThreadSearch::StopAndInject(ptrace::Exposure expected) {
+Result<Answer> ThreadSearch::StopAndInject(ptrace::Exposure expected) {
   ptrace::Tracee tracee(injection_.tid, &siblings_);
   DOWSE_TRY(Look(tracee, injection_.tid, expected));
   const ptrace::StackRoom room = FindStackRoom(snapshot_, *map_);
@@ -128,7 +128,8 @@ Result<Reply> ThreadSearch::StopAndInject(ptrace::Exposure expected) {
       process::HasExited(target_.pidfd.get()))
     return Gone();
   DOWSE_TRY(CheckSeccomp(injection_.tid, &tracee));
-  Result<Reply> reply = Inject(tracee, *map_, injection_, room);
+  LookForCopiesInThread();
+  Result<Answer> reply = Inject(tracee, *map_, injection_, room);
   if (!absl::IsFailedPrecondition(reply.status())) return reply;
   safety_ = Safety::kUnsafe;
   return NoSafeMoment();
@@ -143,8 +144,17 @@ Status ThreadSearch::Look(ptrace::Tracee& tracee, pid_t tid, ptrace::Exposure ex
   if (ptrace::ExposureOf(target_.pid, tid) > expected) return NoSafeMoment();
   snapshot_ = {tracee.registers(), tracee.LastCall(), tracee.thread_pointer(), tid == target_.pid};
   snapshot_.stack = map_->memory().ReadUpTo(snapshot_.registers.values[arch::kSp], kMostStackBytes);
-  safety_ = Judge(snapshot_, *map_);
+  safety_ = Judge(snapshot_, *map_, injection_.patches.malloc_code());
   return safety_ == Safety::kSafe && tracee.CanRunLibc(map_->memory()) ? Status() : NoSafeMoment();
+}
+
+// Only a stop tells which part of a running thread's stack is in use.
+void ThreadSearch::LookForCopiesInThread() {
+  const arch::RegisterValues& registers = snapshot_.registers.values;
+  const process::Region* stack = map_->RegionAt(registers[arch::kSp]);
+  injection_.patches.LookForCopies({reinterpret_cast<const char*>(&registers), sizeof registers});
+  injection_.patches.LookForCopies(std::string_view(snapshot_.stack)
+                                       .substr(0, stack != nullptr ? stack->end - registers[arch::kSp] : 0));
 }
 
 Status ThreadSearch::CheckOtherThreads() {

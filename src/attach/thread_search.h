@@ -22,13 +22,14 @@ class ThreadSearch {
       : target_(target), injection_(std::move(injection)), tables_(tables), map_(std::move(map)) {}
 
   // Call it in a helper process. However slow the machine, each kind of thread gets a look.
-  Result<wire::Reply> Run(ptrace::Deadline deadline, ptrace::Parent& parent);
+  Result<Answer> Run(ptrace::Deadline deadline, ptrace::Parent& parent);
 
  private:
   void ListThreads();
-  Result<wire::Reply> LookAtNext();
-  Result<wire::Reply> StopAndInject(ptrace::Exposure expected);
+  Result<Answer> LookAtNext();
+  Result<Answer> StopAndInject(ptrace::Exposure expected);
   Status Look(ptrace::Tracee& tracee, pid_t tid, ptrace::Exposure expected);
+  void LookForCopiesInThread();
   Status CheckOtherThreads();
 
   const Target& target_;

@@ -80,6 +80,14 @@ std::string CommandLineOf(const google::protobuf::RepeatedPtrField<std::string>&
   return ShellWords(std::vector(command.begin(), command.end()));
 }
 
+bool HasUnseenAllocator(const proto::Process& process) {
+  const auto is_unseen = [](const proto::PatchedAllocator& allocator) {
+    return allocator.kind() != proto::PatchedAllocator::KIND_POOL && !allocator.problem().empty();
+  };
+  return process.bypasses_hooks() || process.unhooked_slots() != 0 ||
+         std::ranges::any_of(process.allocators(), is_unseen);
+}
+
 std::string EndingOf(const proto::Process& process) {
   switch (process.ending()) {
     case proto::ENDING_RUNNING:

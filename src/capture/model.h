@@ -166,4 +166,7 @@ std::string CommandLineOf(const google::protobuf::RepeatedPtrField<std::string>&
 // "exit 0", "signal 9", "exec", "detached", "running" or "unknown".
 std::string EndingOf(const proto::Process& process);
 
+// Some calls of malloc's kind are known to go round the hooks, or may well do so.
+bool HasUnseenAllocator(const proto::Process& process);
+
 }  // namespace dowse::capture

@@ -79,6 +79,10 @@ Status CheckRecorded(const capture::Model& model, const analysis::Selection& sel
     return Error("mappings are recorded along with malloc's heap, and belong to no other");
   if (analysis::IsTime(selection.metric) && selection.heap != "malloc")
     return Error("--heap does not apply to time");
+  if (analysis::NeedsFrees(selection.metric) && analysis::IsReleasedInBulk(model, selection.heap))
+    return Error(
+        "the pool {} is released in bulk, so its live blocks are not known; use --metric allocated",
+        selection.heap);
   if (analysis::Holds(model, selection.metric)) return {};
   return Error("{}", analysis::InfoOf(selection.metric).if_unrecorded);
 }
@@ -100,7 +104,7 @@ Result<analysis::Profile> ProfileAsTyped(const capture::Model& model,
                                          const SelectionArguments& arguments) {
   auto selection = ParseSelection(arguments, &model);
   DOWSE_TRY(selection.status());
-  if (!arguments.metric && !arguments.at) selection->metric = analysis::DefaultMetric(model);
+  if (!arguments.metric && !arguments.at) selection->metric = analysis::DefaultMetric(model, selection->heap);
   if (arguments.metric || arguments.at) DOWSE_TRY(CheckRecorded(model, *selection));
   if (model.start.import().has_no_timeline() && (selection->from_ns || selection->to_ns))
     return Error("the capture was imported from {}, without times", model.start.import().format());

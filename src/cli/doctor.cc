@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <set>
 
-#include "analysis/warnings/explanations.h"
+#include "analysis/warnings/allocator_warnings.h"
 #include "attach/injection.h"
 #include "attach/wake_signal.h"
 #include "base/text.h"
@@ -20,7 +20,6 @@
 #include "cli/render/terminal.h"
 #include "collector/common/clock.h"
 #include "daemon/sockets.h"
-#include "elf/runtime.h"
 #include "process/facts.h"
 #include "process/threads.h"
 #include "symbols/symbolizer.h"
@@ -159,28 +158,27 @@ void ExamineWayIn(pid_t pid, Findings& findings) {
 }
 
 void ExamineHeap(pid_t tid, Findings& findings) {
-  const auto regions = process::RegionsOf(tid);
   if (attach::HasRings(tid))
     findings.Limited(
         "recording",
         "it is being recorded, or was until lately. Only one recording can hold it at a time");
-  const auto behind_loader = process::ProgramBehindLoader(tid);
-  const std::string path = behind_loader ? behind_loader->path : process::ExecutablePathOf(tid);
-  const auto executable =
-      elf::Binary::Open(behind_loader ? process::OpenProgramBehindLoader(tid)
-                                      : OpenRegularFile(fmt::format("/proc/{}/exe", tid)),
-                        path);
-  if (executable == nullptr) return;
-  const process::Memory memory(tid);
-  const auto first = std::ranges::find_if(
-      regions, [&](const auto& region) { return region.path.starts_with(path); });
-  const auto image =
-      first != regions.end() ? process::LoadedImage::At(memory, first->start) : std::nullopt;
-  if (image && image->FindFunction(memory, "malloc")) {
-    findings.Limited("heap", analysis::ExplanationOf(capture::proto::OBSTACLE_OWN_MALLOC));
-  } else if (elf::DetectRuntime(*executable) == elf::Runtime::kBuiltInAllocator) {
-    findings.Limited("heap", analysis::ExplanationOf(capture::proto::OBSTACLE_BUILT_IN_ALLOCATOR));
-  } else {
+  patching::Planner planner({});
+  bool sees_all = true;
+  attach::ProcessPatches(tid, planner).plans().ForEach([&](const wire::PatchPlan& plan) {
+    if (plan.is_only_if_needed) return;
+    capture::proto::PatchedAllocator allocator;
+    allocator.set_name(plan.facts.name.data());
+    allocator.set_module(plan.facts.module.data());
+    allocator.set_is_hooked(plan.site_count != 0);
+    allocator.set_problem(plan.facts.problem.data());
+    if (!allocator.problem().empty()) {
+      sees_all = false;
+      return findings.Limited("heap", Printable(analysis::ExplanationOf(allocator)));
+    }
+    allocator.set_problem("an attach stops all threads for a moment to patch it");
+    findings.Good("allocator", Printable(analysis::ExplanationOf(allocator)));
+  });
+  if (sees_all) {
     findings.Good(
         "heap",
         fmt::format("new allocations can be seen; the {} that it holds now will have no stacks",

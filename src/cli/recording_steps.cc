@@ -8,12 +8,27 @@
 namespace dowse::cli {
 namespace {
 
+std::string FirstRecordedPool(const capture::Model& model) {
+  for (const capture::proto::Pool& pool : model.start.pools()) {
+    for (const capture::ProcessId id : model.processes.ids()) {
+      const auto* found = analysis::PoolIn(model.processes[id].facts, pool.name());
+      if (found != nullptr && found->is_hooked()) return pool.name();
+    }
+  }
+  return "malloc";
+}
+
 void PrintSummary(const CaptureFile& file, bool is_quiet) {
   const UniqueFd written = file.OpenForReading();
   if (!written.valid()) return;
-  const auto model = capture::ReadCapture(written.get(), file.path(), capture::Detail::kTotals);
-  const auto profile =
-      model.ok() ? analysis::ProfileOf(*model, {analysis::DefaultMetric(*model)}) : model.status();
+  auto model = capture::ReadCapture(written.get(), file.path(), capture::Detail::kTotals);
+  if (!model.ok()) return PrintError(model.status());
+  // Whoever has named a pool wants to see that.
+  analysis::Selection selection{.heap = is_quiet ? "malloc" : FirstRecordedPool(*model)};
+  selection.metric = analysis::DefaultMetric(*model, selection.heap);
+  if (!selection.IsWhole())
+    model = capture::ReadCapture(file.OpenForReading().get(), file.path(), selection.DetailNeeded());
+  const auto profile = model.ok() ? analysis::ProfileOf(*model, selection) : model.status();
   if (!profile.ok()) return PrintError(profile.status());
   if (!is_quiet) {
     const std::string text = TextReport(

@@ -16,8 +16,8 @@ namespace dowse::process {
 class Memory {
  public:
   // This takes the same rights as ptrace, and sets errno without them.
-  explicit Memory(pid_t pid)
-      : file_(open(fmt::format("/proc/{}/mem", pid).c_str(), O_RDONLY | O_CLOEXEC)) {}
+  explicit Memory(pid_t pid, int mode = O_RDONLY)
+      : file_(open(fmt::format("/proc/{}/mem", pid).c_str(), mode | O_CLOEXEC)) {}
 
   bool is_open() const { return file_.valid(); }
 
@@ -35,6 +35,12 @@ class Memory {
     if (pread(file_.get(), &value, sizeof value, static_cast<off_t>(address)) != sizeof value)
       return std::nullopt;
     return value;
+  }
+
+  // Even into code. It takes O_RDWR.
+  bool Write(uint64_t address, std::string_view bytes) const {
+    return pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(address)) ==
+           std::ssize(bytes);
   }
 
  private:

@@ -265,6 +265,11 @@ bool Tracee::CanRunLibc(const process::Memory& memory) const {
   return memory.Read<uint64_t>(saved_.thread_pointer()) == saved_.thread_pointer();
 }
 
+bool Tracee::MoveTo(uint64_t pc) {
+  saved_.set_pc(pc);
+  return saved_.WriteTo(tid_);
+}
+
 std::optional<std::vector<std::vector<sock_filter>>> Tracee::SeccompFilters() const {
   std::vector<std::vector<sock_filter>> filters;
   for (;;) {

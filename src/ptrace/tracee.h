@@ -77,6 +77,9 @@ class Tracee {
   bool is_in_stopped_process() const { return is_in_stopped_process_; }
   bool CanRunLibc(const process::Memory& memory) const;
 
+  // It will go on from there. It must not be borrowed.
+  bool MoveTo(uint64_t pc);
+
   // Nothing without the right to read them.
   std::optional<std::vector<std::vector<sock_filter>>> SeccompFilters() const;
 

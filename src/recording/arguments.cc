@@ -110,6 +110,15 @@ Status ApplyLeaks(const Arguments& arguments, Use use, Options& options) {
   return {};
 }
 
+Status ApplyPools(const Arguments& arguments, Options& options) {
+  auto pools = patching::ParsePools(arguments.allocators);
+  DOWSE_TRY(pools.status());
+  options.pools = *std::move(pools);
+  if (!options.pools.empty() && options.ignores_heap)
+    return Error("--allocator needs malloc's heap to be recorded");
+  return {};
+}
+
 Status ApplyTimes(const Arguments& arguments, Plan& plan) {
   const auto duration_ns = ParseTimeOption("--duration", arguments.duration);
   const auto period_ns = ParseTimeOption("--dump-every", arguments.dump_every);
@@ -215,6 +224,7 @@ Result<Plans> MakePlans(const Arguments& arguments, Use use) {
     DOWSE_TRY(ApplyTimeSampling(arguments, plan.options));
     DOWSE_TRY(ApplyHeapSampling(arguments, plan.options));
     DOWSE_TRY(ApplyLeaks(arguments, use, plan.options));
+    DOWSE_TRY(ApplyPools(arguments, plan.options));
     DOWSE_TRY(ApplyWhenFull(arguments, plan.options));
     DOWSE_TRY(ApplyTimes(arguments, plan));
     DOWSE_TRY(ParseGuardrails(arguments.max_memory, arguments.max_cpu, plan.options.guardrails));

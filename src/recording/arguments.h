@@ -27,6 +27,7 @@ struct Arguments {
   Text max_memory;
   Text max_cpu;
   std::vector<std::string> threads;
+  std::vector<std::string> allocators;
   uint64_t seed = 0;
   bool no_heap = false;
   bool no_callchain = false;

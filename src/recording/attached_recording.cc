@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "attach/copied_pointers.h"
+#include "attach/patch_writer.h"
 #include "process/facts.h"
+#include "process/file_rights.h"
 #include "process/threads.h"
 
 namespace dowse::recording {
@@ -170,11 +173,26 @@ attach::Attacher AttachedRecording::MakeAttacher() {
           }};
 }
 
+attach::ProcessPatches AttachedRecording::PlanPatches(pid_t pid) {
+  if (!plan().may_ptrace) return {};
+  const process::ScopedFileRights rights(requester_ ? process::FileRights::OfUser(*requester_)
+                                                    : process::FileRights::OfThisThread());
+  return {process::LiveThreadOf(pid), planner_};
+}
+
 void AttachedRecording::TryCandidates() {
   attach::Attacher attacher = MakeAttacher();
   for (auto entry = candidates_.begin(); entry != candidates_.end() && SleepUntil(Now());) {
-    const auto& [pid, candidate] = *entry;
-    const Status status = attacher.Send(candidate.target, {.config = collector().config()}, kTurn);
+    auto& [pid, candidate] = *entry;
+    const std::string image = process::ImageIdentityOf(pid);
+    if (std::exchange(candidate.image, image) != image) {
+      candidate.patches = PlanPatches(pid);
+      if (plan().may_ptrace && !plan().options.ignores_heap)
+        attach::LookForCopiedPointers(pid, candidate.patches);
+    }
+    const Result<uint64_t> pending =
+        attacher.Send(candidate.target, {.config = collector().config()}, candidate.patches, kTurn);
+    const Status& status = pending.status();
     if (absl::IsUnavailable(status) && Now() < candidate.last_chance) {
       ++entry;
       continue;
@@ -182,6 +200,9 @@ void AttachedRecording::TryCandidates() {
     if (status.ok()) {
       ++attached_;
       failure_.Update(EnsureCollecting());
+      // The capture tells of a failure.
+      if (*pending != 0)
+        attach::WritePatches(candidate.target, *pending, collector().config().secret).IgnoreError();
     } else {
       seen_[pid].was_taken = absl::IsAlreadyExists(status);
       GiveUp(pid, status);
@@ -229,7 +250,8 @@ void AttachedRecording::Detach(std::vector<collector::Survivor> survivors) {
     targets.push_back({survivor.pid, std::move(survivor.pidfd), requester_});
   for (const Time last_chance = Now() + kLongestDetach; !targets.empty();) {
     std::erase_if(targets, [&](const attach::Target& target) {
-      const Status status = attacher.Send(target, request, kTurn);
+      attach::ProcessPatches patches = PlanPatches(target.pid);
+      const Status status = attacher.Send(target, request, patches, kTurn).status();
       if (absl::IsUnavailable(status) && Now() < last_chance) return false;
       const bool is_ending =
           process::StatusFile(process::LiveThreadOf(target.pid)).Words("VmSize").empty();

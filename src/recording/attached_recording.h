@@ -55,6 +55,8 @@ class AttachedRecording {
   struct Candidate {
     attach::Target target;
     Time last_chance;
+    std::string image;  // What it ran when the patches were planned.
+    attach::ProcessPatches patches;
   };
 
   struct Seen {
@@ -68,6 +70,7 @@ class AttachedRecording {
   void Watch();
   void Scan(bool is_first);
   void TryCandidates();
+  attach::ProcessPatches PlanPatches(pid_t pid);
   void GiveUp(pid_t pid, const Status& why);
   Status EnsureCollecting();
   void Detach(std::vector<collector::Survivor> survivors);
@@ -82,6 +85,7 @@ class AttachedRecording {
   Notices notices_;
 
   // These belong to the thread.
+  patching::Planner planner_{plan().options.pools};
   std::map<pid_t, Candidate> candidates_;
   absl::flat_hash_map<pid_t, Seen> seen_;
   std::vector<std::string> refusals_;

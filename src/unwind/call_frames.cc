@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "arch/registers.h"
+#include "elf/function_starts.h"
 
 namespace dowse::unwind {
 namespace {
@@ -84,26 +85,6 @@ FrameRule Reduce(Dwarf_CFI* table, uint64_t address) {
   return rule;
 }
 
-// libdw does not say where an entry begins, but the index in front of the entries does.
-std::vector<uint64_t> ReadFunctionStarts(Elf* elf) {
-  constexpr int32_t kUsualEncodings = 0x3b031b01;  // Version 1, with a table of 32-bit offsets.
-  constexpr size_t kHeaderWords = 3;
-  std::vector<uint64_t> starts;
-  GElf_Phdr segment;
-  for (int i = 0; gelf_getphdr(elf, i, &segment) != nullptr; ++i) {
-    const Elf_Data* data = segment.p_type == PT_GNU_EH_FRAME
-                               ? elf_getdata_rawchunk(elf, static_cast<int64_t>(segment.p_offset),
-                                                      segment.p_filesz, ELF_T_SWORD)
-                               : nullptr;
-    if (data == nullptr) continue;
-    const std::span words(static_cast<const int32_t*>(data->d_buf), data->d_size / sizeof(int32_t));
-    for (size_t at = kHeaderWords; at < words.size() && words[0] == kUsualEncodings; at += 2)
-      starts.push_back(segment.p_vaddr + words[at]);
-  }
-  std::ranges::sort(starts);
-  return starts;
-}
-
 uint64_t LastStartUpTo(const std::vector<uint64_t>& starts, uint64_t address) {
   const auto after = std::ranges::upper_bound(starts, address);
   return after != starts.begin() ? after[-1] : 0;
@@ -130,7 +111,7 @@ void CallFrames::Open() {
 uint64_t CallFrames::FunctionStart(uint64_t address) {
   if (RuleAt(address).kind == Kind::kNoInformation) return 0;
   const std::lock_guard lock(mutex_);
-  if (!function_starts_) function_starts_ = ReadFunctionStarts(elf_.get());
+  if (!function_starts_) function_starts_ = elf::ReadFunctionStarts(elf_.get());
   return std::max(LastStartUpTo(*function_starts_, address),
                   debug_frame_ ? LastStartUpTo(debug_frame_->function_starts(), address) : 0);
 }

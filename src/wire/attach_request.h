@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "wire/patches.h"
 #include "wire/session.h"
 
 namespace dowse::wire {
@@ -32,6 +33,10 @@ inline constexpr std::string_view kReadyMarker = "dowse-ready-2";
 inline constexpr uint64_t kDaemonSocketId = 0;
 inline constexpr std::string_view kDaemonVariable = "DOWSE_DAEMON=";  // Another id, or "off".
 
+// The agent searches this much of a module's variables for pointers to the allocator. The program is
+// paused meanwhile, and the middle of a larger segment is some array.
+inline constexpr uint64_t kVariableBytesAtEachEnd = 2 << 20;
+
 enum class Verb : uint32_t { kAttach, kDetach };
 
 // The version comes first in an AttachRequest, and these values never change.
@@ -49,7 +54,8 @@ enum class Reply : uint32_t {
 struct AttachRequest {
   uint32_t version = kProtocolVersion;
   Verb verb = Verb::kAttach;
-  Config config;  // To detach, only its secret matters.
+  Config config;                // To detach, only its secret matters.
+  PatchPlans* plans = nullptr;  // Only a tracer brings any.
 };
 
 // The bootstrap's memory begins with the plain mapping of the file. The gate lies this far past the

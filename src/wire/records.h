@@ -49,6 +49,7 @@ enum class RecordKind : uint8_t {
   kLeakHint,
   kInterpretedStack,
   kCode,
+  kPatchRequest,
 };
 
 constexpr uint64_t MakeTag(RecordKind kind, uint64_t operand) {
@@ -232,7 +233,10 @@ struct OldFreeRecord {
 };
 static_assert(sizeof(OldFreeRecord) == 24);
 
-// In a heap that the program has registered.
+// A heap that the user has named as a pool has this number, plus its place among those.
+inline constexpr uint32_t kFirstPoolHeap = kMaxHeaps + 1;
+
+// In a heap that the program has registered, or in a pool.
 struct CustomAllocationRecord {
   RecordHeader header;
   uint64_t id;
@@ -311,7 +315,7 @@ static_assert(sizeof(ThreadRecord) == 40);
 
 inline constexpr size_t kMaxPathBytes = 4096;
 
-// A kModuleLoad, followed by the path.
+// A kModuleLoad or a kPatchRequest, followed by the path.
 struct ModuleRecord {
   RecordHeader header;
   uint64_t start;
@@ -322,7 +326,7 @@ struct ModuleRecord {
   uint8_t is_permanent;
   uint8_t is_executable;
   uint8_t is_agent;
-  std::array<uint8_t, 2> reserved;
+  uint16_t ticket;  // For the answer to a request. Zero if the agent does not wait for one.
   std::array<uint8_t, 32> build_id;
 };
 static_assert(sizeof(ModuleRecord) == 80);

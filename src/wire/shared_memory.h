@@ -1,6 +1,6 @@
 // The memory that one process shares with the collector: a sparse memfd holding
 //
-//     Header | rule tables | one RingControl per ring | the rings' bytes
+//     Header | patches | rule tables | one RingControl per ring | the rings' bytes
 //
 // Neither side trusts it. The program may scribble anywhere, so the collector copies before it
 // checks, and the agent keeps its own positions and pointers elsewhere.
@@ -13,6 +13,7 @@
 #include <cstdint>
 
 #include "wire/interpreter.h"
+#include "wire/patches.h"
 #include "wire/ring.h"
 #include "wire/rule_table.h"
 
@@ -67,11 +68,13 @@ struct Header {
   std::atomic<uint32_t> unhooked_slots;    // Pointers to the allocator that could not be changed.
   std::atomic<uint32_t> outran_collector;  // It has sampled less than asked, so as not to wait.
   alignas(64) InterpreterFacts interpreter;
+  std::atomic<uint32_t> allocator_count;  // In PatchExchange.
 };
 static_assert(sizeof(Header) == 320);
 
 struct SharedMemory {
   Header header;
+  PatchExchange patches;
   alignas(kPageBytes) RuleTables rules;
   alignas(kPageBytes) std::array<RingControl, kMaxRings> rings;
 };

@@ -58,6 +58,7 @@ class FakeProcess {
   collector::Drainer drainer_;
   collector::RecordMerger merger_;
   uint64_t start_ = clock_.Ticks();
+  patching::Planner planner_{{}};
   wire::SharedMemory* memory_;
   std::unique_ptr<collector::Pipeline> pipeline_;
   std::vector<wire::RingWriter> writers_;

@@ -130,7 +130,7 @@ void InstallLateHooks() {
       HookOtherCalls();
     }
     NoteUnhookedSlots(ApplyRedirects(Reach::kEveryLibrary));
-    if (!inherited.has_own_allocator) HookLaterAllocators();
+    HookLaterAllocators();
     HookInterpreter();
   });
 }

@@ -12,6 +12,8 @@
 #include "agent/linking/hook_change_lock.h"
 #include "agent/linking/loader.h"
 #include "agent/linking/next_function.h"
+#include "agent/patching/patches.h"
+#include "agent/patching/plan_requests.h"
 #include "agent/sampling/cpu_sampler.h"
 #include "agent/start_values.h"
 #include "agent/state.h"
@@ -42,6 +44,7 @@ bool CollectorHasGone() {
 void Detach(Reach reach) {
   StopRecording();
   inherited.configured = false;
+  RemovePatches(reach);
   if (inherited.has_late_hooks) RemoveLateHooks(reach);
   if (reach == Reach::kEveryLibrary) inherited.has_late_hooks = false;
   ReleaseSession();
@@ -61,6 +64,7 @@ Reply HandleRequest(const wire::AttachRequest& request) {
   if (!JoinLate(request.config)) return Reply::kUnreachable;
   InstallLateHooks();
   inherited.has_late_hooks = true;
+  WithLoaderLock([&] { inherited.was_running ? PatchRunning(request.plans) : PatchAtStart(); });
   if (inherited.config.cpu_period_ns != 0) SetJoinTimers();
 
   return Reply::kDone;
@@ -75,6 +79,7 @@ void FetchRequest(uint64_t socket_id, long patience_ns, bool may_handle) {
   wire::AttachRequest request{.version = 0};
   const auto receive = [&] { return SystemCall(SYS_read, socket.fd(), &request, sizeof request); };
   if (wire::ReceivePacket(receive) <= 0) return;
+  request.plans = nullptr;
   const Reply reply = may_handle ? HandleRequest(request) : Reply::kNotNow;
   SystemCall(SYS_sendto, socket.fd(), &reply, sizeof reply, MSG_NOSIGNAL, nullptr, 0);
 }
@@ -170,5 +175,8 @@ void DetachIfStopped() {
 }  // namespace dowse::agent
 
 dowse::wire::Reply dowse_agent_obey(const dowse::wire::AttachRequest* request) {
-  return dowse::agent::HandleRequest(*request);
+  const dowse::wire::Reply reply = dowse::agent::HandleRequest(*request);
+  if (reply == dowse::wire::Reply::kDone && request->plans != nullptr)
+    request->plans->pending = reinterpret_cast<uintptr_t>(dowse::agent::PatchesForTracer());
+  return reply;
 }

@@ -3,17 +3,20 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "agent/sampling/heap_records.h"
 #include "agent/sampling/sample_decision.h"
 #include "agent/state.h"
+#include "wire/entry_points.h"
 
 namespace dowse::agent {
 
 enum class Contents : uint8_t { kDefined, kUndefined };
 
+// For a function that a hook has jumped to.
 template <Contents kContents, typename Call>
-[[gnu::noinline]] void* AllocateSlowly(size_t bytes, Call call) {
+[[gnu::always_inline]] inline void* SampleAndAllocate(size_t bytes, Call call) {
   const auto interval = TakeSample(bytes, __builtin_return_address(0));
   void* block = call(bytes);
   if (interval && block != nullptr) {
@@ -22,6 +25,11 @@ template <Contents kContents, typename Call>
     RecordAllocation(block, bytes, *interval, __builtin_frame_address(0));
   }
   return block;
+}
+
+template <Contents kContents, typename Call>
+[[gnu::noinline]] void* AllocateSlowly(size_t bytes, Call call) {
+  return SampleAndAllocate<kContents>(bytes, call);
 }
 
 template <Contents kContents = Contents::kDefined, typename Call>
@@ -75,6 +83,11 @@ template <typename Call>
 inline size_t ArrayBytes(size_t count, size_t size) {
   size_t bytes = 0;
   return __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes;
+}
+
+inline size_t BytesOf(const wire::EntryPoint& entry, std::span<const uintptr_t> arguments) {
+  const size_t size = arguments[entry.size];
+  return entry.count == wire::kNoArgument ? size : ArrayBytes(arguments[entry.count], size);
 }
 
 }  // namespace dowse::agent

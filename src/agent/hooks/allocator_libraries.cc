@@ -12,6 +12,9 @@
 namespace dowse::agent {
 namespace {
 
+using wire::EntryPoint;
+using wire::Shape;
+
 constexpr std::array<const char*, 3> kAllocatorMarks = {"mallocx", "tc_malloc", "mi_malloc"};
 
 constexpr auto kOperatorEntryPoints = [] {
@@ -105,9 +108,9 @@ bool IsUnhookedAllocator(const link_map& map) {
 
 void HookAllocatorLibrary(const link_map& map, bool frees) {
   if (SignOfAllocator(map) == nullptr) return;
-  HookEntryPoints(map, kStandardEntryPoints, frees);
+  HookEntryPoints(map, wire::kStandardEntryPoints, frees);
   if (!HasExtensions(LoadedObject(map))) return;
-  HookEntryPoints(map, kExtendedEntryPoints, frees);
+  HookEntryPoints(map, wire::kExtendedEntryPoints, frees);
   HookEntryPoints(map, kOperatorEntryPoints, frees);
 }
 

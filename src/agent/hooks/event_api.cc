@@ -10,6 +10,7 @@
 #include "agent/attach/late_hooks.h"
 #include "agent/lifecycle.h"
 #include "agent/linking/next_function.h"
+#include "agent/sampling/custom_heaps.h"
 #include "agent/sampling/sample_decision.h"
 #include "agent/stacks/stack_records.h"
 #include "agent/transport/backpressure.h"
@@ -136,12 +137,6 @@ void WriteSuppliedSample(int64_t time, int64_t duration, const uintptr_t* stack,
   }
 }
 
-// A block's name in the sampled set. It is odd, which malloc's addresses are not.
-uintptr_t KeyOf(uint32_t heap, uint64_t id) {
-  const uint64_t mixed = (id + heap * 0xd1342543de82ef95) * 0x9e3779b97f4a7c15;
-  return (mixed ^ mixed >> 29U) | 1U;
-}
-
 [[gnu::noinline]] void WriteBlockWithBacktrace(const wire::CustomAllocationRecord& block,
                                                wire::Backtrace backtrace, void* context) {
   std::array<uintptr_t, kDeepestBacktrace> stack;
@@ -176,34 +171,22 @@ void Allocate(uint32_t heap, uint64_t id, size_t bytes, wire::Backtrace backtrac
                             : TakeSample(bytes, reinterpret_cast<void*>(arch::CallerOf(frame).pc));
   if (!interval) return;
   EnsureDefinitions();
-  session.sampled.Insert(KeyOf(heap, id));
-  const wire::CustomAllocationRecord block{
-      .id = id,
-      .size = wire::SampledSize::Of(std::min(bytes, wire::kMaxBlockBytes), *interval),
-      .heap = heap};
+  const wire::CustomAllocationRecord block = RememberCustomBlock(heap, id, bytes, *interval);
   if (backtrace != nullptr) return WriteBlockWithBacktrace(block, backtrace, context);
-  const ScopedWriter writer;
-  if (writer.get() != nullptr && WriteSampleStack(*writer.get(), arch::CallerOf(frame))) {
-    WriteRecord(*writer.get(), RecordKind::kCustomAllocation, block);
-  }
+  RecordCustomAllocation(block, arch::CallerOf(frame));
 }
 
 void Free(uint32_t heap, uint64_t id) {
   const bool is_chosen = inherited.config.chooses_heaps != 0;
   if (!IsRecording() || (inherited.config.ignores_heap != 0 && !is_chosen)) return;
-  const uintptr_t key = KeyOf(heap, id);
-  const bool was_sampled =
-      session.sampled.MayHold(reinterpret_cast<void*>(key)) && session.sampled.Remove(key);
+  const bool was_sampled = ForgetCustomBlock(heap, id);
   // While every block is recorded, a free of any other is a mistake that the collector counts.
   if (!was_sampled &&
       (is_chosen ? OwnIntervalOf(heap) != wire::Interval::kExact
                  : session.shared->header.widest_interval.load(std::memory_order_relaxed) != 0))
     return;
   EnsureDefinitions();
-  const ScopedWriter writer;
-  if (writer.get() != nullptr)
-    WriteRecord(*writer.get(), RecordKind::kCustomFree,
-                wire::CustomFreeRecord{.id = id, .heap = heap}, PriorityOfFree());
+  RecordCustomFree(heap, id);
 }
 
 template <size_t Size>

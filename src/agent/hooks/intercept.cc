@@ -8,9 +8,13 @@
 #include "agent/hooks/next_allocator.h"
 #include "agent/hooks/old_block_watch.h"
 #include "agent/linking/loaded_object.h"
+#include "agent/patching/site_hooks.h"
 
 namespace dowse::agent {
 namespace {
+
+using wire::EntryPoint;
+using wire::Shape;
 
 uintptr_t CallWithAll(const CallArguments& given, void* function) {
   using Function = uintptr_t (*)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
@@ -20,20 +24,19 @@ uintptr_t CallWithAll(const CallArguments& given, void* function) {
 
 // An allocator's functions call each other, and the outermost hook has accounted for all of it. But
 // it may also call the program, which may free some other block.
-bool IsInnerCall(const EntryPoint& entry, void* original, uintptr_t caller) {
-  if (reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()) >= this_thread.recursion_guard_sp ||
-      inherited.executable_code.Contains(caller))
-    return false;
-  if (!entry.frees()) return true;
-  const link_map* from = ModuleAt(caller);
+bool IsInnerCall(const EntryPoint& entry, void* original, const void* caller) {
+  if (!IsAllocatorsOwnCall(caller)) return false;
+  if (!entry.frees() || IsInBuiltInAllocator(reinterpret_cast<uintptr_t>(caller))) return true;
+  const link_map* from = ModuleAt(reinterpret_cast<uintptr_t>(caller));
   return from != nullptr && (from == inherited.other_allocator || from == &AgentMap() ||
-                             from == ModuleAt(reinterpret_cast<uintptr_t>(original)));
+                             from == ModuleAt(OutOfTrampoline(reinterpret_cast<uintptr_t>(original))));
 }
 
 class InterceptedCall {
  public:
-  InterceptedCall(const EntryPoint& entry, void* original, const CallArguments& arguments)
-      : entry_(entry), original_(original), arguments_(arguments) {}
+  InterceptedCall(const EntryPoint& entry, void* original, const CallArguments& arguments,
+                  arch::SavedRegisters* registers)
+      : entry_(entry), original_(original), arguments_(arguments), registers_(registers) {}
 
   uintptr_t Run() {
     if (entry_.frees()) {
@@ -47,7 +50,7 @@ class InterceptedCall {
  private:
   void RunAllocating() {
     const auto call = [this](size_t /*bytes*/) { return New(Call()); };
-    if (entry_.shape == Shape::kAllocate) {
+    if (entry_.shape == Shape::kAllocate || entry_.shape == Shape::kAllocatePair) {
       Allocate(bytes(), call);
     } else if (entry_.shape == Shape::kMalloc) {
       Allocate<Contents::kUndefined>(bytes(), call);
@@ -103,19 +106,19 @@ class InterceptedCall {
   }
 
   void* block() const { return reinterpret_cast<void*>(arguments_[entry_.block]); }
-  size_t bytes() const {
-    const size_t size = arguments_[entry_.size];
-    return entry_.count == kNoArgument ? size : ArrayBytes(arguments_[entry_.count], size);
-  }
+  size_t bytes() const { return BytesOf(entry_, arguments_); }
 
   // These show a block to the watch on old ones, and pass it on.
-  void* New(void* given) const { return WatchAllocation(original_, given), given; }
-  void* Old(void* freed) const { return WatchFree(original_, freed), freed; }
+  void* New(void* given) const { return WatchAllocation(usable_size_, given), given; }
+  void* Old(void* freed) const { return WatchFree(usable_size_, freed), freed; }
 
   void* Call() {
-    result_ = CallWithRecursionGuard(reinterpret_cast<uintptr_t>(&arguments_),
-                                     reinterpret_cast<uintptr_t>(original_), 0, 0,
-                                     reinterpret_cast<void*>(CallWithAll));
+    const auto function = reinterpret_cast<uintptr_t>(original_);
+    result_ = registers_ != nullptr
+                  ? CallWithRecursionGuard(reinterpret_cast<uintptr_t>(registers_), function, 0, 0,
+                                           reinterpret_cast<void*>(DowseCallWithRegisters))
+                  : CallWithRecursionGuard(reinterpret_cast<uintptr_t>(&arguments_), function, 0, 0,
+                                           reinterpret_cast<void*>(CallWithAll));
     return reinterpret_cast<void*>(result_);
   }
 
@@ -128,18 +131,21 @@ class InterceptedCall {
   const EntryPoint& entry_;
   void* original_;
   const CallArguments& arguments_;
+  arch::SavedRegisters* registers_;
+  const UsableSize usable_size_ = UsableSizeFor(original_);
   uintptr_t result_ = 0;
 };
 
 }  // namespace
 
 uintptr_t Intercept(const EntryPoint& entry, void* original, const CallArguments& arguments,
-                    const void* caller) {
-  if (IsInnerCall(entry, original, reinterpret_cast<uintptr_t>(caller)))
-    return CallWithAll(arguments, original);
+                    const void* caller, arch::SavedRegisters* registers) {
+  if (IsInnerCall(entry, original, caller))
+    return registers != nullptr ? DowseCallWithRegisters(*registers, original, 0, 0)
+                                : CallWithAll(arguments, original);
   if (entry.has_offset) NoteAlignment(arguments[entry.size + 1], arguments[entry.size + 2]);
   ForgetStaleCountdown();
-  return InterceptedCall(entry, original, arguments).Run();
+  return InterceptedCall(entry, original, arguments, registers).Run();
 }
 
 }  // namespace dowse::agent

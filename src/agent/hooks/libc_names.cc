@@ -8,8 +8,8 @@
 
 namespace {
 
-consteval const dowse::agent::EntryPoint& EntryPointNamed(std::string_view name) {
-  const auto* entry = dowse::agent::kStandardEntryPoints.begin();
+consteval const dowse::wire::EntryPoint& EntryPointNamed(std::string_view name) {
+  const auto* entry = dowse::wire::kStandardEntryPoints.begin();
   while (name != entry->name) ++entry;
   return *entry;
 }

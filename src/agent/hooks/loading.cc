@@ -9,6 +9,7 @@
 #include "agent/linking/loader.h"
 #include "agent/linking/next_function.h"
 #include "agent/linking/redirects.h"
+#include "agent/patching/plan_requests.h"
 #include "agent/state.h"
 
 namespace dowse::agent {
@@ -26,10 +27,15 @@ void HookWholeLibrary(const link_map& map) {
 
 // Nothing has been bound to a new library yet, so its symbols are all there is to change.
 void OnNewLibrary(const link_map& map) {
-  if (!IsRecording() || !IsUnhookedAllocator(map)) return;
+  if (!IsRecording()) return;
+  const bool is_allocator = !inherited.has_own_allocator && IsUnhookedAllocator(map);
+  const bool may_need_patches = MayNeedPatches(map);
+  if (!is_allocator && !may_need_patches) return;
   const HookChangeLock lock(HookChangeLock::Patience::kBrief);
-  if (!lock || !MayCallKernel()) return NoteBypass();
+  if (!lock || !MayCallKernel()) return is_allocator ? NoteBypass() : void();
   if (!IsWatchingLoader()) return;  // It has been detached meanwhile.
+  if (may_need_patches) PatchNewLibrary(map);
+  if (!is_allocator) return;
   ForgetUnloadedRedirects();
   HookWholeLibrary(map);
   if (RewriteSymbolsOf(map) != 0) NoteBypass();
@@ -68,7 +74,8 @@ void BeforeLoading(const char* path, int flags, bool is_in_other_namespace) {
   if (path == nullptr || !JoinSession() || inherited.config.ignores_heap != 0) return;
   const bool binds_deeply = (flags & RTLD_DEEPBIND) != 0;
   // An attach has done this already, and will undo it.
-  if (inherited.was_attached || inherited.has_own_allocator) return;
+  if (inherited.was_attached) return;
+  if (inherited.has_own_allocator) return DoOnce(is_ready_for_lookups, HookLaterAllocators);
   DoOnce(is_ready_for_lookups, PrepareForLookups);
   if (binds_deeply) DoOnce(is_ready_for_deep_binding, PrepareForDeepBinding);
   if (is_in_other_namespace ? !IsWatchingLoader() : binds_deeply && !has_hooked_symbols)

@@ -8,6 +8,7 @@
 #include "agent/interpreter/interpreter.h"
 #include "agent/lifecycle.h"
 #include "agent/linking/next_function.h"
+#include "agent/patching/trampolines.h"
 #include "agent/stacks/stack_records.h"
 #include "agent/transport/backpressure.h"
 #include "agent/transport/scoped_writer.h"
@@ -18,11 +19,10 @@ namespace {
 
 using wire::MappingKind;
 
-uint64_t WholePages(uint64_t bytes) { return (bytes + kPageBytes - 1) & ~(kPageBytes - 1); }
-
 bool IsFromAllocator(const void* hook_frame) {
-  return inherited.other_allocator != nullptr &&
-         ModuleAt(arch::CallerOf(hook_frame).pc) == inherited.other_allocator;
+  const uintptr_t caller = arch::CallerOf(hook_frame).pc;
+  return IsInBuiltInAllocator(caller) ||
+         (inherited.other_allocator != nullptr && ModuleAt(caller) == inherited.other_allocator);
 }
 
 void RecordMapping(MappingKind kind, uint64_t start, uint64_t bytes, uint64_t since,

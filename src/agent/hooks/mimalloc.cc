@@ -7,6 +7,7 @@
 #include "agent/hooks/allocation_paths.h"
 #include "agent/lifecycle.h"
 #include "agent/linking/loaded_object.h"
+#include "agent/patching/trampolines.h"
 
 namespace dowse::agent {
 namespace {
@@ -41,13 +42,13 @@ bool ReleaseVisited(void* /*heap*/, void* /*area*/, void* block, size_t bytes, v
 
 }  // namespace
 
-Mimalloc::Mimalloc(const void* function)
-    : library_(ModuleAt(reinterpret_cast<uintptr_t>(function))) {}
-
 template <typename Function>
 Function* Mimalloc::Find(const char* name) const {
-  if (library_ == nullptr) return nullptr;
-  const LoadedObject object(*library_);
+  if (const PatchSet* set = PatchSetAt(function_))
+    return reinterpret_cast<Function*>(set->Helper(name));
+  const link_map* library = ModuleAt(reinterpret_cast<uintptr_t>(function_));
+  if (library == nullptr) return nullptr;
+  const LoadedObject object(*library);
   const Elf64_Sym* symbol = object.FindFunction(name);
   return symbol != nullptr ? reinterpret_cast<Function*>(object.AddressOf(*symbol)) : nullptr;
 }

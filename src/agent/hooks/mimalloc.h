@@ -1,8 +1,6 @@
 // mimalloc has functions whose arguments do not tell what they do. It is asked instead.
 #pragma once
 
-#include <link.h>
-
 #include <cstddef>
 
 namespace dowse::agent {
@@ -10,7 +8,7 @@ namespace dowse::agent {
 class Mimalloc {
  public:
   // `function` is any of its functions.
-  explicit Mimalloc(const void* function);
+  explicit Mimalloc(const void* function) : function_(function) {}
 
   bool Owns(const void* block) const;
   size_t UsableBytes(const void* block) const;
@@ -23,7 +21,7 @@ class Mimalloc {
   template <typename Function>
   Function* Find(const char* name) const;
 
-  const link_map* library_;
+  const void* function_;
 };
 
 // Call this for a block whose address plus `offset` is aligned.

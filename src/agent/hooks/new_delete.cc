@@ -75,7 +75,7 @@ void* CallMalloc(size_t bytes) { return next.malloc(std::max<size_t>(bytes, 1));
   return Allocate(bytes, [=](size_t size) {
     void* function = providers[form].function;
     void* block = reinterpret_cast<void*>(CallWithRecursionGuard(size, second, third, 0, function));
-    WatchAllocation(function, block);
+    WatchAllocation(UsableSizeFor(function), block);
     return block;
   });
 }
@@ -87,7 +87,7 @@ void* CallMalloc(size_t bytes) { return next.malloc(std::max<size_t>(bytes, 1));
   if (goes_to_malloc) {
     Release(block, [](void* freed) { next.free(freed); });
   } else if (providers[form].counted_here) {
-    WatchFree(providers[form].function, block);
+    WatchFree(UsableSizeFor(providers[form].function), block);
     Release(block, [=](void*) { CallProvider(address, second, third, form); });
   } else {
     CallProvider(address, second, third, form);

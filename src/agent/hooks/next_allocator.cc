@@ -3,12 +3,14 @@
 #include <unwind.h>
 
 #include <array>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
 #include "agent/hooks/allocator_libraries.h"
 #include "agent/lifecycle.h"
 #include "agent/linking/loaded_object.h"
+#include "agent/patching/trampolines.h"
 #include "agent/sampling/sample_decision.h"
 #include "agent/state.h"
 
@@ -37,14 +39,18 @@ Result Guarded(Arguments... arguments) {
 template <auto Member, typename Result, typename... Arguments>
 void Bind(Result (*&slot)(Arguments...), const char* name) {
   const Definition found = FindNext(name);
-  unguarded<Member> = found.address;
-  // glibc's entry points do not call each other. Anybody else's may, but the known allocators' free
-  // does the work itself.
-  const bool is_direct =
-      found.object == LibcMap() || (std::is_void_v<Result> && found.object != nullptr &&
-                                    HasExtensions(LoadedObject(*found.object)));
-  slot = is_direct ? reinterpret_cast<Result (*)(Arguments...)>(found.address)
-                   : Guarded<Member, Result, Arguments...>;
+  void* function = unguarded<Member> = PastPatch(found.address);
+  // Anybody's entry points may call each other, but the known allocators' free does the work itself.
+  // glibc's calls reach no hook, unless it is patched. Even then its malloc makes none.
+  const bool is_alone = std::is_void_v<Result> || std::strcmp(name, "malloc") == 0;
+  const bool is_direct = found.object == LibcMap()
+                             ? function == found.address || is_alone
+                             : std::is_void_v<Result> && found.object != nullptr &&
+                                   HasExtensions(LoadedObject(*found.object));
+  __atomic_store_n(&slot,
+                   is_direct ? reinterpret_cast<Result (*)(Arguments...)>(function)
+                             : Guarded<Member, Result, Arguments...>,
+                   __ATOMIC_RELEASE);
 }
 
 bool HasOwnAllocator() {
@@ -65,7 +71,7 @@ constinit Allocator next = [] {
   return allocator;
 }();
 
-void FindAllocator() {
+void BindAllocator() {
   Bind<&Allocator::malloc>(next.malloc, "malloc");
   Bind<&Allocator::free>(next.free, "free");
   Bind<&Allocator::calloc>(next.calloc, "calloc");
@@ -75,6 +81,10 @@ void FindAllocator() {
   Bind<&Allocator::posix_memalign>(next.posix_memalign, "posix_memalign");
   Bind<&Allocator::valloc>(next.valloc, "valloc");
   Bind<&Allocator::pvalloc>(next.pvalloc, "pvalloc");
+}
+
+void FindAllocator() {
+  BindAllocator();
   inherited.has_own_allocator = HasOwnAllocator();
   if (const link_map* object = FindNext("malloc").object; object != LibcMap())
     inherited.other_allocator = object;

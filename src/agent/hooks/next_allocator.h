@@ -22,6 +22,10 @@ struct Allocator {
 [[gnu::visibility("hidden")]] extern constinit Allocator next;
 
 void FindAllocator();
+
+// Sets `next` afresh, after a patch has come or gone.
+void BindAllocator();
+
 void FindNewAndDelete();
 
 // Redirects either the forms that can free a block, or the others.

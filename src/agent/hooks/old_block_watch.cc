@@ -6,6 +6,7 @@
 #include "agent/hooks/allocation_paths.h"
 #include "agent/hooks/next_allocator.h"
 #include "agent/linking/loaded_object.h"
+#include "agent/patching/trampolines.h"
 #include "agent/stacks/stack_records.h"
 #include "agent/transport/backpressure.h"
 #include "agent/transport/scoped_writer.h"
@@ -16,10 +17,9 @@ namespace {
 
 constinit Allocator real{};
 constinit StackBounds allocator_code{};
-using UsableSize = size_t (*)(void*);
-constinit UsableSize usable_size = nullptr;
+constinit UsableSize next_usable_size = nullptr;
 
-[[gnu::always_inline]] inline void BeforeFree(void* block) {
+[[gnu::always_inline]] inline void BeforeFree(void* block, UsableSize usable_size = next_usable_size) {
   if (block == nullptr || !session.old_blocks.is_on()) return;
   if (const size_t bytes = usable_size(block); session.old_blocks.MayChoose(block, bytes))
       [[unlikely]] {
@@ -61,11 +61,6 @@ constexpr Allocator kWatching{
     .pvalloc =
         [](size_t bytes) { return AfterAllocation(real.pvalloc(bytes), bytes + kPageBytes); }};
 
-bool IsWatched(const void* function) {
-  return session.old_blocks.is_on() &&
-         allocator_code.Contains(reinterpret_cast<uintptr_t>(function));
-}
-
 // A wrapper of an allocator may hand out pointers that the one behind it does not know.
 bool FindUsableSize() {
   const link_map* allocator = FindNext("free").object;
@@ -75,7 +70,7 @@ bool FindUsableSize() {
   const LoadedObject object(*allocator);
   if (const Elf64_Phdr* code = wire::elf::CodeSegment(object.segments()))
     allocator_code = {object.bias() + code->p_vaddr, object.bias() + code->p_vaddr + code->p_memsz};
-  usable_size = reinterpret_cast<UsableSize>(found.address);
+  next_usable_size = reinterpret_cast<UsableSize>(found.address);
   return true;
 }
 
@@ -117,12 +112,37 @@ void StopOldBlockWatch() {
   if (next.free == kWatching.free) SetNext(real);
 }
 
-void WatchAllocation(const void* function, void* block) {
-  if (block != nullptr && IsWatched(function)) AfterAllocation(block, usable_size(block));
+void WithoutOldBlockWatch(void (*change)()) {
+  const bool is_watching = next.free == kWatching.free;
+  change();
+  if (!is_watching) return;
+  real = next;
+  SetNext(kWatching);
 }
 
-void WatchFree(const void* function, void* block) {
-  if (IsWatched(function)) BeforeFree(block);
+void AddToOldBlockWatch(bool can_tell_sizes, bool owns_malloc) {
+  if (!inherited.was_running) return;
+  if (can_tell_sizes && owns_malloc && !session.old_blocks.is_on()) {
+    session.old_blocks.Start(inherited.key);
+    session.shared->header.samples_old_frees = 1;
+  }
+  if (!can_tell_sizes) session.shared->header.samples_old_frees = 0;
+}
+
+UsableSize UsableSizeFor(const void* function) {
+  if (!session.old_blocks.is_on()) return nullptr;
+  if (allocator_code.Contains(reinterpret_cast<uintptr_t>(function))) return next_usable_size;
+  const PatchSet* set = PatchSetAt(function);
+  return set != nullptr ? set->sites[0].usable_size : nullptr;
+}
+
+void WatchAllocation(UsableSize usable_size, void* block) {
+  if (block != nullptr && usable_size != nullptr && session.old_blocks.is_on())
+    AfterAllocation(block, usable_size(block));
+}
+
+void WatchFree(UsableSize usable_size, void* block) {
+  if (usable_size != nullptr) BeforeFree(block, usable_size);
 }
 
 }  // namespace dowse::agent

@@ -13,9 +13,17 @@ namespace dowse::agent {
 void StartOldBlockWatch();
 void StopOldBlockWatch();
 
-// For an entry point that is not in `next`. They do nothing if `function` is another allocator's.
-void WatchAllocation(const void* function, void* block);
-void WatchFree(const void* function, void* block);
+// For a change to `next`.
+void WithoutOldBlockWatch(void (*change)());
+
+// For a built-in allocator that has been patched.
+void AddToOldBlockWatch(bool can_tell_sizes, bool owns_malloc);
+
+// For an entry point that is not in `next`. The last two do nothing without a `usable_size`.
+using UsableSize = size_t (*)(void*);
+UsableSize UsableSizeFor(const void* function);
+void WatchAllocation(UsableSize usable_size, void* block);
+void WatchFree(UsableSize usable_size, void* block);
 
 // For a hook that knows the usable size of a block that is about to be freed.
 void RecordIfOld(void* block, size_t bytes);

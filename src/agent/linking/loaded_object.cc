@@ -3,11 +3,12 @@
 #include <dlfcn.h>
 #include <sys/auxv.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "agent/linking/next_function.h"
 #include "agent/linking/redirects.h"
-#include "agent/system.h"
+#include "agent/state.h"
 
 namespace dowse::agent {
 namespace {
@@ -68,6 +69,18 @@ void* LoadedObject::AddressOf(const Elf64_Sym& symbol) const {
   return is_resolver ? reinterpret_cast<void* (*)()>(address)() : address;
 }
 
+bool LoadedObject::Imports(const char* name) const {
+  const auto is_for_it = [&](const Elf64_Rela& relocation) {
+    return SymbolOf(relocation).st_shndx == SHN_UNDEF && std::strcmp(NameOf(relocation), name) == 0;
+  };
+  return std::ranges::any_of(call_relocations(), is_for_it) ||
+         std::ranges::any_of(relocations(), is_for_it);
+}
+
+bool LoadedObject::is_relocated() const {
+  return ModuleAt(reinterpret_cast<uintptr_t>(map_->l_ld)) != nullptr;
+}
+
 const char* LoadedObject::NameOf(const Elf64_Rela& relocation) const {
   return StringAt(SymbolOf(relocation).st_name);
 }
@@ -91,7 +104,11 @@ std::span<const Elf64_Phdr> LoadedObject::segments() const {
             DOWSE_LIBC(getauxval)(AT_PHNUM)};
   }
   dl_find_object found;
-  if (!FindObject(map_->l_ld, found)) return {};
+  // The loader does not know a new library yet. Nearly all are linked to begin at zero.
+  if (!FindObject(map_->l_ld, found)) {
+    if (!MayCallKernel() || !IsReadable(bias())) return {};
+    found.dlfo_map_start = reinterpret_cast<void*>(bias());
+  }
   const auto* header = static_cast<const Elf64_Ehdr*>(found.dlfo_map_start);
   if (!wire::elf::HasMagic(*header) ||
       wire::elf::SegmentOffset(*header, header->e_phnum) > kPageBytes)

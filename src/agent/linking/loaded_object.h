@@ -21,6 +21,8 @@ class LoadedObject {
   Elf64_Sym* FindFunction(const char* name) const { return Find(name, /*is_variable=*/false); }
   Elf64_Sym* Find(const char* name, bool is_variable) const;
   void* AddressOf(const Elf64_Sym& symbol) const;
+  bool Imports(const char* name) const;
+  bool is_relocated() const;
 
   std::span<const Elf64_Phdr> segments() const;
   std::span<const uintptr_t> relro_words() const;  // Read-only once it has been relocated.

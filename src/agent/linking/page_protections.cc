@@ -16,7 +16,7 @@ namespace {
 // The kernel adds zero to the word, atomically, and reports a fault instead of raising it.
 bool IsWritable(uintptr_t address) {
   uint32_t nobody = 0;
-  return SystemCall(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, 0, address,
+  return SystemCall(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, 0, address & ~uintptr_t{3},
                     FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
 }
 

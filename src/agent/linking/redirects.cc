@@ -86,7 +86,7 @@ class Rebinding {
     const auto rebind = [&](const link_map& map) {
       if (&map == &AgentMap()) return;
       const LoadedObject object(map);
-      if (object.segments().empty()) {
+      if (!object.is_relocated() || object.segments().empty()) {
         is_complete = false;
         return;
       }

@@ -4,11 +4,12 @@
 
 #include <algorithm>
 
+#include "wire/attach_request.h"
+
 namespace dowse::agent {
 namespace {
 
-// The program is paused meanwhile. The middle of a larger segment is some array.
-constexpr uintptr_t kBytesAtEachEnd = 2 << 20;
+constexpr uintptr_t kBytesAtEachEnd = wire::kVariableBytesAtEachEnd;
 
 long OpenOwn(const char* path) {
   return SystemCall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);

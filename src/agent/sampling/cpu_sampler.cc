@@ -10,6 +10,7 @@
 #include "agent/attach/requests.h"
 #include "agent/lifecycle.h"
 #include "agent/linking/next_function.h"
+#include "agent/patching/trampolines.h"
 #include "agent/stacks/stack_records.h"
 #include "agent/transport/backpressure.h"
 #include "agent/transport/scoped_writer.h"
@@ -101,7 +102,7 @@ void OnSampleSignal(int signal, siginfo_t* information, void* context) {
   // A timer of the program's that fired on the same tick has not yet used any of this time.
   while (const ucontext_t* below = arch::BelowUnstartedHandler(*running)) running = below;
   FrameRegisters at = arch::InterruptedBy(*running);
-  const uintptr_t leaf = at.pc++;  // The walker steps back from every address.
+  const uintptr_t leaf = OutOfTrampoline(at.pc++);  // The walker steps back from every address.
   if (inherited.config.leaf_only != 0
           ? WriteAddresses(*writer, {&leaf, 1}, /*was_interrupted=*/true)
           : WriteSampleStack(*writer, at, running)) {

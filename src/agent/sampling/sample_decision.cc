@@ -4,6 +4,7 @@
 
 #include "agent/attach/requests.h"
 #include "agent/lifecycle.h"
+#include "agent/patching/trampolines.h"
 #include "agent/transport/backpressure.h"
 
 namespace dowse::agent {
@@ -21,12 +22,6 @@ Interval ChosenInterval() {
   if (inherited.config.auto_interval != 0) return session.auto_interval.interval();
   return std::max(inherited.config.interval,
                   session.widened_interval.load(std::memory_order_relaxed));
-}
-
-// An allocator may also call the program's new-handler, and a signal handler may jump out of it.
-bool IsAllocatorsOwnCall(const void* caller) {
-  return reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()) < this_thread.recursion_guard_sp &&
-         !inherited.executable_code.Contains(reinterpret_cast<uintptr_t>(caller));
 }
 
 // Once widened, the interval stays so for the whole process.
@@ -69,6 +64,11 @@ void DrawNextSample() {
     DrawNextSample();
 }
 
+bool IsProgramsOwnCode(uintptr_t return_address) {
+  return inherited.executable_code.Contains(return_address) &&
+         !IsInBuiltInAllocator(return_address);
+}
+
 void LeaveRecursionGuard() {
   this_thread.recursion_guard_sp = 0;
   if (this_thread.session_key == session.key.load(std::memory_order_relaxed)) DrawNextSample();
@@ -87,6 +87,10 @@ std::optional<Interval> TakeSampleSlowly(size_t bytes, const void* caller) {
       return std::nullopt;
     }
     if (this_thread.sampler.Skips(bytes)) return std::nullopt;
+  }
+  if (const uint64_t from = session.samples_from; from != 0) {
+    if (Now() < from) return std::nullopt;
+    session.samples_from = 0;
   }
   WatchCollector();
   if (inherited.config.ignores_heap != 0) {

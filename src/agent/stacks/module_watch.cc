@@ -23,7 +23,19 @@ const char* NameOfModule(const link_map& map) {
   return name != nullptr ? name : map.l_name;
 }
 
-bool WriteLoad(ThreadWriter& writer, const link_map& map, bool is_permanent) {
+bool HasOnlyPermanent() {
+  return inherited.last_permanent_module->l_next == nullptr &&
+         NextNamespace(FirstNamespace()) == nullptr;
+}
+
+}  // namespace
+
+bool IsPermanent(const link_map* map) {
+  return map == &AgentMap() || (map != nullptr && CameWithProgram(*map));
+}
+
+bool WriteModule(ThreadWriter& writer, wire::RecordKind kind, const link_map& map, uint16_t ticket) {
+  const bool is_permanent = IsPermanent(&map);
   const char* path = NameOfModule(map);
   const size_t path_bytes = strnlen(path, wire::kMaxPathBytes);
   const size_t bytes = wire::PaddedLength(sizeof(wire::ModuleRecord) + path_bytes);
@@ -37,9 +49,10 @@ bool WriteLoad(ThreadWriter& writer, const link_map& map, bool is_permanent) {
     record->start = std::min(record->start, map.l_addr + segment.p_vaddr);
     record->end = std::max(record->end, map.l_addr + segment.p_vaddr + segment.p_memsz);
   }
-  if (record->end == 0) return true;  // Without headers it is as good as generated code.
+  if (record->end == 0) return ticket == 0;  // Without headers it is as good as generated code.
   record->bias = map.l_addr;
   record->path_bytes = path_bytes;
+  record->ticket = ticket;
   record->is_permanent = is_permanent;
   record->is_executable = map.l_prev == nullptr && is_permanent;
   record->is_agent = &map == &AgentMap() || object.library_name().starts_with("libdowse.so");
@@ -47,20 +60,9 @@ bool WriteLoad(ThreadWriter& writer, const link_map& map, bool is_permanent) {
   record->build_id_bytes = std::min(build_id.size(), record->build_id.size());
   std::copy_n(build_id.begin(), record->build_id_bytes, record->build_id.begin());
   std::memcpy(record + 1, path, path_bytes);
-  record->header = {wire::MakeTag(wire::RecordKind::kModuleLoad, bytes), Now()};
+  record->header = {wire::MakeTag(kind, bytes), Now()};
   writer.ring.Commit(bytes);
   return true;
-}
-
-bool HasOnlyPermanent() {
-  return inherited.last_permanent_module->l_next == nullptr &&
-         NextNamespace(FirstNamespace()) == nullptr;
-}
-
-}  // namespace
-
-bool IsPermanent(const link_map* map) {
-  return map == &AgentMap() || (map != nullptr && CameWithProgram(*map));
 }
 
 std::atomic<uintptr_t>* ModuleWatch::Find(uintptr_t map, uintptr_t value) {
@@ -93,9 +95,9 @@ bool ModuleWatch::IsAnnounced(const link_map* map) {
 bool ModuleWatch::AnnouncePermanent(ThreadWriter& writer) {
   if (permanent_announced_.load(std::memory_order_acquire)) return true;
   for (const link_map* map = inherited.last_permanent_module; map != nullptr; map = map->l_prev) {
-    if (!WriteLoad(writer, *map, /*is_permanent=*/true)) return false;
+    if (!WriteModule(writer, wire::RecordKind::kModuleLoad, *map)) return false;
   }
-  if (!inherited.is_preloaded && !WriteLoad(writer, AgentMap(), /*is_permanent=*/true))
+  if (!inherited.is_preloaded && !WriteModule(writer, wire::RecordKind::kModuleLoad, AgentMap()))
     return false;
   permanent_announced_.store(true, std::memory_order_release);
   return true;
@@ -105,7 +107,7 @@ ModuleWatch::News ModuleWatch::AnnounceAt(ThreadWriter& writer, uintptr_t addres
   if (HasOnlyPermanent()) return News::kNone;
   const link_map* map = ModuleAt(address);
   if (map == nullptr || IsAnnounced(map)) return News::kNone;
-  if (!WriteLoad(writer, *map, /*is_permanent=*/false)) return News::kFailed;
+  if (!WriteModule(writer, wire::RecordKind::kModuleLoad, *map)) return News::kFailed;
   may_be_watched_[HintOf(reinterpret_cast<uintptr_t>(map))] = true;
   session.sampled.Insert(reinterpret_cast<uintptr_t>(map));
   return Remember(reinterpret_cast<uintptr_t>(map)) ? News::kAnnounced : News::kFailed;

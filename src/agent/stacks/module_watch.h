@@ -18,6 +18,10 @@ namespace dowse::agent {
 // Whether the library is known never to be unloaded.
 bool IsPermanent(const link_map* map);
 
+// A ModuleRecord of either kind.
+bool WriteModule(ThreadWriter& writer, wire::RecordKind kind, const link_map& map,
+                 uint16_t ticket = 0);
+
 class ModuleWatch {
  public:
   enum class News : uint8_t { kNone, kAnnounced, kFailed };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/interpreter/interpreter.h"
+#include "agent/patching/trampolines.h"
 #include "agent/state.h"
 #include "agent/transport/backpressure.h"
 #include "arch/cpu.h"
@@ -23,6 +24,13 @@ constexpr uint32_t kCopiesPerWake = 16;  // Waking the collector costs as much a
 
 size_t LargestCopy(const ThreadWriter& writer) {
   return std::min(writer.ring.capacity() / 4, wire::kMaxStackCopyBytes);
+}
+
+// The collector knows nothing of them. Any word of the stack may be a signal frame's.
+void HideTrampolines(wire::StackCopyRecord& record, size_t stack_bytes) {
+  record.registers[arch::kPc] = OutOfTrampoline(record.registers[arch::kPc]);
+  for (uintptr_t& word : std::span(reinterpret_cast<uintptr_t*>(&record + 1), stack_bytes / 8))
+    word = OutOfTrampoline(word);
 }
 
 // `record` has its registers; this adds the stack above them.
@@ -57,6 +65,7 @@ bool WriteCopy(ThreadWriter& writer, const wire::StackCopyRecord& record, size_t
   const auto commit = [&](uintptr_t from) {
     const size_t bytes = sizeof record + stack_bytes - shared;
     arch::CopyBytes(room + 1, from, stack_bytes - shared);
+    if (FirstPatchSet() != nullptr) HideTrampolines(*room, stack_bytes - shared);
     room->header = {wire::MakeTag(wire::RecordKind::kStackCopy, bytes), Now()};
     writer.ring.Commit(bytes);
   };

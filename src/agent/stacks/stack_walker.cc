@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "agent/linking/loaded_object.h"
+#include "agent/patching/trampolines.h"
 #include "wire/rule_step.h"
 
 namespace dowse::agent {
@@ -78,6 +79,10 @@ StackWalker::Outcome StackWalker::Walk(FrameRegisters leaf, const WalkInputs& in
     if (rule.step == Step::kUnknown || rule.step == Step::kNeedsCopy) [[unlikely]] {
       const bool is_unknown = rule.step == Step::kUnknown;
       if (is_unknown && ModuleAt(address) == nullptr) {
+        if (const uintptr_t original = OutOfTrampoline(address); original != address) {
+          at.pc = original + step_back;
+          continue;
+        }
         rule = wire::kFramePointerRule;
         word = wire::kRawAddressFlag;
       } else if (must_finish) {

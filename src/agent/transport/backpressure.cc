@@ -182,6 +182,12 @@ bool AwaitAnswer(ThreadWriter& writer) {
   return AwaitReader(writer, [&] { return writer.ring.control().answered == writer.last_ticket; });
 }
 
+bool AwaitPlans(uint16_t ticket) {
+  wire::PatchExchange& patches = session.shared->patches;
+  return AwaitCollector(session.shared, patches.agent_waits, kLongestWaitMicroseconds,
+                        [&] { return patches.answered == ticket; });
+}
+
 void PauseAtExit(uintptr_t exit_function) {
   const wire::Config& config = inherited.config;
   wire::Header& header = session.shared->header;

@@ -56,6 +56,9 @@ void RingDoorbell(wire::Header& header);
 // Waits until the collector has dealt with the stack copy that carried the writer's last ticket.
 bool AwaitAnswer(ThreadWriter& writer);
 
+// Waits for the answer to a kPatchRequest.
+bool AwaitPlans(uint16_t ticket);
+
 // At exit, waits while the collector looks at the memory for the last time, if that is worth it.
 void PauseAtExit(uintptr_t exit_function);
 void PauseBeforeDestructors();

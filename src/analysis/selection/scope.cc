@@ -119,6 +119,10 @@ Result<Scope> Scope::Of(const Model& model, Selection selection) {
   scope.processes_ = *std::move(processes);
   scope.threads_ = *threads;
   scope.heap_ = *heap;
+  const std::string& heap_name = scope.selection_.heap;
+  const bool is_pool =
+      std::ranges::count(model.start.pools(), heap_name, &capture::proto::Pool::name) != 0;
+  scope.is_released_in_bulk_ = IsReleasedInBulk(model, heap_name);
   scope.cells_.resize(model.cells.size());
   scope.visible_.resize(model.processes.size());
   for (const ProcessId id : model.processes.ids()) {
@@ -127,6 +131,8 @@ Result<Scope> Scope::Of(const Model& model, Selection selection) {
         *heap == capture::HeapId::kMalloc
             ? SeesMalloc(model.start, facts)
             : !model.start.ignores_heap() && !facts.lacks_heap() && HasAgent(facts);
+    if (const auto* pool = PoolIn(facts, heap_name); is_pool)
+      scope.visible_[IndexOf(id)] = pool != nullptr && pool->is_hooked();
   }
   for (const capture::CellId id : model.cells.ids()) {
     const capture::Cell& cell = model.cells[id];
@@ -144,6 +150,34 @@ Result<Scope> Scope::Of(const Model& model, Selection selection) {
 bool SeesMalloc(const capture::proto::Start& start, const capture::proto::Process& facts) {
   return !start.ignores_heap() && !start.ignores_malloc() && !facts.lacks_heap() &&
          facts.obstacle() == capture::proto::OBSTACLE_NONE;
+}
+
+const capture::proto::PatchedAllocator* PoolIn(const capture::proto::Process& facts,
+                                               const std::string& name) {
+  for (const capture::proto::PatchedAllocator& allocator : facts.allocators()) {
+    if (allocator.kind() == capture::proto::PatchedAllocator::KIND_POOL && allocator.name() == name)
+      return &allocator;
+  }
+  return nullptr;
+}
+
+bool IsReleasedInBulk(const Model& model, const std::string& heap) {
+  const auto pool = std::ranges::find(model.start.pools(), heap, &capture::proto::Pool::name);
+  if (pool == model.start.pools().end()) return false;
+  for (const ProcessId id : model.processes.ids()) {
+    const auto* in_process = PoolIn(model.processes[id].facts, heap);
+    if (in_process != nullptr && in_process->reuses_blocks()) return true;
+  }
+  return !pool->has_free();
+}
+
+bool NeedsFrees(Metric metric) {
+  return InfoOf(metric).source == MetricInfo::Source::kHeap && metric != Metric::kAllocated &&
+         metric != Metric::kAllocations;
+}
+
+Metric DefaultMetric(const Model& model, const std::string& heap) {
+  return IsReleasedInBulk(model, heap) ? Metric::kAllocated : DefaultMetric(model);
 }
 
 bool Scope::IsVisible() const {
@@ -164,6 +198,7 @@ bool Scope::Knows(Metric metric) const {
 bool Scope::Knows(Metric metric, ProcessId process) const {
   // Numbers without a unit are whatever the user says, but only one thing at a time.
   if (model_->start.import().has_no_unit()) return metric == selection_.metric;
+  if (is_released_in_bulk_ && NeedsFrees(metric)) return false;
   return Holds(*model_, metric) && (InfoOf(metric).source != MetricInfo::Source::kHeap
                                         ? HasAgent(model_->processes[process].facts)
                                         : IsVisible(process));

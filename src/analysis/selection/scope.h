@@ -93,6 +93,7 @@ class Scope {
 
   const capture::Model* model_ = nullptr;
   Selection selection_;
+  bool is_released_in_bulk_ = false;
   capture::HeapId heap_{};
   std::vector<bool> processes_;
   std::vector<bool> threads_;
@@ -103,5 +104,16 @@ class Scope {
 
 // If not, its heap is unknown rather than empty, unless allocations have been seen after all.
 bool SeesMalloc(const capture::proto::Start& start, const capture::proto::Process& facts);
+
+// Null if the process lacks its functions.
+const capture::proto::PatchedAllocator* PoolIn(const capture::proto::Process& facts,
+                                               const std::string& name);
+
+// Nothing then tells which blocks of that heap are live.
+bool IsReleasedInBulk(const capture::Model& model, const std::string& heap);
+bool NeedsFrees(Metric metric);
+
+// What to show of that heap if the user has not said.
+Metric DefaultMetric(const capture::Model& model, const std::string& heap);
 
 }  // namespace dowse::analysis

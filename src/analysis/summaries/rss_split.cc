@@ -85,7 +85,7 @@ std::vector<ResidentSummary> SummariseResident(const Scope& scope, const Sites& 
     const ResidentHistory& history = entry.second;
     if (history.surveys.empty()) continue;
     const capture::proto::Process& facts = model.processes[process].facts;
-    const bool sees_heap = !facts.bypasses_hooks() && facts.unhooked_slots() == 0 &&
+    const bool sees_heap = !capture::HasUnseenAllocator(facts) &&
                            facts.obstacle() == capture::proto::OBSTACLE_NONE &&
                            unseen[process].escaped == 0;
     const auto split = [&](const Survey& survey) {

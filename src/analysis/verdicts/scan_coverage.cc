@@ -97,7 +97,7 @@ std::string WhyNoScanApplies(const Scope& scope) {
 }  // namespace
 
 bool MissesFrees(const proto::Process& facts) {
-  return facts.bypasses_hooks() || facts.unhooked_slots() != 0 || facts.missed_frees() != 0;
+  return capture::HasUnseenAllocator(facts) || facts.missed_frees() != 0;
 }
 
 bool MayMissFrees(const proto::Process& facts) { return facts.was_running() || MissesFrees(facts); }

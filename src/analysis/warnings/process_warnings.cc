@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/warnings/affected_processes.h"
+#include "analysis/warnings/allocator_warnings.h"
 #include "analysis/warnings/explanations.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -23,13 +24,13 @@ bool MindsMalloc(const Scope& scope) {
 
 void WarnOfUnrecorded(const Scope& scope, std::vector<Warning>& warnings) {
   const Model& model = scope.model();
-  std::map<std::pair<proto::Obstacle, bool>, AffectedProcesses> hidden;
+  std::map<std::pair<std::string, bool>, AffectedProcesses> hidden;
   std::map<proto::Interruption, AffectedProcesses> interrupted;
   for (const capture::ProcessId id : model.processes.ids()) {
     const proto::Process& facts = model.processes[id].facts;
     if (!scope.Has(id) || !facts.attach_error().empty()) continue;
     if (MindsMalloc(scope) ? facts.obstacle() != proto::OBSTACLE_NONE : !HasAgent(facts))
-      hidden[{facts.obstacle(), scope.IsVisible(id)}].Add(facts, 1);
+      hidden[{ObstacleOf(facts), scope.IsVisible(id)}].Add(facts, 1);
     if (facts.interruption() != proto::INTERRUPTION_NONE)
       interrupted[facts.interruption()].Add(facts, 1);
   }
@@ -39,7 +40,7 @@ void WarnOfUnrecorded(const Scope& scope, std::vector<Warning>& warnings) {
   for (const auto& [key, who] : hidden) {
     warn(fmt::format("The {} of {} {} be seen: {}.", model.start.ignores_heap() ? "time" : "heap",
                      who.Names(), key.second ? "can perhaps only partly" : "cannot",
-                     ExplanationOf(key.first)));
+                     key.first));
     if (HasAgent(*who.first)) warnings.back().subject = Warning::Subject::kUnseenHeap;
   }
   for (const auto& [interruption, who] : interrupted) {
@@ -273,6 +274,7 @@ void WarnOfEvents(const Scope& scope, std::vector<Warning>& warnings) {
 
 void WarnOfProcesses(const Scope& scope, std::vector<Warning>& warnings) {
   WarnOfUnrecorded(scope, warnings);
+  WarnOfAllocators(scope, warnings);
   WarnOfMissedCalls(scope, warnings);
   WarnOfPython(scope, warnings);
   WarnOfCoarsening(scope, warnings);

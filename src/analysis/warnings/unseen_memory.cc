@@ -36,7 +36,7 @@ double MostNeededFor(const ProcessTotals& totals, const proto::Process& facts) {
   const double ever =
       per_byte * std::max({most(totals.counters.allocated), totals.peak().value, 1.0});
   // Where no call is known to have a way round the hooks, nothing less than that is proof.
-  if (!facts.was_running() && !facts.bypasses_hooks() && facts.unhooked_slots() == 0)
+  if (!facts.was_running() && !capture::HasUnseenAllocator(facts))
     return ever + kBytesPerAlignedBlock * totals.counters.allocations.value;
   return std::min(ever, kWorstFragmentation * per_byte * most(totals.peak()));
 }

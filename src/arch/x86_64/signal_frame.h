@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "arch/load.h"
 #include "arch/registers.h"
@@ -28,6 +29,18 @@ FrameRegisters InterruptedBy(uintptr_t context, LoadWord load) {
 
 inline FrameRegisters InterruptedBy(const ucontext_t& context) {
   return InterruptedBy(reinterpret_cast<uintptr_t>(&context), Load<>);
+}
+
+// Visits all that looks like a signal frame in a copy of a stack, with the offset of its saved pc.
+template <typename Visit>
+void ForEachSignalFrame(std::string_view stack, Visit visit) {
+  constexpr uint64_t kUserSegments = 0x002b'0000'0000'0033;
+  constexpr size_t kRegisters = offsetof(ucontext_t, uc_mcontext.gregs);
+  const auto start = reinterpret_cast<uintptr_t>(stack.data());
+  for (size_t at = 0; at + kRegisters + (REG_CSGSFS + 1) * sizeof(greg_t) <= stack.size(); at += 8) {
+    if (Load(start + at + kRegisters + REG_CSGSFS * sizeof(greg_t)) == kUserSegments)
+      visit(at + kRegisters + REG_RIP * sizeof(greg_t), InterruptedBy(start + at, Load<>));
+  }
 }
 
 // Returns the mask of the registers that it filled in.

@@ -107,6 +107,7 @@ class TracedRegisters {
   bool WriteTo(pid_t tid) const { return syscall(SYS_ptrace, PTRACE_SETREGS, tid, 0L, &at_) == 0; }
 
   uint64_t pc() const { return at_.rip; }
+  void set_pc(uint64_t pc) { at_.rip = pc; }
   uint64_t sp() const { return at_.rsp; }
   uint64_t thread_pointer() const { return at_.fs_base; }
   RegisterValues values() const {

@@ -13,8 +13,11 @@ void DeclareRecording(CLI::App& command, recording::Arguments& arguments) {
   auto* leaks =
       command.add_flag("--leaks", arguments.leaks,
                        "At the end, pause the program and find blocks that nothing points to");
+  auto* pools = AddRepeatable(command, "--allocator", arguments.allocators,
+                              "Record a pool too, as in 'pg:alloc=palloc(size),free=pfree(ptr)'")
+                    ->type_name("SPEC");
   command.add_flag("--no-heap", arguments.no_heap, "Leave the heap out")
-      ->excludes(interval, exact, leaks);
+      ->excludes(interval, exact, leaks, pools);
   // Flags, so that a value needs its "=" and cannot be mistaken for the command.
   const auto add_rate = [&](const char* name, std::optional<std::string>& rate,
                             const std::string& help) {

@@ -12,6 +12,17 @@ namespace {
 
 using analysis::Metric;
 using analysis::Profile;
+Json HookedAllocators(const capture::proto::Process& facts) {
+  Json rows = Json::array();
+  for (const capture::proto::PatchedAllocator& allocator : facts.allocators()) {
+    rows.push_back({{"name", allocator.name()},
+                    {"module", allocator.module()},
+                    {"hooked", allocator.is_hooked()},
+                    {"problem", OrNull(allocator.problem())}});
+  }
+  return rows;
+}
+
 Json Processes(const Profile& profile) {
   const capture::Model& model = profile.model();
   const auto totals = analysis::TotalsByProcess(profile.scope);
@@ -36,6 +47,7 @@ Json Processes(const Profile& profile) {
          {"start_ns", facts.start_ns()},
          {"end_ns", OrNull(facts.end_ns())},
          {"heap_visible", visible},
+         {"allocators", HookedAllocators(facts)},
          {"allocated_bytes", figure(counters.allocated, Metric::kAllocated)},
          {"allocations", figure(counters.allocations, Metric::kAllocations)},
          {"temporary_allocations", figure(counters.temporary, Metric::kTemporary)},

@@ -41,7 +41,8 @@ wire::Config ConfigFor(const Options& options, const Clock& clock) {
                       .widest_interval = wire::IntervalOf(options.widest_interval),
                       .is_always_exact = options.interval == uint64_t{0} && !options.ignores_heap &&
                                          options.widens_below_bytes == 0,
-                      .finds_leaks = options.finds_leaks};
+                      .finds_leaks = options.finds_leaks,
+.has_pools = !options.pools.empty()};
   if (!options.heaps) return config;
   config.chooses_heaps = 1;
   config.other_heaps = IntervalOrLeftOut(options.heaps->others);
@@ -67,6 +68,12 @@ capture::proto::Start StartFor(const Options& options, const Clock& clock) {
   start.set_monotonic_ns(clock.monotonic_start());
   start.set_waits_when_full(options.when_full == wire::WhenFull::kWait);
   start.set_finds_leaks(options.finds_leaks);
+  for (const patching::Pool& pool : options.pools) {
+    capture::proto::Pool& row = *start.add_pools();
+    row.set_name(pool.name);
+    row.set_has_free(pool.has_free());
+    row.set_first_function(pool.functions[0].name);
+  }
   return start;
 }
 

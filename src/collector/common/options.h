@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "patching/pool.h"
 #include "wire/session.h"
 
 namespace dowse::collector {
@@ -30,6 +31,7 @@ struct Options {
   uint64_t seed = 0;  // Zero picks one at random.
   bool ignores_heap = false;
   bool finds_leaks = false;
+  std::vector<patching::Pool> pools;
   uint32_t cpu_period_ns = 0;  // Zero takes no such samples. Wall time needs both kinds.
   uint32_t wall_period_ns = 0;
   bool leaf_only = false;

@@ -1,4 +1,5 @@
-// Counts the blocks of the heaps that one process has registered through the API.
+// Counts the blocks of the heaps that one process has registered through the API, and of the pools
+// that the user has named.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -7,6 +8,7 @@
 #include <map>
 
 #include "collector/counting/consumer.h"
+#include "patching/pool.h"
 #include "wire/records.h"
 
 namespace dowse::collector {
@@ -18,6 +20,9 @@ class CustomHeapConsumer final : public Consumer {
 
   // `index` is the agent's number for the heap.
   void Define(uint64_t index, capture::HeapId id);
+
+  // Call this for each pool in turn. The pool must outlive this.
+  void DefinePool(const patching::Pool& pool, capture::HeapId id);
 
   bool Take(const wire::CustomAllocationRecord& record, const Origin& origin);
   bool Take(const wire::CustomFreeRecord& record, const Origin& origin);
@@ -40,6 +45,7 @@ class CustomHeapConsumer final : public Consumer {
   Aggregator& aggregator_;
   std::map<capture::HeapId, ProcessHeap> heaps_;
   absl::flat_hash_map<uint64_t, ProcessHeap*> by_index_;
+  std::map<uint64_t, const patching::Pool*> pools_;  // By index.
   uint64_t undefined_uses_ = 0;
   uint64_t unmatched_frees_ = 0;
 };

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <utility>
 
+#include "elf/runtime.h"
 #include "process/loaded_image.h"
 #include "process/mappings.h"
 #include "wire/attach_request.h"
@@ -175,12 +176,10 @@ FoundModule ModuleTable::FindMapped(pid_t pid, const std::string& path, ino_t in
   return Find(pid, -1, named.record);
 }
 
-elf::Runtime ModuleTable::RuntimeOf(int executable) {
-  const auto [entry, is_new] =
-      runtimes_.try_emplace(elf::FileIdentity(executable), elf::Runtime::kOrdinary);
-  if (const File file = is_new ? elf::Binary::Open(Duplicate(executable), "") : nullptr) {
-    entry->second = elf::DetectRuntime(*file);
-  }
+bool ModuleTable::IsGo(int executable) {
+  const auto [entry, is_new] = is_go_.try_emplace(elf::FileIdentity(executable));
+  if (const File file = is_new ? elf::Binary::Open(Duplicate(executable), "") : nullptr)
+    entry->second = elf::DetectRuntime(*file, /*looks_for_allocator=*/false) == elf::Runtime::kGo;
   return entry->second;
 }
 
@@ -199,7 +198,7 @@ void ModuleTable::CloseUnused() {
 ModuleTable::Modules ModuleTable::StartOver() {
   ids_.clear();
   kept_.clear();
-  runtimes_.clear();
+  is_go_.clear();
   opened_since_closing_ = 0;
   return std::exchange(modules_, {});
 }

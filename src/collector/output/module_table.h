@@ -12,7 +12,6 @@
 #include "capture/capture.pb.h"
 #include "capture/ids.h"
 #include "elf/binary.h"
-#include "elf/runtime.h"
 #include "unwind/call_frames.h"
 #include "wire/records.h"
 
@@ -52,7 +51,7 @@ class ModuleTable {
 
   capture::ModuleId AddGeneratedCode() { return Add("", capture::kGeneratedCode, "", false); }
   capture::ModuleId PythonCode();
-  elf::Runtime RuntimeOf(int executable);
+  bool IsGo(int executable);
 
   // Null if it is not open.
   OpenBinary* BinaryOf(capture::ModuleId module) const { return modules_[module].binary.get(); }
@@ -76,7 +75,7 @@ class ModuleTable {
   Modules modules_;
   absl::flat_hash_map<std::string, capture::ModuleId> ids_;  // By key.
   std::vector<std::shared_ptr<OpenBinary>> kept_;
-  absl::flat_hash_map<std::string, elf::Runtime> runtimes_;
+  absl::flat_hash_map<std::string, bool> is_go_;
 
   size_t opened_since_closing_ = 0;
 };

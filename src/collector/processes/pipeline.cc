@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "capture/model.h"
 #include "collector/events/event_consumer.h"
 #include "collector/heap/old_free_consumer.h"
 #include "collector/memory/holder_search.h"
@@ -59,7 +60,11 @@ Pipeline::Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
   agent_.header().least_interval = floor_.bytes;
 
   mappings_ = &Add<MappingConsumer>(process, aggregator_);
+  patches_ =
+      &Add<PatchConsumer>(agent_.memory(), stacks_.files(), shared.planner, options.ignores_heap);
   custom_heaps_ = &Add<CustomHeapConsumer>(process, aggregator_);
+  for (const patching::Pool& pool : options.pools)
+    custom_heaps_->DefinePool(pool, tables.event_log.HeapNamed(pool.name));
   leak_hints_ = &Add<LeakHints>(malloc_.heap(), aggregator_);
   cpu_ = &Add<CpuSampleConsumer>(pid, options, agent_.header(), threads_, time);
   rss_ = &Add<RssMonitor>(RecordedMemory{pid, agent_.inode(), malloc_.heap(), *mappings_},
@@ -69,6 +74,7 @@ Pipeline::Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
                               std::bind_front(&Pipeline::ReadBlocked, this));
   }
 
+  Route<wire::ModuleRecord>(RecordKind::kPatchRequest, *patches_);
   Route<wire::MappingRecord>(RecordKind::kMapping, *mappings_);
   Route<wire::OldFreeRecord>(
       RecordKind::kOldFree,
@@ -307,10 +313,14 @@ Result<ScanConditions> Pipeline::LeakScanConditions(const capture::proto::Proces
   const auto is_reallocating = [](const Stream& stream) {
     return stream.malloc->BeganReallocAt(stream.last_time);
   };
+  capture::proto::Process now = facts;
+  patches_->Describe(now);
+  const bool sees_every_allocator =
+      now.obstacle() == capture::proto::OBSTACLE_NONE && !capture::HasUnseenAllocator(now);
   return ScanConditions{.knows_every_block = status.widest_interval == 0 && floor_.bytes == 0 &&
                                              !status.bypasses_hooks && status.unhooked_slots == 0 &&
                                              !facts.was_running() && !facts.was_forked() &&
-                                             facts.obstacle() == capture::proto::OBSTACLE_NONE,
+                                             sees_every_allocator,
                         .is_reallocating = std::ranges::any_of(streams_, is_reallocating),
                         .uses_glibc_malloc = agent_.header().has_other_allocator == 0,
                         .exiting_thread = agent_.header().exiting_thread,

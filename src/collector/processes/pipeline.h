@@ -21,6 +21,7 @@
 #include "collector/memory/leak_scan.h"
 #include "collector/memory/mapping_consumer.h"
 #include "collector/memory/rss_monitor.h"
+#include "collector/patches/patch_consumer.h"
 #include "collector/rings/agent_channel.h"
 #include "collector/stacks/stack_resolver.h"
 #include "collector/time/cpu_sample_consumer.h"
@@ -75,6 +76,7 @@ class Pipeline {
     FileTables& tables;
     Aggregator& aggregator;
     Drainer& drainer;
+    patching::Planner& planner;
   };
 
   Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
@@ -158,6 +160,7 @@ class Pipeline {
   std::vector<Handler> handlers_;  // By kind of record.
   MallocConsumer& malloc_;
   MappingConsumer* mappings_;
+  PatchConsumer* patches_;
   CustomHeapConsumer* custom_heaps_;
   LeakHints* leak_hints_;
   CpuSampleConsumer* cpu_;

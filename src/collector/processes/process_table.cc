@@ -154,11 +154,7 @@ void ProcessTable::Fill(ProcessId process, Arrival arrival) {
   member.pipeline =
       make_pipeline_(process, arrival.pid, std::move(view), std::move(arrival.executable));
   oom_.Follow(arrival.pid, member.oom);
-  const elf::Runtime runtime = modules_.RuntimeOf(executable);
-  if (runtime == elf::Runtime::kGo) facts.set_obstacle(proto::OBSTACLE_GO);
-  if (runtime == elf::Runtime::kBuiltInAllocator && hello.obstacle == wire::Obstacle::kNone) {
-    facts.set_obstacle(proto::OBSTACLE_BUILT_IN_ALLOCATOR);
-  }
+  if (modules_.IsGo(executable)) facts.set_obstacle(proto::OBSTACLE_GO);
   by_key_.try_emplace(hello.key, process);
 }
 

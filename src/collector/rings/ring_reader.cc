@@ -72,6 +72,7 @@ bool IsFramed(size_t length) {
     case RecordKind::kThreadName:
       return length == sizeof(wire::ThreadRecord) ? length : 0;
     case RecordKind::kModuleLoad:
+    case RecordKind::kPatchRequest:
       return IsWellFormedModule(record) ? length : 0;
     case RecordKind::kModuleUnload:
       return length == sizeof(wire::ModuleUnloadRecord) ? length : 0;

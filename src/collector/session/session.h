@@ -110,6 +110,7 @@ class Session {
   FileTables tables_;
   Aggregator aggregator_;
   Drainer drainer_;
+  patching::Planner planner_{options_.pools};
   RecordMerger merger_;
   FootprintMonitor footprints_;
   std::optional<Listener> listener_;

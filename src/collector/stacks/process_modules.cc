@@ -16,15 +16,18 @@ ProcessModules::ProcessModules(capture::ProcessId process, pid_t pid, UniqueFd e
       table_(table),
       update_(update) {}
 
-bool ProcessModules::Load(const wire::ModuleRecord& record, uint64_t time_ns) {
-  const int executable = (behind_loader_.valid() ? behind_loader_ : executable_).get();
-  FoundModule module = table_.Find(pid_, executable, record);
+FoundModule ProcessModules::Find(const wire::ModuleRecord& record) {
+  FoundModule module = table_.Find(pid_, executable(), record);
   // Once the main thread has ended, /proc tells of the process only by another.
   if (module.binary == nullptr) {
     if (const auto tids = process::ThreadsOf(pid_); tids.size() > 1)
-      module = table_.Find(tids[1], executable, record);
+      module = table_.Find(tids[1], executable(), record);
   }
-  if (!loaded_.Load(record, module)) return false;
+  return module;
+}
+
+bool ProcessModules::Load(const wire::ModuleRecord& record, uint64_t time_ns) {
+  if (!loaded_.Load(record, Find(record))) return false;
   AddRow(*loaded_.At(record.start), time_ns);
   return true;
 }

@@ -19,6 +19,9 @@ class ProcessModules {
   ProcessModules(capture::ProcessId process, pid_t pid, UniqueFd executable, ModuleTable& table,
                  capture::proto::Update* update);
 
+  int executable() const { return (behind_loader_.valid() ? behind_loader_ : executable_).get(); }
+  FoundModule Find(const wire::ModuleRecord& record);
+
   // False if the record makes no sense.
   bool Load(const wire::ModuleRecord& record, uint64_t time_ns);
   void Unload(const wire::ModuleUnloadRecord& record) { loaded_.Unload(record.address); }

@@ -62,6 +62,7 @@ class StackResolver {
   }
 
   const AddressSpace& modules() const { return modules_.loaded(); }
+  ProcessModules& files() { return modules_; }
   FrameNumbers& frame_numbers() { return frame_numbers_; }
   const StackBuilder& builder() const { return builder_; }
   BlockedStacks& blocked() { return blocked_; }

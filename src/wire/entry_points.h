@@ -6,11 +6,12 @@
 #include <array>
 #include <cstdint>
 
-namespace dowse::agent {
+namespace dowse::wire {
 
 enum class Shape : uint8_t {
   kMalloc,  // As kAllocate, and the block's contents are undefined.
   kAllocate,
+  kAllocatePair,  // Returns the size beside the block.
   kAllocateInto,  // As posix_memalign.
   kText,          // As strdup.
   kPath,          // As realpath, whose buffer is `block`.
@@ -82,6 +83,10 @@ inline constexpr auto kExtendedEntryPoints = std::to_array<EntryPoint>({
     {"xallocx", Shape::kResize, 1},
     {"dallocx", Shape::kRelease},
     {"sdallocx", Shape::kRelease},
+    {"malloc_with_usize", Shape::kMalloc, 0},  // These four are in redis's copy.
+    {"calloc_with_usize", Shape::kAllocate, 1, 0},
+    {"realloc_with_usize", Shape::kReallocate, 1},
+    {"free_with_usize", Shape::kRelease},
 
     {"tc_malloc", Shape::kAllocate, 0},
     {"tc_malloc_skip_new_handler", Shape::kAllocate, 0},
@@ -230,4 +235,4 @@ inline constexpr auto kExtendedEntryPoints = std::to_array<EntryPoint>({
     {"mi_theap_rezalloc", Shape::kReallocate, 2, kNoArgument, 1},
 });
 
-}  // namespace dowse::agent
+}  // namespace dowse::wire

@@ -1,0 +1,1 @@
+dowse_library(patching USES dowse_symbols dowse_wire PkgConfig::capstone)
