@@ -136,8 +136,7 @@ def setuid():
 HIDDEN = {
     "static": (lambda: build("baseline", "-static"), "statically linked"),
     "static-pie": (lambda: build("baseline", "-static-pie"), "statically linked"),
-    "own malloc": (lambda: build("own_malloc"), "built into the executable"),
-    "jemalloc inside": (lambda: build("baseline", "-l:libjemalloc_pic.a"), "built into"),
+    "inlined malloc": (lambda: build("own_malloc", "-DINLINED"), "built into"),
     "setuid": (setuid, "setuid"),
     "musl": (lambda: from_c("musl-gcc"), "musl"),
     "32-bit": (lambda: from_c("gcc", "-m32"), "32-bit"),

@@ -84,21 +84,36 @@ def test_python_calls_libc_by_its_handle():
     assert record(PYTHON, "-c", script).report("--metric=live")["total"] > 77_000_000
 
 
-def test_a_copy_on_the_heap_is_left_alone():
-    target = Target(*side_doors()).do("on_heap", "copy")
-    attachment = Attachment(target.pid, "--exact")
-    assert target.do("work", "hooked").said == 0
-    assert at_work(attachment.finish()) == 0
+def is_patched(capture):
+    return [row["hooked"] for row in capture.report()["processes"][0]["allocators"]] == [True]
+
+
+@pytest.mark.parametrize("env", [None, JEMALLOC], ids=["glibc", "jemalloc"])
+@pytest.mark.parametrize("place", ["on_heap", "on_stack", "in_array"])
+def test_a_copy_that_cannot_be_changed_leads_to_a_patch(place, env):
+    target = Target(*side_doors(), env=env).do(place, "copy")
+    for _ in range(2):
+        attachment = Attachment(target.pid, "--exact")
+        assert target.do("work", "give", "hooked").said == 0
+        capture = attachment.finish()
+        assert_all_seen(capture)
+        assert is_patched(capture) and "GiveOwn" not in capture.sites("--metric=live")
+        assert capture.sites("--metric=allocations")["GiveOwn"]["value"] == 1
+    target.do("work").finish()
+
+
+def test_a_program_without_such_copies_is_not_patched():
+    for target in Target(), Target(*side_doors()).do("copy", "work"):
+        for _ in range(2):
+            assert Attachment(target.pid).finish().report()["processes"][0]["allocators"] == []
 
 
 @needs_mseal
-def test_sealed_slots_are_flagged_in_children_too():
+def test_sealed_slots_are_seen_in_children_too():
     target = Target(*side_doors()).do("libc_names", "seal_program")
     attachment = Attachment(target.pid, "--exact")
-    target.do("fork")
-    capture = attachment.finish()
-    for process in capture.report()["processes"]:
-        assert "not be hooked" in "".join(capture.report(f"--pid={process['pid']}")["warnings"])
+    target.do("work", "fork")
+    assert_all_seen(attachment.finish(), times=2)
     target.finish()
 
 

@@ -7,11 +7,11 @@ from harness import TESTS, build, header, plugin, record, source_of
 TARGETS = sorted(source.stem for source in (TESTS / "targets").glob("*.cc"))
 
 
-def record_target(name, options):
+def record_target(name, options, flags=()):
     arguments = header(source_of(name), "arguments")
     if arguments:
         arguments = arguments.format(plugin=plugin(), other_plugin=plugin("-DOTHER"))
-    capture = record(build(name), *arguments.split(), options=["--quiet", *options])
+    capture = record(build(name, *flags), *arguments.split(), options=["--quiet", *options])
     assert capture.result.stdout == "ok\n"
     if "--wall" in options and name == "seccomp_filter":
         assert "forbids CPU sampling" in capture.result.stderr
@@ -20,8 +20,8 @@ def record_target(name, options):
     return capture
 
 
-def check_exact(name, *options):
-    leaks = record_target(name, ["--exact", *options]).leaks()
+def check_exact(name, *options, flags=()):
+    leaks = record_target(name, ["--exact", *options], flags).leaks()
     assert sum(leaks.values()) == int(header(source_of(name), "expect"))
     roots = tuple(header(source_of(name), "root").split("|"))
     for stack in leaks:

@@ -31,6 +31,7 @@ struct Way {
   void (*volatile give)(void*);
 };
 static Way global_way;
+static Way many_ways[1 << 19];
 static Way* way = &global_way;
 static void* handle;
 
@@ -84,6 +85,7 @@ static bool IsHooked() {
 
 int main(int /*count*/, char** words) {
   const char* library = words[1];
+  Way local_way{};
   for (char line[64]; scanf("%63s", line) == 1;) {
     const auto is = [&](const char* word) { return strcmp(line, word) == 0; };
     if (is("libc_names")) {
@@ -96,6 +98,8 @@ int main(int /*count*/, char** words) {
     if (is("dlmopen")) UseFrom(dlmopen(LM_ID_NEWLM, library, RTLD_NOW), "Take", "Give");
     if (is("unload")) CHECK(dlclose(handle) == 0);
     if (is("on_heap")) way = new Way{};
+    if (is("on_stack")) way = &local_way;
+    if (is("in_array")) way = &many_ways[1 << 18];
     if (is("seal_program")) dl_iterate_phdr(Seal, const_cast<char*>(""));
     if (is("seal_loader")) dl_iterate_phdr(Seal, const_cast<char*>("ld-linux"));
     if (is("work")) Work();

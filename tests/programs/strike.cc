@@ -1,5 +1,6 @@
-// Preloaded into dowse. STRIKE="STEP SIGNAL WHOM" sends the signal after that many ptrace calls, to
-// the tracer, to dowse or to both, and prints a line. So every step can be tried on a busy machine.
+// Preloaded into dowse. STRIKE="STEP SIGNAL WHOM" sends the signal after that many ptrace calls and
+// writes of the tracer's, to it, to dowse or to both, and prints a line. So every step can be tried
+// on a busy machine.
 // flags: -shared -fPIC
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -40,6 +41,14 @@ extern "C" long syscall(long number, ...) noexcept {
       real_syscall(number, words[0], words[1], words[2], words[3], words[4], words[5]);
   const int error = errno;
   if (number == SYS_ptrace) CountStep();
+  errno = error;
+  return result;
+}
+
+extern "C" ssize_t pwrite(int fd, const void* bytes, size_t count, off_t offset) {
+  const long result = real_syscall(SYS_pwrite64, fd, bytes, count, offset);
+  const int error = errno;
+  if (getpid() != dowse) CountStep();
   errno = error;
   return result;
 }
