@@ -20,8 +20,8 @@ std::string ExplanationOf(proto::Obstacle obstacle) {
       return "it cannot read the agent's file, as another user or in another root. Install dowse "
              "where it can";
     case proto::OBSTACLE_OWN_MALLOC:
-      return "an allocator built into the executable defines malloc itself. Link the allocator as "
-             "a shared library";
+      return "an allocator built into the executable defines malloc itself, and was not hooked. "
+             "Link the allocator as a shared library";
     case proto::OBSTACLE_NO_SHARED_MEMORY:
       return "it could not share memory with the collector. Raise its limits on file size and "
              "address space";
