@@ -1,4 +1,5 @@
-// Sizes and times as typed, the agent's settings, suppressions, pools, and text on its way to a terminal.
+// Sizes and times as typed, the agent's settings, suppressions, pools, and text on its way to a
+// terminal.
 #include "base/text.h"
 
 #include <cstdlib>

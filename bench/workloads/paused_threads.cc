@@ -1,7 +1,7 @@
 // paused_threads COUNT
 //
-// Has that many threads. One spins on the clock, and the others allocate a hundred times a second. For
-// each line of its input it prints the spinner's longest gap since the last, in milliseconds.
+// Has that many threads. One spins on the clock, and the others allocate a hundred times a second.
+// For each line of its input it prints the spinner's longest gap since the last, in milliseconds.
 #include <unistd.h>
 
 #include <atomic>

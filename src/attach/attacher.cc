@@ -40,8 +40,8 @@ Status StatusOf(const Result<Reply>& reply) {
 
 // Runs the search in a helper. `listen` gets the sockets that it makes in the process.
 Result<Answer> SearchInHelper(const Target& target, Injection injection, TableCache& tables,
-                             ptrace::Deadline deadline,
-                             const std::function<void(UniqueFd)>& listen) {
+                              ptrace::Deadline deadline,
+                              const std::function<void(UniqueFd)>& listen) {
   // Read here, so that the tables are still known for the next process.
   auto map = AddressMap::Of(process::LiveThreadOf(target.pid), tables);
   if (!map.ok()) return process::HasExited(target.pidfd.get()) ? Gone() : map.status();

@@ -6,10 +6,10 @@
 
 #include "base/text.h"
 #include "elf/sections.h"
-#include "wire/attach_request.h"
 #include "process/facts.h"
 #include "process/page_map.h"
 #include "process/threads.h"
+#include "wire/attach_request.h"
 
 namespace dowse::attach {
 namespace {
@@ -17,7 +17,8 @@ namespace {
 using process::AddressRange;
 using process::Region;
 
-// A program copies such pointers early, or into very many objects. So the start of each area will do.
+// A program copies such pointers early, or into very many objects. So the start of each area will
+// do.
 constexpr uint64_t kMostSearchedBytes = 256 << 20;
 
 // The agent reads a module's variables by itself, if it may and as far as they are near the ends.

@@ -176,7 +176,7 @@ class BootstrapCall {
 }  // namespace
 
 Result<Answer> Inject(ptrace::Tracee& tracee, const AddressMap& map, const Injection& injection,
-                     ptrace::StackRoom room) {
+                      ptrace::StackRoom room) {
   DOWSE_TRY(tracee.Borrow(map.libc().signal_return, room));
   BootstrapCall call(tracee, map, injection);
   DOWSE_TRY(call.MapMemory());

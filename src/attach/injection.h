@@ -28,8 +28,8 @@ struct Answer {
 };
 
 // The thread must be at a safe point.
-Result<Answer> Inject(ptrace::Tracee& tracee, const AddressMap& map,
-                           const Injection& injection, ptrace::StackRoom room);
+Result<Answer> Inject(ptrace::Tracee& tracee, const AddressMap& map, const Injection& injection,
+                      ptrace::StackRoom room);
 
 // Whether the agent's system calls could kill it. The thread may be null, if nothing is stopped.
 Status CheckSeccomp(pid_t tid, const ptrace::Tracee* tracee);

@@ -126,8 +126,8 @@ class PatchWriter {
       const uint64_t sp = stack_pointers[i] & ~uint64_t{7};
       const auto region = std::ranges::upper_bound(regions_, sp, {}, &process::Region::end);
       const bool is_known = region != regions_.end() && region->start <= sp;
-      const std::string stack =
-          memory_.ReadUpTo(sp, std::min(is_known ? region->end - sp : UINT64_MAX, kMostBytesOfHandler));
+      const std::string stack = memory_.ReadUpTo(
+          sp, std::min(is_known ? region->end - sp : UINT64_MAX, kMostBytesOfHandler));
       arch::ForEachSignalFrame(stack, [&](size_t pc_offset, arch::FrameRegisters interrupted) {
         if (const auto move = moves_.find(interrupted.pc); move != moves_.end())
           is_moved &= Write(sp + pc_offset, move->second, sizeof move->second);

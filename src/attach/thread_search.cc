@@ -153,8 +153,9 @@ void ThreadSearch::LookForCopiesInThread() {
   const arch::RegisterValues& registers = snapshot_.registers.values;
   const process::Region* stack = map_->RegionAt(registers[arch::kSp]);
   injection_.patches.LookForCopies({reinterpret_cast<const char*>(&registers), sizeof registers});
-  injection_.patches.LookForCopies(std::string_view(snapshot_.stack)
-                                       .substr(0, stack != nullptr ? stack->end - registers[arch::kSp] : 0));
+  injection_.patches.LookForCopies(
+      std::string_view(snapshot_.stack)
+          .substr(0, stack != nullptr ? stack->end - registers[arch::kSp] : 0));
 }
 
 Status ThreadSearch::CheckOtherThreads() {

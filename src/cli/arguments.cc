@@ -104,7 +104,8 @@ Result<analysis::Profile> ProfileAsTyped(const capture::Model& model,
                                          const SelectionArguments& arguments) {
   auto selection = ParseSelection(arguments, &model);
   DOWSE_TRY(selection.status());
-  if (!arguments.metric && !arguments.at) selection->metric = analysis::DefaultMetric(model, selection->heap);
+  if (!arguments.metric && !arguments.at)
+    selection->metric = analysis::DefaultMetric(model, selection->heap);
   if (arguments.metric || arguments.at) DOWSE_TRY(CheckRecorded(model, *selection));
   if (model.start.import().has_no_timeline() && (selection->from_ns || selection->to_ns))
     return Error("the capture was imported from {}, without times", model.start.import().format());

@@ -27,7 +27,8 @@ void PrintSummary(const CaptureFile& file, bool is_quiet) {
   analysis::Selection selection{.heap = is_quiet ? "malloc" : FirstRecordedPool(*model)};
   selection.metric = analysis::DefaultMetric(*model, selection.heap);
   if (!selection.IsWhole())
-    model = capture::ReadCapture(file.OpenForReading().get(), file.path(), selection.DetailNeeded());
+    model =
+        capture::ReadCapture(file.OpenForReading().get(), file.path(), selection.DetailNeeded());
   const auto profile = model.ok() ? analysis::ProfileOf(*model, selection) : model.status();
   if (!profile.ok()) return PrintError(profile.status());
   if (!is_quiet) {

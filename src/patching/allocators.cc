@@ -144,7 +144,8 @@ class AllocatorPlanner {
     bool has_malloc = false;
     for (const auto& [address, entry] : Entries(common)) {
       Functions reached = graph_.CalledFrom({address}, own);
-      const bool is_wrapper = std::erase_if(reached, [&](auto at) { return own.contains(at); }) != 0;
+      const bool is_wrapper =
+          std::erase_if(reached, [&](auto at) { return own.contains(at); }) != 0;
       const bool is_operator = entry.name.starts_with("_Z");
       const bool bypasses =
           Meet(reached, inside) || (family_.prefix.empty() && is_operator && !is_wrapper);
@@ -163,7 +164,9 @@ class AllocatorPlanner {
         roots.insert(symbol->address);
     }
     for (const Symbol& symbol : module_.symbols()) {
-      const auto begins_it = [&](std::string_view prefix) { return symbol.name.starts_with(prefix); };
+      const auto begins_it = [&](std::string_view prefix) {
+        return symbol.name.starts_with(prefix);
+      };
       if (std::ranges::any_of(kRootPrefixes, begins_it)) roots.insert(symbol.address);
     }
     return roots;

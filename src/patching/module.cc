@@ -16,9 +16,9 @@ constexpr uint64_t kLongestFunction = 1 << 20;
 std::string_view WithoutLinkersSuffix(std::string_view name) {
   const size_t dot = name.find_first_of(".@");
   const std::string_view rest = name.substr(std::min(dot, name.size()));
-  const bool is_only_renamed = rest.starts_with('@') || ((rest.starts_with(".lto_priv.") ||
-                                                          rest.starts_with(".llvm.")) &&
-                                                         std::ranges::count(rest, '.') == 2);
+  const bool is_only_renamed =
+      rest.starts_with('@') || ((rest.starts_with(".lto_priv.") || rest.starts_with(".llvm.")) &&
+                                std::ranges::count(rest, '.') == 2);
   return is_only_renamed ? name.substr(0, dot) : name;
 }
 
@@ -117,7 +117,9 @@ std::optional<Range> Module::FunctionAt(uint64_t address) {
     for (const auto [start, end] : code_sections_) starts_.insert(starts_.end(), {start, end});
     std::ranges::sort(starts_);
   }
-  const auto holds_it = [address](Range code) { return code.start <= address && address < code.end; };
+  const auto holds_it = [address](Range code) {
+    return code.start <= address && address < code.end;
+  };
   if (std::ranges::none_of(code_sections_, holds_it)) return std::nullopt;
   const auto after = std::ranges::upper_bound(starts_, address);
   return Range{after[-1], *after};

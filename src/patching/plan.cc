@@ -52,7 +52,8 @@ void Plan::AddSites(Module& module, const Entries& entries) {
     sites.push_back(*site);
   }
   // No block may be recorded before its free can be.
-  std::ranges::stable_sort(sites, std::greater(), [](const auto& site) { return site.entry.shape; });
+  std::ranges::stable_sort(sites, std::greater(),
+                           [](const auto& site) { return site.entry.shape; });
 }
 
 void Plan::SetCode(Module& module, const Functions& functions) {

@@ -10,8 +10,8 @@ namespace {
 
 // The agent builds a plan's trampolines once, and knows them again by this.
 uint64_t KeyOf(const Plan& plan, const elf::Binary& file) {
-  std::string text = fmt::format("{} {} {}", file.build_id(), plan.head.facts.name.data(),
-                                 plan.head.pool);
+  std::string text =
+      fmt::format("{} {} {}", file.build_id(), plan.head.facts.name.data(), plan.head.pool);
   for (const auto& [function, address, entry, moved] : plan.sites) {
     text += fmt::format(" {} {} {} {} {}", address, static_cast<int>(entry.shape), entry.size,
                         entry.count, entry.block);
@@ -30,8 +30,9 @@ Planner::Plans Planner::Make(const std::shared_ptr<const elf::Binary>& file, boo
   std::optional<Plan> escapes;
   if (wants_escapes && !is_executable && module.Exports("malloc") && module.Exports("free"))
     escapes = PlanForEscapes(module);
-  const bool may_hold_allocator = is_executable || (module.MayHoldAllocator() &&
-                                                    !wire::IsAllocatorLibrary(module.library_name()));
+  const bool may_hold_allocator =
+      is_executable ||
+      (module.MayHoldAllocator() && !wire::IsAllocatorLibrary(module.library_name()));
   if (may_hold_allocator || !pools_.empty()) module.ReadAllSymbols();
   if (may_hold_allocator) *plans = PlanBuiltInAllocators(module);
   if (escapes && plans->empty()) plans->push_back(*escapes);

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "elf/binary.h"
-#include "wire/patches.h"
 #include "patching/pool.h"
+#include "wire/patches.h"
 
 namespace dowse::patching {
 

@@ -100,7 +100,8 @@ Result<std::vector<Pool>> ParsePools(std::span<const std::string> texts) {
     auto pool = ParsePool(text);
     if (!pool.ok()) return Error("--allocator: {}", MessageOf(pool.status()));
     if (std::ranges::count(pools, pool->name, &Pool::name) != 0)
-      return Error("--allocator: two pools are named {}; give all its functions in one", pool->name);
+      return Error("--allocator: two pools are named {}; give all its functions in one",
+                   pool->name);
     pools.push_back(*std::move(pool));
   }
   return pools;

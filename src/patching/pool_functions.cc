@@ -65,7 +65,8 @@ std::optional<Plan> PlanPool(Module& module, const Pool& pool, const Functions& 
   }
   if (const auto outsider = plan.sites.empty() ? std::nullopt : FindBypass(module, entries))
     problem = fmt::format(
-        "one of its functions was inlined into {}. Name that too, or mark them noinline and rebuild",
+        "one of its functions was inlined into {}. Name that too, or mark them noinline and "
+        "rebuild",
         Describe(module, *outsider));
   if (!problem.empty()) plan.Refuse(problem);
   return plan;

@@ -33,8 +33,8 @@ inline constexpr std::string_view kReadyMarker = "dowse-ready-2";
 inline constexpr uint64_t kDaemonSocketId = 0;
 inline constexpr std::string_view kDaemonVariable = "DOWSE_DAEMON=";  // Another id, or "off".
 
-// The agent searches this much of a module's variables for pointers to the allocator. The program is
-// paused meanwhile, and the middle of a larger segment is some array.
+// The agent searches this much of a module's variables for pointers to the allocator. The program
+// is paused meanwhile, and the middle of a larger segment is some array.
 inline constexpr uint64_t kVariableBytesAtEachEnd = 2 << 20;
 
 enum class Verb : uint32_t { kAttach, kDetach };

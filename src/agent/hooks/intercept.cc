@@ -28,8 +28,9 @@ bool IsInnerCall(const EntryPoint& entry, void* original, const void* caller) {
   if (!IsAllocatorsOwnCall(caller)) return false;
   if (!entry.frees() || IsInBuiltInAllocator(reinterpret_cast<uintptr_t>(caller))) return true;
   const link_map* from = ModuleAt(reinterpret_cast<uintptr_t>(caller));
-  return from != nullptr && (from == inherited.other_allocator || from == &AgentMap() ||
-                             from == ModuleAt(OutOfTrampoline(reinterpret_cast<uintptr_t>(original))));
+  return from != nullptr &&
+         (from == inherited.other_allocator || from == &AgentMap() ||
+          from == ModuleAt(OutOfTrampoline(reinterpret_cast<uintptr_t>(original))));
 }
 
 class InterceptedCall {

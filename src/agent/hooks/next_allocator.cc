@@ -40,8 +40,8 @@ template <auto Member, typename Result, typename... Arguments>
 void Bind(Result (*&slot)(Arguments...), const char* name) {
   const Definition found = FindNext(name);
   void* function = unguarded<Member> = PastPatch(found.address);
-  // Anybody's entry points may call each other, but the known allocators' free does the work itself.
-  // glibc's calls reach no hook, unless it is patched. Even then its malloc makes none.
+  // Anybody's entry points may call each other, but the known allocators' free does the work
+  // itself. glibc's calls reach no hook, unless it is patched. Even then its malloc makes none.
   const bool is_alone = std::is_void_v<Result> || std::strcmp(name, "malloc") == 0;
   const bool is_direct = found.object == LibcMap()
                              ? function == found.address || is_alone

@@ -19,7 +19,8 @@ constinit Allocator real{};
 constinit StackBounds allocator_code{};
 constinit UsableSize next_usable_size = nullptr;
 
-[[gnu::always_inline]] inline void BeforeFree(void* block, UsableSize usable_size = next_usable_size) {
+[[gnu::always_inline]] inline void BeforeFree(void* block,
+                                              UsableSize usable_size = next_usable_size) {
   if (block == nullptr || !session.old_blocks.is_on()) return;
   if (const size_t bytes = usable_size(block); session.old_blocks.MayChoose(block, bytes))
       [[unlikely]] {

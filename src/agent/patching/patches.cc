@@ -86,7 +86,8 @@ bool WriteJumps(const PatchSet& set, const link_map& module, SiteCode& code) {
 }
 
 void ListStore(const void* address, uint64_t value, uint32_t bytes) {
-  pending->stores[pending->head.store_count++] = {reinterpret_cast<uintptr_t>(address), value, 0, bytes};
+  pending->stores[pending->head.store_count++] = {reinterpret_cast<uintptr_t>(address), value, 0,
+                                                  bytes};
 }
 
 bool ListForTracer(const PatchSet& set, SiteCode& code, size_t index) {
@@ -100,11 +101,11 @@ bool ListForTracer(const PatchSet& set, SiteCode& code, size_t index) {
     const arch::MovedCode& moved = site.plan->moved;
     for (const auto& [original, copy] : std::span(moved.steps).first(moved.step_count)) {
       if (original != 0 && original < arch::kJumpBytes)
-        pending->moves[pending->head.move_count++] = {site.address() + original,
-                                                 site.trampoline() + arch::kMovedOffset + copy};
+        pending->moves[pending->head.move_count++] = {
+            site.address() + original, site.trampoline() + arch::kMovedOffset + copy};
     }
     pending->stores[pending->head.store_count++] = {site.address(), JumpOf(site), code.Read(site),
-                                               arch::kJumpBytes, true};
+                                                    arch::kJumpBytes, true};
   }
   for (const PatchedSite& site : set.sites)
     ListStore(&site.target, HookFor(site), sizeof site.target);
@@ -192,8 +193,7 @@ void RemovePatches(Reach reach) {
 void ForgetUnloadedPatches() {
   SiteCode code;
   for (PatchSet* set = FirstPatchSet(); set != nullptr; set = set->next) {
-    if (set->module == nullptr || IsPermanent(set->module) || IsStillLoaded(*set, code))
-      continue;
+    if (set->module == nullptr || IsPermanent(set->module) || IsStillLoaded(*set, code)) continue;
     PassCallsOn(*set);
     set->module = nullptr;
   }

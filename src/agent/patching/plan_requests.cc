@@ -18,7 +18,9 @@ constinit uint16_t last_ticket = 0;
 constinit std::array<uint64_t, 256> settled{};
 
 uint64_t MarkOf(const link_map& map) { return wire::HashOf(map.l_name) ^ inherited.config.secret; }
-uint64_t& SettledSlotOf(const link_map& map) { return settled[(MarkOf(map) >> 8U) % settled.size()]; }
+uint64_t& SettledSlotOf(const link_map& map) {
+  return settled[(MarkOf(map) >> 8U) % settled.size()];
+}
 
 bool MayHoldAllocator(const link_map& map) {
   const LoadedObject object(map);

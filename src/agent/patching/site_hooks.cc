@@ -91,7 +91,8 @@ struct QuickHooks {
                                            Word /*unused*/, const PatchedSite& site) {
     if (kIsLate) WatchFree(site.usable_size, block);
     if (session.sampled.MayHold(block)) RecordFree(block);
-    reinterpret_cast<void (*)(void*, Word, Word, Word)>(site.original)(block, second, third, fourth);
+    reinterpret_cast<void (*)(void*, Word, Word, Word)>(site.original)(block, second, third,
+                                                                       fourth);
   }
 
   static void Release(void* block, Word second, Word third, Word fourth, Word unused,
@@ -99,7 +100,8 @@ struct QuickHooks {
     if (kIsLate || session.sampled.MayHold(block)) [[unlikely]] {
       return ReleaseSlowly(block, second, third, fourth, unused, site);
     }
-    reinterpret_cast<void (*)(void*, Word, Word, Word)>(site.original)(block, second, third, fourth);
+    reinterpret_cast<void (*)(void*, Word, Word, Word)>(site.original)(block, second, third,
+                                                                       fourth);
   }
 
   // Its usable size may be as large as an alignment that it was asked for.

@@ -1,5 +1,5 @@
-// The trampolines of patched allocators. They are never unmapped, since a thread may rest in one for
-// any length of time.
+// The trampolines of patched allocators. They are never unmapped, since a thread may rest in one
+// for any length of time.
 #pragma once
 
 #include <link.h>

@@ -34,7 +34,8 @@ bool IsPermanent(const link_map* map) {
   return map == &AgentMap() || (map != nullptr && CameWithProgram(*map));
 }
 
-bool WriteModule(ThreadWriter& writer, wire::RecordKind kind, const link_map& map, uint16_t ticket) {
+bool WriteModule(ThreadWriter& writer, wire::RecordKind kind, const link_map& map,
+                 uint16_t ticket) {
   const bool is_permanent = IsPermanent(&map);
   const char* path = NameOfModule(map);
   const size_t path_bytes = strnlen(path, wire::kMaxPathBytes);

@@ -31,9 +31,10 @@ void WarnOfUnhooked(const Scope& scope, std::vector<Warning>& warnings) {
     }
   }
   for (const auto& [explanation, who] : affected) {
-    warnings.push_back({Warning::Kind::kFigures,
-                        fmt::format("Not all allocations of {} are seen: {}.", who.Names(), explanation),
-                        Warning::Subject::kUnseenHeap});
+    warnings.push_back(
+        {Warning::Kind::kFigures,
+         fmt::format("Not all allocations of {} are seen: {}.", who.Names(), explanation),
+         Warning::Subject::kUnseenHeap});
   }
 }
 
@@ -62,11 +63,13 @@ void WarnOfPools(const Scope& scope, std::vector<Warning>& warnings) {
       warnings.push_back(
           {Warning::Kind::kDetail,
            IsReleasedInBulk(model, pool.name())
-               ? fmt::format("The pool {} {}. dowse knows what it has allocated, but not what is live.",
-                             pool.name(), bulk)
-               : fmt::format("If the pool {} is also released in bulk, those blocks wrongly show as "
-                             "live. Only --metric allocated is then right.",
-                             pool.name())});
+               ? fmt::format(
+                     "The pool {} {}. dowse knows what it has allocated, but not what is live.",
+                     pool.name(), bulk)
+               : fmt::format(
+                     "If the pool {} is also released in bulk, those blocks wrongly show as "
+                     "live. Only --metric allocated is then right.",
+                     pool.name())});
     }
   }
 }

@@ -39,8 +39,7 @@ void WarnOfUnrecorded(const Scope& scope, std::vector<Warning>& warnings) {
   };
   for (const auto& [key, who] : hidden) {
     warn(fmt::format("The {} of {} {} be seen: {}.", model.start.ignores_heap() ? "time" : "heap",
-                     who.Names(), key.second ? "can perhaps only partly" : "cannot",
-                     key.first));
+                     who.Names(), key.second ? "can perhaps only partly" : "cannot", key.first));
     if (HasAgent(*who.first)) warnings.back().subject = Warning::Subject::kUnseenHeap;
   }
   for (const auto& [interruption, who] : interrupted) {

@@ -37,7 +37,8 @@ void ForEachSignalFrame(std::string_view stack, Visit visit) {
   constexpr uint64_t kUserSegments = 0x002b'0000'0000'0033;
   constexpr size_t kRegisters = offsetof(ucontext_t, uc_mcontext.gregs);
   const auto start = reinterpret_cast<uintptr_t>(stack.data());
-  for (size_t at = 0; at + kRegisters + (REG_CSGSFS + 1) * sizeof(greg_t) <= stack.size(); at += 8) {
+  for (size_t at = 0; at + kRegisters + (REG_CSGSFS + 1) * sizeof(greg_t) <= stack.size();
+       at += 8) {
     if (Load(start + at + kRegisters + REG_CSGSFS * sizeof(greg_t)) == kUserSegments)
       visit(at + kRegisters + REG_RIP * sizeof(greg_t), InterruptedBy(start + at, Load<>));
   }

@@ -110,48 +110,53 @@ inline uintptr_t StackArgumentsOf(const void* hook_frame) {
 // A compiler that has seen a function's body relies on the registers that it leaves alone, and may
 // not align the stack for it. So this defines, under the names given:
 //
-//     void hook();  calls handler(site, SavedRegisters&, hook_frame), and returns with those registers
-//     uintptr_t call(SavedRegisters&, function, stack_arguments, word_count);
-#define DOWSE_DEFINE_SAVING_HOOK(hook, handler, call)                                          \
-  asm(".macro dowse_each_register move, base\n"                                                \
-      "  .set .Lat, 0\n"                                                                       \
-      "  .irp name, rdi, rsi, rdx, rcx, r8, r9, rax, r10, r11\n"                               \
-      "    \\move movq, %\\name, \\base\n"                                                     \
-      "    .set .Lat, .Lat + 8\n"                                                              \
-      "  .endr\n"                                                                              \
-      "  .set .Lat, 80\n"                                                                      \
-      "  .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"                  \
-      "    \\move movups, %xmm\\number, \\base\n"                                              \
-      "    .set .Lat, .Lat + 16\n"                                                             \
-      "  .endr\n"                                                                              \
-      ".endm\n"                                                                                \
-      ".macro dowse_save operation, name, base\n  \\operation \\name, .Lat(\\base)\n.endm\n"   \
-      ".macro dowse_load operation, name, base\n  \\operation .Lat(\\base), \\name\n.endm\n"   \
-      ".macro dowse_enter\n"                                                                   \
-      "  push %rbp\n .cfi_def_cfa_offset 16\n .cfi_offset %rbp, -16\n"                         \
-      "  mov %rsp, %rbp\n .cfi_def_cfa_register %rbp\n"                                        \
-      ".endm\n"                                                                                \
-      ".macro dowse_return name\n"                                                             \
-      "  leave\n .cfi_def_cfa %rsp, 8\n .cfi_restore %rbp\n ret\n .cfi_endproc\n"              \
-      "  .size \\name, . - \\name\n"                                                           \
-      ".endm\n"                                                                                \
-      ".macro dowse_function name\n"                                                           \
-      "  .p2align 4\n .globl \\name\n .hidden \\name\n .type \\name, @function\n"              \
-      "\\name:\n .cfi_startproc\n"                                                             \
-      ".endm\n"                                                                                \
-      ".pushsection .text\n"                                                                   \
-      "dowse_function " #hook "\n"                                                             \
-      "  endbr64\n mov %r9, -16(%rsp)\n mov -8(%rsp), %r9\n dowse_enter\n"                     \
-      "  sub $352, %rsp\n and $-16, %rsp\n dowse_each_register dowse_save, %rsp\n"             \
-      "  mov -8(%rbp), %rdi\n mov %rsp, %rsi\n mov %rbp, %rdx\n call " #handler "\n"           \
-      "  dowse_each_register dowse_load, %rsp\n"                                               \
-      "dowse_return " #hook "\n"                                                               \
-      "dowse_function " #call "\n"                                                             \
-      "  endbr64\n dowse_enter\n push %rbx\n .cfi_offset %rbx, -24\n push %rsi\n"              \
-      "  sub $64, %rsp\n mov %rdi, %rbx\n jmp 2f\n"                                            \
-      "1: mov (%rdx,%rcx,8), %rax\n mov %rax, (%rsp,%rcx,8)\n"                                 \
-      "2: dec %rcx\n jns 1b\n"                                                                 \
-      "  dowse_each_register dowse_load, %rbx\n call *-16(%rbp)\n"                             \
-      "  dowse_each_register dowse_save, %rbx\n mov -8(%rbp), %rbx\n .cfi_restore %rbx\n"      \
-      "dowse_return " #call "\n"                                                               \
+//     void hook();  calls handler(site, SavedRegisters&, hook_frame), and returns with those
+//     registers uintptr_t call(SavedRegisters&, function, stack_arguments, word_count);
+#define DOWSE_DEFINE_SAVING_HOOK(hook, handler, call)                                        \
+  asm(".macro dowse_each_register move, base\n"                                              \
+      "  .set .Lat, 0\n"                                                                     \
+      "  .irp name, rdi, rsi, rdx, rcx, r8, r9, rax, r10, r11\n"                             \
+      "    \\move movq, %\\name, \\base\n"                                                   \
+      "    .set .Lat, .Lat + 8\n"                                                            \
+      "  .endr\n"                                                                            \
+      "  .set .Lat, 80\n"                                                                    \
+      "  .irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"                \
+      "    \\move movups, %xmm\\number, \\base\n"                                            \
+      "    .set .Lat, .Lat + 16\n"                                                           \
+      "  .endr\n"                                                                            \
+      ".endm\n"                                                                              \
+      ".macro dowse_save operation, name, base\n  \\operation \\name, .Lat(\\base)\n.endm\n" \
+      ".macro dowse_load operation, name, base\n  \\operation .Lat(\\base), \\name\n.endm\n" \
+      ".macro dowse_enter\n"                                                                 \
+      "  push %rbp\n .cfi_def_cfa_offset 16\n .cfi_offset %rbp, -16\n"                       \
+      "  mov %rsp, %rbp\n .cfi_def_cfa_register %rbp\n"                                      \
+      ".endm\n"                                                                              \
+      ".macro dowse_return name\n"                                                           \
+      "  leave\n .cfi_def_cfa %rsp, 8\n .cfi_restore %rbp\n ret\n .cfi_endproc\n"            \
+      "  .size \\name, . - \\name\n"                                                         \
+      ".endm\n"                                                                              \
+      ".macro dowse_function name\n"                                                         \
+      "  .p2align 4\n .globl \\name\n .hidden \\name\n .type \\name, @function\n"            \
+      "\\name:\n .cfi_startproc\n"                                                           \
+      ".endm\n"                                                                              \
+      ".pushsection .text\n"                                                                 \
+      "dowse_function " #hook                                                                \
+      "\n"                                                                                   \
+      "  endbr64\n mov %r9, -16(%rsp)\n mov -8(%rsp), %r9\n dowse_enter\n"                   \
+      "  sub $352, %rsp\n and $-16, %rsp\n dowse_each_register dowse_save, %rsp\n"           \
+      "  mov -8(%rbp), %rdi\n mov %rsp, %rsi\n mov %rbp, %rdx\n call " #handler              \
+      "\n"                                                                                   \
+      "  dowse_each_register dowse_load, %rsp\n"                                             \
+      "dowse_return " #hook                                                                  \
+      "\n"                                                                                   \
+      "dowse_function " #call                                                                \
+      "\n"                                                                                   \
+      "  endbr64\n dowse_enter\n push %rbx\n .cfi_offset %rbx, -24\n push %rsi\n"            \
+      "  sub $64, %rsp\n mov %rdi, %rbx\n jmp 2f\n"                                          \
+      "1: mov (%rdx,%rcx,8), %rax\n mov %rax, (%rsp,%rcx,8)\n"                               \
+      "2: dec %rcx\n jns 1b\n"                                                               \
+      "  dowse_each_register dowse_load, %rbx\n call *-16(%rbp)\n"                           \
+      "  dowse_each_register dowse_save, %rbx\n mov -8(%rbp), %rbx\n .cfi_restore %rbx\n"    \
+      "dowse_return " #call                                                                  \
+      "\n"                                                                                   \
       ".popsection\n")

@@ -34,7 +34,7 @@ class TotalsWriter {
     page_.AddTable("", rows, "lrlf");
     const std::string line =
         shows_heap && !model_.start.import().has_no_timeline() &&
-!analysis::IsReleasedInBulk(model_, profile_.scope.selection().heap)
+                !analysis::IsReleasedInBulk(model_, profile_.scope.selection().heap)
             ? Sparkline(profile_.scope, std::min<size_t>(page_.terminal.width() - 14, 48))
             : "";
     if (!line.empty()) page_.text += fmt::format("  heap       {}\n", line);

@@ -42,7 +42,7 @@ wire::Config ConfigFor(const Options& options, const Clock& clock) {
                       .is_always_exact = options.interval == uint64_t{0} && !options.ignores_heap &&
                                          options.widens_below_bytes == 0,
                       .finds_leaks = options.finds_leaks,
-.has_pools = !options.pools.empty()};
+                      .has_pools = !options.pools.empty()};
   if (!options.heaps) return config;
   config.chooses_heaps = 1;
   config.other_heaps = IntervalOrLeftOut(options.heaps->others);

@@ -33,8 +33,8 @@ bool CustomHeapConsumer::Take(const wire::CustomAllocationRecord& record, const 
 }
 
 bool CustomHeapConsumer::Take(const wire::CustomFreeRecord& record, const Origin& /*origin*/) {
-  if (ProcessHeap* heap = Find(record.heap); heap != nullptr && !aggregator_.Free(*heap, record.id) &&
-      !pools_.contains(record.heap))
+  if (ProcessHeap* heap = Find(record.heap);
+      heap != nullptr && !aggregator_.Free(*heap, record.id) && !pools_.contains(record.heap))
     ++unmatched_frees_;
   return true;
 }

@@ -54,7 +54,8 @@ PatchConsumer::PatchConsumer(wire::SharedMemory& memory, ProcessModules& modules
     : memory_(memory), modules_(modules), planner_(planner) {
   const int fd = modules.executable();
   if (ignores_heap || fd < 0) return;
-  if (const auto file = elf::Binary::Open(UniqueFd(fcntl(fd, F_DUPFD_CLOEXEC, 0)), process::PathOf(fd)))
+  if (const auto file =
+          elf::Binary::Open(UniqueFd(fcntl(fd, F_DUPFD_CLOEXEC, 0)), process::PathOf(fd)))
     Plan(file, /*is_executable=*/true, 0);
 }
 
@@ -62,7 +63,8 @@ std::unique_ptr<wire::PatchPlans> PatchConsumer::Plan(
     const std::shared_ptr<const elf::Binary>& file, bool is_executable, uint64_t bias) {
   auto plans = std::make_unique_for_overwrite<wire::PatchPlans>();
   plans->pending = plans->used_bytes = 0;
-  if (file != nullptr) planner_.AddPlans(file, is_executable, bias, /*wants_escapes=*/false, *plans);
+  if (file != nullptr)
+    planner_.AddPlans(file, is_executable, bias, /*wants_escapes=*/false, *plans);
   plans->ForEach([this](const wire::PatchPlan& plan) {
     AllocatorFacts allocator = plan.facts;
     allocator.state = plan.site_count != 0 ? PatchState::kWaiting : PatchState::kRefused;
