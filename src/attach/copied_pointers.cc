@@ -41,7 +41,8 @@ bool IsThreadStack(std::span<const Region> regions, size_t index) {
           below->end - below->start <= kLargestGuard);
 }
 
-std::vector<AddressRange> AreasOf(pid_t pid, pid_t tid, const std::vector<LoadedFile>& modules) {
+std::vector<AddressRange> AreasOf(pid_t pid, pid_t tid, const process::Memory& memory,
+                                  const std::vector<LoadedFile>& modules) {
   struct stat memory_file {};
   stat(fmt::format("/proc/{}/mem", tid).c_str(), &memory_file);
   const bool can_agent_read = memory_file.st_uid == process::StatusFile(tid).Number("Uid");
@@ -52,10 +53,15 @@ std::vector<AddressRange> AreasOf(pid_t pid, pid_t tid, const std::vector<Loaded
 
   std::vector<AddressRange> areas;
   const std::vector<Region> regions = process::RegionsOf(tid);
+  uint64_t agent_end = 0;  // It has the allocator's addresses among its variables.
   for (size_t i = 0; i < regions.size(); ++i) {
     const Region& region = regions[i];
+    if (region.offset == 0 && !region.is_code && region.path.starts_with("/memfd:libdowse")) {
+      if (const auto agent = process::LoadedImage::At(memory, region.start))
+        agent_end = (agent->range().end + 7) & ~uint64_t{7};
+    }
     if (!region.is_readable || region.is_shared || !region.path.empty()) continue;
-    AddressRange area{region.start, region.end};
+    AddressRange area{std::clamp(agent_end, region.start, region.end), region.end};
     for (const auto& [file, bias] : modules) {
       const uint64_t end = bias + file->first_address() + file->loaded_bytes();
       if (area.start > bias + file->first_address() && area.start < end)
@@ -84,7 +90,7 @@ void LookForCopiedPointers(pid_t pid, ProcessPatches& patches) {
   const process::Memory memory(tid);
   if (!memory.is_open() || !patches.wants_copies()) return;
   const process::PageMap pages(tid);
-  std::vector<AddressRange> areas = AreasOf(pid, tid, patches.files());
+  std::vector<AddressRange> areas = AreasOf(pid, tid, memory, patches.files());
   std::ranges::sort(areas, {}, &AddressRange::size);
   uint64_t left = kMostSearchedBytes;
   for (size_t i = 0; i < areas.size(); ++i) {

@@ -22,14 +22,13 @@ UniqueFd OpenMappedFile(pid_t tid, const process::Region& region) {
   return {};
 }
 
-// Each module's first mapping is followed by its code.
+// Each module's first mapping is followed by its code. Changes of protection split mappings.
 bool StartsModule(std::span<const process::Region> regions) {
-  const auto is_its_code = [&](const process::Region& region) {
-    return region.is_code && region.inode == regions[0].inode;
-  };
-  return regions[0].offset == 0 && regions[0].path.starts_with('/') &&
-         !regions[0].path.starts_with("/memfd:libdowse") &&
-         std::ranges::any_of(regions.first(std::min<size_t>(regions.size(), 3)), is_its_code);
+  const auto decisive = std::ranges::find_if(regions, [&](const process::Region& region) {
+    return region.is_code || region.inode != regions[0].inode;
+  });
+  return !regions[0].path.starts_with("/memfd:libdowse") && decisive != regions.end() &&
+         decisive->inode == regions[0].inode;
 }
 
 }  // namespace
@@ -41,7 +40,9 @@ ProcessPatches::ProcessPatches(pid_t tid, patching::Planner& planner) {
   uint64_t last_end = 0;
   for (size_t i = 0; i < regions.size(); ++i) {
     const process::Region& region = regions[i];
-    if (region.start < last_end || !StartsModule(std::span(regions).subspan(i))) continue;
+    if (region.start < last_end || region.offset != 0 || region.path.empty() ||
+        !StartsModule(std::span(regions).subspan(i)))
+      continue;
     const std::string path = region.path.substr(0, region.path.rfind(" (deleted)"));
     const auto file = elf::Binary::Open(OpenMappedFile(tid, region), path);
     if (file == nullptr) continue;

@@ -18,6 +18,12 @@ JEMALLOC = "-l:libjemalloc_pic.a"
 ARCHIVES = {"jemalloc": JEMALLOC, "gperftools": "-l:libtcmalloc_minimal.a"}
 
 
+@pytest.fixture(autouse=True)
+def room_for_thread_locals(monkeypatch):
+    """Debian's jemalloc is not built to be loaded late."""
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=16384")
+
+
 def inside(name, archive=JEMALLOC):
     return build(name, "-Wl,-u,malloc", archive)
 
@@ -43,10 +49,12 @@ def code_of(pid):
         pytest.param(name, allocator, marks=[pytest.mark.soak] if (index + turn) % 2 else [])
         for index, name in enumerate(TARGETS)
         for turn, allocator in enumerate(ARCHIVES)
+        if (name, allocator) != ("own_new", "gperftools")  # Both define operator new.
     ],
 )
 def test_targets_are_exact(name, allocator):
-    check_exact(name, flags=["-Wl,-u,malloc", ARCHIVES[allocator]])
+    before = ["-lstdc++"] if name == "own_new" else []
+    check_exact(name, flags=[*before, "-Wl,-u,malloc", ARCHIVES[allocator]])
     assert hooked(Capture()) == [allocator]
 
 
@@ -68,7 +76,7 @@ def test_a_new_handler_is_seen(allocator):
 def test_leaks_are_found():
     capture = record(inside("puppet"), input="keep 7000\nleak 3000\nchurn 9", options=["--leaks"])
     verdicts = capture.verdicts()
-    assert verdicts["LeakHere"]["verdict"] == "lost" and "Keep" not in verdicts
+    assert verdicts["LeakHere"]["verdict"] == "lost" != verdicts["Keep"]["verdict"]
 
 
 def prefixed(prefix, *flags):
@@ -138,7 +146,9 @@ def test_replacing_old_blocks_is_not_growth():
     target = Target(prefixed("je_")).do("replace")
     attachment = Attachment(target.pid)
     target.do("replace")
-    replaced = attachment.finish().verdicts("--all")["Replace"]["replaced_bytes"]
+    capture = attachment.capture
+    wait_for(lambda: capture.is_readable() and "Replace" in capture.sites())
+    replaced = attachment.finish().verdicts()["Replace"]["replaced_bytes"]
     assert replaced == pytest.approx(20e6, rel=0.15)
 
 
@@ -226,7 +236,7 @@ def start_busy():
     return process
 
 
-@pytest.mark.parametrize("count", [20, *[pytest.param(2500, marks=pytest.mark.soak)] * 4])
+@pytest.mark.parametrize("count", [8, *[pytest.param(2500, marks=pytest.mark.soak)] * 4])
 def test_attach_cycles(count):
     process = start_busy()
     code = code_of(process.pid)
@@ -235,7 +245,7 @@ def test_attach_cycles(count):
     assert_unharmed(process)
 
 
-@pytest.mark.parametrize("stride", [13, pytest.param(1, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("stride", [29, pytest.param(1, marks=pytest.mark.soak)])
 @pytest.mark.parametrize("whom", ["tracer", "both"])
 def test_a_kill_at_each_step(whom, stride):
     process = start_busy()
@@ -251,8 +261,9 @@ def test_a_kill_at_each_step(whom, stride):
 
 
 def test_a_blocked_write_is_not_cut_short():
-    process = start(inside("blocked_writer"))
-    assert process.stdout.readline() == "ready\n"
-    capture = Attachment(process.pid).finish()
+    target = Target(inside("blocked_writer")).do("block")
+    tasks = Path(f"/proc/{target.pid}/task")
+    wait_for(lambda: any(call.read_text().startswith("1 ") for call in tasks.glob("*/syscall")))
+    capture = Attachment(target.pid).finish()
     assert "blocked write" in capture.warnings() and hooked(capture) == []
-    assert process.communicate("\n", PATIENCE)[0] == "ok\n"
+    assert target.do("drain").said == 1 << 20

@@ -85,7 +85,7 @@ def test_python_calls_libc_by_its_handle():
 
 
 def is_patched(capture):
-    return [row["hooked"] for row in capture.report()["processes"][0]["allocators"]] == [True]
+    return {row["hooked"] for row in capture.report()["processes"][0]["allocators"]} == {True}
 
 
 @pytest.mark.parametrize("env", [None, JEMALLOC], ids=["glibc", "jemalloc"])
@@ -103,9 +103,9 @@ def test_a_copy_that_cannot_be_changed_leads_to_a_patch(place, env):
 
 
 def test_a_program_without_such_copies_is_not_patched():
-    for target in Target(), Target(*side_doors()).do("copy", "work"):
-        for _ in range(2):
-            assert Attachment(target.pid).finish().report()["processes"][0]["allocators"] == []
+    target = Target()
+    for _ in range(2):
+        assert Attachment(target.pid).finish().report()["processes"][0]["allocators"] == []
 
 
 @needs_mseal

@@ -65,13 +65,15 @@ def test_one_that_is_released_in_bulk_has_no_live_blocks(spec, lines):
     assert (report["metric"], report["total"]) == ("allocated", 1650 * lines.count("use"))
     assert report["processes"][0]["live_bytes"] is None
     assert "but not what is live" in capture.result.stderr
-    for command in ["report", "--metric=live"], ["check", "--max-peak=1"]:
-        result = dowse(*command, capture.path, "--heap=pool")
-        assert result.returncode == 2 and "released in bulk" in result.stderr
+    result = dowse("report", "--metric=live", capture.path, "--heap=pool")
+    assert result.returncode == 2 and "released in bulk" in result.stderr
+    assert "cannot pass" in dowse("check", "--max-peak=1G", capture.path, "--heap=pool").stdout
 
 
 def test_each_kind_of_first_instruction():
-    forms = "ShortBranch LongBranch ReadsGlobal CallsAtOnce CallsThroughPointer HasLandingPad IsTiny"
+    forms = (
+        "ShortBranch LongBranch ReadsGlobal CallsAtOnce CallsThroughPointer HasLandingPad IsTiny"
+    )
     functions = [f"alloc={form}(size)" for form in forms.split()]
     capture = run(f"pool: {', '.join(functions)}, alloc = Arena::Take(this, size)", "forms")
     assert (total(capture, "allocated"), total(capture, "allocations")) == (140, 8)
@@ -109,7 +111,7 @@ def test_it_is_all_or_nothing(functions, cause):
 )
 def test_a_bad_spec_is_explained(spec, cause):
     result = dowse("run", "--allocator", spec, "--", "true")
-    assert result.returncode == 2 and cause in result.stderr
+    assert result.returncode == 125 and cause in result.stderr
 
 
 def test_a_thread_inside_the_patched_bytes_is_moved():
