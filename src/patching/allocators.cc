@@ -132,6 +132,7 @@ class AllocatorPlanner {
     } else {
       plan.AddSites(module_, entries_);
     }
+    for (wire::PatchSite& site : plan.sites) site.is_alone = IsAlone(site.function);
     return plan;
   }
 
@@ -155,6 +156,12 @@ class AllocatorPlanner {
       common.erase(address);
     }
     return has_malloc;
+  }
+
+  // A library may call its own functions through stubs, which the graph does not follow.
+  bool IsAlone(uint64_t entry) {
+    return module_.is_executable() &&
+           !Meet(graph_.CalledFrom(graph_.CalleesOf(entry), {}), AddressesOf(entries_));
   }
 
   Functions Roots() const {

@@ -60,6 +60,7 @@ struct PatchSite {
   uint64_t address;  // Of the jump, which follows a landing pad.
   EntryPoint entry;  // Without its name.
   arch::MovedCode moved;
+  bool is_alone;  // It leads to no other entry point.
 };
 
 struct CodeRange {

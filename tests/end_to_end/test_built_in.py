@@ -236,7 +236,7 @@ def start_busy():
     return process
 
 
-@pytest.mark.parametrize("count", [8, *[pytest.param(2500, marks=pytest.mark.soak)] * 4])
+@pytest.mark.parametrize("count", [13, *[pytest.param(2500, marks=pytest.mark.soak)] * 4])
 def test_attach_cycles(count):
     process = start_busy()
     code = code_of(process.pid)

@@ -1,3 +1,6 @@
+import struct
+from pathlib import Path
+
 import pytest
 from harness import build, plugin, record
 
@@ -11,6 +14,16 @@ def test_a_deep_stack_keeps_both_ends_and_marks_the_gap():
 def test_a_replaced_library_keeps_its_own_names():
     sites = record(build("dlopen_reload"), plugin(), plugin("-DOTHER")).sites("--metric=live")
     assert (sites["LeakHere"]["value"], sites["NotThere"]["value"]) == (81920, 163840)
+
+
+def test_a_library_whose_program_headers_were_moved():
+    """As BOLT and patchelf do."""
+    file = bytearray(plugin().read_bytes())
+    (start,), (size, count) = struct.unpack_from("Q", file, 32), struct.unpack_from("HH", file, 54)
+    struct.pack_into("Q", file, 32, len(file))
+    Path("moved.so").write_bytes(file + file[start : start + size * count])
+    sites = record(build("dlopen_reload"), "./moved.so", plugin("-DOTHER")).sites("--metric=live")
+    assert sites["LeakHere"]["value"] == 81920
 
 
 @pytest.mark.parametrize("flags", [[], ["-fno-omit-frame-pointer"], ["-O0"]])

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "agent/linking/loaded_object.h"
+#include "agent/patching/trampolines.h"
 #include "arch/signal_frame.h"
 
 namespace dowse::testing {
@@ -190,3 +191,5 @@ const link_map* dowse::agent::ModuleAt(uintptr_t address) {
   static const link_map module{};
   return address >= testing::kModuleStart && address < testing::kModuleEnd ? &module : nullptr;
 }
+
+uintptr_t dowse::agent::OutOfTrampoline(uintptr_t address) { return address; }

@@ -1,7 +1,6 @@
 #include "agent/linking/loaded_object.h"
 
 #include <dlfcn.h>
-#include <sys/auxv.h>
 
 #include <algorithm>
 #include <cstring>
@@ -10,10 +9,20 @@
 #include "agent/linking/redirects.h"
 #include "agent/state.h"
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's name
+extern "C" [[gnu::visibility("hidden")]] const Elf64_Ehdr __ehdr_start;
+
 namespace dowse::agent {
 namespace {
 
 constexpr wire::elf::OwnMemory kMemory;
+
+// Part of a link_map, at a place that depends on the version.
+struct PrivateFields {
+  const Elf64_Phdr* segments;
+  uintptr_t entry;
+  uint16_t segment_count;
+};
 
 wire::elf::DynamicSection DynamicSectionOf(const link_map& map) {
   return wire::elf::ReadDynamicSection(
@@ -98,23 +107,16 @@ std::string_view LoadedObject::library_name() const {
   return dynamic_.library_name && dynamic_.strings != 0 ? StringAt(*dynamic_.library_name) : "";
 }
 
+// Tools that rewrite a binary move its program headers, so only the loader knows where they are.
 std::span<const Elf64_Phdr> LoadedObject::segments() const {
-  if (map_ == &ExecutableMap()) {
-    return {reinterpret_cast<const Elf64_Phdr*>(DOWSE_LIBC(getauxval)(AT_PHDR)),
-            DOWSE_LIBC(getauxval)(AT_PHNUM)};
-  }
-  dl_find_object found;
-  // The loader does not know a new library yet. Nearly all are linked to begin at zero.
-  if (!FindObject(map_->l_ld, found)) {
-    if (!MayCallKernel() || !IsReadable(bias())) return {};
-    found.dlfo_map_start = reinterpret_cast<void*>(bias());
-  }
-  const auto* header = static_cast<const Elf64_Ehdr*>(found.dlfo_map_start);
-  if (!wire::elf::HasMagic(*header) ||
-      wire::elf::SegmentOffset(*header, header->e_phnum) > kPageBytes)
-    return {};
-  const auto table = reinterpret_cast<uintptr_t>(header) + header->e_phoff;
-  return {reinterpret_cast<const Elf64_Phdr*>(table), header->e_phnum};
+  const uintptr_t offset = reinterpret_cast<uintptr_t>(FindOnce([] {
+    const uintptr_t own = reinterpret_cast<uintptr_t>(&__ehdr_start) + __ehdr_start.e_phoff;
+    uintptr_t at = sizeof(link_map);
+    while (Load(reinterpret_cast<uintptr_t>(&AgentMap()) + at) != own) at += sizeof at;
+    return Definition{reinterpret_cast<void*>(at)};
+  }));
+  const auto fields = Load<PrivateFields>(reinterpret_cast<uintptr_t>(map_) + offset);
+  return {fields.segments, fields.segment_count};
 }
 
 std::span<const uintptr_t> LoadedObject::relro_words() const {

@@ -74,6 +74,15 @@ struct QuickHooks {
     return AllocateSlowly<kContents, kHasCount>(first, second, third, fourth, unused, site);
   }
 
+  static void* MallocAlone(size_t bytes, Word second, Word third, Word fourth, Word unused,
+                           const PatchedSite& site) {
+    if (this_thread.sampler.Skips(bytes)) [[likely]] {
+      return reinterpret_cast<void* (*)(size_t, Word, Word, Word)>(site.original)(bytes, second,
+                                                                                  third, fourth);
+    }
+    return AllocateSlowly<Contents::kUndefined, false>(bytes, second, third, fourth, unused, site);
+  }
+
   static void* Reallocate(void* old, size_t bytes, Word third, Word fourth, Word /*unused*/,
                           const PatchedSite& site) {
     if (IsAllocatorsOwnCall(__builtin_return_address(0)))
@@ -112,11 +121,14 @@ struct QuickHooks {
   }
 
   // Zero if none of these fits.
-  static uintptr_t For(const wire::EntryPoint& entry) {
+  static uintptr_t For(const wire::PatchSite& site) {
+    const wire::EntryPoint& entry = site.entry;
     const auto is = [&entry](Shape shape, int size, int count = wire::kNoArgument) {
       return entry.shape == shape && entry.size == size && entry.count == count &&
              entry.block == 0 && !entry.has_offset;
     };
+    if (is(Shape::kMalloc, 0) && site.is_alone && !kIsLate)
+      return reinterpret_cast<Word>(MallocAlone);
     if (is(Shape::kMalloc, 0)) return reinterpret_cast<Word>(Allocate<Contents::kUndefined, false>);
     if (is(Shape::kAllocate, 0)) return reinterpret_cast<Word>(Allocate<Contents::kDefined, false>);
     if (is(Shape::kAllocate, 1, 0))
@@ -129,9 +141,8 @@ struct QuickHooks {
 }  // namespace
 
 uintptr_t HookFor(const PatchedSite& site) {
-  const wire::EntryPoint& entry = site.plan->entry;
-  const uintptr_t quick =
-      inherited.was_attached ? QuickHooks<true>::For(entry) : QuickHooks<false>::For(entry);
+  const uintptr_t quick = inherited.was_attached ? QuickHooks<true>::For(*site.plan)
+                                                 : QuickHooks<false>::For(*site.plan);
   return quick != 0 && site.set->plan.follows_abi ? quick : reinterpret_cast<Word>(DowseSavingHook);
 }
 
