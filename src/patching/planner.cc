@@ -12,7 +12,7 @@ namespace {
 uint64_t KeyOf(const Plan& plan, const elf::Binary& file) {
   std::string text =
       fmt::format("{} {} {}", file.build_id(), plan.head.facts.name.data(), plan.head.pool);
-  for (const auto& [function, address, entry, moved] : plan.sites) {
+  for (const auto& [function, address, entry, moved, is_alone] : plan.sites) {
     text += fmt::format(" {} {} {} {} {}", address, static_cast<int>(entry.shape), entry.size,
                         entry.count, entry.block);
     text.append(moved.code.begin(), moved.code.end());
