@@ -10,6 +10,7 @@
 
 #include "collector/sysprof/server.h"
 #include "support/fake_process.h"
+#include "arch/pages.h"
 
 namespace dowse {
 namespace {
@@ -28,7 +29,7 @@ char* ReceiveRing(int socket) {
   std::memcpy(&number, &control[CMSG_LEN(0)], sizeof number);
   const UniqueFd file(number);
   return static_cast<char*>(
-      mmap(nullptr, wire::kPageBytes + kBodyBytes, PROT_READ | PROT_WRITE, MAP_SHARED, number, 0));
+      mmap(nullptr, kPageBytes + kBodyBytes, PROT_READ | PROT_WRITE, MAP_SHARED, number, 0));
 }
 
 void Fuzz(FuzzedDataProvider& input) {
@@ -57,12 +58,12 @@ void Fuzz(FuzzedDataProvider& input) {
     const layout::Header header{static_cast<uint16_t>(sizeof header + body.size()), 0, -1,
                                 input.ConsumeIntegral<int64_t>(), layout::Type(choice % 16)};
     if (choice < 0xf0) body.insert(0, reinterpret_cast<const char*>(&header), sizeof header);
-    for (const char byte : body) ring[wire::kPageBytes + written++ % kBodyBytes] = byte;
+    for (const char byte : body) ring[kPageBytes + written++ % kBodyBytes] = byte;
     positions.written = choice == 0xff ? input.ConsumeIntegral<uint32_t>() : written % kBodyBytes;
     server.Gather(clock.Ticks());
     server.CountUpTo(UINT64_MAX);
   }
-  munmap(ring, wire::kPageBytes + kBodyBytes);
+  munmap(ring, kPageBytes + kBodyBytes);
 
   server.Flush();
   processes.Flush(tables.update);

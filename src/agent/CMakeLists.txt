@@ -8,6 +8,11 @@ target_compile_options(dowse_agent PRIVATE
   -fno-delete-null-pointer-checks -fsized-deallocation -fasynchronous-unwind-tables
   -fno-stack-protector -U_FORTIFY_SOURCE -Wno-ignored-attributes)
 
+# GCC's choice of atomic instructions at run time needs a function that only glibc has.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  target_compile_options(dowse_agent PUBLIC -mno-outline-atomics)
+endif()
+
 # The preloaded agent exports each name in the table of hooks. One without a function fails to link.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS hooks/table.h)
 file(READ hooks/table.h table)

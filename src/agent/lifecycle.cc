@@ -18,7 +18,10 @@
 #include "agent/hooks/next_allocator.h"
 #include "agent/hooks/old_block_watch.h"
 #include "agent/interpreter/interpreter.h"
+#include "agent/linking/libc.h"
 #include "agent/linking/loaded_object.h"
+#include "agent/linking/loader.h"
+#include "agent/linking/module_index.h"
 #include "agent/linking/next_function.h"
 #include "agent/patching/patches.h"
 #include "agent/patching/plan_requests.h"
@@ -84,10 +87,6 @@ bool Connect(wire::HelloKind kind) {
   if (inherited.has_own_allocator) hello.obstacle = wire::Obstacle::kOwnAllocator;
 
   const ScopedDescriptor pidfd(SystemCall(SYS_pidfd_open, session.pid, 0));
-  if (!CanFindModules()) {
-    hello.obstacle = wire::Obstacle::kOldLibc;
-    return socket.Send(hello, InitialArguments(), {pidfd.get()});
-  }
   const uint32_t rings = RingsAllowed(config.ring_bytes);
   const ScopedDescriptor memory(CreateSharedMemory(rings, config.ring_bytes));
   // Writers of an earlier attach still point there.
@@ -100,7 +99,7 @@ bool Connect(wire::HelloKind kind) {
     return socket.Send(hello, InitialArguments(), {pidfd.get()});
   }
   shared->header.magic = wire::kHeaderMagic;
-  shared->header.has_other_allocator = inherited.other_allocator != nullptr;
+  shared->header.has_other_allocator = inherited.other_allocator != nullptr || IsMusl();
   shared->header.bypasses_hooks = inherited.bypasses_hooks ? 1 : 0;
   shared->header.unhooked_slots = inherited.unhooked_slots;
   if (kind == wire::HelloKind::kForked) DescribeInterpreter(shared->header.interpreter);
@@ -169,23 +168,25 @@ void WatchForDestructors() {
   if (!IsChosenAgent()) return;
   EnsureStarted();
   // These two lock, so they cannot be called from a hook.
-  pthread_atfork(
+  const uint64_t countdown = this_thread.sampler.Mute();
+  CallAtFork(
       [] {
         ++inherited.forks;
         BeforeFork();
       },
       AfterForkInParent, AfterForkInChild);
-  on_exit([](int code, void* /*unused*/) { NoteExit(code); }, nullptr);
+  CallAtExit(NoteExit);
+  this_thread.sampler.Resume(countdown);
   if (IsRecording() && inherited.config.finds_leaks != 0) WatchForDestructors();
   is_starting = CameWithProgram(AgentMap());
-  if (!inherited.configured && CanFindModules() && !RenameIfInjected()) PrepareForAttach();
+  if (!inherited.configured && !IsMusl() && !RenameIfInjected()) PrepareForAttach();
   is_starting = false;
   if (inherited.config.cpu_period_ns != 0) JoinSession();
 }
 
 // Whatever came with the program precedes the loader in its list, or follows a preloaded agent.
 const link_map* LastPermanentModule() {
-  const link_map* last = CanFindModules() ? LoaderMap() : &AgentMap();
+  const link_map* last = LoaderMap();
   while (inherited.is_preloaded && last->l_next != nullptr) last = last->l_next;
   return last;
 }
@@ -210,8 +211,9 @@ void EnsureStarted() {
   if (inherited.started) return;
   inherited.started = true;
   inherited.is_preloaded = ExportsHooks();
-  inherited.single_threaded = static_cast<const char*>(FindGlobal("__libc_single_threaded"));
+  StudyLibc();
   inherited.last_permanent_module = LastPermanentModule();
+  if (NeedsModuleIndex()) IndexNewModules();
   FindAllocator();
   const char* text = FindVariable(InitialEnvironment(), wire::kConfigVariable);
   inherited.configured = inherited.is_preloaded && text != nullptr &&
@@ -221,7 +223,8 @@ void EnsureStarted() {
     RememberSettings(inherited.config, inherited.config.ancestor_key);
     MeasureMainStack();
   }
-  if (inherited.is_preloaded && CanFindModules()) HookPermanentExtensions();
+  if (inherited.is_preloaded) HookPermanentExtensions();
+  if (inherited.configured && NeedsModuleIndex()) WatchLoader(nullptr);
   ConnectOnce(wire::HelloKind::kNewImage);
   if (IsRecording()) PatchAtStart();
   if (IsRecording()) HookInterpreter();
@@ -309,7 +312,7 @@ void StopRecording(wire::GaveUp why) {
 
 void NoteExit(int code) {
   if (!IsRecording() || !IsSessionsOwnProcess()) return;
-  session.shared->header.exit_code = code & 0xff;
+  session.shared->header.exit_code = code != kUnknownStatus ? code & 0xff : UINT32_MAX;
   session.shared->header.exit_time = Now();
   NoteCpuTime();
   PauseAtExit(reinterpret_cast<uintptr_t>(DOWSE_LIBC(exit)));

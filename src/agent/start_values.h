@@ -5,17 +5,14 @@
 #include <cstring>
 #include <string_view>
 
-extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier): the loader's name
-
 namespace dowse::agent {
 
-inline uintptr_t MainStackTop() { return reinterpret_cast<uintptr_t>(__libc_stack_end); }
+// Where the count of arguments lies.
+uintptr_t MainStackTop();
 
-inline char* const* InitialArguments() { return static_cast<char* const*>(__libc_stack_end) + 1; }
+inline char* const* InitialArguments() { return reinterpret_cast<char* const*>(MainStackTop()) + 1; }
 
-inline char* const* InitialEnvironment() {
-  return InitialArguments() + *static_cast<const int*>(__libc_stack_end) + 1;
-}
+char* const* InitialEnvironment();
 
 inline bool Sets(const char* entry, std::string_view name_and_equals) {
   return std::strncmp(entry, name_and_equals.data(), name_and_equals.size()) == 0;

@@ -27,7 +27,7 @@ inline constexpr uint64_t kNotRecording = 1;
 inline constexpr uint64_t kNewThread = 2;
 
 // This process's part in the recording. The kernel zeroes it in a child, however that was forked.
-struct alignas(kPageBytes) Session {
+struct alignas(kLargestPageBytes) Session {
   SampledSet sampled;
   OldBlocks old_blocks;
   SentCodes codes;
@@ -75,7 +75,8 @@ struct InheritedState {
   std::atomic<uint64_t> forks = 0;
   const link_map* last_permanent_module = nullptr;
   const link_map* other_allocator = nullptr;  // The library behind malloc, unless it is libc.
-  const char* single_threaded = nullptr;      // libc's flag, since glibc 2.32.
+  const char* thread_flag = nullptr;  // libc's.
+  char flag_if_alone = 0;
   StackBounds executable_code{};
   wire::SharedMemory* shared = nullptr;
   SampledSet::Levels sampled_levels;
@@ -123,7 +124,7 @@ inline bool CameWithProgram(const link_map& map) {
 }
 
 inline bool IsSingleThreaded() {
-  return inherited.single_threaded != nullptr && *inherited.single_threaded != 0;
+  return inherited.thread_flag != nullptr && *inherited.thread_flag == inherited.flag_if_alone;
 }
 
 uint64_t ReadMonotonicClock();
@@ -133,8 +134,11 @@ inline uint64_t Now() {
   if (inherited.config.clock != wire::ClockKind::kCycleCounter) [[unlikely]] {
     return ReadMonotonicClock();
   }
-  if (!IsSingleThreaded()) arch::AwaitEarlierInstructions();
-  return arch::ReadCycleCounter();
+  if (IsSingleThreaded()) return arch::ReadCycleCounter();
+  arch::AwaitEarlierInstructions();
+  const uint64_t ticks = arch::ReadCycleCounter();
+  arch::AwaitTickAfter(ticks);
+  return ticks;
 }
 
 inline uint64_t MicrosecondsSince(uint64_t time) {

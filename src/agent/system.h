@@ -28,11 +28,17 @@ namespace dowse::agent {
 using arch::FrameRegisters;
 using arch::Load;
 using arch::SystemCall;
-using wire::kPageBytes;
+using arch::kLargestPageBytes;
+using arch::kSmallestPageBytes;
 
-constexpr uint64_t WholePages(uint64_t bytes) {
-  return (bytes + kPageBytes - 1) & ~(kPageBytes - 1);
+// Set at the start. What is readable is so at least to the end of a page of the smallest size.
+[[gnu::visibility("hidden")]] inline constinit size_t kernel_page_bytes = kLargestPageBytes;
+
+inline size_t PageBytes() {
+  return kSmallestPageBytes == kLargestPageBytes ? kLargestPageBytes : kernel_page_bytes;
 }
+
+inline uint64_t WholePages(uint64_t bytes) { return (bytes + PageBytes() - 1) & ~(PageBytes() - 1); }
 
 template <typename T>
 T* MappingOrNull(long result) {
@@ -55,6 +61,21 @@ T* MapPrivate(size_t bytes = sizeof(T), uintptr_t wish = 0) {
 // Makes whole pages read as zeros.
 inline void Discard(void* pages, size_t bytes) {
   SystemCall(SYS_madvise, pages, bytes, MADV_DONTNEED);
+}
+
+// As the kernel has it. libc refuses to handle the signals that it reserves.
+struct SignalAction {
+  uintptr_t handler = 0;
+  uint64_t flags = 0;
+  uintptr_t signal_return = 0;
+  uint64_t mask = 0;
+};
+
+// Returns the one before. Null changes nothing.
+inline SignalAction ExchangeSignalAction(int signal, const SignalAction* action) {
+  SignalAction before;
+  SystemCall(SYS_rt_sigaction, signal, action, &before, sizeof before.mask);
+  return before;
 }
 
 class ScopedSignalBlock {

@@ -145,11 +145,11 @@ void TeeSample(int64_t time, int64_t duration, const uintptr_t* stack, size_t de
 uint64_t AddressOf(uint32_t heap, uint64_t id) { return id ^ (uint64_t{heap} << 54U); }
 
 void TeeAllocation(uint32_t heap, uint64_t id, size_t size, wire::Backtrace backtrace,
-                   void* context, const void* frame) {
+                   void* context, arch::HookFrame frame) {
   if (IsAttached()) next_backend->allocate(heap, id, size, backtrace, context, frame);
   if (size == 0) return;
   // Without a collector to unwind, only the caller is known.
-  std::array<uintptr_t, kDeepestSysprofStack> stack{static_cast<const uintptr_t*>(frame)[1]};
+  std::array<uintptr_t, kDeepestSysprofStack> stack{arch::CallerOf(frame).pc};
   const size_t depth = backtrace != nullptr ? backtrace(stack.data(), stack.size(), context) : 1;
   WriteWithStack(layout::Allocation{AddressOf(heap, id), static_cast<int64_t>(size)}, dowse_now(),
                  {stack.data(), std::min(depth, stack.size())});

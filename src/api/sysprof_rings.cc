@@ -30,6 +30,7 @@ constexpr int64_t kLongestWaitForOrder = 2'000'000;
 struct alignas(64) Slot {
   std::atomic<bool> is_busy;
   layout::RingHeader* header;
+  char* body;
   uint32_t body_bytes;
   uint32_t written;
   bool has_stalled;  // A wait timed out, and the reader has not moved since.
@@ -60,7 +61,8 @@ long Retry(short events, int64_t deadline, Call call) {
     const long result = call();
     if ((result != -EAGAIN && result != -EINTR) || dowse_now() > deadline) return result;
     pollfd wait{control_socket, events, 0};
-    arch::Poll(wait, /*milliseconds=*/50);
+    timespec patience{0, 50'000'000};
+    SystemCall(SYS_ppoll, &wait, 1, &patience, nullptr, 0);
   }
 }
 
@@ -95,12 +97,13 @@ bool Furnish(Slot& slot) {
       SystemCall(SYS_mmap, nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   SystemCall(SYS_close, fd);
   auto* header = reinterpret_cast<layout::RingHeader*>(start);
-  if (start < 0 || header->body_offset != wire::kPageBytes || header->body_bytes == 0 ||
-      static_cast<long>(wire::kPageBytes + header->body_bytes) != bytes) {
+  if (start < 0 || header->body_offset < sizeof *header || header->body_bytes == 0 ||
+      long{header->body_offset} + header->body_bytes != bytes) {
     pool->was_refused = true;
     return false;
   }
   slot.header = header;
+  slot.body = reinterpret_cast<char*>(header) + header->body_offset;
   slot.body_bytes = header->body_bytes;
   return true;
 }
@@ -137,7 +140,7 @@ bool AwaitRoom(Slot& slot, size_t bytes) {
 }
 
 void Append(Slot& slot, std::string_view bytes) {
-  char* body = reinterpret_cast<char*>(slot.header) + wire::kPageBytes;
+  char* body = slot.body;
   const size_t first = std::min<size_t>(bytes.size(), slot.body_bytes - slot.written);
   std::copy_n(bytes.data(), first, body + slot.written);
   std::copy_n(bytes.data() + first, bytes.size() - first, body);

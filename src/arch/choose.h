@@ -8,6 +8,8 @@
 // clang-format off
 #if defined(__x86_64__)
 #define DOWSE_ARCH_HEADER(topic) <arch/x86_64/topic>  // NOLINT(bugprone-macro-parentheses)
+#elif defined(__aarch64__)
+#define DOWSE_ARCH_HEADER(topic) <arch/aarch64/topic>  // NOLINT(bugprone-macro-parentheses)
 #else
 #error "dowse does not support this CPU"
 #endif

@@ -1,8 +1,11 @@
 // Single instructions that C++ has no word for.
 //
-//     the CPU   kName, kUserAddressBits, ThreadPointer, SpinPause, PrefetchForWriting
-//     time      ReadCycleCounter, AwaitEarlierInstructions, kCycleCounterClockSource
-//     copying   CopyBytes, CopySixteenLetters
+//     the CPU   kName, kUserAddressBits, SpinPause, PrefetchForWriting
+//     pages     kSmallestPageBytes, kLargestPageBytes
+//     threads   ThreadPointer, kHasThreadLocalsBelow
+//     time      ReadCycleCounter, AwaitEarlierInstructions, AwaitTickAfter,
+//               kCycleCounterClockSource
+//     copying   CopyBytes, CopySixteenLetters, SyncCode
 //     faults    LoadOrRecover, ReplaceOrRecover
 #pragma once
 

@@ -1,7 +1,7 @@
-// Decoding instructions, and moving the first ones of a function elsewhere. This uses Capstone, so
-// it is not for the agent.
+// Decoding instructions, and moving the first ones of a function elsewhere. This may use a
+// library, so it is not for the agent.
 //
-//     decoding  Instruction, Decoder
+//     decoding  Decoder
 //     moving    CodeMover
 //     searches  ForEachPossibleBranch
 #pragma once

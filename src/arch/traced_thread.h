@@ -1,6 +1,7 @@
 // A thread's registers as ptrace gives them, and the signal frame that would restore them.
 //
-//     TracedRegisters, SignalFrame, kVectorRegisterSet, kShadowStackField, kShadowStackWord
+//     TracedRegisters, SignalFrame, VectorRegisterSet, kLosesFirstArgument, kThreadPointerNote,
+//     kShadowStackField, kShadowStackWord
 #pragma once
 
 #include "arch/choose.h"

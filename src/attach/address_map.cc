@@ -23,13 +23,6 @@ Result<AddressMap> AddressMap::Of(pid_t tid, TableCache& cache) {
 AddressMap AddressMap::WithoutLibc(pid_t tid, TableCache& cache) {
   AddressMap map(tid, cache);
   map.ReadObjects();
-  // The loader has such code too, and so has a static program.
-  for (const bool is_libc : {true, false}) {
-    for (const Object& object : map.objects_) {
-      if (map.libc_.signal_return == 0 && (object.role == Role::kLibc) == is_libc)
-        map.libc_.signal_return = object.image.FindCode(map.memory_, arch::kSignalReturnCode);
-    }
-  }
   return map;
 }
 
@@ -58,6 +51,16 @@ void AddressMap::ReadObjects() {
                          static_cast<uint32_t>(objects_.size())});
     objects_.push_back({region, *image, FindRole(region, *image)});
   }
+  // The loader has such code too, and so has a static program. For some CPUs only the vDSO has.
+  const auto search = [this](const auto& is_wanted) {
+    for (auto object = objects_.rbegin(); object != objects_.rend(); ++object) {
+      if (libc_.signal_return == 0 && is_wanted(*object))
+        libc_.signal_return = object->image.FindCode(memory_, arch::kSignalReturnCode);
+    }
+  };
+  search([](const Object& object) { return object.region.is_vdso; });
+  search([](const Object& object) { return object.role == Role::kLibc; });
+  search([](const Object& /*object*/) { return true; });
 }
 
 Role AddressMap::FindRole(const process::Region& region, const process::LoadedImage& image) const {
@@ -67,7 +70,9 @@ Role AddressMap::FindRole(const process::Region& region, const process::LoadedIm
   if (region.path.starts_with(fmt::format("/memfd:{}", wire::kLibraryFileName)) ||
       defines("dowse_agent_obey"))
     return Role::kAgent;
-  if (defines("gnu_get_libc_version")) return Role::kLibc;
+  // Before 2.34, libpthread and libdl are libraries of their own.
+  if (defines("gnu_get_libc_version") || defines("__pthread_initialize_minimal") || defines("_dlfcn_hook"))
+    return Role::kLibc;
   if (defines("_dl_debug_state")) return Role::kLoader;
   if (!defines("malloc")) return Role::kOther;
   const auto program = process::ProgramBehindLoader(tid_);
@@ -78,28 +83,29 @@ Role AddressMap::FindRole(const process::Region& region, const process::LoadedIm
 
 Status AddressMap::FindLibc() {
   // With dlmopen there are more. Later mappings get lower addresses, so the last is the first.
-  const auto found = std::find_if(objects_.rbegin(), objects_.rend(),
-                                  [](const Object& object) { return object.role == Role::kLibc; });
-  if (found == objects_.rend())
-    return absl::UnavailableError("it has not loaded glibc. Build it with glibc 2.36 or later");
+  const auto found = std::find_if(objects_.rbegin(), objects_.rend(), [this](const Object& object) {
+    return object.role == Role::kLibc && object.image.FindFunction(memory_, "gnu_get_libc_version");
+  });
+  if (found == objects_.rend()) return absl::UnavailableError("it has not loaded glibc");
   const process::LoadedImage& image = found->image;
   const auto find = [&](const char* name) {
     return image.FindFunction(memory_, name).value_or(process::AddressRange{});
   };
-  libc_ = {find("dladdr").start,
-           find("dlopen").start,
-           find("dlsym").start,
+  const bool is_old = find("dlopen").start == 0;
+  libc_ = {find(is_old ? "_dl_addr" : "dladdr").start,
+           find(is_old ? "__libc_dlopen_mode" : "dlopen").start,
+           find(is_old ? "__libc_dlsym" : "dlsym").start,
            find("dlerror").start,
            find("__errno_location").start,
            find("__register_atfork").start,
-           image.FindCode(memory_, arch::kSignalReturnCode),
+           libc_.signal_return,
            find("dl_iterate_phdr")};
-  const uint64_t added_in_2_36 = find("arc4random").start;
+  const uint64_t added_in_2_17 = find("secure_getenv").start;
   if (!memory_.Read<char>(image.range().start))
     return absl::UnavailableError("it keeps starting other programs. Attach to the last of them");
-  if (std::min({libc_.dladdr, libc_.dlopen, libc_.dlsym, libc_.dlerror, libc_.errno_location,
-                libc_.register_atfork, libc_.signal_return, added_in_2_36}) == 0)
-    return Error("its glibc is older than 2.36. Run it with a newer one");
+  if (std::min({libc_.dladdr, libc_.dlopen, libc_.dlsym, libc_.errno_location,
+                libc_.register_atfork, libc_.signal_return, added_in_2_17}) == 0)
+    return Error("its glibc is older than 2.17. Run it with a newer one");
   if (const uint64_t state = find("__libc_dlerror_result").start, error = find("errno").start;
       state != 0 && error != 0)
     libc_.dlerror_from_errno = static_cast<int64_t>(state - error);

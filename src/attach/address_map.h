@@ -17,6 +17,7 @@
 
 namespace dowse::attach {
 
+// Before 2.34, the first three are private functions much like those, and there is no dlerror.
 struct Libc {
   uint64_t dladdr = 0;
   uint64_t dlopen = 0;

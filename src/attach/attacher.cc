@@ -92,7 +92,8 @@ Result<uint64_t> Attacher::Send(const Target& target, wire::AttachRequest reques
     if (status.ok()) return answer->pending_patches;
     if (absl::IsDeadlineExceeded(status)) return absl::UnavailableError(status.message());
   }
-  if (!absl::IsPermissionDenied(status) || !IsPrepared(target.pid)) return status;
+  if (!absl::IsPermissionDenied(status)) return status;
+  if (!IsPrepared(target.pid)) return ExplainIfUnwakeable(target.pid, status);
   while (absl::IsUnavailable(status = StatusOf(Wake(target, request))) && ptrace::Now() < deadline)
     std::this_thread::sleep_for(kBetweenSignals);
   if (status.ok()) return 0;

@@ -6,6 +6,7 @@
 
 #include "arch/load.h"
 #include "process/facts.h"
+#include "arch/pages.h"
 
 namespace dowse::attach {
 namespace {
@@ -46,7 +47,7 @@ ProcessPatches::ProcessPatches(pid_t tid, patching::Planner& planner) {
     const std::string path = region.path.substr(0, region.path.rfind(" (deleted)"));
     const auto file = elf::Binary::Open(OpenMappedFile(tid, region), path);
     if (file == nullptr) continue;
-    const uint64_t bias = region.start - (file->first_address() & ~uint64_t{4095});
+    const uint64_t bias = region.start - (file->first_address() & ~(kPageBytes - 1));
     last_end = bias + file->first_address() + file->loaded_bytes();
     files_.push_back({file, bias});
     planner.AddPlans(file, path == program, bias, /*wants_escapes=*/true, *plans_);

@@ -77,11 +77,12 @@ Status CheckProgram(pid_t pid) {
   if (executable != nullptr &&
       elf::DetectRuntime(*executable, /*looks_for_allocator=*/false) == elf::Runtime::kGo)
     return Error("it is a Go program, whose heap does not come from malloc. Use Go's own pprof");
+  if (std::ranges::any_of(process::RegionsOf(tid), elf::IsMuslPath, &process::Region::path))
+    return Error(
+        "it uses musl, which cannot load the agent into a running program. Start it under `dowse run`");
   switch (wire::InspectExecutable(AT_FDCWD, path.c_str())) {
     case wire::Obstacle::kStatic:
       return Error("it is statically linked, so it cannot load the agent. Link it dynamically");
-    case wire::Obstacle::kMusl:
-      return Error("it uses musl. Build it with glibc 2.36 or later");
     case wire::Obstacle::kOtherArchitecture:
       return Error("it is a 32-bit program, or one for another CPU. Build it for {}", arch::kName);
     default:

@@ -9,6 +9,9 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "arch/cpu.h"
+#include "arch/signal_frame.h"
+#include "base/text.h"
 #include "process/facts.h"
 #include "process/mappings.h"
 #include "process/threads.h"
@@ -43,6 +46,20 @@ bool IsPrepared(pid_t pid) {
   const std::vector<process::Region> regions = process::RegionsOf(tid);
   return std::ranges::count(regions, marker, &process::Region::path) != 0 &&
          (process::StatusFile(tid).Number("SigCgt", 16) >> (wire::kAgentSignal - 1) & 1U) != 0;
+}
+
+Status ExplainIfUnwakeable(pid_t pid, Status refusal) {
+  const auto is_library = [](const process::Region& region) {
+    return BaseName(region.path).starts_with("libdowse.so");
+  };
+  if (MessageOf(refusal).find("LD_PRELOAD") == std::string::npos || std::ranges::none_of(process::RegionsOf(process::LiveThreadOf(pid)), is_library))
+    return refusal;
+  return absl::PermissionDeniedError(fmt::format(
+      "it has libdowse.so.1, but {}. Attach by ptrace, as root, or start a daemon before the program",
+      arch::kCanRestartWaits
+          ? "cannot be woken. It is in a sandbox, has DOWSE_DAEMON=off or loaded the library late, "
+            "or its glibc is after 2.43, or before 2.34 without libpthread"
+          : fmt::format("on {} no program can be woken", arch::kName)));
 }
 
 Result<wire::Reply> Wake(const Target& target, const wire::AttachRequest& request) {

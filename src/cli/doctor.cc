@@ -142,12 +142,12 @@ void ExamineWayIn(pid_t pid, Findings& findings) {
   Status way = attach::CheckPtrace(pid);
   if (way.ok()) {
     attach::TableCache tables;
-    findings.Check("libc", attach::AddressMap::Of(tid, tables).status(), "glibc 2.36 or later");
+    findings.Check("libc", attach::AddressMap::Of(tid, tables).status(), "glibc 2.17 or later");
     way = attach::CheckSeccomp(tid, nullptr);
   }
   if (!way.ok() && attach::IsPrepared(pid))
     return findings.Good("attach", "by a signal, since it is prepared");
-  if (way.ok()) way = CheckSurroundings(tid);
+  way = way.ok() ? CheckSurroundings(tid) : attach::ExplainIfUnwakeable(pid, way);
   findings.Check(
       "attach", way,
       attach::IsPrepared(pid) ? "by ptrace, or by a signal, since it is prepared" : "by ptrace");

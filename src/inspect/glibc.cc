@@ -73,7 +73,9 @@ uint64_t ArenaAt(const Target& target, uint64_t start) {
 uint64_t MappedChunkAt(const Target& target, uint64_t start) {
   if (start % kPageBytes != 0) return 0;
   const std::vector<uint64_t> words = target.Peek(start, 2);
-  return words[0] == 0 && words[1] % kPageBytes == kIsMapped ? words[1] - kIsMapped : 0;
+  // From 2.43 on the size leaves out two words, and the first word may tell of huge pages.
+  const uint64_t padded = words[1] % kPageBytes == kIsMapped ? words[1] : words[1] + kChunkHeaderBytes;
+  return words[0] <= 1 && padded % kPageBytes == kIsMapped ? padded - kIsMapped : 0;
 }
 
 uint64_t UsableBytes(uint64_t header, uint64_t requested) {
@@ -94,19 +96,25 @@ std::vector<Range> FreeChunksIn(const Target& target, Range heap, bool is_arena)
 
 std::optional<ThreadStack> ThreadStackBelow(const Target& target, uint64_t top) {
   if (top % kPageBytes != 0) return std::nullopt;
-  return ThreadStackIn(target.Peek(top - kPageBytes, kPageBytes / 8), top);
+  std::vector<uint64_t> words;
+  for (uint64_t at = top - kStackTopBytes; at != top; at += arch::kSmallestPageBytes)
+    std::ranges::copy(target.Peek(at, arch::kSmallestPageBytes / 8), std::back_inserter(words));
+  return ThreadStackIn(words, top);
 }
 
-// The descriptor points to itself twice, and holds the stack's start and size side by side.
+// The descriptor holds the stack's start and size side by side. If the thread pointer leads to it,
+// it also points to itself twice.
 std::optional<ThreadStack> ThreadStackIn(std::span<const uint64_t> words, uint64_t top) {
-  const uint64_t page = top - kPageBytes;
-  for (size_t at = 0; at < words.size(); at += 8) {
-    const uint64_t descriptor = page + 8 * at;
-    if (words[at] != descriptor || words[at + 2] != descriptor) continue;
-    for (size_t i = at; i + 1 < words.size(); ++i) {
-      if (words[i] + words[i + 1] == top && words[i + 1] < words[i] && words[i] <= page)
-        return ThreadStack{words[i], descriptor};
-    }
+  constexpr uint64_t kMostBeforeBounds = 1280;
+  const uint64_t first = top - words.size_bytes();
+  uint64_t descriptor = 0;
+  for (size_t i = 0; i + 2 < words.size(); ++i) {
+    const uint64_t address = first + 8 * i;
+    if (descriptor == 0 && i % 8 == 0 && words[i] == address && words[i + 2] == address)
+      descriptor = address;
+    if (words[i] + words[i + 1] != top || words[i + 1] >= words[i] || words[i] > first) continue;
+    if (!arch::kHasThreadLocalsBelow) return ThreadStack{words[i], address - kMostBeforeBounds};
+    if (descriptor != 0) return ThreadStack{words[i], descriptor};
   }
   return std::nullopt;
 }

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "arch/cpu.h"
 #include "inspect/target.h"
 
 namespace dowse::inspect {
@@ -28,11 +29,12 @@ std::vector<Range> FreeChunksIn(const Target& target, Range heap, bool is_arena)
 
 struct ThreadStack {
   uint64_t start;
-  uint64_t descriptor;  // The thread pointer. Thread-local variables lie right below it.
+  uint64_t descriptor;  // libc's, or a little before it.
 };
 std::optional<ThreadStack> ThreadStackBelow(const Target& target, uint64_t top);
 
-// The same, given the words of the page below `top`.
+// The same, given the words of this many bytes below `top`.
+inline constexpr uint64_t kStackTopBytes = arch::kHasThreadLocalsBelow ? 4 << 10 : 32 << 10;
 std::optional<ThreadStack> ThreadStackIn(std::span<const uint64_t> words, uint64_t top);
 
 }  // namespace dowse::inspect

@@ -32,9 +32,11 @@ class LayoutReader {
 
  private:
   static bool HasCode(std::span<const MeasuredRegion> from) {
-    return std::ranges::any_of(from.first(std::min<size_t>(from.size(), 4)), [&](const auto& next) {
-      return next.is_code && next.inode == from[0].inode;
+    // Changes of protection split a mapping. A gap between segments has no file.
+    const auto decisive = std::ranges::find_if(from, [&](const MeasuredRegion& next) {
+      return next.is_code || (next.inode != from[0].inode && next.is_readable);
     });
+    return decisive != from.end() && decisive->inode == from[0].inode;
   }
 
   // A binary's zeroed variables are anonymous memory, and only its headers say where they end.

@@ -77,7 +77,9 @@ class PointerScanner {
         }
       }
     };
-    return target_.pages.ForEachRun(piece.start & ~uint64_t{7}, piece.end & ~uint64_t{7},
+    // A stack's dead part may hold a guard that looks like a swapped page.
+    const uint64_t first = piece.purpose == Purpose::kStack ? dead_[0].end : piece.start;
+    return target_.pages.ForEachRun(first & ~uint64_t{7}, piece.end & ~uint64_t{7},
                                     process::PageMap::Wanted::kResidentOrSwapped, scan_run) &&
            is_read;
   }
@@ -106,7 +108,7 @@ class PointerScanner {
     const bool is_main = stack.tag == 0;
     for (const FrozenThread& thread : inputs_.threads) {
       const uint64_t sp = thread.registers.values[arch::kSp];
-      if (!is_main && thread.thread_pointer != stack.tag && !(thread.spared && stack.Contains(sp)))
+      if (!is_main && !stack.Contains(thread.spared ? sp : thread.thread_pointer))
         continue;
       // A thread that is on another stack may come back to any depth of this one.
       if (!is_main) first = 0;

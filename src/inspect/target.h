@@ -10,10 +10,9 @@
 #include "process/loaded_image.h"
 #include "process/memory.h"
 #include "process/page_map.h"
+#include "arch/pages.h"
 
 namespace dowse::inspect {
-
-inline constexpr uint64_t kPageBytes = process::PageMap::kPageBytes;
 
 using Range = process::AddressRange;
 

@@ -13,7 +13,7 @@ const CallGraph::Edges& CallGraph::EdgesOf(uint64_t function) {
     if (instruction.is_direct) {
       edges.callees.insert(other->start);
     } else if (other->start == instruction.target &&
-               (instruction.distance_at != 0 || module_.has_fixed_address())) {
+               (instruction.is_relative || module_.has_fixed_address())) {
       edges.mentioned.insert(other->start);
     }
   });

@@ -15,7 +15,7 @@ uint64_t KeyOf(const Plan& plan, const elf::Binary& file) {
   for (const auto& [function, address, entry, moved, is_alone] : plan.sites) {
     text += fmt::format(" {} {} {} {} {}", address, static_cast<int>(entry.shape), entry.size,
                         entry.count, entry.block);
-    text.append(moved.code.begin(), moved.code.end());
+    text.append(reinterpret_cast<const char*>(&moved.code), sizeof moved.code);
   }
   return std::hash<std::string>()(text);
 }
@@ -26,7 +26,8 @@ Planner::Plans Planner::Make(const std::shared_ptr<const elf::Binary>& file, boo
                              bool wants_escapes) const {
   auto plans = std::make_shared<std::vector<Plan>>();
   Module module(file, is_executable);
-  if (module.Exports("dowse_agent_obey")) return plans;
+  // An old loader exports a malloc, which it uses only until libc is there.
+  if (module.Exports("dowse_agent_obey") || module.Exports("_dl_debug_state")) return plans;
   std::optional<Plan> escapes;
   if (wants_escapes && !is_executable && module.Exports("malloc") && module.Exports("free"))
     escapes = PlanForEscapes(module);

@@ -49,7 +49,7 @@ Result<wire::PatchSite> SiteAt(Module& module, uint64_t function, const wire::En
   const uint64_t start = PastLandingPad(module, function);
   if (start + arch::kJumpBytes > code->end) return Error("is too short for a jump");
   if (!arch::CanStoreAtOnce(start)) return Error("begins too close to the end of a cache line");
-  arch::CodeMover mover(start);
+  arch::CodeMover mover(start, module.Read({function, start}));
   for (uint64_t at = start; !mover.is_done();) {
     std::string bytes;
     const auto instruction = InstructionAt(module, at, bytes);

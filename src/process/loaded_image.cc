@@ -6,10 +6,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "arch/pages.h"
+
 namespace dowse::process {
 namespace {
 
-constexpr uint64_t kPageBytes = 4096;
 constexpr uint64_t kMostDynamicBytes = 64 << 10;
 constexpr uint64_t kMostCodeBytes = 512 << 20;
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "arch/pages.h"
+
 namespace dowse::process {
 
 PageMap::PageMap(pid_t pid)

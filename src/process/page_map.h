@@ -12,7 +12,6 @@ namespace dowse::process {
 
 class PageMap {
  public:
-  static constexpr uint64_t kPageBytes = 4096;
   enum class Wanted : uint8_t { kResident, kResidentOrSwapped };
 
   explicit PageMap(pid_t pid);

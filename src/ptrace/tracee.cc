@@ -11,10 +11,12 @@
 
 #include <algorithm>
 #include <csignal>
+#include <map>
 #include <set>
 #include <thread>
 
 #include "arch/registers.h"
+#include "process/facts.h"
 #include "wire/attach_request.h"
 
 namespace dowse::ptrace {
@@ -49,17 +51,52 @@ bool WasWaiting(const TracedRegisters& registers) {
   return result == kRestart || result == kRestartWithoutHandler || result == kRestartWhereItWas;
 }
 
+// Where a call's result replaces its first argument, that must be read while the thread waits. Only
+// a helper traces, and it has one thread.
+std::map<pid_t, process::SyscallState>& NotedWaits() {
+  static auto& waits = *new std::map<pid_t, process::SyscallState>;
+  return waits;
+}
+
+void NoteWait(pid_t tid) {
+  if (!arch::kLosesFirstArgument) return;
+  if (const process::SyscallState wait = process::SyscallStateOf(tid, tid); wait.system_call >= 0)
+    NotedWaits()[tid] = wait;
+}
+
+// Of the call that it is stopped in.
+std::optional<uint64_t> FirstArgumentOf(pid_t tid, const TracedRegisters& now) {
+  if (!arch::kLosesFirstArgument) return now.arguments()[0];
+  const process::SyscallState& wait = NotedWaits()[tid];
+  const bool is_same = wait.system_call == now.system_call() && wait.sp == now.sp() &&
+                       wait.arguments[1] == now.arguments()[1];
+  return is_same ? std::optional(wait.arguments[0]) : std::nullopt;
+}
+
+void RequestStop(pid_t tid) {
+  NoteWait(tid);
+  Ptrace(PTRACE_INTERRUPT, tid, 0L, 0L);
+}
+
 // epoll_wait and a few others fail even though no handler ran. If one does run, they still fail.
 bool RestartIfInterrupted(pid_t tid) {
   TracedRegisters now = TracedRegisters::Of(tid);
   if (now.result() != -EINTR || now.system_call() == SYS_close) return true;
-  now.set_result(kRestartWithoutHandler);
+  const std::optional<uint64_t> first = FirstArgumentOf(tid, now);
+  if (first) now.Repeat(kRestartWithoutHandler, *first);
   return now.WriteTo(tid);
+}
+
+bool HasHandler(pid_t tid, long signal) {
+  return (process::StatusFile(tid).Number("SigCgt", 16) >> (signal - 1) & 1U) != 0;
 }
 
 }  // namespace
 
-bool Trace(pid_t tid) { return Ptrace(PTRACE_SEIZE, tid, 0L, long{PTRACE_O_TRACESYSGOOD}) == 0; }
+bool Trace(pid_t tid) {
+  NoteWait(tid);
+  return Ptrace(PTRACE_SEIZE, tid, 0L, long{PTRACE_O_TRACESYSGOOD}) == 0;
+}
 
 void GoOn(pid_t tid, bool is_in_stopped_process, bool follows_calls) {
   const int resume = follows_calls ? PTRACE_SYSCALL : PTRACE_CONT;
@@ -72,11 +109,13 @@ bool PassStopOn(pid_t tid, bool follows_calls) {
   const long signal = WSTOPSIG(status);
   if (signal == (SIGTRAP | 0x80)) {
     // The kernel restarts a call only after a stop of another kind.
-    if (TracedRegisters::Of(tid).result() == -EINTR) Ptrace(PTRACE_INTERRUPT, tid, 0L, 0L);
+    if (TracedRegisters::Of(tid).result() == -EINTR) RequestStop(tid);
     GoOn(tid, /*is_in_stopped_process=*/false, follows_calls);
     return true;
   }
-  RestartIfInterrupted(tid);
+  // A call that we have stepped back to would start again even after a handler.
+  if (!arch::kLosesFirstArgument || status >> 16 != 0 || !HasHandler(tid, signal))
+    RestartIfInterrupted(tid);
   if (status >> 16 == PTRACE_EVENT_STOP) {
     GoOn(tid, signal != SIGTRAP, follows_calls);
   } else {
@@ -90,8 +129,9 @@ Tracee::~Tracee() {
   // Only in a stop for an interrupt does the kernel go on to restart the thread's wait.
   if (is_borrowed_ && Interrupt(Now() + kLongestStep)) {
     iovec vectors{saved_vectors_.data(), saved_vectors_.size()};
-    Ptrace(PTRACE_SETREGSET, tid_, arch::kVectorRegisterSet, &vectors);
+    Ptrace(PTRACE_SETREGSET, tid_, arch::VectorRegisterSet(), &vectors);
     Ptrace(PTRACE_SETSIGMASK, tid_, sizeof saved_mask_, &saved_mask_);
+    if (WasWaiting(saved_) && FirstArgumentOf(tid_, saved_)) saved_.ResumeSleep();
     saved_.WriteTo(tid_);
     if (blank_top_ != 0) Write(blank_top_ - kMostSavedBytes, std::string(kMostSavedBytes, '\0'));
   }
@@ -146,7 +186,7 @@ Status Tracee::BeginSeizing() {
                                        ". Check for a security module or a seccomp filter");
   }
   is_traced_ = true;
-  Ptrace(PTRACE_INTERRUPT, tid_, 0L, 0L);
+  RequestStop(tid_);
   return {};
 }
 
@@ -164,7 +204,7 @@ void Tracee::RepeatCutRead() {
   const std::set endless{makedev(1, 5), makedev(1, 7), makedev(1, 8), makedev(1, 9)};
   const bool is_read = saved_.system_call() == SYS_read;
   const std::array<uint64_t, 4> arguments = saved_.arguments();
-  if (saved_.result() <= 0 ||
+  if (arch::kLosesFirstArgument || saved_.result() <= 0 ||
       static_cast<uint64_t>(saved_.result()) >= arguments[is_read ? 2 : 1] ||
       (!is_read && saved_.system_call() != SYS_getrandom))
     return;
@@ -172,7 +212,7 @@ void Tracee::RepeatCutRead() {
   if (is_read && (stat(fmt::format("/proc/{}/fd/{}", tid_, arguments[0]).c_str(), &file) != 0 ||
                   !S_ISCHR(file.st_mode) || !endless.contains(file.st_rdev)))
     return;
-  saved_.set_result(kAlwaysRestart);
+  saved_.Repeat(kAlwaysRestart, arguments[0]);
   saved_.WriteTo(tid_);
 }
 
@@ -243,7 +283,7 @@ unwind::Registers Tracee::registers() const { return {saved_.values(), arch::kAl
 std::vector<uint64_t> Tracee::VectorRegisters() const {
   std::vector<uint64_t> words(kMostSavedBytes / 8);
   iovec vectors{words.data(), kMostSavedBytes};
-  Ptrace(PTRACE_GETREGSET, tid_, arch::kVectorRegisterSet, &vectors);
+  Ptrace(PTRACE_GETREGSET, tid_, arch::VectorRegisterSet(), &vectors);
   words.resize(vectors.iov_len / 8);
   return words;
 }
@@ -262,7 +302,8 @@ bool Tracee::CanRunLibc(const process::Memory& memory) const {
       memory.Read<uint64_t>(area.rseq_abi_pointer + offsetof(rseq, rseq_cs)).value_or(0);
   const auto sequence = memory.Read<rseq_cs>(descriptor);
   if (sequence && saved_.pc() - sequence->start_ip < sequence->post_commit_offset) return false;
-  return memory.Read<uint64_t>(saved_.thread_pointer()) == saved_.thread_pointer();
+  const auto first_word = memory.Read<uint64_t>(saved_.thread_pointer());
+  return arch::kHasThreadLocalsBelow ? first_word == saved_.thread_pointer() : first_word.has_value();
 }
 
 bool Tracee::MoveTo(uint64_t pc) {
@@ -298,7 +339,7 @@ std::optional<uint64_t> Tracee::WriteSignalFrame(uint64_t top) const {
 
 bool Tracee::Jump(uint64_t pc, uint64_t sp, uint64_t argument) {
   TracedRegisters registers = saved_;
-  registers.Jump(pc, sp, argument);
+  registers.Jump(pc, sp, argument, signal_return_);
   return registers.WriteTo(tid_);
 }
 
@@ -306,7 +347,7 @@ Status Tracee::Borrow(uint64_t signal_return, StackRoom room) {
   signal_return_ = signal_return;
   saved_vectors_.resize(kMostSavedBytes);
   iovec vectors{saved_vectors_.data(), saved_vectors_.size()};
-  if (Ptrace(PTRACE_GETREGSET, tid_, arch::kVectorRegisterSet, &vectors) != 0 ||
+  if (Ptrace(PTRACE_GETREGSET, tid_, arch::VectorRegisterSet(), &vectors) != 0 ||
       Ptrace(PTRACE_GETSIGMASK, tid_, sizeof saved_mask_, &saved_mask_) != 0)
     return absl::UnavailableError(MessageOf(SystemError("cannot read its registers")));
   saved_vectors_.resize(vectors.iov_len);

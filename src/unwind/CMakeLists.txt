@@ -1,1 +1,1 @@
-dowse_library(unwind USES dowse_arch dowse_elf dowse_symbols)
+dowse_library(unwind USES dowse_elf dowse_symbols dowse_wire ${decoder_library})

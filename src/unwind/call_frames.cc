@@ -11,6 +11,8 @@
 
 #include "arch/registers.h"
 #include "elf/function_starts.h"
+#include "elf/runtime.h"
+#include "unwind/frame_analysis.h"
 
 namespace dowse::unwind {
 namespace {
@@ -56,7 +58,7 @@ FrameRule Reduce(Dwarf_CFI* table, uint64_t address) {
   bool is_signal = false;
   Dwarf_Op* operations = nullptr;
   size_t count = 0;
-  if (dwarf_frame_info(frame, nullptr, nullptr, &is_signal) != arch::kPc ||
+  if (dwarf_frame_info(frame, nullptr, nullptr, &is_signal) != arch::kReturnColumn ||
       dwarf_frame_cfa(frame, &operations, &count) != 0 || count == 0) {
     return {};
   }
@@ -70,14 +72,17 @@ FrameRule Reduce(Dwarf_CFI* table, uint64_t address) {
     rule.cfa_expression = CopyOf({operations, count});
   }
   for (unsigned number = 0; number < arch::kRegisterCount; ++number) {
-    if (number == arch::kSp) continue;
+    if (number == arch::kSp || (number == arch::kReturnColumn && number != arch::kPc)) continue;
+    const unsigned column = number == arch::kPc ? arch::kReturnColumn : number;
     std::array<Dwarf_Op, 3> scratch{};
-    if (dwarf_frame_register(frame, static_cast<int>(number), scratch.data(), &operations,
+    if (dwarf_frame_register(frame, static_cast<int>(column), scratch.data(), &operations,
                              &count) != 0) {
       return {};
     }
     if (count != 0) {
       rule.saved.push_back(ReduceRegister(number, {operations, count}));
+    } else if (column != number && operations == nullptr) {  // It is still in the link register.
+      rule.saved.push_back({number, 0, {{DW_OP_regx, column, 0}}});
     } else if (number == arch::kPc) {
       return {.kind = Kind::kRoot};
     }
@@ -150,13 +155,32 @@ FrameRule CallFrames::Derive(uint64_t address) {
   if (binary_->path().find("libc") != std::string::npos && StartsContext(address + 1))
     return {.kind = Kind::kContextRoot};
   FrameRule rule = Lookup(address);
+  if (rule.kind != Kind::kNoInformation) return rule;
+  if (HasCodeAt(address + 1, arch::kSignalReturnCode) || HasCodeAt(address, arch::kSignalReturnCode))
+    return SignalReturnRule();
+  if (elf::IsMuslPath(binary_->path())) return Analyse(address);
   GElf_Ehdr header;
-  if (rule.kind == Kind::kNoInformation && gelf_getehdr(elf_.get(), &header) != nullptr &&
-      header.e_entry != 0 && address - header.e_entry < kEntryCodeBytes &&
+  if (gelf_getehdr(elf_.get(), &header) != nullptr && header.e_entry != 0 &&
+      address - header.e_entry < kEntryCodeBytes &&
       binary_->path().find("ld-") != std::string::npos) {
     rule.kind = Kind::kRoot;
   }
   return rule;
+}
+
+FrameRule CallFrames::Analyse(uint64_t address) const {
+  arch::CodeBefore before{};
+  const bool follows_call = ReadCode(address + 1 - before.size(), std::as_writable_bytes(std::span(before))) &&
+                            arch::DecodeCallBefore(before, address + 1);
+  return AnalyseFrame(follows_call ? address + 1 : address, follows_call, [this](uint64_t at) {
+    std::string code(16, '\0');
+    return ReadCode(at, std::as_writable_bytes(std::span(code))) ? code : "";
+  });
+}
+
+bool CallFrames::HasCodeAt(uint64_t address, std::string_view wanted) const {
+  std::string code(wanted.size(), '\0');
+  return ReadCode(address, std::as_writable_bytes(std::span(code))) && code == wanted;
 }
 
 FrameRule CallFrames::Lookup(uint64_t address) {
@@ -168,13 +192,10 @@ FrameRule CallFrames::Lookup(uint64_t address) {
 
 // makecontext plants the address of a function's first instruction as a return address.
 bool CallFrames::StartsContext(uint64_t address) {
-  std::array<char, arch::kContextStartCode.size()> code{};
-  if (!ReadCode(address, std::as_writable_bytes(std::span(code))) ||
-      std::string_view(code.data(), code.size()) != arch::kContextStartCode)
-    return false;
+  if (!HasCodeAt(address, arch::kContextStartCode)) return false;
   const FrameRule rule = Lookup(address);
   return rule.kind == Kind::kRoot ||
-         (rule.cfa_register == arch::kSp && rule.cfa_offset == -arch::kReturnAddressOffset);
+         (arch::kCallPushesReturnAddress && rule.cfa_register == arch::kSp && rule.cfa_offset == -arch::kReturnAddressOffset);
 }
 
 }  // namespace dowse::unwind

@@ -51,6 +51,8 @@ class CallFrames {
   const FrameRule& FindRule(uint64_t address);
   FrameRule Derive(uint64_t address);
   FrameRule Lookup(uint64_t address);
+  FrameRule Analyse(uint64_t address) const;
+  bool HasCodeAt(uint64_t address, std::string_view wanted) const;
   bool StartsContext(uint64_t address);
   void Open();
   bool ReadCode(uint64_t address, std::span<std::byte> code) const;

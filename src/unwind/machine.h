@@ -14,7 +14,7 @@ namespace dowse::unwind {
 
 struct Registers {
   arch::RegisterValues values{};
-  uint32_t known = 0;
+  arch::RegisterMask known = 0;
 
   std::optional<uint64_t> Get(uint64_t number) const {
     if (number >= arch::kRegisterCount || (known >> number & 1U) == 0) return std::nullopt;
@@ -23,7 +23,8 @@ struct Registers {
 
   void Set(unsigned number, std::optional<uint64_t> value) {
     values[number] = value.value_or(0);
-    known = value ? known | 1U << number : known & ~(1U << number);
+    const arch::RegisterMask bit = arch::RegisterMask{1} << number;
+    known = value ? known | bit : known & ~bit;
   }
 };
 

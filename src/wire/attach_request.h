@@ -63,10 +63,10 @@ struct AttachRequest {
 inline constexpr uint64_t kGateDistance = 1 << 20;
 
 struct Bootstrap {
-  int (*dladdr)(const void*, Dl_info*);
+  int (*dladdr)(const void*, Dl_info*, void*, void*);  // An old libc's takes two nulls more.
   void* (*dlopen)(const char*, int);
   void* (*dlsym)(void*, const char*);
-  const char* (*dlerror)();
+  const char* (*dlerror)();  // Null if those three are libc's private ones.
   int* (*errno_location)();
   int (*register_atfork)(void (*)(), void (*)(), void (*)(),
                          void*);        // Null if there is one thread.

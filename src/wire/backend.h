@@ -7,6 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "arch/registers.h"
+
 namespace dowse::wire {
 
 enum class EventType : uint8_t {
@@ -56,7 +58,7 @@ struct Backend {
   void (*event)(const Event&);
   void (*sample)(int64_t time, int64_t duration, const uintptr_t* stack, size_t depth);
   void (*allocate)(uint32_t heap, uint64_t id, size_t size, Backtrace, void* context,
-                   const void* frame);
+                   arch::HookFrame frame);
   void (*free)(uint32_t heap, uint64_t id);
   uint32_t (*begin_label)(const char* key, const char* value);
   void (*end_label)(uint32_t label);

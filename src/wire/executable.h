@@ -22,7 +22,7 @@ namespace dowse::wire {
 
 // These loaders fail, or complain on the program's stderr, if LD_PRELOAD names the agent.
 constexpr bool RejectsPreload(Obstacle obstacle) {
-  return obstacle == Obstacle::kMusl || obstacle == Obstacle::kOtherArchitecture ||
+  return obstacle == Obstacle::kOtherArchitecture ||
          obstacle == Obstacle::kAgentUnreadable;
 }
 
@@ -46,10 +46,7 @@ inline Obstacle InspectElf(OpenFile file, const Elf64_Ehdr& header) {
     const auto segment = file.Read<Elf64_Phdr>(elf::SegmentOffset(header, i));
     if (!segment) return Obstacle::kNone;
     if (segment->p_type == PT_DYNAMIC) dynamic = *segment;
-    if (segment->p_type != PT_INTERP) continue;
-    std::array<char, 256> loader{};
-    arch::SystemCall(SYS_pread64, file.fd, loader.data(), loader.size() - 1, segment->p_offset);
-    return std::strstr(loader.data(), "ld-musl") != nullptr ? Obstacle::kMusl : Obstacle::kNone;
+    if (segment->p_type == PT_INTERP) return Obstacle::kNone;
   }
   // The loader, run as a program, has no interpreter either. Only it has a library name.
   const elf::DynamicSection section =

@@ -154,7 +154,7 @@ struct StackCopyRecord {
   RecordHeader header;
   uint64_t address;
   SampledSize size;
-  uint32_t known_registers;
+  arch::RegisterMask known_registers;
   uint32_t ticket;
   uint32_t unload_count;
   CopyPurpose purpose;
@@ -165,7 +165,7 @@ struct StackCopyRecord {
   uint32_t shared_bytes;
   arch::RegisterValues registers;
 };
-static_assert(sizeof(StackCopyRecord) == 56 + sizeof(arch::RegisterValues));
+static_assert(sizeof(StackCopyRecord) == 48 + 2 * sizeof(arch::RegisterMask) + sizeof(arch::RegisterValues));
 static_assert(arch::kRedZoneBytes <= UINT8_MAX);
 
 // Rarer records have no stack of their own, but belong to the ring's *sample stack*. That is the

@@ -10,6 +10,16 @@
 
 namespace dowse::wire {
 
+// Where a call pushes nothing, a frame pointer does not tell where its frame ends. The caller's
+// stack pointer is then only a lower bound, and has this bit set.
+inline constexpr uintptr_t kRoughSp = arch::kCallPushesReturnAddress ? 0 : 1;
+
+// Where a step by that rule finds the return address. Zero if it was in a register.
+inline uintptr_t ReturnSlotOf(WalkRule rule, uintptr_t cfa) {
+  if (arch::kCallPushesReturnAddress) return cfa + arch::kReturnAddressOffset;
+  return rule.saved_fp_words == 0 ? 0 : (cfa & ~kRoughSp) - (rule.saved_fp_words - 1) * sizeof cfa;
+}
+
 // Moves `at` to the caller's frame, and sets `fp_slot` to where the caller's fp was found, or to
 // zero. False if the stack does not allow the step. The rule must be one that has a caller, so
 // neither kUnknown, kRoot nor kNeedsCopy.
@@ -23,12 +33,16 @@ template <typename Stack>
   const bool by_rule = rule.step != Step::kGuessFp;
   const uintptr_t offset = rule.cfa_words * kWord;
   uintptr_t cfa = (rule.step == Step::kFromSp ? at.sp : at.fp) + offset;
-  fp_slot = rule.saved_fp_words == 0 ? 0 : cfa - rule.saved_fp_words * kWord;
+  if ((at.sp & kRoughSp) != 0 && rule.step == Step::kFromSp) [[unlikely]] {
+    if (!rule.saves_fp()) return false;
+    cfa = at.fp + rule.saved_fp_words * kWord;
+  }
+  fp_slot = rule.saves_fp() ? cfa - rule.saved_fp_words * kWord : 0;
   if (rule.step == Step::kSignal) [[unlikely]] {
-    if (!stack.CanRead(at.sp, true) || !stack.CanRead(at.sp + arch::kSignalContextBytes, true)) {
+    const uintptr_t context = at.sp + arch::kSignalContextOffset;
+    if (!stack.CanRead(context, true) || !stack.CanRead(context + arch::kSignalContextBytes, true))
       return false;
-    }
-    at = arch::InterruptedBy(at.sp, [&](uintptr_t address) { return stack.Load(address); });
+    at = arch::InterruptedBy(context, [&](uintptr_t address) { return stack.Load(address); });
     return true;
   }
   if (rule.step == Step::kRealigned) [[unlikely]] {
@@ -36,13 +50,17 @@ template <typename Stack>
     cfa = stack.Load(at.fp - offset);
     fp_slot = at.fp;
   }
-  if (cfa <= at.sp || !stack.CanRead(cfa + arch::kReturnAddressOffset, by_rule)) return false;
+  const uintptr_t return_slot = ReturnSlotOf(rule, cfa);
+  const bool is_in_link = !arch::kCallPushesReturnAddress && return_slot == 0;
+  if (is_in_link ? cfa < at.sp || at.link() == 0 : cfa <= at.sp || !stack.CanRead(return_slot, by_rule))
+    return false;
   if (fp_slot != 0) {
     if (!stack.CanRead(fp_slot, by_rule)) return false;
     at.fp = stack.Load(fp_slot);
   }
-  at.pc = stack.Load(cfa + arch::kReturnAddressOffset);
-  at.sp = cfa;
+  at.pc = arch::WithoutSignature(is_in_link ? at.link() : stack.Load(return_slot));
+  at.sp = by_rule ? cfa : cfa | kRoughSp;
+  at.set_link(0);
   return true;
 }
 

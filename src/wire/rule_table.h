@@ -17,7 +17,7 @@
 
 namespace dowse::wire {
 
-// How to find the canonical frame address (CFA), below which the return address lies.
+// How to find the canonical frame address (CFA), which is the caller's stack pointer.
 enum class Step : uint8_t {
   kUnknown,
   kFromSp,     // CFA = sp + offset
@@ -31,13 +31,20 @@ enum class Step : uint8_t {
 
 struct WalkRule {
   static constexpr uint64_t kMaxFrame = (1U << 28U) - 1;
-  static constexpr uint64_t kMaxCfaWords = (1U << 22U) - 1;
-  static constexpr uint64_t kMaxFpWords = (1U << 11U) - 1;
+  static constexpr uint64_t kMaxCfaWords = (1U << (32 - arch::kRecordDistanceBits)) - 1;
+  static constexpr uint64_t kMaxFpWords = (1U << arch::kRecordDistanceBits) - 1;
 
+  // Unless a call pushes the return address, that lies just above the place for fp. If there is no
+  // such place, it is still in the link register.
   uint64_t frame : 28;
   Step step : 3;
-  uint64_t saved_fp_words : 11;  // Below the CFA. Zero if the frame leaves fp alone.
-  uint64_t cfa_words : 22;
+  uint64_t saved_fp_words : arch::kRecordDistanceBits;  // Below the CFA. Zero if there is no place.
+  uint64_t saves_only_link : 1;                         // The place holds something else.
+  uint64_t cfa_words : 32 - arch::kRecordDistanceBits;
+
+  bool saves_fp() const {
+    return saved_fp_words != 0 && (arch::kCallPushesReturnAddress || saves_only_link == 0);
+  }
 };
 static_assert(sizeof(WalkRule) == 8);
 

@@ -17,7 +17,7 @@ namespace dowse::wire {
 
 // Raise this when any layout or meaning in src/wire changes. Config and Hello begin with it, so
 // that a mismatch can always be recognised.
-inline constexpr uint32_t kProtocolVersion = 5;
+inline constexpr uint32_t kProtocolVersion = 6;
 
 inline constexpr std::string_view kConfigVariable = "DOWSE_SESSION=";
 inline constexpr std::string_view kPreloadVariable = "LD_PRELOAD=";
@@ -90,14 +90,12 @@ enum class Obstacle : uint8_t {
   kNone,
   kStatic,
   kSetuid,
-  kMusl,
-  kOtherArchitecture,
+  kOtherArchitecture = 4,  // The numbers are as in the capture.
   kAgentUnreadable,
   kOwnAllocator,
   kNoSharedMemory,
-  kAttachedParent = 12,  // As in the capture.
-  kOldLibc = 15,
-  kLast = kOldLibc,
+  kAttachedParent = 12,
+  kLast = kAttachedParent,
 };
 
 enum class HelloKind : uint8_t {

@@ -19,9 +19,8 @@
 
 namespace dowse::wire {
 
-inline constexpr size_t kPageBytes = 4096;
 inline constexpr uint32_t kMaxRings = 16384;
-inline constexpr uint32_t kMinRingBytes = 32 << 10;
+inline constexpr uint32_t kMinRingBytes = std::max<size_t>(32 << 10, arch::kLargestPageBytes);
 inline constexpr uint32_t kMaxRingBytes = 1 << 30;
 inline constexpr uint64_t kHeaderMagic = 0x6d68'7365'7377'6f64;
 
@@ -51,7 +50,7 @@ struct Header {
   std::atomic<uint64_t> first_sampled_time;  // Every allocation before it was recorded.
   std::atomic<uint64_t> dropped_without_ring;
   std::atomic<uint64_t> exit_time;  // Zero unless a hook saw the process exit.
-  std::atomic<uint32_t> exit_code;
+  std::atomic<uint32_t> exit_code;  // Over 255 if the hook was not told.
   std::atomic<uint32_t> rings_used;
   std::atomic<GaveUp> gave_up;
   std::atomic<uint32_t> unreached_children;
@@ -75,10 +74,10 @@ static_assert(sizeof(Header) == 320);
 struct SharedMemory {
   Header header;
   PatchExchange patches;
-  alignas(kPageBytes) RuleTables rules;
-  alignas(kPageBytes) std::array<RingControl, kMaxRings> rings;
+  alignas(arch::kLargestPageBytes) RuleTables rules;
+  alignas(arch::kLargestPageBytes) std::array<RingControl, kMaxRings> rings;
 };
-static_assert(sizeof(SharedMemory) % kPageBytes == 0);
+static_assert(sizeof(SharedMemory) % arch::kLargestPageBytes == 0);
 
 constexpr uint64_t RingOffset(uint32_t index, uint32_t ring_bytes) {
   return sizeof(SharedMemory) + uint64_t{index} * ring_bytes;

@@ -5,7 +5,9 @@
 #include <bit>
 #include <stdexcept>
 
+#include "agent/linking/libc.h"
 #include "agent/linking/loaded_object.h"
+#include "agent/start_values.h"
 #include "agent/patching/trampolines.h"
 #include "arch/signal_frame.h"
 
@@ -192,4 +194,6 @@ const link_map* dowse::agent::ModuleAt(uintptr_t address) {
   return address >= testing::kModuleStart && address < testing::kModuleEnd ? &module : nullptr;
 }
 
+uintptr_t dowse::agent::MainStackTop() { return 0; }
+bool dowse::agent::IsMusl() { return false; }
 uintptr_t dowse::agent::OutOfTrampoline(uintptr_t address) { return address; }

@@ -25,7 +25,7 @@ namespace {
 
 // Holds our pid while it is shut.
 [[gnu::always_inline]] inline std::atomic<long>& Gate() {
-  const uintptr_t page = reinterpret_cast<uintptr_t>(DowseBootstrap) & ~(wire::kPageBytes - 1);
+  const uintptr_t page = reinterpret_cast<uintptr_t>(DowseBootstrap) & ~(arch::kSmallestPageBytes - 1);
   return *reinterpret_cast<std::atomic<long>*>(page + wire::kGateDistance);
 }
 
@@ -37,19 +37,23 @@ void WaitAtGate() {
 }
 
 [[gnu::always_inline]] inline void* FindOrLoadAgent(wire::Bootstrap& given) {
-  if (void* obey = given.dlsym(RTLD_DEFAULT, given.entry.data())) return obey;
-  void* library = given.dlopen(given.library.data(), RTLD_NOW | RTLD_NOLOAD);
+  constexpr int kAsIfPublic = INT32_MIN;
+  const bool is_private = given.dlerror == nullptr;
+  const int flags = RTLD_NOW | (is_private ? kAsIfPublic : 0);
+  if (void* obey = is_private ? nullptr : given.dlsym(RTLD_DEFAULT, given.entry.data())) return obey;
+  void* library = given.dlopen(given.library.data(), flags | RTLD_NOLOAD);
   if (library == nullptr && given.request.verb == wire::Verb::kAttach) {
     Gate() = arch::SystemCall(SYS_getpid);
     given.keeps_gate = given.register_atfork != nullptr;
     if (given.keeps_gate) given.register_atfork(WaitAtGate, nullptr, nullptr, nullptr);
-    library = given.dlopen(given.path.data(), RTLD_NOW);
+    library = given.dlopen(given.path.data(), flags);
   }
   return library != nullptr ? given.dlsym(library, given.entry.data()) : nullptr;
 }
 
 // The thread may have an error from the loader that it has yet to read.
 [[gnu::always_inline]] inline void* LoadKeepingError(wire::Bootstrap& given) {
+  if (given.dlerror == nullptr) return FindOrLoadAgent(given);
   void* unknown = nullptr;
   void*& error_state =
       given.dlerror_from_errno == 0
@@ -71,7 +75,7 @@ void WaitAtGate() {
 extern "C" [[gnu::used]] void DowseBootstrap(wire::Bootstrap& given) {
   const int programs_errno = *given.errno_location();
   Dl_info unused;
-  const bool has_agent = given.dladdr(reinterpret_cast<void*>(given.obey), &unused) != 0;
+  const bool has_agent = given.dladdr(reinterpret_cast<void*>(given.obey), &unused, nullptr, nullptr) != 0;
   given.has_begun = true;
   const auto obey =
       has_agent ? given.obey : reinterpret_cast<decltype(given.obey)>(LoadKeepingError(given));

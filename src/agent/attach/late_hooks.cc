@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "agent/hooks/allocator_libraries.h"
+#include "agent/hooks/helper_threads.h"
 #include "agent/hooks/loading.h"
 #include "agent/hooks/next_allocator.h"
 #include "agent/hooks/table.h"
@@ -129,6 +130,7 @@ void InstallLateHooks() {
     } else {
       HookOtherCalls();
     }
+    if (inherited.config.cpu_period_ns != 0) HookHelperThreads();
     NoteUnhookedSlots(ApplyRedirects(Reach::kEveryLibrary));
     HookLaterAllocators();
     HookInterpreter();
@@ -143,8 +145,11 @@ void RemoveLateHooks(Reach reach) {
 }
 
 void InstallDormantHooks() {
-  if (IsSingleThreaded()) RedirectGroup<HookGroup::kStartsThread>();
-  RedirectGroup<HookGroup::kEvenWhileDormant>();
+  if (!inherited.is_preloaded) {
+    if (IsSingleThreaded()) RedirectGroup<HookGroup::kStartsThread>();
+    RedirectGroup<HookGroup::kEvenWhileDormant>();
+  }
+  HookHelperThreads();
   KeepRedirects();
   ApplyRedirects(Reach::kEveryLibrary);
 }

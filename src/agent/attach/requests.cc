@@ -1,6 +1,5 @@
 #include "agent/attach/requests.h"
 
-#include <gnu/libc-version.h>
 #include <poll.h>
 
 #include <cerrno>
@@ -10,6 +9,7 @@
 #include "agent/attach/late_hooks.h"
 #include "agent/lifecycle.h"
 #include "agent/linking/hook_change_lock.h"
+#include "agent/linking/libc.h"
 #include "agent/linking/loader.h"
 #include "agent/linking/next_function.h"
 #include "agent/patching/patches.h"
@@ -84,10 +84,12 @@ void FetchRequest(uint64_t socket_id, long patience_ns, bool may_handle) {
   SystemCall(SYS_sendto, socket.fd(), &reply, sizeof reply, MSG_NOSIGNAL, nullptr, 0);
 }
 
-// From 2.41 on, glibc's waits share one system call instruction, which hides their number.
-bool CanRestartWaits() {
-  const char* version = DOWSE_LIBC(gnu_get_libc_version)();
-  return std::strncmp(version, "2.3", 3) == 0 || std::strncmp(version, "2.40", 4) == 0;
+// A later glibc may hide a wait's number elsewhere. An old one's libpthread would take the signal if
+// it were loaded late.
+bool CanBeWoken() {
+  constexpr int kNewestKnown = 43;
+  return arch::kCanRestartWaits && GlibcMinorVersion() <= kNewestKnown &&
+         thread_functions.try_lock != nullptr;
 }
 
 }  // namespace
@@ -106,14 +108,14 @@ void AfterForkInParent() { --session.forks_under_way; }
 void PrepareForAttach() {
   const char* setting = FindVariable(InitialEnvironment(), wire::kDaemonVariable);
   if (setting != nullptr && std::strcmp(setting, "off") == 0) return;
-  if (CanRestartWaits()) {
+  if (CanBeWoken()) {
     inherited.is_wakeable = true;
     ClaimSampleSignal();
-    if (!inherited.is_preloaded) InstallDormantHooks();
+    InstallDormantHooks();
     const ScopedDescriptor marker(
         SystemCall(SYS_memfd_create, wire::kReadyMarker.data(), MFD_CLOEXEC));
     ready_marker = MappingOrNull<std::byte>(
-        SystemCall(SYS_mmap, nullptr, kPageBytes, PROT_NONE, MAP_PRIVATE, marker.get(), 0));
+        SystemCall(SYS_mmap, nullptr, PageBytes(), PROT_NONE, MAP_PRIVATE, marker.get(), 0));
   }
   FetchRequest(setting != nullptr ? wire::HashOf(setting) : wire::kDaemonSocketId,
                kDaemonNanoseconds, true);
@@ -121,20 +123,19 @@ void PrepareForAttach() {
 
 void WithdrawReadyMarker() {
   if (std::byte* marker = ready_marker.exchange(nullptr))
-    SystemCall(SYS_munmap, marker, kPageBytes);
+    SystemCall(SYS_munmap, marker, PageBytes());
 }
 
 ExecGuard::ExecGuard(bool is_exec)
     : is_armed_(is_exec && inherited.is_wakeable && MayCallKernel()) {
-  const KernelAction ignore{reinterpret_cast<uintptr_t>(SIG_IGN)};
-  if (is_armed_)
-    SystemCall(SYS_rt_sigaction, wire::kAgentSignal, &ignore, &before_, sizeof(uint64_t));
+  const SignalAction ignore{reinterpret_cast<uintptr_t>(SIG_IGN)};
+  if (is_armed_) before_ = ExchangeSignalAction(wire::kAgentSignal, &ignore);
 }
 
 ExecGuard::~ExecGuard() {
   // Another thread's exec may have been under way, and has the handler to put back.
-  if (is_armed_ && before_[0] != reinterpret_cast<uintptr_t>(SIG_IGN))
-    SystemCall(SYS_rt_sigaction, wire::kAgentSignal, &before_, nullptr, sizeof(uint64_t));
+  if (is_armed_ && before_.handler != reinterpret_cast<uintptr_t>(SIG_IGN))
+    ExchangeSignalAction(wire::kAgentSignal, &before_);
 }
 
 void OnWakeSignal(const siginfo_t& information, ucontext_t& interrupted) {
@@ -145,7 +146,7 @@ void OnWakeSignal(const siginfo_t& information, ucontext_t& interrupted) {
   const bool was_waiting = module != &AgentMap() && arch::RestartInterruptedWait(interrupted);
   // Elsewhere in these, the thread could be in the middle of taking the loader's lock.
   const bool is_safe =
-      was_waiting || (module != LibcMap() && module != LoaderMap() && module != &AgentMap());
+      was_waiting || (!IsPartOfLibc(module) && module != &AgentMap());
   if (MayCallKernel())
     FetchRequest(reinterpret_cast<uintptr_t>(information.si_ptr), kWakerNanoseconds, is_safe);
 }

@@ -3,9 +3,10 @@
 
 #include <ucontext.h>
 
-#include <array>
 #include <csignal>
 #include <cstdint>
+
+#include "agent/system.h"
 
 namespace dowse::agent {
 
@@ -25,10 +26,8 @@ class ExecGuard {
   ~ExecGuard();
 
  private:
-  using KernelAction = std::array<uintptr_t, 4>;  // The handler comes first.
-
   bool is_armed_;
-  KernelAction before_{};
+  SignalAction before_{};
 };
 
 // These keep a fork and a change of hooks apart.

@@ -22,7 +22,7 @@ template <Contents kContents, typename Call>
   if (interval && block != nullptr) {
     if (kContents == Contents::kUndefined && inherited.config.finds_leaks != 0)
       ClearStalePointers(block, bytes);
-    RecordAllocation(block, bytes, *interval, __builtin_frame_address(0));
+    RecordAllocation(block, bytes, *interval, arch::ThisFrame());
   }
   return block;
 }
@@ -66,7 +66,7 @@ template <typename Call>
   if (block == nullptr) {
     if (was_sampled && bytes != 0) RecordFailedRealloc(old);
   } else if (interval) {
-    RecordAllocation(block, bytes, *interval, __builtin_frame_address(0));
+    RecordAllocation(block, bytes, *interval, arch::ThisFrame());
   }
   return block;
 }

@@ -45,7 +45,7 @@ wire::Interval ChosenInterval(const char* heap_name) {
                                                bool& is_flawed) {
   size_t length = 0;
   for (bool has_ended = text == nullptr; !has_ended && length <= limit;) {
-    if (reinterpret_cast<uintptr_t>(text + length) % kPageBytes <= kPageBytes - kCopySlack)
+    if (reinterpret_cast<uintptr_t>(text + length) % kSmallestPageBytes <= kSmallestPageBytes - kCopySlack)
         [[likely]] {
       const unsigned copied = arch::CopySixteenLetters(to + length, text + length);
       length += copied;
@@ -162,7 +162,7 @@ std::optional<wire::Interval> SampleChosenHeap(uint32_t heap, size_t bytes) {
 
 // Heaps share the thread's countdown. A Poisson process has no memory, so each stays unbiased.
 void Allocate(uint32_t heap, uint64_t id, size_t bytes, wire::Backtrace backtrace, void* context,
-              const void* frame) {
+              arch::HookFrame frame) {
   const bool is_chosen = inherited.config.chooses_heaps != 0;
   ForgetStaleCountdown();
   if (!is_chosen && this_thread.sampler.Skips(bytes)) return;

@@ -10,6 +10,7 @@
 
 #include "agent/attach/requests.h"
 #include "agent/hooks/child_environment.h"
+#include "agent/hooks/table.h"
 #include "agent/lifecycle.h"
 #include "agent/linking/next_function.h"
 #include "agent/start_values.h"
@@ -99,6 +100,21 @@ int LaunchSpawn(const Program& program, pid_t* pid, char* const* arguments,
   if (pid == nullptr) pid = &unwanted;
   return Launch(program, arguments, environment, pid,
                 [&](char* const* variables) { return spawn(pid, variables); });
+}
+
+template <typename Spawn>
+int LaunchWithPidfd(const Program& program, const int* pidfd, char* const* arguments,
+                    char* const* environment, Spawn spawn) {
+  return LaunchSpawn(program, nullptr, arguments, environment, [&](pid_t* child, auto* variables) {
+    const int error = spawn(variables);
+    if (error == 0 && inherited.configured && MayCallKernel()) {
+      void* get_pid = FindOnce([] { return FindDefinition("pidfd_getpid", LibcMap()); });
+      const int programs_errno = errno;
+      *child = reinterpret_cast<pid_t (*)(int)>(get_pid)(*pidfd);
+      errno = programs_errno;
+    }
+    return error;
+  });
 }
 
 // Gathers the arguments of an execl. `exec` can then read on from `rest`.
@@ -213,6 +229,22 @@ DOWSE_EXPORT int posix_spawnp(pid_t* pid, const char* file,
                               return DOWSE_NEXT(posix_spawnp)(child, file, actions, attributes,
                                                               arguments, environment);
                             });
+}
+
+DOWSE_EXPORT int pidfd_spawn(int* pidfd, const char* path, const posix_spawn_file_actions_t* actions,
+                             const posix_spawnattr_t* attributes, char* const arguments[],
+                             char* const variables[]) {
+  return agent::LaunchWithPidfd({.path = path}, pidfd, arguments, variables, [&](auto* environment) {
+    return DOWSE_NEXT_OR(pidfd_spawn, ENOSYS)(pidfd, path, actions, attributes, arguments, environment);
+  });
+}
+
+DOWSE_EXPORT int pidfd_spawnp(int* pidfd, const char* file, const posix_spawn_file_actions_t* actions,
+                             const posix_spawnattr_t* attributes, char* const arguments[],
+                             char* const variables[]) {
+  return agent::LaunchWithPidfd({.path = file, .searches_path = true}, pidfd, arguments, variables, [&](auto* environment) {
+    return DOWSE_NEXT_OR(pidfd_spawnp, ENOSYS)(pidfd, file, actions, attributes, arguments, environment);
+  });
 }
 
 DOWSE_EXPORT int system(const char* command) {

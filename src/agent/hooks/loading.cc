@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "agent/hooks/allocator_libraries.h"
+#include "agent/hooks/helper_threads.h"
 #include "agent/hooks/table.h"
 #include "agent/lifecycle.h"
 #include "agent/linking/hook_change_lock.h"
@@ -78,7 +79,7 @@ void BeforeLoading(const char* path, int flags, bool is_in_other_namespace) {
   if (inherited.has_own_allocator) return DoOnce(is_ready_for_lookups, HookLaterAllocators);
   DoOnce(is_ready_for_lookups, PrepareForLookups);
   if (binds_deeply) DoOnce(is_ready_for_deep_binding, PrepareForDeepBinding);
-  if (is_in_other_namespace ? !IsWatchingLoader() : binds_deeply && !has_hooked_symbols)
+  if (is_in_other_namespace ? !IsWatchingLoader() || NeedsModuleIndex() : binds_deeply && !has_hooked_symbols)
     NoteBypass();
 }
 
@@ -88,6 +89,7 @@ void HookPermanentExtensions() {
   for (const link_map* map = inherited.last_permanent_module; map != nullptr; map = map->l_prev) {
     if (HasExtensions(LoadedObject(*map))) HookWholeLibrary(*map);
   }
+  if (inherited.configured && inherited.config.cpu_period_ns != 0) HookHelperThreads();
   KeepRedirects();
   NoteUnhookedSlots(ApplyRedirects(Reach::kWithoutLock));
 }

@@ -19,14 +19,14 @@ namespace {
 
 using wire::MappingKind;
 
-bool IsFromAllocator(const void* hook_frame) {
+bool IsFromAllocator(arch::HookFrame hook_frame) {
   const uintptr_t caller = arch::CallerOf(hook_frame).pc;
   return IsInBuiltInAllocator(caller) ||
          (inherited.other_allocator != nullptr && ModuleAt(caller) == inherited.other_allocator);
 }
 
 void RecordMapping(MappingKind kind, uint64_t start, uint64_t bytes, uint64_t since,
-                   const void* hook_frame) {
+                   arch::HookFrame hook_frame) {
   if (since == 0 || bytes == 0) return;
   const ScopedWriter scoped;
   ThreadWriter* writer = scoped.get();
@@ -44,7 +44,7 @@ template <typename Call>
   const uint64_t since = BeforeMappingCall();
   void* start = call();
   AfterMappingCall(SYS_mmap, {0, static_cast<long>(bytes), 0, flags}, WordOf(start), since,
-                   __builtin_frame_address(0));
+                   dowse::arch::ThisFrame());
   return start;
 }
 
@@ -55,7 +55,7 @@ uint64_t BeforeMappingCall() {
 }
 
 void AfterMappingCall(long number, const std::array<long, 6>& arguments, long result,
-                      uint64_t since, const void* hook_frame) {
+                      uint64_t since, arch::HookFrame hook_frame) {
   if (result == -1) return;
   const bool is_remap = number == SYS_mremap;
   if (number == SYS_munmap || (is_remap && (arguments[3] & MREMAP_DONTUNMAP) == 0))
@@ -90,7 +90,7 @@ DOWSE_EXPORT int munmap(void* start, size_t bytes) noexcept {
   if (agent::HasInterpreter()) agent::PrepareForUnmapping();
   const int result = DOWSE_NEXT(munmap)(start, bytes);
   agent::AfterMappingCall(SYS_munmap, {agent::WordOf(start), static_cast<long>(bytes)}, result,
-                          since, __builtin_frame_address(0));
+                          since, dowse::arch::ThisFrame());
   return result;
 }
 
@@ -104,7 +104,7 @@ DOWSE_EXPORT void* mremap(void* old, size_t old_bytes, size_t bytes, int flags, 
   agent::AfterMappingCall(
       SYS_mremap,
       {agent::WordOf(old), static_cast<long>(old_bytes), static_cast<long>(bytes), flags},
-      agent::WordOf(start), since, __builtin_frame_address(0));
+      agent::WordOf(start), since, dowse::arch::ThisFrame());
   return start;
 }
 
@@ -117,7 +117,7 @@ DOWSE_EXPORT void* sbrk(intptr_t change) noexcept {
   if (end != -1)
     agent::RecordMapping(change > 0 ? MappingKind::kBreak : MappingKind::kGone,
                          change > 0 ? end : end + change, change > 0 ? change : -change, since,
-                         __builtin_frame_address(0));
+                         dowse::arch::ThisFrame());
   return old;
 }
 

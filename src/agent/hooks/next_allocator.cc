@@ -9,6 +9,7 @@
 
 #include "agent/hooks/allocator_libraries.h"
 #include "agent/lifecycle.h"
+#include "agent/linking/libc.h"
 #include "agent/linking/loaded_object.h"
 #include "agent/patching/trampolines.h"
 #include "agent/sampling/sample_decision.h"
@@ -44,7 +45,7 @@ void Bind(Result (*&slot)(Arguments...), const char* name) {
   // itself. glibc's calls reach no hook, unless it is patched. Even then its malloc makes none.
   const bool is_alone = std::is_void_v<Result> || std::strcmp(name, "malloc") == 0;
   const bool is_direct = found.object == LibcMap()
-                             ? function == found.address || is_alone
+                             ? (function == found.address && !IsMusl()) || is_alone
                              : std::is_void_v<Result> && found.object != nullptr &&
                                    HasExtensions(LoadedObject(*found.object));
   __atomic_store_n(&slot,

@@ -58,9 +58,9 @@ constexpr Allocator kWatching{
           if (error == 0) AfterAllocation(*block, bytes + alignment);
           return error;
         },
-    .valloc = [](size_t bytes) { return AfterAllocation(real.valloc(bytes), bytes + kPageBytes); },
+    .valloc = [](size_t bytes) { return AfterAllocation(real.valloc(bytes), bytes + PageBytes()); },
     .pvalloc =
-        [](size_t bytes) { return AfterAllocation(real.pvalloc(bytes), bytes + kPageBytes); }};
+        [](size_t bytes) { return AfterAllocation(real.pvalloc(bytes), bytes + PageBytes()); }};
 
 // A wrapper of an allocator may hand out pointers that the one behind it does not know.
 bool FindUsableSize() {
@@ -92,7 +92,7 @@ void SetNext(const Allocator& to) {
   if (!interval) return;
   const ScopedWriter scoped;
   ThreadWriter* writer = scoped.get();
-  if (writer == nullptr || !WriteSampleStack(*writer, arch::CallerOf(__builtin_frame_address(0))))
+  if (writer == nullptr || !WriteSampleStack(*writer, arch::CallerOf(arch::ThisFrame())))
     return;
   WriteRecord(*writer, wire::RecordKind::kOldFree,
               wire::OldFreeRecord{

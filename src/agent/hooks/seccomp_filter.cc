@@ -7,7 +7,7 @@ namespace dowse::agent {
 namespace {
 
 bool IsAllReadable(uintptr_t start, size_t bytes) {
-  for (size_t offset = 0; offset < bytes; offset += kPageBytes) {
+  for (size_t offset = 0; offset < bytes; offset += kSmallestPageBytes) {
     if (!IsReadable(start + offset)) return false;
   }
   return IsReadable(start + bytes - 1);

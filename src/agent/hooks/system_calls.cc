@@ -102,7 +102,7 @@ DOWSE_EXPORT long syscall(long number, ...) noexcept {
     return agent::WatchSystemCall(number, words, call);
   const uint64_t since = agent::BeforeMappingCall();
   const long result = call();
-  agent::AfterMappingCall(number, words, result, since, __builtin_frame_address(0));
+  agent::AfterMappingCall(number, words, result, since, dowse::arch::ThisFrame());
   return result;
 }
 

@@ -32,6 +32,12 @@ void* __libc_valloc(size_t size) noexcept;
 void* __libc_pvalloc(size_t size) noexcept;
 void* __libc_realloc(void* block, size_t size) noexcept;
 void __libc_free(void* block) noexcept;
+#if !__GLIBC_PREREQ(2, 39)
+int pidfd_spawn(int* pidfd, const char* path, const posix_spawn_file_actions_t* actions,
+                const posix_spawnattr_t* attributes, char* const arguments[], char* const variables[]);
+int pidfd_spawnp(int* pidfd, const char* file, const posix_spawn_file_actions_t* actions,
+                 const posix_spawnattr_t* attributes, char* const arguments[], char* const variables[]);
+#endif
 }
 // NOLINTEND(bugprone-reserved-identifier)
 
@@ -85,6 +91,8 @@ constexpr bool IsOfHeap(HookGroup group) { return group <= HookGroup::kAllocates
   HOOK(syscall, kEvenWhileDormant) \
   HOOK(posix_spawn, kWhileRecording) \
   HOOK(posix_spawnp, kWhileRecording) \
+  HOOK(pidfd_spawn, kWhileRecording) \
+  HOOK(pidfd_spawnp, kWhileRecording) \
   HOOK(_exit, kWhileRecording) \
   HOOK(_Exit, kWhileRecording) \
   HOOK(_Fork, kWhileRecording) \

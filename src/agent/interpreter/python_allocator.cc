@@ -34,7 +34,7 @@ class Slot {
     // The three tables are followed by those of the debugging hooks, each with its letter first.
     constexpr size_t kDebugBytes = 8 + sizeof(PythonAllocator);
     for (uintptr_t at = cpython.runtime + 3 * sizeof(PythonAllocator);
-         at < cpython.runtime + kPageBytes; at += sizeof at) {
+         at < cpython.runtime + kSmallestPageBytes; at += sizeof at) {
       if (Load(at) == 'r' && Load(at + kDebugBytes) == 'm' && Load(at + 2 * kDebugBytes) == 'o')
         return Slot(domain, reinterpret_cast<PythonAllocator*>(at) - 3 + static_cast<int>(domain));
     }

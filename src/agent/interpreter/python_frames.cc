@@ -30,8 +30,8 @@ class CheckedMemory {
 
   // At most a page.
   [[gnu::always_inline]] const std::byte* View(uintptr_t address, size_t bytes) {
-    const uintptr_t first = address / kPageBytes;
-    const uintptr_t last = (address + bytes - 1) / kPageBytes;
+    const uintptr_t first = address / kSmallestPageBytes;
+    const uintptr_t last = (address + bytes - 1) / kSmallestPageBytes;
     const bool is_readable = Knows(first) && (last == first || Knows(last));
     return is_readable ? reinterpret_cast<const std::byte*>(address) : nullptr;
   }
@@ -42,7 +42,7 @@ class CheckedMemory {
     uint64_t& slot = pages_[page % pages_.size()];
     if (slot != (page ^ unmappings_) || page >> 44U != 0) [[unlikely]] {
       // In a sandbox there are no signals of ours, and the interpreter has to be believed.
-      if (page == 0 || (MayCallKernel() && !IsReadable(page * kPageBytes))) return false;
+      if (page == 0 || (MayCallKernel() && !IsReadable(page * kSmallestPageBytes))) return false;
       slot = page ^ unmappings_;
     }
     last_page_ = page;

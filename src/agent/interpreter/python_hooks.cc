@@ -26,7 +26,7 @@ size_t SizeClassOf(uintptr_t block) {
   constexpr size_t kLastOffset = 44;
   for (const size_t pool_bytes : {size_t{4} << 10U, size_t{16} << 10U}) {
     const uintptr_t pool = block & ~(pool_bytes - 1);
-    if (block - pool >= kPageBytes && !(MayCallKernel() && IsReadable(pool))) break;
+    if (block - pool >= kSmallestPageBytes && !(MayCallKernel() && IsReadable(pool))) break;
     const size_t bytes = (size_t{Load<uint32_t>(pool + kSizeIndex)} + 1) * 16;
     if (bytes <= kLargestSizeClass && Load<uint32_t>(pool + kLastOffset) == pool_bytes - bytes &&
         (block - pool - kHeaderBytes) % bytes == 0)

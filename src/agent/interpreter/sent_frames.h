@@ -25,7 +25,7 @@ struct SentFrames {
 
 // The code objects that have been described, and not freed since. One that is pushed out is only
 // described again.
-class alignas(kPageBytes) SentCodes {
+class alignas(kLargestPageBytes) SentCodes {
  public:
   bool Has(uint64_t code) const {
     for (const auto& slot : buckets_[BucketOf(code)]) {

@@ -3,8 +3,11 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
+#include "agent/linking/libc.h"
+#include "agent/linking/module_index.h"
 #include "agent/linking/next_function.h"
 #include "agent/linking/redirects.h"
 #include "agent/state.h"
@@ -17,12 +20,33 @@ namespace {
 
 constexpr wire::elf::OwnMemory kMemory;
 
-// Part of a link_map, at a place that depends on the version.
-struct PrivateFields {
+// Parts of a link_map, from its pointer to the program headers on.
+struct GlibcFields {
   const Elf64_Phdr* segments;
   uintptr_t entry;
   uint16_t segment_count;
+  std::array<uintptr_t, 11> others;  // The rest is as until 2.34.
+  uint32_t open_count;
+  uint32_t type : 2;
+  uint32_t is_relocated : 1;
+  uint32_t has_begun_constructors : 1;
 };
+struct MuslFields {
+  const Elf64_Phdr* segments;
+  uint32_t segment_count;
+};
+
+// Their place depends on the version, but the agent's own show it.
+template <typename Fields>
+const Fields& PrivateFieldsOf(const link_map& map) {
+  const uintptr_t offset = reinterpret_cast<uintptr_t>(FindOnce([] {
+    const uintptr_t own = reinterpret_cast<uintptr_t>(&__ehdr_start) + __ehdr_start.e_phoff;
+    uintptr_t at = sizeof(link_map);
+    while (Load(reinterpret_cast<uintptr_t>(&AgentMap()) + at) != own) at += sizeof at;
+    return Definition{reinterpret_cast<void*>(at)};
+  }));
+  return *reinterpret_cast<const Fields*>(reinterpret_cast<uintptr_t>(&map) + offset);
+}
 
 wire::elf::DynamicSection DynamicSectionOf(const link_map& map) {
   return wire::elf::ReadDynamicSection(
@@ -34,13 +58,16 @@ std::span<const Elf64_Rela> RelocationsAt(uintptr_t address, size_t bytes) {
   return {reinterpret_cast<const Elf64_Rela*>(address), bytes / sizeof(Elf64_Rela)};
 }
 
-void* ObjectFinder() {
-  return FindOnce([] { return FindDefinition("_dl_find_object", _r_debug.r_map); });
+int FindInIndex(void* address, dl_find_object* found) noexcept {
+  found->dlfo_link_map = const_cast<link_map*>(IndexedModuleAt(reinterpret_cast<uintptr_t>(address)));
+  return found->dlfo_link_map != nullptr ? 0 : -1;
 }
 
-bool FindObject(void* address, dl_find_object& found) {
-  const auto find = reinterpret_cast<decltype(&_dl_find_object)>(ObjectFinder());
-  return find != nullptr && find(address, &found) == 0;
+decltype(&FindInIndex) ObjectFinder() {
+  return reinterpret_cast<decltype(&FindInIndex)>(FindOnce([] {
+    void* own = FindDefinition("_dl_find_object", LoaderList().r_map).address;
+    return Definition{own != nullptr ? own : reinterpret_cast<void*>(FindInIndex)};
+  }));
 }
 
 }  // namespace
@@ -75,7 +102,7 @@ Elf64_Sym* LoadedObject::Find(const char* name, bool is_variable) const {
 void* LoadedObject::AddressOf(const Elf64_Sym& symbol) const {
   void* address = reinterpret_cast<void*>(bias() + symbol.st_value);
   const bool is_resolver = ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC;
-  return is_resolver ? reinterpret_cast<void* (*)()>(address)() : address;
+  return is_resolver ? reinterpret_cast<void* (*)(uint64_t)>(address)(/*features=*/0) : address;
 }
 
 bool LoadedObject::Imports(const char* name) const {
@@ -86,8 +113,16 @@ bool LoadedObject::Imports(const char* name) const {
          std::ranges::any_of(relocations(), is_for_it);
 }
 
+bool LoadedObject::is_new() const {
+  if (!NeedsModuleIndex()) return !is_relocated();
+  return !CameWithProgram(*map_) && PrivateFieldsOf<GlibcFields>(*map_).is_relocated == 0;
+}
+
 bool LoadedObject::is_relocated() const {
-  return ModuleAt(reinterpret_cast<uintptr_t>(map_->l_ld)) != nullptr;
+  if (!NeedsModuleIndex()) return ModuleAt(reinterpret_cast<uintptr_t>(map_->l_ld)) == map_;
+  // The loader says "relocated" before it has protected the pages.
+  return IsMusl() || CameWithProgram(*map_) ||
+         PrivateFieldsOf<GlibcFields>(*map_).has_begun_constructors != 0;
 }
 
 const char* LoadedObject::NameOf(const Elf64_Rela& relocation) const {
@@ -109,14 +144,19 @@ std::string_view LoadedObject::library_name() const {
 
 // Tools that rewrite a binary move its program headers, so only the loader knows where they are.
 std::span<const Elf64_Phdr> LoadedObject::segments() const {
-  const uintptr_t offset = reinterpret_cast<uintptr_t>(FindOnce([] {
-    const uintptr_t own = reinterpret_cast<uintptr_t>(&__ehdr_start) + __ehdr_start.e_phoff;
-    uintptr_t at = sizeof(link_map);
-    while (Load(reinterpret_cast<uintptr_t>(&AgentMap()) + at) != own) at += sizeof at;
-    return Definition{reinterpret_cast<void*>(at)};
-  }));
-  const auto fields = Load<PrivateFields>(reinterpret_cast<uintptr_t>(map_) + offset);
-  return {fields.segments, fields.segment_count};
+  const auto table = [](const auto& fields) { return std::span(fields.segments, fields.segment_count); };
+  return IsMusl() ? table(PrivateFieldsOf<MuslFields>(*map_)) : table(PrivateFieldsOf<GlibcFields>(*map_));
+}
+
+std::pair<uintptr_t, uintptr_t> LoadedObject::extent() const {
+  uintptr_t start = UINTPTR_MAX;
+  uintptr_t end = 0;
+  for (const Elf64_Phdr& segment : segments()) {
+    if (segment.p_type != PT_LOAD) continue;
+    start = std::min(start, bias() + segment.p_vaddr);
+    end = std::max(end, bias() + segment.p_vaddr + segment.p_memsz);
+  }
+  return {start, end};
 }
 
 std::span<const uintptr_t> LoadedObject::relro_words() const {
@@ -142,8 +182,9 @@ std::span<const uint8_t> LoadedObject::build_id() const {
 const link_map& AgentMap() {
   return *static_cast<const link_map*>(FindOnce([] {
     // The list below is only of the first namespace, and another thread may be changing it.
-    if (dl_find_object found; FindObject(_DYNAMIC, found)) return Definition{found.dlfo_link_map};
-    link_map* map = _r_debug.r_map;
+    const link_map* known = NeedsModuleIndex() ? nullptr : ModuleAt(reinterpret_cast<uintptr_t>(_DYNAMIC));
+    if (known != nullptr) return Definition{const_cast<link_map*>(known)};
+    link_map* map = LoaderList().r_map;
     while (map->l_ld != _DYNAMIC) map = map->l_next;
     return Definition{map};
   }));
@@ -159,6 +200,7 @@ const link_map& ExecutableMap() {
 }
 
 const link_map* LibcMap() {
+  if (IsMusl()) return LoaderMap();
   return static_cast<const link_map*>(FindOnce([] {
     link_map* map = const_cast<link_map*>(&ExecutableMap());
     while (!LoadedObject(*map).library_name().starts_with("libc.so")) map = map->l_next;
@@ -167,16 +209,23 @@ const link_map* LibcMap() {
 }
 
 const link_map* LoaderMap() {
-  return static_cast<const link_map*>(
-      FindOnce([] { return Definition{const_cast<link_map*>(ModuleAt(_r_debug.r_brk))}; }));
+  return static_cast<const link_map*>(FindOnce([] {
+    link_map* map = LoaderList().r_map;
+    const auto is_loader = [&] {
+      const auto [start, end] = LoadedObject(*map).extent();
+      return LoaderList().r_brk >= start && LoaderList().r_brk < end;
+    };
+    while (!is_loader()) map = map->l_next;
+    return Definition{map};
+  }));
 }
 
 const link_map* ModuleAt(uintptr_t address) {
   dl_find_object found;
-  return FindObject(reinterpret_cast<void*>(address), found) ? found.dlfo_link_map : nullptr;
+  return ObjectFinder()(reinterpret_cast<void*>(address), &found) == 0 ? found.dlfo_link_map : nullptr;
 }
 
-bool CanFindModules() { return ObjectFinder() != nullptr; }
+bool NeedsModuleIndex() { return ObjectFinder() == FindInIndex; }
 
 const void* FindGlobal(const char* name) {
   for (const link_map* map = &ExecutableMap(); map != nullptr; map = map->l_next) {

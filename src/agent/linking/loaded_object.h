@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "wire/elf_reader.h"
 
@@ -22,9 +23,11 @@ class LoadedObject {
   Elf64_Sym* Find(const char* name, bool is_variable) const;
   void* AddressOf(const Elf64_Sym& symbol) const;
   bool Imports(const char* name) const;
+  bool is_new() const;  // Its relocation has not ended, and in the loading thread not begun.
   bool is_relocated() const;
 
   std::span<const Elf64_Phdr> segments() const;
+  std::pair<uintptr_t, uintptr_t> extent() const;
   std::span<const uintptr_t> relro_words() const;  // Read-only once it has been relocated.
   std::span<const uint8_t> build_id() const;
   std::span<const Elf64_Rela> relocations() const;
@@ -56,9 +59,8 @@ const link_map* LibcMap();
 const link_map* LoaderMap();
 const link_map* ModuleAt(uintptr_t address);
 
-// Before glibc 2.35, nothing tells without a lock which library an address is in. The agent then
-// only passes calls on. It imports nothing newer than glibc 2.17, or the program would not start.
-bool CanFindModules();
+// Whether ModuleAt depends on module_index.h.
+bool NeedsModuleIndex();
 
 // The variable that the program and its libraries are bound to, or null.
 const void* FindGlobal(const char* name);

@@ -4,23 +4,54 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 
+#include "agent/linking/libc.h"
+#include "agent/linking/module_index.h"
 #include "agent/linking/page_protections.h"
+#include "arch/elf.h"
 #include "agent/system.h"
 #include "agent/transport/scoped_writer.h"
 
 namespace dowse::agent {
 namespace {
 
-constinit std::atomic<uintptr_t> watched_slot = 0;
-constinit std::atomic<uintptr_t> loaders_malloc = 0;
+// One of the loader's pointers to the allocator.
+class WatchedSlot {
+ public:
+  void Start(const char* name, uintptr_t hook) {
+    const uintptr_t slot = Find(name);
+    if (slot == 0) return;
+    original_ = Load(slot);
+    slot_ = slot;
+    if (!PageProtections().Replace(LoadedObject(*LoaderMap()), slot, original_, hook)) slot_ = 0;
+  }
+
+  void Stop(uintptr_t hook) {
+    if (is_on() && PageProtections().Replace(LoadedObject(*LoaderMap()), slot_, hook, original_))
+      slot_ = 0;
+  }
+
+  bool is_on() const { return slot_ != 0; }
+  uintptr_t original() const { return original_; }
+
+ private:
+  static uintptr_t Find(const char* name);
+
+  std::atomic<uintptr_t> slot_ = 0;
+  std::atomic<uintptr_t> original_ = 0;
+};
+
+constinit WatchedSlot loaders_malloc;
+constinit WatchedSlot loaders_free;  // Only for the index of modules.
 constinit std::atomic<void (*)(const link_map&)> on_new_library = nullptr;
 
 // Other threads come by too, for their thread-local storage. The loader's locks are the recursive
 // mutexes among its globals, and while it adds libraries only the loading thread can own one.
 bool OwnsLoaderLock() {
+  if (IsSingleThreaded()) return true;  // Without libpthread, an old loader notes no owner.
   const LoadedObject loader(*LoaderMap());
   const Elf64_Sym* globals = loader.Find("_rtld_global", /*is_variable=*/true);
   if (globals == nullptr) return false;
@@ -35,13 +66,16 @@ bool OwnsLoaderLock() {
   return false;
 }
 
-// They are at the end of the list, and cannot be found by address until they are relocated.
+// They are at the end of the list.
 void ReportNewLibraries(const link_map* map) {
+  if (NeedsModuleIndex()) IndexNewModules();
+  const auto report = on_new_library.load();
+  if (report == nullptr) return;
   while (map != nullptr && map->l_next != nullptr) map = map->l_next;
   for (; map != nullptr; map = map->l_prev) {
     if (StandsForLoader(*map)) continue;
-    if (ModuleAt(reinterpret_cast<uintptr_t>(map->l_ld)) == map) return;
-    on_new_library.load()(*map);
+    if (!LoadedObject(*map).is_new()) return;
+    report(*map);
   }
 }
 
@@ -50,25 +84,46 @@ void* MallocForLoader(size_t bytes) {
     if (space->base.r_state == r_debug::RT_ADD && OwnsLoaderLock())
       ReportNewLibraries(space->base.r_map);
   }
-  return reinterpret_cast<void* (*)(size_t)>(loaders_malloc.load())(bytes);
+  return reinterpret_cast<void* (*)(size_t)>(loaders_malloc.original())(bytes);
 }
 
-// What the program would get for &malloc. That is a stub of its own if it has a fixed address.
-uintptr_t AddressOfMalloc() {
+// The link_map of a library that is being unloaded is freed by the thread that has the lock.
+void FreeForLoader(void* block) {
+  if (block != nullptr) ForgetModule(block);
+  reinterpret_cast<void (*)(void*)>(loaders_free.original())(block);
+}
+
+// What the program would get for &name. That is a stub of its own if it has a fixed address.
+uintptr_t AddressForProgram(const char* name) {
   const LoadedObject executable(ExecutableMap());
   for (const Elf64_Rela& relocation : executable.call_relocations()) {
     const uintptr_t stub = executable.SymbolOf(relocation).st_value;
-    if (stub != 0 && std::strcmp(executable.NameOf(relocation), "malloc") == 0)
+    if (stub != 0 && std::strcmp(executable.NameOf(relocation), name) == 0)
       return executable.bias() + stub;
   }
-  const LoadedObject owner(*FindDefinition("malloc", &ExecutableMap()).object);
-  return reinterpret_cast<uintptr_t>(owner.AddressOf(*owner.FindFunction("malloc")));
+  const LoadedObject owner(*FindDefinition(name, &ExecutableMap()).object);
+  return reinterpret_cast<uintptr_t>(owner.AddressOf(*owner.FindFunction(name)));
+}
+
+// Until 2.31 the loader is bound as any library is. Later ones fill in the pointers themselves.
+uintptr_t WatchedSlot::Find(const char* name) {
+  const LoadedObject loader(*LoaderMap());
+  for (const auto relocations : {loader.call_relocations(), loader.relocations()}) {
+    for (const Elf64_Rela& relocation : relocations) {
+      if (arch::StoresSymbolAddress(relocation) && std::strcmp(loader.NameOf(relocation), name) == 0)
+        return loader.bias() + relocation.r_offset;
+    }
+  }
+  const auto words = loader.relro_words();
+  const auto found = std::ranges::find(words, AddressForProgram(name));
+  return found != words.end() ? reinterpret_cast<uintptr_t>(&*found) : 0;
 }
 
 }  // namespace
 
 // The program may have a copy of this variable, which the loader does not keep up.
 const r_debug_extended& FirstNamespace() {
+  if (IsMusl()) return reinterpret_cast<const r_debug_extended&>(LoaderList());
   return *static_cast<const r_debug_extended*>(FindOnce([] {
     const LoadedObject loader(*LoaderMap());
     return Definition{loader.AddressOf(*loader.Find("_r_debug", /*is_variable=*/true))};
@@ -88,28 +143,24 @@ bool IsLoaderAtRest() {
 }
 
 void WatchLoader(void (*on_new)(const link_map& map)) {
-  if (IsWatchingLoader()) return;
   on_new_library = on_new;
-  loaders_malloc = AddressOfMalloc();
-  const LoadedObject loader(*LoaderMap());
-  for (const uintptr_t& slot : loader.relro_words()) {
-    const auto address = reinterpret_cast<uintptr_t>(&slot);
-    if (slot != loaders_malloc) continue;
-    watched_slot = address;
-    if (!PageProtections().Replace(loader, address, slot,
-                                   reinterpret_cast<uintptr_t>(MallocForLoader)))
-      watched_slot = 0;
-    return;
+  if (IsWatchingLoader() || IsMusl()) return;
+  if (NeedsModuleIndex()) {
+    ForgetUnloadableModules();
+    loaders_free.Start("free", reinterpret_cast<uintptr_t>(FreeForLoader));
+    if (!loaders_free.is_on()) return;
+    IndexNewModules();
   }
+  loaders_malloc.Start("malloc", reinterpret_cast<uintptr_t>(MallocForLoader));
 }
 
 void StopWatchingLoader() {
-  if (IsWatchingLoader() &&
-      PageProtections().Replace(LoadedObject(*LoaderMap()), watched_slot,
-                                reinterpret_cast<uintptr_t>(MallocForLoader), loaders_malloc))
-    watched_slot = 0;
+  if (!IsWatchingLoader()) return;
+  loaders_malloc.Stop(reinterpret_cast<uintptr_t>(MallocForLoader));
+  if (NeedsModuleIndex()) ForgetUnloadableModules();
+  loaders_free.Stop(reinterpret_cast<uintptr_t>(FreeForLoader));
 }
 
-bool IsWatchingLoader() { return watched_slot != 0; }
+bool IsWatchingLoader() { return loaders_malloc.is_on(); }
 
 }  // namespace dowse::agent

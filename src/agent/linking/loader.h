@@ -11,7 +11,7 @@ namespace dowse::agent {
 
 const r_debug_extended& FirstNamespace();
 
-// dlmopen makes further ones.
+// dlmopen makes further ones. glibc lists them since 2.35.
 inline const r_debug_extended* NextNamespace(const r_debug_extended& space) {
   return FirstNamespace().base.r_version >= 2 ? space.r_next : nullptr;
 }
@@ -44,7 +44,7 @@ bool IsLoaderAtRest();
 
 // Calls `on_new` at least once for each library that is loaded from now on, after it is mapped and
 // before it is relocated. The thread then holds the loader's lock. Starting and stopping take the
-// HookChangeLock, and fail if the loader's memory is sealed.
+// HookChangeLock, and fail if the loader's memory is sealed or it is musl's. `on_new` may be null.
 void WatchLoader(void (*on_new)(const link_map& map));
 void StopWatchingLoader();
 bool IsWatchingLoader();

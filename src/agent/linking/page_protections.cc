@@ -25,8 +25,8 @@ int ProtectionByLoader(const LoadedObject& object, uintptr_t address) {
   for (const Elf64_Phdr& segment : object.segments()) {
     const uintptr_t start = object.bias() + segment.p_vaddr;
     const uintptr_t end = start + segment.p_memsz;
-    if (segment.p_type == PT_GNU_RELRO && address >= (start & ~(kPageBytes - 1)) &&
-        address < (end & ~(kPageBytes - 1))) {
+    if (segment.p_type == PT_GNU_RELRO && address >= (start & ~(PageBytes() - 1)) &&
+        address < (end & ~(PageBytes() - 1))) {
       return PROT_READ;
     }
     if (segment.p_type == PT_LOAD && address >= start && address < end) {
@@ -89,7 +89,7 @@ std::optional<int> PageProtections::ProtectionAt(uintptr_t address) {
 }
 
 std::optional<uintptr_t> PageProtections::Read(uintptr_t address) {
-  const uintptr_t page = address / kPageBytes;
+  const uintptr_t page = address / PageBytes();
   uintptr_t& known = readable_pages_[page % readable_pages_.size()];
   if (known != page && !IsReadable(address)) return std::nullopt;
   known = page;
@@ -105,14 +105,14 @@ bool PageProtections::Replace(const LoadedObject& object, uintptr_t address, uin
   if ((by_loader & PROT_WRITE) != 0) return false;
   // Without /proc, the kernel has still confirmed all but whether the page can be executed.
   const int protection = ProtectionAt(address).value_or(by_loader);
-  const uintptr_t page = address & ~(kPageBytes - 1);
+  const uintptr_t page = address & ~(PageBytes() - 1);
   // Reading the regions may have taken a while.
   if (IsWritable(address)) return arch::ReplaceOrRecover(address, from, to);
   if ((protection & PROT_WRITE) != 0 ||
-      SystemCall(SYS_mprotect, page, kPageBytes, protection | PROT_WRITE) != 0)
+      SystemCall(SYS_mprotect, page, PageBytes(), protection | PROT_WRITE) != 0)
     return false;
   const bool is_replaced = IsWritable(address) && arch::ReplaceOrRecover(address, from, to);
-  SystemCall(SYS_mprotect, page, kPageBytes, protection);
+  SystemCall(SYS_mprotect, page, PageBytes(), protection);
   return is_replaced;
 }
 

@@ -19,7 +19,7 @@ long OpenOwn(const char* path) {
 
 struct VariableReader::Buffers {
   std::array<uint64_t, 64> page_states;
-  std::array<uintptr_t, 4 * kPageBytes / sizeof(uintptr_t)> words;
+  std::array<uintptr_t, std::max(4 * kSmallestPageBytes, kLargestPageBytes) / sizeof(uintptr_t)> words;
 };
 
 VariableReader::VariableReader()
@@ -49,7 +49,7 @@ bool VariableReader::WasWritten(uintptr_t address) {
   constexpr uint64_t kSwapped = uint64_t{1} << 62U;
   constexpr uint64_t kFileOrShared = uint64_t{1} << 61U;
   auto& states = buffers_->page_states;
-  const uintptr_t page = address / kPageBytes;
+  const uintptr_t page = address / PageBytes();
   if (page < known_pages_.start || page >= known_pages_.end) {
     const long bytes = SystemCall(SYS_pread64, page_map_.get(), states.data(), sizeof states,
                                   page * sizeof states[0]);
@@ -61,7 +61,7 @@ bool VariableReader::WasWritten(uintptr_t address) {
 
 VariableReader::Run VariableReader::ReadNext(Extent& rest) {
   while (buffers_ != nullptr && rest.start < rest.end) {
-    const auto next_page = [&] { return std::min(rest.end, (rest.start | (kPageBytes - 1)) + 1); };
+    const auto next_page = [&] { return std::min(rest.end, (rest.start | (PageBytes() - 1)) + 1); };
     const uintptr_t start = rest.start;
     while (rest.start < rest.end && next_page() - start <= sizeof buffers_->words &&
            WasWritten(rest.start))

@@ -44,9 +44,12 @@ class SiteCode {
 
   bool Write(const link_map& module, const PatchedSite& site, uint64_t code) {
     const uint64_t word = memory_.Read(WordOf(site)).value_or(0);
-    return Read(site) == code ||
-           memory_.Replace(LoadedObject(module), WordOf(site), word,
-                           (word & ~(kJumpMask << ShiftOf(site))) | code << ShiftOf(site));
+    if (Read(site) == code) return true;
+    const bool is_written =
+        memory_.Replace(LoadedObject(module), WordOf(site), word,
+                        (word & ~(kJumpMask << ShiftOf(site))) | code << ShiftOf(site));
+    if (is_written) arch::SyncCode(site.address(), arch::kJumpBytes);
+    return is_written;
   }
 
   // A debugger or another tool may have been there first.

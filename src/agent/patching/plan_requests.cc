@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "agent/linking/libc.h"
 #include "agent/linking/loader.h"
 #include "agent/patching/patches.h"
 #include "agent/state.h"
@@ -58,7 +59,7 @@ bool MayNeedPatches(const link_map& map) {
 void PatchAtStart() {
   ForEachObject([](const link_map& map) {
     if (!MayNeedPatches(map)) return;
-    IsSingleThreaded() ? RequestAndPatch(map) : static_cast<void>(Request(map, 0));
+    IsOnlyThread() ? RequestAndPatch(map) : static_cast<void>(Request(map, 0));
   });
 }
 

@@ -14,7 +14,7 @@ namespace {
 // For memory that may be a stack's.
 bool CanRead(uintptr_t address, uintptr_t sp) {
   const ThreadWriter* writer = this_thread.writers[0];
-  return address / kPageBytes == sp / kPageBytes ||
+  return address / kSmallestPageBytes == sp / kSmallestPageBytes ||
          (writer != nullptr && writer->walker.own_stack().Contains(address)) || !MayCallKernel() ||
          IsReadable(address);
 }
@@ -24,11 +24,11 @@ bool CanRead(uintptr_t address, uintptr_t sp) {
 bool IsInside(const PoolCall& outer, uint8_t pool, uintptr_t sp) {
   const uintptr_t slot = outer.sp + arch::kReturnAddressOffset;
   return outer.sp > sp && outer.pool == pool && CanRead(slot, sp) &&
-         Load(slot) == outer.return_address;
+         arch::WithoutSignature(Load(slot)) == outer.return_address;
 }
 
-void Call(const PatchedSite& site, arch::SavedRegisters& registers, const void* hook_frame) {
-  const uintptr_t start = arch::StackArgumentsOf(hook_frame);
+void Call(const PatchedSite& site, arch::SavedRegisters& registers, arch::HookFrame hook_frame) {
+  const uintptr_t start = arch::CallerOf(hook_frame).sp;
   uintptr_t end = start + arch::kStackArgumentWords * sizeof(uintptr_t);
   if (!CanRead(end - 1, start - 1)) end = WholePages(start);
   DowseCallWithRegisters(registers, site.original, start, (end - start) / sizeof(uintptr_t));
@@ -37,7 +37,7 @@ void Call(const PatchedSite& site, arch::SavedRegisters& registers, const void* 
 }  // namespace
 
 void InterceptPool(const PatchedSite& site, arch::SavedRegisters& registers,
-                   const void* hook_frame) {
+                   arch::HookFrame hook_frame) {
   const FrameRegisters caller = arch::CallerOf(hook_frame);
   const uint8_t pool = site.set->plan.pool;
   if (!IsRecording() || IsInside(this_thread.pool_call, pool, caller.sp))

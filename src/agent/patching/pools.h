@@ -8,6 +8,6 @@ namespace dowse::agent {
 
 // Makes the call, and records what it does to the pool.
 void InterceptPool(const PatchedSite& site, arch::SavedRegisters& registers,
-                   const void* hook_frame);
+                   arch::HookFrame hook_frame);
 
 }  // namespace dowse::agent

@@ -15,7 +15,8 @@ extern "C" {
 
 [[gnu::used]] void DowseOnSavedCall(const dowse::agent::PatchedSite& site,
                                     dowse::arch::SavedRegisters& registers,
-                                    const void* hook_frame) {
+                                    const void* frame_record) {
+  const auto hook_frame = dowse::arch::HookFrame::EndingIn(frame_record);
   if (site.set->plan.facts.purpose == dowse::wire::PatchPurpose::kPool)
     return dowse::agent::InterceptPool(site, registers, hook_frame);
   const auto* caller = reinterpret_cast<void*>(dowse::arch::CallerOf(hook_frame).pc);

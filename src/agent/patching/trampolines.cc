@@ -47,6 +47,7 @@ PatchSet* Build(const wire::PatchPlan& plan) {
     site.plan = &set->plan.sites()[i];
     is_sound &= arch::WriteTrampoline(trampoline, site.address(), site.plan->moved, &site);
   }
+  arch::SyncCode(code, code_bytes);
   if (is_sound && SystemCall(SYS_mprotect, code, code_bytes, PROT_READ | PROT_EXEC) == 0)
     return set;
   SystemCall(SYS_munmap, code, bytes);

@@ -16,10 +16,6 @@
 #include "agent/transport/scoped_writer.h"
 #include "arch/signal_frame.h"
 
-// Unlike sigaction, it accepts the signals that glibc reserves.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
-extern "C" int __libc_sigaction(int, const struct sigaction*, struct sigaction*);
-
 namespace dowse::agent {
 namespace {
 
@@ -29,7 +25,7 @@ constexpr size_t kRoomyStackBytes = 32 << 10;
 constexpr size_t kSmallestStackBytes = 6 << 10;
 
 using Handler = void (*)(int, siginfo_t*, void*);
-constinit std::atomic<Handler> glibc_handler = nullptr;
+constinit std::atomic<Handler> libcs_handler = nullptr;
 constinit std::atomic<bool> has_small_stack = false;
 constinit std::array<int, wire::kMaxRings> join_timers{};
 constinit std::atomic<size_t> join_timer_count = 0;
@@ -84,7 +80,7 @@ void OnSampleSignal(int signal, siginfo_t* information, void* context) {
   if (information->si_code == SI_TIMER && information->si_ptr != nullptr)
     return OnWakeSignal(*information, *static_cast<ucontext_t*>(context));
   if (information->si_code != SI_TIMER) {
-    if (const Handler handler = glibc_handler) handler(signal, information, context);
+    if (const Handler handler = libcs_handler) handler(signal, information, context);
     return;
   }
   if (!MayCallKernel()) return;
@@ -112,20 +108,17 @@ void OnSampleSignal(int signal, siginfo_t* information, void* context) {
 
 std::byte* SignalStackOf(ThreadWriter& writer) {
   if (*writer.signal_stack != nullptr) return *writer.signal_stack;
-  auto* guard = MapPrivate<std::byte>(kPageBytes + kSignalStackBytes);
+  auto* guard = MapPrivate<std::byte>(PageBytes() + kSignalStackBytes);
   if (guard == nullptr) return nullptr;
-  SystemCall(SYS_mprotect, guard, kPageBytes, PROT_NONE);
-  return *writer.signal_stack = guard + kPageBytes;
+  SystemCall(SYS_mprotect, guard, PageBytes(), PROT_NONE);
+  return *writer.signal_stack = guard + PageBytes();
 }
 
 void KeepOutOfHandlersOnSignalStacks() {
   for (int signal = 1; signal < NSIG; ++signal) {
-    struct sigaction action {};
-    if (signal == SIGKILL || signal == SIGSTOP) continue;
-    DOWSE_LIBC(__libc_sigaction)(signal, nullptr, &action);
-    if ((action.sa_flags & SA_ONSTACK) == 0) continue;
-    action.sa_mask.__val[0] |= kSampleSignalBit;
-    DOWSE_LIBC(__libc_sigaction)(signal, &action, nullptr);
+    SignalAction action = ExchangeSignalAction(signal, nullptr);
+    action.mask |= kSampleSignalBit;
+    if ((action.flags & SA_ONSTACK) != 0) ExchangeSignalAction(signal, &action);
   }
 }
 
@@ -138,14 +131,14 @@ uint64_t ReadCpuClock(clockid_t clock) {
 }
 
 void ClaimSampleSignal() {
-  struct sigaction action {};
-  DOWSE_LIBC(__libc_sigaction)(kSampleSignal, nullptr, &action);
-  if (action.sa_sigaction == OnSampleSignal) return;
-  if ((action.sa_flags & SA_SIGINFO) != 0) glibc_handler = action.sa_sigaction;
-  action.sa_sigaction = OnSampleSignal;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
-  action.sa_mask.__val[0] = UINT64_MAX;
-  DOWSE_LIBC(__libc_sigaction)(kSampleSignal, &action, nullptr);
+  constexpr uint64_t kHasSignalReturn = 0x04000000;
+  const SignalAction ours{reinterpret_cast<uintptr_t>(OnSampleSignal),
+                          SA_SIGINFO | SA_ONSTACK | SA_RESTART | (arch::SignalReturn() != 0 ? kHasSignalReturn : 0),
+                          arch::SignalReturn(), UINT64_MAX};
+  const SignalAction before = ExchangeSignalAction(kSampleSignal, nullptr);
+  if (before.handler == ours.handler) return;
+  if ((before.flags & SA_SIGINFO) != 0) libcs_handler = reinterpret_cast<Handler>(before.handler);
+  ExchangeSignalAction(kSampleSignal, &ours);
 }
 
 void StartSamplingThread() {

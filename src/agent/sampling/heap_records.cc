@@ -27,7 +27,7 @@ using wire::RecordKind;
 }
 
 [[gnu::noinline]] void WriteWithStack(ThreadWriter& writer, uintptr_t address,
-                                      wire::SampledSize size, const void* hook_frame,
+                                      wire::SampledSize size, arch::HookFrame hook_frame,
                                       StackMemo::Search search) {
   const FrameRegisters caller = arch::CallerOf(hook_frame);
   const auto outcome = writer.walker.Walk(caller, CurrentWalkInputs(writer), /*must_finish=*/false);
@@ -49,7 +49,7 @@ using wire::RecordKind;
 
 }  // namespace
 
-void RecordAllocation(const void* block, size_t bytes, Interval interval, const void* hook_frame) {
+void RecordAllocation(const void* block, size_t bytes, Interval interval, arch::HookFrame hook_frame) {
   const auto address = reinterpret_cast<uintptr_t>(block);
   const ScopedWriter scoped;
   ThreadWriter* writer = scoped.get();

@@ -8,9 +8,9 @@
 
 namespace dowse::agent {
 
-// `hook_frame` is the hook's __builtin_frame_address(0), and must last until this returns.
+// `hook_frame` is the hook's own, and must last until this returns.
 void RecordAllocation(const void* block, size_t bytes, wire::Interval interval,
-                      const void* hook_frame);
+                      arch::HookFrame hook_frame);
 
 // What a fresh block's last owner left in it would hide leaks from the scan.
 void ClearStalePointers(void* block, size_t bytes);

@@ -15,6 +15,7 @@
 #include <optional>
 
 #include "agent/sampling/sampler.h"
+#include "arch/cpu.h"
 #include "wire/session.h"
 
 namespace dowse::agent {
@@ -94,7 +95,7 @@ class OldBlocks {
   uint64_t salt_ = 0;
   alignas(64) std::atomic<uint32_t> work_ = 0;
   std::atomic<uint32_t> mark_count_ = 0;
-  alignas(4096) std::array<std::atomic<uint64_t>, kMarks / 64> marks_{};
+  alignas(arch::kLargestPageBytes) std::array<std::atomic<uint64_t>, kMarks / 64> marks_{};
 };
 
 }  // namespace dowse::agent

@@ -12,6 +12,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "arch/cpu.h"
+
 namespace dowse::agent {
 
 class SampledSet {
@@ -90,7 +92,7 @@ class SampledSet {
   alignas(64) std::atomic<uint64_t> counted_ = 0;
 
   // The high half of a word counts insertions, so that a removal notices one that raced with it.
-  alignas(4096) std::array<std::atomic<uint64_t>, (1U << kBitCountLog) / 32> filter_{};
+  alignas(arch::kLargestPageBytes) std::array<std::atomic<uint64_t>, (1U << kBitCountLog) / 32> filter_{};
 };
 
 }  // namespace dowse::agent

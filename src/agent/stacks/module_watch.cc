@@ -5,10 +5,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <tuple>
 
 #include "agent/linking/loaded_object.h"
 #include "agent/linking/loader.h"
 #include "agent/linking/next_function.h"
+#include "agent/linking/libc.h"
+#include "agent/start_values.h"
 #include "agent/state.h"
 #include "agent/transport/backpressure.h"
 
@@ -18,9 +21,13 @@ namespace {
 // The executable has no name, as the collector has its descriptor. After `ld.so ./program` that is
 // the loader's, and the kernel has loaded no interpreter.
 const char* NameOfModule(const link_map& map) {
-  if (&map != &ExecutableMap() || DOWSE_LIBC(getauxval)(AT_BASE) != 0) return map.l_name;
+  if (&map != &ExecutableMap()) return map.l_name;
+  if (DOWSE_LIBC(getauxval)(AT_BASE) != 0) return "";
+  if (*map.l_name != '\0') return map.l_name;
   const auto* name = reinterpret_cast<const char*>(DOWSE_LIBC(getauxval)(AT_EXECFN));
-  return name != nullptr ? name : map.l_name;
+  // Before 2.36, glibc leaves the loader's name there.
+  const char* first = InitialArguments()[0];
+  return GlibcMinorVersion() >= 36 || first == nullptr ? name : first;
 }
 
 bool HasOnlyPermanent() {
@@ -44,12 +51,7 @@ bool WriteModule(ThreadWriter& writer, wire::RecordKind kind, const link_map& ma
   if (record == nullptr) return false;
   *record = {};
   const LoadedObject object(map);
-  record->start = UINT64_MAX;
-  for (const Elf64_Phdr& segment : object.segments()) {
-    if (segment.p_type != PT_LOAD) continue;
-    record->start = std::min(record->start, map.l_addr + segment.p_vaddr);
-    record->end = std::max(record->end, map.l_addr + segment.p_vaddr + segment.p_memsz);
-  }
+  std::tie(record->start, record->end) = object.extent();
   if (record->end == 0) return ticket == 0;  // Without headers it is as good as generated code.
   record->bias = map.l_addr;
   record->path_bytes = path_bytes;
@@ -118,7 +120,7 @@ bool ModuleWatch::MentionsUnannounced(uintptr_t start, size_t bytes) {
   if (HasOnlyPermanent()) return false;
   for (uintptr_t at = start; at + sizeof(uintptr_t) <= start + bytes; at += sizeof(uintptr_t)) {
     const uintptr_t word = Load(at);
-    if (word < kPageBytes || word > wire::kRuleAddressMask || word - start < bytes) continue;
+    if (word < kSmallestPageBytes || word > wire::kRuleAddressMask || word - start < bytes) continue;
     // The word may be stale and its library on the way out, so the link_map is not read.
     if (const link_map* map = ModuleAt(word); map != nullptr && !IsAnnounced(map)) return true;
   }

@@ -31,7 +31,7 @@ class StackMemo {
     used_ = 0;
   }
 
-  // `leaf.pc` lies just below `leaf.sp`.
+  // `leaf` is the caller of a hook.
   [[gnu::always_inline]] Search Find(const FrameRegisters& leaf) {
     const uint64_t first_key = Mix(leaf.sp << 20U, leaf.pc);
     uint64_t word = 0;
@@ -101,7 +101,7 @@ class StackMemo {
     const uintptr_t base = leaf.sp - sizeof word;
     const uint64_t* check = &checks_[entry.first];
     for (const uint64_t* const end = check + entry.count; check != end; ++check) {
-      word = Load(base + (*check & kPlaceMask) * sizeof word);
+      word = arch::WithoutSignature(Load(base + (*check & kPlaceMask) * sizeof word));
       if (word != *check >> kPlaceBits) return Match::kDiffers;
     }
     return Match::kSame;

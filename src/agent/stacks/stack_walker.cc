@@ -29,7 +29,9 @@ void StackWalker::Reset(StackBounds own_stack) {
 uint32_t StackWalker::CountIntactFrames(uintptr_t sp) const {
   const Frame* frame = shadow_.data();
   for (const Frame* end = frame + reusable_; frame != end; ++frame) {
-    if (frame->sp <= sp || Load(frame->sp + arch::kReturnAddressOffset) != frame->pc) break;
+    if (frame->sp <= sp || (!arch::kCallPushesReturnAddress && frame->pc_slot() < sp) ||
+        arch::WithoutSignature(Load(frame->pc_slot())) != frame->pc)
+      break;
     if (frame->fp_slot != 0 && Load(frame->fp_slot) != frame->fp) break;
   }
   return frame - shadow_.data();
@@ -53,6 +55,7 @@ StackWalker::Outcome StackWalker::Walk(FrameRegisters leaf, const WalkInputs& in
   StackMemory memory(own_stack_, leaf.sp, inputs.may_ask_kernel);
   FrameRegisters at = leaf;
   uintptr_t fp_slot = 0;
+  arch::ReturnSlot return_slot(0);
   uintptr_t step_back = 1;  // A return address belongs to the call before it.
   Marker cut = kNotCut;
   uint32_t found = 0;
@@ -63,6 +66,7 @@ StackWalker::Outcome StackWalker::Walk(FrameRegisters leaf, const WalkInputs& in
       if (met.sp == at.sp && met.pc == at.pc && step_back == 1 &&
           (!met.needs_fp || met.fp == at.fp)) {
         met.fp_slot = met.needs_fp ? fp_slot : 0;
+        met.return_slot = return_slot;
         Adopt(candidates, found, kNotCut);
         return Outcome::kWalked;
       }
@@ -98,9 +102,11 @@ StackWalker::Outcome StackWalker::Walk(FrameRegisters leaf, const WalkInputs& in
                         .pc = address + 1,
                         .fp = at.fp,
                         .fp_slot = fp_slot,
+                        .return_slot = return_slot,
                         .word = word,
-                        .needs_fp = rule.step == Step::kFromFp || rule.step == Step::kGuessFp,
-                        .passes_fp = rule.saved_fp_words == 0,
+                        .needs_fp = rule.step == Step::kFromFp || rule.step == Step::kGuessFp ||
+                                    (at.sp & wire::kRoughSp) != 0,
+                        .passes_fp = !rule.saves_fp(),
                         .is_barrier = rule.step == Step::kSignal || rule.step == Step::kRealigned ||
                                       step_back == 0};
     if (rule.step == Step::kRoot) break;
@@ -112,6 +118,7 @@ StackWalker::Outcome StackWalker::Walk(FrameRegisters leaf, const WalkInputs& in
       if (rule.step == Step::kGuessFp) cut = Marker::kNoUnwindInfo;
       break;
     }
+    return_slot = arch::ReturnSlot(wire::ReturnSlotOf(rule, at.sp));
     step_back = rule.step == Step::kSignal ? 0 : 1;
   }
   Adopt(0, found, cut);
@@ -127,6 +134,7 @@ StackWalker::Outcome StackWalker::Walk(FrameRegisters leaf, const WalkInputs& in
   slot.pc = frame.pc;
   slot.fp = frame.fp;
   slot.fp_slot = needs_fp ? frame.fp_slot : 0;
+  slot.return_slot = frame.return_slot;
   slot.word = frame.word;
   slot.needs_fp = needs_fp;
   if (reusable_ == depth_ && !frame.is_barrier &&
@@ -172,7 +180,7 @@ void StackWalker::Memorize(const StackMemo::Search& search) {
   memo_.Add(search, {leaf.pc, leaf.sp, leaf.needs_fp ? leaf.fp : 0}, [this](auto note) {
     for (uint32_t i = depth_; i-- != 0;) {
       const Frame& frame = shadow_[i];
-      note(frame.sp + arch::kReturnAddressOffset, frame.pc);
+      if (arch::kCallPushesReturnAddress || frame.pc_slot() != 0) note(frame.pc_slot(), frame.pc);
       if (frame.fp_slot != 0) note(frame.fp_slot, frame.fp);
     }
   });

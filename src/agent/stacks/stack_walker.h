@@ -68,10 +68,13 @@ class StackWalker {
     uintptr_t pc;
     uintptr_t fp;
     uintptr_t fp_slot;  // Where `fp` was found, if it was on the stack and it matters.
+    [[no_unique_address]] arch::ReturnSlot return_slot;
     uint32_t word;
     bool needs_fp;    // The way to the root depends on `fp`.
     bool passes_fp;   // The caller's fp is this frame's.
     bool is_barrier;  // The way to the caller depends on more than the shadow holds.
+
+    uintptr_t pc_slot() const { return return_slot.AddressFor(sp); }
   };
   static constexpr uint32_t kHalf = wire::kMaxFrames / 2;
 

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "agent/lifecycle.h"
-#include "agent/linking/next_function.h"
+#include "agent/linking/libc.h"
 #include "agent/transport/backpressure.h"
 
 namespace dowse::agent {
@@ -31,7 +31,8 @@ ThreadWriter* ReclaimAbandonedWriter(uintptr_t sp) {
 
 int32_t TidOf(pthread_t thread) {
   clockid_t clock = 0;
-  return DOWSE_LIBC(pthread_getcpuclockid)(thread, &clock) == 0 ? ~(clock >> 3) : 0;
+  if (thread_functions.get_cpu_clock == nullptr) return session.pid;
+  return thread_functions.get_cpu_clock(thread, &clock) == 0 ? ~(clock >> 3) : 0;
 }
 
 bool IsSessionsOwnProcess() { return MayCallKernel() && SystemCall(SYS_getpid) == session.pid; }

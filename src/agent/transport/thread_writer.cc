@@ -4,7 +4,6 @@
 #include <cerrno>
 #include <utility>
 
-#include "agent/linking/next_function.h"
 #include "agent/system.h"
 
 namespace dowse::agent {
@@ -67,9 +66,7 @@ ThreadWriter* WriterPool::TryTake(uint32_t index) {
   Slot& slot = slots_[index];
   ThreadWriter* writer = slot.writer.load(std::memory_order_acquire);
   if (writer == nullptr || slot.use != Use::kThread) return nullptr;
-  const int result = DOWSE_LIBC(pthread_mutex_trylock)(&slot.owner);
-  if (result == EOWNERDEAD) DOWSE_LIBC(pthread_mutex_consistent)(&slot.owner);
-  return (result == 0 || result == EOWNERDEAD) && Renew(*writer) ? writer : nullptr;
+  return slot.owner.TryTake() && Renew(*writer) ? writer : nullptr;
 }
 
 bool WriterPool::TryExchange(ThreadWriter& writer, uint32_t spare_index, uint64_t (*now)()) {
@@ -79,7 +76,7 @@ bool WriterPool::TryExchange(ThreadWriter& writer, uint32_t spare_index, uint64_
   if (spare == nullptr || !slot.use.compare_exchange_strong(expected, Use::kBeingExchanged))
     return false;
   // A ring that has been read can still hold the start of a page.
-  const bool is_read = Renew(*spare) && spare->ring.Unread() < kPageBytes;
+  const bool is_read = Renew(*spare) && spare->ring.Unread() < PageBytes();
   auto* record = reinterpret_cast<wire::RecordHeader*>(
       is_read ? spare->ring.Reserve(sizeof(wire::RecordHeader)) : nullptr);
   if (record != nullptr) {
@@ -119,11 +116,7 @@ bool WriterPool::Create(uint32_t& index, Use use) {
     return false;
   }
   writer->signal_stack = &slots_[index].signal_stack;
-
-  pthread_mutexattr_t attributes;
-  DOWSE_LIBC(pthread_mutexattr_init)(&attributes);
-  DOWSE_LIBC(pthread_mutexattr_setrobust)(&attributes, PTHREAD_MUTEX_ROBUST);
-  DOWSE_LIBC(pthread_mutex_init)(&slots_[index].owner, &attributes);
+  slots_[index].owner.Reset();
   slots_[index].use = use;
   slots_[index].writer.store(writer, std::memory_order_release);
   return true;

@@ -1,8 +1,6 @@
 // A ring, with the state of the one thread that writes to it. Threads take these from a pool.
 #pragma once
 
-#include <pthread.h>
-
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -10,6 +8,7 @@
 #include "agent/interpreter/sent_frames.h"
 #include "agent/stacks/sent_stack.h"
 #include "agent/stacks/stack_walker.h"
+#include "agent/transport/thread_claim.h"
 #include "wire/ring.h"
 #include "wire/shared_memory.h"
 
@@ -44,8 +43,6 @@ struct ThreadWriter {
   Labels labels;  // Kept for a forked child.
 };
 
-// A thread holds a robust mutex on its writer and never unlocks it. The kernel marks that mutex
-// when the thread is gone, which is later than any destructor and catches every way of ending.
 class WriterPool {
  public:
   void Start(wire::SharedMemory* shared, uint32_t most_rings, uint32_t ring_bytes);
@@ -101,7 +98,7 @@ class WriterPool {
   struct Slot {
     std::atomic<ThreadWriter*> writer;
     std::atomic<Use> use;
-    pthread_mutex_t owner;
+    ThreadClaim owner;
     std::byte* signal_stack;
   };
   std::array<Slot, wire::kMaxRings> slots_{};

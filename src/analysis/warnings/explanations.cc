@@ -13,7 +13,7 @@ std::string ExplanationOf(proto::Obstacle obstacle) {
       return "it is setuid or setgid, so the loader ignores LD_PRELOAD. Run dowse as the program's "
              "owner";
     case proto::OBSTACLE_MUSL:
-      return "it uses musl, and the agent needs glibc";
+      return "it uses musl, which the dowse that recorded it could not enter";
     case proto::OBSTACLE_OTHER_ARCHITECTURE:
       return "it is a 32-bit program, or one for another CPU";
     case proto::OBSTACLE_AGENT_UNREADABLE:
@@ -38,7 +38,7 @@ std::string ExplanationOf(proto::Obstacle obstacle) {
       return "an attach covers forks, but not the programs that they start. Add --later and "
              "--name, or --all";
     case proto::OBSTACLE_OLD_LIBC:
-      return "its glibc is older than 2.35. Run it with a newer one";
+      return "its glibc was too old for the dowse that recorded it";
     case proto::OBSTACLE_NO_AGENT:
       return "the agent never started in it. It may have failed to load, or have file capabilities";
     default:

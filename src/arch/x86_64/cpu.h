@@ -13,7 +13,13 @@ namespace dowse::arch {
 inline constexpr std::string_view kName = "x86-64";
 inline constexpr unsigned kUserAddressBits = 47;
 
+inline constexpr size_t kSmallestPageBytes = 4 << 10;
+inline constexpr size_t kLargestPageBytes = 4 << 10;
+
 inline uintptr_t ThreadPointer() { return reinterpret_cast<uintptr_t>(__builtin_thread_pointer()); }
+
+// Thread-local variables precede the thread pointer, which points to libc's descriptor.
+inline constexpr bool kHasThreadLocalsBelow = true;
 
 inline void SpinPause() { __builtin_ia32_pause(); }
 
@@ -30,6 +36,9 @@ inline uint64_t ReadCycleCounter() { return __builtin_ia32_rdtsc(); }
 // Waits for earlier loads, which a bare counter read may overtake.
 inline void AwaitEarlierInstructions() { __builtin_ia32_lfence(); }
 
+// The counter is faster than anything that one thread can tell another.
+inline void AwaitTickAfter(uint64_t /*ticks*/) {}
+
 inline void CopyBytes(void* to, uintptr_t from, size_t bytes) {
   asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
 }
@@ -40,6 +49,9 @@ inline unsigned CopySixteenLetters(char* to, const char* from) {
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), letters);
   return __builtin_ctz(_mm_movemask_epi8(_mm_cmpeq_epi8(letters, _mm_setzero_si128())) | 1 << 16);
 }
+
+// The CPU keeps its instructions in step with memory.
+inline void SyncCode(uintptr_t /*start*/, size_t /*bytes*/) {}
 
 // In r10, this tells the tracer that a fault is expected, and that r11 is where to go on.
 inline constexpr uint64_t kRecoveryMark = 0x7265'766f'6365'7264;

@@ -3,6 +3,8 @@
 
 #include <capstone/capstone.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <initializer_list>
@@ -11,32 +13,11 @@
 #include <span>
 #include <string_view>
 
+#include "arch/instruction.h"
+#include "arch/registers.h"
 #include "arch/trampoline.h"
 
 namespace dowse::arch {
-
-struct Instruction {
-  enum class Kind : uint8_t {
-    kPlain,
-    kPadding,
-    kLandingPad,  // An indirect call must arrive at one.
-    kCall,
-    kConditionalJump,
-    kJump,
-    kEnd,      // A return or a trap.
-    kSpecial,  // It works only where it is.
-  };
-
-  uint64_t address = 0;
-  std::string_view bytes;
-  Kind kind = Kind::kPlain;
-  bool is_direct = false;   // It branches to `target`.
-  uint64_t target = 0;      // Otherwise any address that it mentions.
-  uint8_t distance_at = 0;  // Where its bytes have the distance to an operand, if they do.
-
-  uint64_t end() const { return address + bytes.size(); }
-  bool falls_through() const { return kind != Kind::kJump && kind != Kind::kEnd; }
-};
 
 class Decoder {
  public:
@@ -66,6 +47,7 @@ class Decoder {
         instruction.target = operand.imm;
       } else if (operand.type == X86_OP_MEM && operand.mem.base == X86_REG_RIP) {
         instruction.target = end + operand.mem.disp;
+        instruction.is_relative = true;
         instruction.distance_at = details.encoding.disp_offset;
         const auto distance = static_cast<int32_t>(operand.mem.disp);
         if (instruction.distance_at + sizeof distance > instruction.bytes.size() ||
@@ -73,10 +55,52 @@ class Decoder {
           instruction.kind = Instruction::Kind::kSpecial;
       }
     }
+    AddEffects(instruction);
     return instruction;
   }
 
  private:
+  // Only of the registers that a call keeps.
+  static unsigned NumberOf(const cs_x86_op& operand) {
+    static constexpr std::array<x86_reg, 16> kNames = {
+        {{}, {}, {}, X86_REG_RBX, {}, {}, X86_REG_RBP, X86_REG_RSP, {}, {}, {}, {}, X86_REG_R12,
+         X86_REG_R13, X86_REG_R14, X86_REG_R15}};
+    const bool is_plain_memory = operand.type == X86_OP_MEM && operand.mem.index == X86_REG_INVALID;
+    const x86_reg name = is_plain_memory ? operand.mem.base : operand.reg;
+    const auto* found = std::ranges::find(kNames, name);
+    return (is_plain_memory || operand.type == X86_OP_REG) && name != X86_REG_INVALID && found != kNames.end()
+               ? found - kNames.begin()
+               : Effect::kUnknown;
+  }
+
+  void AddEffects(Instruction& instruction) const {
+    using Kind = Effect::Kind;
+    const cs_x86& details = decoded_->detail->x86;
+    const cs_x86_op& first = details.operands[0];
+    const cs_x86_op& second = details.operands[1];
+    const unsigned id = decoded_->id;
+    const unsigned number = first.type == X86_OP_REG ? NumberOf(first) : Effect::kUnknown;
+    if (id == X86_INS_PUSH) {
+      instruction.Add({Kind::kMove, kSp, kSp, -8});
+      instruction.Add({Kind::kStore, number, kSp});
+    } else if (id == X86_INS_POP || id == X86_INS_LEAVE) {
+      if (id == X86_INS_LEAVE) instruction.Add({Kind::kMove, kSp, kFp});
+      if (id == X86_INS_LEAVE || number != Effect::kUnknown)
+        instruction.Add({Kind::kLoad, id == X86_INS_LEAVE ? kFp : number, kSp});
+      instruction.Add({Kind::kMove, kSp, kSp, 8});
+    } else if (details.op_count == 0 || number == Effect::kUnknown || (first.access & CS_AC_WRITE) == 0) {
+      return;
+    } else if ((id == X86_INS_ADD || id == X86_INS_SUB) && second.type == X86_OP_IMM) {
+      instruction.Add({Kind::kMove, number, number, id == X86_INS_ADD ? second.imm : -second.imm});
+    } else if (id == X86_INS_MOV || id == X86_INS_LEA) {
+      const bool is_memory = second.type == X86_OP_MEM;
+      instruction.Add({is_memory && id == X86_INS_MOV ? Kind::kLoad : Kind::kMove, number,
+                       NumberOf(second), is_memory ? second.mem.disp : 0});
+    } else {
+      instruction.Add({Kind::kMove, number, Effect::kUnknown});
+    }
+  }
+
   bool IsIn(unsigned group) const { return cs_insn_group(handle_, decoded_, group); }
 
   Instruction::Kind KindOfDecoded() const {
@@ -92,8 +116,10 @@ class Decoder {
       case X86_INS_JMP:
         return Kind::kJump;
       case X86_INS_RET:
+        return Kind::kReturn;
+      case X86_INS_HLT:
       case X86_INS_UD2:
-        return Kind::kEnd;
+        return Kind::kTrap;
       case X86_INS_JRCXZ:
       case X86_INS_JECXZ:
       case X86_INS_LOOP:
@@ -114,7 +140,7 @@ class Decoder {
 // Give it a function's instructions from `start` on, until they cover a jump.
 class CodeMover {
  public:
-  explicit CodeMover(uint64_t start) : start_(start) {}
+  CodeMover(uint64_t start, std::string_view /*landing_pad*/) : start_(start) {}
 
   // False if it cannot be moved.
   bool Add(const Instruction& instruction) {

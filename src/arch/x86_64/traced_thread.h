@@ -23,7 +23,12 @@
 namespace dowse::arch {
 
 // For PTRACE_GETREGSET.
-inline constexpr int kVectorRegisterSet = NT_X86_XSTATE;
+inline int VectorRegisterSet() { return NT_X86_XSTATE; }
+
+// The note in a core that has a thread's pointer, if its registers do not.
+inline constexpr uint32_t kThreadPointerNote = 0;
+
+inline constexpr bool kLosesFirstArgument = false;
 
 // /proc/PID/status has this word in this field if a forged return would kill the thread.
 inline constexpr const char* kShadowStackField = "x86_Thread_features";
@@ -121,7 +126,12 @@ class TracedRegisters {
   int64_t result() const {
     return at_.orig_rax != kNoSystemCall ? static_cast<int64_t>(at_.rax) : 0;
   }
-  void set_result(int64_t result) { at_.rax = result; }
+
+  // Has the call made again, although it has ended. The code is one of the kernel's for that.
+  void Repeat(int64_t restart_code, uint64_t /*first_argument*/) { at_.rax = restart_code; }
+
+  // The kernel goes by the call's result.
+  void ResumeSleep() {}
 
   // Goes back to just before that call.
   void RewindSystemCall() {
@@ -136,8 +146,9 @@ class TracedRegisters {
     std::tie(at_.rdi, at_.rsi, at_.rdx, at_.r10, at_.r8, at_.r9) = std::tuple_cat(arguments);
   }
 
-  // Enters a function, and keeps the kernel from restarting any system call.
-  void Jump(uint64_t pc, uint64_t sp, uint64_t argument) {
+  // Enters a function, and keeps the kernel from restarting any system call. The return address is
+  // in the frame at `sp`.
+  void Jump(uint64_t pc, uint64_t sp, uint64_t argument, uint64_t /*return_address*/) {
     at_.rip = pc;
     at_.rsp = sp;
     at_.rdi = argument;

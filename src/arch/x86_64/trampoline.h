@@ -73,15 +73,6 @@ inline bool WriteTrampoline(uint8_t* place, uint64_t function, const MovedCode& 
   return shift > INT32_MIN / 4 * 3 && shift < INT32_MAX / 4 * 3;
 }
 
-// From a place in a trampoline to the one in the function that has the same stack.
-inline size_t OriginalOffsetOf(size_t offset, const MovedCode& moved) {
-  size_t original = 0;
-  for (const MovedCode::Step& step : std::span(moved.steps).first(moved.step_count)) {
-    if (kMovedOffset + step.moved <= offset) original = step.original;
-  }
-  return original;
-}
-
 // The instruction does nothing without one.
 inline bool HasShadowStack() {
   uint64_t pointer = 0;
@@ -101,16 +92,12 @@ struct SavedRegisters {
 };
 static_assert(sizeof(SavedRegisters) == 336);
 
-inline uintptr_t StackArgumentsOf(const void* hook_frame) {
-  return reinterpret_cast<uintptr_t>(hook_frame) + 16;
-}
-
 }  // namespace dowse::arch
 
 // A compiler that has seen a function's body relies on the registers that it leaves alone, and may
 // not align the stack for it. So this defines, under the names given:
 //
-//     void hook();  calls handler(site, SavedRegisters&, hook_frame), and returns with those
+//     void hook();  calls handler(site, SavedRegisters&, frame_record), and returns with those
 //     registers uintptr_t call(SavedRegisters&, function, stack_arguments, word_count);
 #define DOWSE_DEFINE_SAVING_HOOK(hook, handler, call)                                        \
   asm(".macro dowse_each_register move, base\n"                                              \

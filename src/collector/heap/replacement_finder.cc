@@ -5,6 +5,8 @@
 #include <cmath>
 #include <tuple>
 
+#include "arch/pages.h"
+
 namespace dowse::collector {
 namespace {
 
@@ -17,7 +19,7 @@ constexpr uint64_t kYoungestHeld = 20'000'000;  // A younger block is probably a
 // The least that can have been requested, for a block of this usable size.
 uint64_t LeastRequestFor(uint64_t usable, bool is_glibc) {
   constexpr uint64_t kMappedAlone = 128 << 10;
-  const uint64_t glibc_slack = usable >= kMappedAlone ? 4096 + 16 : 32;
+  const uint64_t glibc_slack = usable >= kMappedAlone ? kPageBytes + 16 : 32;
   return usable - std::min(usable, is_glibc ? glibc_slack : std::max<uint64_t>(usable / 5, 16));
 }
 

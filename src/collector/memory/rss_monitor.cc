@@ -7,6 +7,7 @@
 #include "inspect/residency.h"
 #include "process/facts.h"
 #include "process/threads.h"
+#include "arch/pages.h"
 
 namespace dowse::collector {
 namespace {
@@ -86,7 +87,7 @@ double RssMonitor::UntouchedBytes(const inspect::Target& target) const {
   std::vector<inspect::Range> runs;
   memory_.heap.blocks.ForEachRegion([&](uint64_t region, const auto& blocks) {
     const auto spans_pages = [](const Block& block) {
-      return block.size.bytes() >= 2 * inspect::kPageBytes;
+      return block.size.bytes() >= 2 * kPageBytes;
     };
     const auto end_of = [&](const Block& block) {
       return region + block.offset + std::min(block.size.bytes(), kLargestCounted);

@@ -13,6 +13,7 @@
 #include "process/mappings.h"
 #include "wire/attach_request.h"
 #include "wire/shared_memory.h"
+#include "arch/pages.h"
 
 namespace dowse::collector {
 namespace {
@@ -162,7 +163,7 @@ FoundModule ModuleTable::FindMapped(pid_t pid, const std::string& path, ino_t in
     fd = OpenRegularFile(path);
   const File file = elf::Binary::Open(std::move(fd), path);
   if (file == nullptr) return {};
-  record.start += file->first_address() % wire::kPageBytes;
+  record.start += file->first_address() % kPageBytes;
   record.end = record.start + file->loaded_bytes();
   record.bias = record.start - file->first_address();
   record.is_agent = path.ends_with(wire::kAgentFileName) || path.ends_with(wire::kLibraryFileName);

@@ -20,7 +20,7 @@ using wire::HelloKind;
 // An exec that fails says so at once.
 constexpr uint64_t kExecNanoseconds = 500'000'000;
 
-static_assert(IndexOf(wire::Obstacle::kLast) == proto::OBSTACLE_OLD_LIBC);
+static_assert(IndexOf(wire::Obstacle::kLast) == proto::OBSTACLE_ATTACHED_PARENT);
 
 template <typename Map, typename Key>
 ProcessId Lookup(const Map& map, Key key) {
@@ -188,7 +188,7 @@ void ProcessTable::NoteExit(ProcessId process) {
   if (member.pipeline != nullptr && exit_time == 0) unjudged_[process] = member.oom;
   if (const auto status = process::WaitStatusOf(member.pidfd.get(), facts_[process].pid())) {
     SetEnding(process, *status);
-  } else if (exit_time != 0) {
+  } else if (exit_time != 0 && header->exit_code <= UINT8_MAX) {
     SetEnding(process, W_EXITCODE(header->exit_code & 0xffU, 0));
   } else if (facts_[process].ending() == proto::ENDING_RUNNING) {
     facts_[process].set_ending(proto::ENDING_UNKNOWN);

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <memory>
 
+#include "arch/pages.h"
+
 namespace dowse::collector {
 namespace {
 
@@ -49,8 +51,8 @@ void RecordMerger::ReplaySome(uint64_t limit) {
 void RecordMerger::GiveBackMemory() {
   void* start = buffer_.get();
   size_t bytes = kArenaBytes;
-  std::align(wire::kPageBytes, wire::kPageBytes, start, bytes);
-  madvise(start, bytes - bytes % wire::kPageBytes, MADV_DONTNEED);
+  std::align(kPageBytes, kPageBytes, start, bytes);
+  madvise(start, bytes - bytes % kPageBytes, MADV_DONTNEED);
   pool_ = {};
 }
 

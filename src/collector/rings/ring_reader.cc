@@ -7,6 +7,7 @@
 
 #include "collector/common/wake_writer.h"
 #include "wire/shared_memory.h"
+#include "arch/pages.h"
 
 namespace dowse::collector {
 namespace {
@@ -185,7 +186,7 @@ bool RingReader::Save(std::span<const std::byte> ring) {
 
 void RingReader::Release(std::span<std::byte> ring, bool frees_pages) {
   // A page can be freed only while the writer has no right to any of it.
-  const uint64_t end = frees_pages ? tail_ & ~(wire::kPageBytes - 1) : tail_;
+  const uint64_t end = frees_pages ? tail_ & ~(kPageBytes - 1) : tail_;
   for (uint64_t at = released_; frees_pages && at < end;) {
     const size_t offset = at % ring.size();
     const size_t bytes = std::min(end - at, ring.size() - offset);

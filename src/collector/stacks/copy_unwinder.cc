@@ -88,6 +88,7 @@ bool CopyUnwinder::FollowRules(const wire::StackCopyRecord& record, unwind::Stac
                                BaseCopy* base) {
   arch::FrameRegisters at{record.registers[arch::kPc], record.registers[arch::kSp],
                           record.registers[arch::kFp]};
+  at.set_link(record.registers[arch::kReturnColumn]);
   std::span<const BaseCopy::Step> outer;
   steps_.clear();
   for (uint64_t address = at.pc; outer.empty(); address = at.pc - 1) {

@@ -38,27 +38,44 @@ const FrameRule::Saved* SavedAs(const FrameRule& rule, unsigned number) {
   return found != rule.saved.end() ? &*found : nullptr;
 }
 
+// From the CFA. Zero if the frame has no place for fp, and nothing if no WalkRule can say where the
+// return address is.
+std::optional<int64_t> PlaceForFp(const FrameRule::Saved& pc, const FrameRule::Saved* fp) {
+  const bool is_on_stack = pc.expression.empty();
+  const int64_t own = fp != nullptr ? fp->offset : 0;
+  if (arch::kCallPushesReturnAddress)
+    return is_on_stack && pc.offset == arch::kReturnAddressOffset ? std::optional(own) : std::nullopt;
+  if (is_on_stack) {
+    const int64_t beside = Negated(8 + Negated(pc.offset));
+    return beside < 0 && (fp == nullptr || own == beside) ? std::optional(beside) : std::nullopt;
+  }
+  const auto [code, number, unused] = pc.expression[0];
+  return code == DW_OP_regx && number == arch::kReturnColumn && fp == nullptr ? std::optional(own)
+                                                                              : std::nullopt;
+}
+
 WalkRule ReduceOrdinary(const FrameRule& rule) {
   constexpr WalkRule kNeedsCopy{.step = Step::kNeedsCopy};
   const FrameRule::Saved* pc = SavedAs(rule, arch::kPc);
   const FrameRule::Saved* fp = SavedAs(rule, arch::kFp);
-  if (pc == nullptr || !pc->expression.empty() || pc->offset != arch::kReturnAddressOffset)
-    return kNeedsCopy;
+  const std::optional<int64_t> place = pc != nullptr ? PlaceForFp(*pc, fp) : std::nullopt;
+  if (!place) return kNeedsCopy;
 
   if (!rule.cfa_expression.empty()) {
     const auto offset = LoadFromFp(rule.cfa_expression);
     const auto words = offset ? InWords(Negated(*offset), WalkRule::kMaxCfaWords) : std::nullopt;
-    if (!words || fp == nullptr || LoadFromFp(fp->expression) != 0) return kNeedsCopy;
+    if (!arch::kCallPushesReturnAddress || !words || fp == nullptr || LoadFromFp(fp->expression) != 0) return kNeedsCopy;
     return WalkRule{.step = Step::kRealigned, .saved_fp_words = 2, .cfa_words = *words};
   }
   const auto cfa_words = InWords(rule.cfa_offset, WalkRule::kMaxCfaWords);
-  const auto fp_words = fp != nullptr ? InWords(Negated(fp->offset), WalkRule::kMaxFpWords) : 0;
+  const auto fp_words = InWords(Negated(*place), WalkRule::kMaxFpWords);
   if ((rule.cfa_register != arch::kSp && rule.cfa_register != arch::kFp) || !cfa_words ||
       !fp_words || (fp != nullptr && *fp_words == 0)) {
     return kNeedsCopy;
   }
   return WalkRule{.step = rule.cfa_register == arch::kSp ? Step::kFromSp : Step::kFromFp,
                   .saved_fp_words = *fp_words,
+                  .saves_only_link = *fp_words != 0 && fp == nullptr,
                   .cfa_words = *cfa_words};
 }
 

@@ -8,6 +8,7 @@
 
 #include "wire/shared_memory.h"
 #include "wire/sysprof.h"
+#include "arch/pages.h"
 
 namespace dowse::collector {
 namespace {
@@ -20,12 +21,12 @@ constexpr uint32_t kLargestUsualReservation = 8192;
 
 std::unique_ptr<SysprofRing> SysprofRing::Create(uint32_t body_bytes) {
   UniqueFd file(memfd_create("dowse-sysprof", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (ftruncate(file.get(), static_cast<off_t>(wire::kPageBytes + body_bytes)) != 0 ||
+  if (ftruncate(file.get(), static_cast<off_t>(kPageBytes + body_bytes)) != 0 ||
       fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0)
     return nullptr;
   auto ring = std::make_unique<SysprofRing>(std::move(file), body_bytes);
   if (!ring->Map()) return nullptr;
-  new (ring->memory_.data()) RingHeader{0, 0, wire::kPageBytes, body_bytes};
+  new (ring->memory_.data()) RingHeader{0, 0, static_cast<uint32_t>(kPageBytes), body_bytes};
   return ring;
 }
 
@@ -37,7 +38,7 @@ SysprofRing::~SysprofRing() {
 }
 
 bool SysprofRing::Map() {
-  const size_t bytes = wire::kPageBytes + body_bytes_;
+  const size_t bytes = kPageBytes + body_bytes_;
   void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd(), 0);
   if (start != MAP_FAILED) memory_ = {static_cast<char*>(start), bytes};
   return start != MAP_FAILED;
@@ -49,7 +50,7 @@ bool SysprofRing::HasNews() const {
 
 bool SysprofRing::Take(std::string& bytes) {
   auto& header = *reinterpret_cast<RingHeader*>(memory_.data());
-  const char* body = memory_.data() + wire::kPageBytes;
+  const char* body = memory_.data() + kPageBytes;
   const auto unread_up_to = [this](uint32_t position) {
     return (position + body_bytes_ - read_) % body_bytes_;
   };

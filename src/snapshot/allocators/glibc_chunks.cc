@@ -50,10 +50,9 @@ class ChunkWalker {
       for (uint64_t bin = state.fast_bins.start; bin < state.fast_bins.end; bin += 8)
         DropList(memory_.Word(bin), 16, kSmallestChunk + 2 * (bin - state.fast_bins.start));
     }
-    const uint64_t local_bytes = modules_.ThreadLocalBytes();
     for (const Thread& thread : image_.threads) {
-      for (uint64_t at = 8; at <= local_bytes && at < thread.thread_pointer; at += 8)
-        TryCache(memory_.Word(thread.thread_pointer - at));
+      const Range locals = modules_.ThreadLocalsAt(thread.thread_pointer);
+      for (uint64_t at = locals.start; at < locals.end; at += 8) TryCache(memory_.Word(at));
     }
   }
 

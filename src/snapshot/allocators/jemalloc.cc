@@ -88,7 +88,7 @@ class ExtentWalker {
     for (const Extent& extent : extents_) Add(extent);
     heap_.Tidy();
     for (const Thread& thread : image_.threads)
-      FindCaches({thread.thread_pointer - modules_.ThreadLocalBytes(), thread.thread_pointer});
+      FindCaches(modules_.ThreadLocalsAt(thread.thread_pointer));
   }
 
  private:

@@ -10,14 +10,15 @@ namespace dowse::snapshot {
 namespace {
 
 constexpr uint64_t kPoolHeaderBytes = 48;
-constexpr uint64_t kLargestPool = 16 << 10;  // Before 3.10 it is a page.
+constexpr uint64_t kSmallestPool = 4 << 10;  // Before 3.10.
+constexpr uint64_t kLargestPool = 16 << 10;
 
 // Returns its size, or zero if there is none.
 uint64_t WalkPool(uint64_t pool, uint64_t end, Reader& memory, Heap& heap, Arena& arena) {
   const uint64_t size = (uint64_t{memory.HalfWord(pool + 36)} + 1) * 16;
   const uint64_t untouched = memory.HalfWord(pool + 40);
   const uint64_t bytes = memory.HalfWord(pool + 44) + size;
-  if (size > 512 || (bytes != kPageBytes && bytes != kLargestPool) || pool % bytes != 0 ||
+  if (size > 512 || (bytes != kSmallestPool && bytes != kLargestPool) || pool % bytes != 0 ||
       bytes > end - pool || untouched <= kPoolHeaderBytes || untouched > bytes ||
       (untouched - kPoolHeaderBytes) % size != 0)
     return 0;
@@ -46,13 +47,13 @@ void WalkPythonPools(const Image& image, const Modules& modules, Heap& heap) {
   for (const Range& range : heap.Unclaimed(image, modules)) {
     uint64_t at = 0;
     image.ForEachFilledPart(range, [&](Range part) {
-      for (at = std::max(at, RoundUp(part.start, kPageBytes)); at < part.end;) {
+      for (at = std::max(at, RoundUp(part.start, kSmallestPool)); at < part.end;) {
         const uint64_t bytes = WalkPool(at, range.end, memory, heap, arena);
         if (bytes != 0 && (heap.territory.empty() || heap.territory.back().end != at ||
                            heap.territory.back().allocator != Allocator::kPython))
           heap.territory.push_back({{at, at}, Allocator::kPython});
         if (bytes != 0) heap.territory.back().end += bytes;
-        at += std::max(bytes, kPageBytes);
+        at += std::max(bytes, kSmallestPool);
       }
     });
   }

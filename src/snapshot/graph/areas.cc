@@ -45,7 +45,9 @@ class AreaFinder {
       const auto stack = StackEndingAt(range.end);
       const bool has_ended =
           stack && stack->start <= range.start && range.Contains(stack->descriptor) &&
-          std::ranges::count(image_.threads, stack->descriptor, &Thread::thread_pointer) == 0;
+          std::ranges::none_of(image_.threads, [&](const Thread& thread) {
+            return Range{stack->start, range.end}.Contains(thread.thread_pointer);
+          });
       if (has_ended) range.start = stack->descriptor;
       Add({.range = range,
            .floor = Strength::kPassing,
@@ -84,18 +86,18 @@ class AreaFinder {
   }
 
   std::optional<inspect::ThreadStack> StackEndingAt(uint64_t top) const {
-    std::vector<uint64_t> page(kPageBytes / 8);
-    if (top % kPageBytes != 0 || image_.ResidentBytesIn({top - kPageBytes, top}) == 0)
+    std::vector<uint64_t> words(inspect::kStackTopBytes / 8);
+    if (top % kPageBytes != 0 || image_.ResidentBytesIn({top - inspect::kStackTopBytes, top}) == 0)
       return std::nullopt;
-    image_.Read(top - kPageBytes, std::as_writable_bytes(std::span(page)));
-    return inspect::ThreadStackIn(page, top);
+    image_.Read(top - inspect::kStackTopBytes, std::as_writable_bytes(std::span(words)));
+    return inspect::ThreadStackIn(words, top);
   }
 
   // Empty if it is on another stack, from which it may come back to any depth of its own.
   Range OwnStackOf(const Thread& thread, const process::Region& region) const {
     if (region.is_main_stack) return {region.start, region.end};
     const uint64_t top = RoundUp(thread.thread_pointer + 8, kPageBytes);
-    for (const uint64_t end : {top, top + kPageBytes}) {
+    for (uint64_t end = top; end <= top + inspect::kStackTopBytes; end += kPageBytes) {
       const auto stack = StackEndingAt(end);
       if (stack && Range{stack->start, end}.Contains(thread.registers.values[arch::kSp]))
         return {stack->start, end};
@@ -163,20 +165,24 @@ class AreaFinder {
     return std::clamp(frame.registers.values[arch::kSp], stack.start, stack.end);
   }
 
-  // The executable's lie right below the thread pointer, and the descriptor above.
+  // The executable's are nearest to the thread pointer, and the descriptor is on its other side.
   Range AddThreadLocals(const Thread& thread) {
     const uint64_t pointer = thread.thread_pointer;
     const process::Region* region = image_.RegionAt(pointer);
     if (region == nullptr) return {};
-    const Range all{pointer - std::min(modules_.ThreadLocalBytes(), pointer - region->start),
-                    std::min(region->end, pointer + kDescriptorBytes)};
+    const Range locals = modules_.ThreadLocalsAt(pointer);
+    const Range all =
+        arch::kHasThreadLocalsBelow
+            ? Range{std::max(region->start, locals.start), std::min(region->end, pointer + kDescriptorBytes)}
+            : Range{std::max(region->start, pointer - kDescriptorBytes), std::min(region->end, locals.end)};
     Area area{.place = Root::Place::kThreadLocal,
               .name = "[thread-locals of libraries]",
               .thread = &thread};
     Range own{pointer, pointer};
     for (const auto& module : modules_.all()) {
-      if (!module->is_executable || module->thread_local_bytes > pointer - all.start) continue;
-      own.start -= module->thread_local_bytes;
+      const Range its = module->ThreadLocalsAsFirstAt(pointer);
+      if (!module->is_executable || its.start < all.start || its.end > all.end) continue;
+      own = its;
       Add({own, {}, area.place, area.floor, "", module.get(), &thread, own.start});
     }
     // These mostly remember what the thread is working on.

@@ -13,7 +13,6 @@
 
 namespace dowse::snapshot {
 
-using inspect::kPageBytes;
 using inspect::Range;
 
 inline constexpr uint64_t kHighestAddress = uint64_t{1} << 48U;

@@ -46,8 +46,10 @@ bool Module::ReadHeaders() {
   uint64_t end = first_.start;
   for (const Elf64_Phdr& segment : segments) {
     if (segment.p_type == PT_TLS &&
-        std::max(segment.p_memsz, segment.p_align) < kMostThreadLocalBytes)
-      thread_local_bytes = RoundUp(segment.p_memsz, std::max<uint64_t>(segment.p_align, 1));
+        std::max(segment.p_memsz, segment.p_align) < kMostThreadLocalBytes) {
+      thread_local_alignment_ = std::max<uint64_t>(segment.p_align, 1);
+      thread_local_bytes = RoundUp(segment.p_memsz, thread_local_alignment_);
+    }
     has_interpreter |= segment.p_type == PT_INTERP;
     if (segment.p_type != PT_LOAD) continue;
     if (loaded_segments.empty()) bias = first_.start - segment.p_vaddr / kPageBytes * kPageBytes;
@@ -161,14 +163,23 @@ Module* Modules::At(uint64_t address) const {
   return after != segments_.begin() && after[-1].Contains(address) ? after[-1].module : nullptr;
 }
 
-uint64_t Modules::ThreadLocalBytes() const {
+Range Module::ThreadLocalsAsFirstAt(uint64_t thread_pointer) const {
+  const uint64_t start = arch::kHasThreadLocalsBelow
+                             ? thread_pointer - thread_local_bytes
+                             : thread_pointer + RoundUp(16, thread_local_alignment_);
+  return {start, start + thread_local_bytes};
+}
+
+Range Modules::ThreadLocalsAt(uint64_t thread_pointer) const {
   constexpr uint64_t kMostPadding = 64;
   uint64_t bytes = 0;
   for (const auto& module : modules_) {
     if (module->thread_local_bytes != 0)
       bytes += RoundUp(module->thread_local_bytes, 8) + kMostPadding;
   }
-  return std::min(bytes, kMostThreadLocalBytes);
+  bytes = std::min({bytes, kMostThreadLocalBytes, thread_pointer});
+  return arch::kHasThreadLocalsBelow ? Range{thread_pointer - bytes, thread_pointer}
+                                     : Range{thread_pointer, thread_pointer + bytes};
 }
 
 Module* FindPython(const Modules& modules) {

@@ -47,6 +47,9 @@ class Module {
   const Variable* ThreadLocalFrom(uint64_t offset);
   uint64_t AddressOf(std::string_view exported_name);
 
+  // Where they are if it is the executable.
+  Range ThreadLocalsAsFirstAt(uint64_t thread_pointer) const;
+
   std::vector<Range> loaded_segments;  // Anything may be mapped in the gaps between them.
   uint64_t bias = 0;
   std::vector<Range> data;  // What is writable.
@@ -64,6 +67,7 @@ class Module {
   std::optional<unwind::CallFrames> call_frames_;
   std::optional<symbols::Symbolizer> symbolizer_;
   std::optional<DebugIndex> debug_index_;
+  uint64_t thread_local_alignment_ = 1;
   bool has_variables_ = false;
   std::vector<Variable> variables_;  // These two are sorted and apart.
   std::vector<Variable> thread_locals_;
@@ -78,8 +82,8 @@ class Modules {
   Module* At(uint64_t address) const;
   std::span<const std::unique_ptr<Module>> all() const { return modules_; }
 
-  // No thread has more than this below its thread pointer.
-  uint64_t ThreadLocalBytes() const;
+  // Holds all those of a thread that were there from its start.
+  Range ThreadLocalsAt(uint64_t thread_pointer) const;
 
  private:
   struct Segment : Range {
