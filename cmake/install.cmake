@@ -5,12 +5,25 @@ set(packaging ${PROJECT_SOURCE_DIR}/packaging)
 add_custom_command(OUTPUT dowse.1
   COMMAND ${packaging}/man-page $<TARGET_FILE:dowse> > dowse.1
   DEPENDS dowse ${packaging}/man-page)
-add_custom_target(man_page ALL DEPENDS dowse.1)
+if(NOT CMAKE_CROSSCOMPILING)
+  add_custom_target(man_page ALL DEPENDS dowse.1)
+endif()
 configure_file(${packaging}/dowse.pc.in dowse.pc @ONLY)
 write_basic_package_version_file(dowse-config-version.cmake COMPATIBILITY AnyNewerVersion)
 set_target_properties(dowse_api PROPERTIES EXPORT_NAME dowse)
 
-install(TARGETS dowse DESTINATION bin)
+# The .deb has the plain program, and depends on the system's libraries. Everything else has the
+# program with all of its libraries, behind a launcher.
+install(TARGETS dowse DESTINATION bin COMPONENT plain EXCLUDE_FROM_ALL)
+add_executable(launcher ${packaging}/launcher.c)
+target_link_options(launcher PRIVATE -static -s)
+set_target_properties(launcher PROPERTIES OUTPUT_NAME dowse RUNTIME_OUTPUT_DIRECTORY launcher)
+install(TARGETS launcher DESTINATION bin COMPONENT bundle)
+install(TARGETS dowse DESTINATION lib/dowse COMPONENT bundle)
+install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${packaging}/bundle\"
+  \"$<TARGET_FILE:dowse>\" \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\" \"${PROJECT_BINARY_DIR}/elfutils\")"
+  COMPONENT bundle)
+
 install(TARGETS dowse-preload DESTINATION lib)
 install(TARGETS dowse_api EXPORT api DESTINATION lib INCLUDES DESTINATION include)
 install(EXPORT api NAMESPACE dowse:: FILE dowse-config.cmake DESTINATION lib/cmake/dowse)
@@ -33,4 +46,7 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libdebuginfod1, xdg-utils")
+set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_PROJECT_CONFIG_FILE ${packaging}/components.cmake)
 include(CPack)

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <cstdlib>
 #include <exception>
 #include <new>
 
@@ -9,6 +10,11 @@
 #include "symbols/download_queue.h"
 
 int main(int count, char** words) try {
+  // The self-contained tree's launcher has kept it from dowse's own loader.
+  // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread yet.
+  if (const char* preload = std::getenv("DOWSE_PROGRAMS_PRELOAD")) setenv("LD_PRELOAD", preload, 1);
+  unsetenv("DOWSE_PROGRAMS_PRELOAD");
+  // NOLINTEND(concurrency-mt-unsafe)
   const int status = dowse::cli::RunCommandLine({words + 1, words + count});
   // Exit handlers would tear down the libraries that a download is still using.
   if (!dowse::symbols::DownloadQueue::AwaitCancelled()) _exit(status);

@@ -21,7 +21,7 @@ LINK = [
     "-ldowse",
     f"-Wl,-rpath,{LIBRARIES}",
 ]  # For the event API.
-PROGRAMS = ROOT / "build/test-programs"
+PROGRAMS = Path(os.environ.get("DOWSE_TEST_PROGRAMS", ROOT / "build/test-programs"))
 PYTHON = "/usr/bin/python3"
 PATIENCE = 120  # Seconds. Only a hang takes this long.
 

@@ -1,0 +1,16 @@
+# Cross-compiles with the compiler and libraries that tests/arm/prepare has unpacked.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(unpacked ${CMAKE_CURRENT_LIST_DIR}/../build/arm)
+cmake_path(NORMAL_PATH unpacked)
+set(CMAKE_C_COMPILER ${unpacked}/compilers/gcc)
+set(CMAKE_CXX_COMPILER ${unpacked}/compilers/g++)
+set(CMAKE_SYSROOT ${unpacked}/root)
+set(CMAKE_LIBRARY_ARCHITECTURE aarch64-linux-gnu)
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+set(ENV{PKG_CONFIG_SYSROOT_DIR} ${CMAKE_SYSROOT})
+set(ENV{PKG_CONFIG_LIBDIR}
+  ${CMAKE_SYSROOT}/usr/lib/aarch64-linux-gnu/pkgconfig:${CMAKE_SYSROOT}/usr/share/pkgconfig)
