@@ -22,6 +22,11 @@ INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')
 SYSTEM_FOLDERS = {"arpa", "asm", "bits", "dowse", "gnu", "linux", "net", "netinet", "sys"}
 
 
+def is_decoder(path: Path) -> bool:
+    """The one part of arch that uses a library."""
+    return path.parts[0] == "arch" and path.name == "decoder.h"
+
+
 @dataclass
 class Folder:
     uses: list[str]
@@ -88,7 +93,10 @@ class Tree:
             return "paths must start from src/"
         if not is_ours:
             is_system = len(header.parts) == 1 or target in SYSTEM_FOLDERS
-            return None if is_system or not folder.is_inside else f"{name} may use only libc"
+            is_inside = folder.is_inside and not is_decoder(source)
+            return None if is_system or not is_inside else f"{name} may use only libc"
+        if folder.is_inside and is_decoder(header) and not is_decoder(source):
+            return "the decoder is not for code inside the program"
         if target != name:
             return None if target in self.used_by(name) else f"{name} does not use {target}"
         layer = source.parts[1]

@@ -33,6 +33,15 @@ void* memset(void* to, int value, size_t bytes) noexcept {
 
 [[gnu::alias("memmove")]] void* memcpy(void* to, const void* from, size_t bytes) noexcept;
 
+int memcmp(const void* left, const void* right, size_t bytes) noexcept {
+  const auto* first = static_cast<const uint8_t*>(left);
+  const auto* second = static_cast<const uint8_t*>(right);
+  for (size_t i = 0; i < bytes; ++i) {
+    if (first[i] != second[i]) return first[i] - second[i];
+  }
+  return 0;
+}
+
 void* memchr(void* start, int letter, size_t bytes) noexcept {
   for (auto* at = static_cast<char*>(start); bytes != 0; ++at, --bytes) {
     if (*at == static_cast<char>(letter)) return at;

@@ -1,1 +1,1 @@
-dowse_library(patching USES dowse_symbols dowse_wire PkgConfig::capstone)
+dowse_library(patching USES dowse_symbols dowse_wire capstone)

@@ -165,8 +165,8 @@ def test_a_process_under_dowse_run_is_left_to_that():
 
 
 def test_a_free_through_an_old_pointer_is_mended_when_the_address_comes_back():
-    target = Target(build("side_doors")).do("on_heap", "copy")
-    attachment = Attachment(target.pid, "--exact")
+    target = Target(build("side_doors"), env=PREPARED).do("on_heap", "copy")
+    attachment = Attachment(target.pid, "--exact", "--no-ptrace")
     target.do("give", "give")
     capture = attachment.finish()
     assert capture.sites("--metric=live")["GiveOwn"]["value"] == 3000

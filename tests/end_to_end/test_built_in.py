@@ -49,7 +49,8 @@ def code_of(pid):
         pytest.param(name, allocator, marks=[pytest.mark.soak] if (index + turn) % 2 else [])
         for index, name in enumerate(TARGETS)
         for turn, allocator in enumerate(ARCHIVES)
-        if (name, allocator) != ("own_new", "gperftools")  # Both define operator new.
+        # gperftools has an operator new too, and leaves a small stack no room.
+        if allocator != "gperftools" or name not in ("own_new", "small_stack")
     ],
 )
 def test_targets_are_exact(name, allocator):

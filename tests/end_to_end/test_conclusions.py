@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from harness import DOWSE, PYTHON, build, dowse, record, source_of, succeed
+from harness import DOWSE, PREPARED, PYTHON, build, dowse, record, source_of, succeed
 from running import Attachment, Target
 
 MB = 1 << 20
@@ -157,8 +157,8 @@ def test_a_baseline_allows_for_chance_and_says_so():
 
 
 def test_calls_that_escape_withdraw_the_claim_and_lead():
-    target = Target(build("turnover"), "in-order", "same", 0)
-    attachment = Attachment(target.pid)
+    target = Target(build("turnover"), "in-order", "same", 0, env=PREPARED)
+    attachment = Attachment(target.pid, "--no-ptrace")
     target.do("escape")
     capture = attachment.finish()
     text = attachment.said

@@ -49,7 +49,8 @@ def test_every_page_keeps_its_protection(mode, how):
     assert protections(target.do("work").pid) == before
     target.finish()
     assert capture.leaked() == 100
-    assert ("2 function pointers could not be hooked" in capture.warnings()) == ("_table" in mode)
+    is_flagged = "2 function pointers could not be hooked" in capture.warnings()
+    assert is_flagged == ("_table" in mode and how != [])  # With ptrace, libc is patched instead.
 
 
 def test_a_table_whose_protection_keeps_changing():

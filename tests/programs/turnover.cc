@@ -1,7 +1,7 @@
 // A full cache that only replaces its entries, with or without a leak beside it. It answers each
 // line of its input as puppet does, and "serve" works for a while. "drain" frees old entries
 // without replacing them, and "clear" frees them all. "escape" allocates through a pointer to
-// malloc that lies on the heap, where an attach does not find it.
+// malloc that lies on the heap, where only ptrace finds it.
 //
 // Usage: turnover in-order|at-random SIZES LEAKED_BYTES. SIZES is `same`, `varied`, `shrinking` or
 // `growing`, which says how a new entry's size compares with an old one's.
