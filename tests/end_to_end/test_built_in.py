@@ -18,12 +18,6 @@ JEMALLOC = "-l:libjemalloc_pic.a"
 ARCHIVES = {"jemalloc": JEMALLOC, "gperftools": "-l:libtcmalloc_minimal.a"}
 
 
-@pytest.fixture(autouse=True)
-def room_for_thread_locals(monkeypatch):
-    """Debian's jemalloc is not built to be loaded late."""
-    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=16384")
-
-
 def inside(name, archive=JEMALLOC):
     return build(name, "-Wl,-u,malloc", archive)
 
@@ -49,8 +43,7 @@ def code_of(pid):
         pytest.param(name, allocator, marks=[pytest.mark.soak] if (index + turn) % 2 else [])
         for index, name in enumerate(TARGETS)
         for turn, allocator in enumerate(ARCHIVES)
-        # gperftools has an operator new too, and leaves a small stack no room.
-        if allocator != "gperftools" or name not in ("own_new", "small_stack")
+        if (name, allocator) != ("own_new", "gperftools")  # Both define operator new.
     ],
 )
 def test_targets_are_exact(name, allocator):
@@ -94,8 +87,11 @@ def prefixed(prefix, *flags):
     return output
 
 
-def library(prefix):
-    return prefixed(prefix, "-shared", "-DLIBRARY")
+@pytest.fixture
+def library(monkeypatch):
+    # Debian's jemalloc is not built to be loaded late.
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=16384")
+    return lambda prefix: prefixed(prefix, "-shared", "-DLIBRARY")
 
 
 def assert_both_heaps(capture, times=1):
@@ -114,13 +110,13 @@ def test_a_prefixed_heap_beside_libcs(prefix):
     assert_both_heaps(record(prefixed(prefix), input="work"))
 
 
-def test_two_heaps_beside_libcs():
+def test_two_heaps_beside_libcs(library):
     capture = record(prefixed("je_"), library("duckdb_je_"), input="work load work")
     assert_both_heaps(capture, times=2)
     assert hooked(capture) == ["jemalloc", "jemalloc"]
 
 
-def test_a_library_that_comes_and_goes():
+def test_a_library_that_comes_and_goes(library):
     capture = record(build("prefixed"), library("je_"), input="load work unload " * 3)
     assert capture.report("--metric=allocated", "--focus=Inside")["total"] == 3 * 31_020
 
@@ -131,7 +127,7 @@ def test_a_forked_child():
     assert child["live_bytes"] == 31_000 and child["allocators"][0]["hooked"]
 
 
-def test_an_attach_sees_both_and_restores_the_code():
+def test_an_attach_sees_both_and_restores_the_code(library):
     target = Target(prefixed("je_"), library("_rjem_"))
     code = code_of(target.pid)
     for before, after in (["work"], []), ([], ["load"]), (["work"], []):
