@@ -17,6 +17,14 @@
 
 namespace dowse::wire {
 
+// How each side stores its position, and loads the other's. A record is then complete before it is
+// read, and has been read before it is overwritten. tests/unit/ring_order_test.cc checks that on a
+// model of weakly ordered memory.
+inline constexpr std::memory_order kStoreHead = std::memory_order_release;
+inline constexpr std::memory_order kLoadHead = std::memory_order_acquire;
+inline constexpr std::memory_order kStoreTail = std::memory_order_seq_cst;  // Before `writer_waits` is read.
+inline constexpr std::memory_order kLoadTail = std::memory_order_acquire;
+
 struct RingControl {
   // Written by the agent.
   alignas(64) std::atomic<uint64_t> head;
@@ -60,13 +68,13 @@ class RingWriter {
 
   void Commit(size_t bytes) {
     head_ += bytes;
-    control_->head.store(head_, std::memory_order_release);
+    control_->head.store(head_, kStoreHead);
     // The reader had these lines last; asking early hides the wait for them.
     arch::PrefetchForWriting(Cursor() + 512);
   }
 
   uint64_t Unread() const {
-    return std::min(head_ - control_->tail.load(std::memory_order_acquire), capacity_);
+    return std::min(head_ - control_->tail.load(kLoadTail), capacity_);
   }
 
   uint64_t head() const { return head_; }

@@ -41,7 +41,10 @@ def build(name, *flags, compiler="g++"):
     source = source_of(name)
     command = [compiler, "-std=c++17", "-O2", "-g", "-pthread", f"-I{TESTS}", str(source)]
     command += [*header(source, "flags").split(), *flags]
-    inputs = [source, *sorted(TESTS.glob("**/*.h")), *sorted(ROOT.glob("include/dowse/*"))]
+    return made_by(command, name, source, *sorted(TESTS.glob("**/*.h")), *sorted(ROOT.glob("include/dowse/*")))
+
+
+def made_by(command, name, *inputs):
     recipe = repr(command).encode() + b"".join(path.read_bytes() for path in inputs)
     program = PROGRAMS / f"{name}-{hashlib.sha256(recipe).hexdigest()[:8]}"
     PROGRAMS.mkdir(exist_ok=True)

@@ -104,7 +104,6 @@ def test_the_agent_needs_little_that_could_be_interposed():
     imports = succeed("nm", "-Duj", "--without-symbol-versions", AGENT).split()
     assert {name for name in imports if not name.startswith("_")} == {
         "environ",
-        "on_exit",
         "pthread_self",
     }
 
@@ -138,7 +137,6 @@ HIDDEN = {
     "static-pie": (lambda: build("baseline", "-static-pie"), "statically linked"),
     "inlined malloc": (lambda: build("own_malloc", "-DINLINED"), "built into"),
     "setuid": (setuid, "setuid"),
-    "musl": (lambda: from_c("musl-gcc"), "musl"),
     "32-bit": (lambda: from_c("gcc", "-m32"), "32-bit"),
     "go": (lambda: from_go(CGO_ENABLED="0"), "Go program"),
     "cgo": (lambda: from_go(CGO_ENABLED="1"), "Go program"),

@@ -165,8 +165,8 @@ def test_a_process_under_dowse_run_is_left_to_that():
 
 
 def test_a_free_through_an_old_pointer_is_mended_when_the_address_comes_back():
-    target = Target(build("side_doors")).do("on_heap", "copy")
-    attachment = Attachment(target.pid, "--exact")
+    target = Target(build("side_doors"), env=PREPARED).do("on_heap", "copy")
+    attachment = Attachment(target.pid, "--exact", "--no-ptrace")
     target.do("give", "give")
     capture = attachment.finish()
     assert capture.sites("--metric=live")["GiveOwn"]["value"] == 3000
@@ -378,7 +378,7 @@ def test_bad_targets():
     succeed("musl-gcc", "wait.c", "-o", "musl")
     musl = start("./musl")
     musl.stdout.readline()
-    assert_refused(musl.pid, "musl", "glibc")
+    assert_refused(musl.pid, "musl", "dowse run")
     assert state_of(musl.pid) in "SR"
     static.do("hello").finish()
     assert "no process is named" in dowse("attach").stderr

@@ -10,10 +10,9 @@ from pathlib import Path
 import pytest
 from harness import AGENT, DOWSE, LIBRARIES, LINK, PATIENCE, PREPARED, PYTHON, ROOT, build, dowse
 from harness import execute, record, succeed, wait_for
+from libcs import GLIBCS
 from running import Attachment, Target, is_recorded, needs_root, start
 
-# Each subfolder is a sysroot of another glibc.
-GLIBCS = Path(os.environ.get("DOWSE_TEST_GLIBCS", "/nonexistent"))
 
 
 def linked_to(version, name):
@@ -49,7 +48,8 @@ def test_every_page_keeps_its_protection(mode, how):
     assert protections(target.do("work").pid) == before
     target.finish()
     assert capture.leaked() == 100
-    assert ("2 function pointers could not be hooked" in capture.warnings()) == ("_table" in mode)
+    is_flagged = "2 function pointers could not be hooked" in capture.warnings()
+    assert is_flagged == ("_table" in mode and how != [])  # With ptrace, libc is patched instead.
 
 
 def test_a_table_whose_protection_keeps_changing():
@@ -152,7 +152,7 @@ def test_a_filter_against_what_the_loader_calls_is_respected(call):
     target.do("hello")
 
 
-@pytest.mark.parametrize("allocator", ["", "libjemalloc.so.2", "libtcmalloc.so.4", "2.39"])
+@pytest.mark.parametrize("allocator", ["", "libjemalloc.so.2", "libtcmalloc.so.4", "2.17", "2.39"])
 def test_the_seccomp_check_covers_a_trace_of_an_attach(allocator):
     """Two tracers cannot share a thread, so the program loads the agent as dowse would have it."""
     if allocator[:1].isdigit():
@@ -172,7 +172,7 @@ def test_the_seccomp_check_covers_a_trace_of_an_attach(allocator):
             r'"load".*?"loaded"|--- SIGRT_1.*?rt_sigreturn', trace.read_text(), re.S
         ):
             called.update(re.findall(r"^(\w+)\(", part, re.M))
-    listed = set(re.findall(r"SYS_(\w+)", (ROOT / "src/wire/seccomp.h").read_text()))
+    listed = set(re.findall(r"SYS_(\w+)", (ROOT / "src/wire/seccomp.h").read_text())) | {"open"}
     assert {"openat", "mprotect", "memfd_create"} <= called and called - listed == {"access"}
 
 
@@ -182,13 +182,10 @@ def test_the_agent_needs_nothing_newer_than_glibc_2_17(library):
     assert versions and max(map(int, versions)) <= 17
 
 
-@pytest.mark.parametrize("options", [[], ["--exact", "--cpu"]])
 @pytest.mark.parametrize("version", ["2.17", "2.28", "2.34"])
-def test_a_child_with_an_older_glibc_runs_unharmed(version, options):
-    old = linked_to(version, "plain")
-    script = f"echo {build('baseline')} | {old}"
-    assert execute("sh", "-c", script, env=PREPARED).stdout == execute("sh", "-c", script).stdout
-    capture = record("sh", "-c", script, options=options)
-    assert capture.result.stdout.startswith("ok\n")
-    assert "glibc is older" in capture.warnings()
-    assert capture.leaked() == 409600  # Its own child is recorded again.
+def test_a_child_with_an_older_glibc_is_recorded(version):
+    script = f"echo {build('baseline')} | {linked_to(version, 'plain')}"
+    assert execute("sh", "-c", script, env=PREPARED).stdout == "ok\n"
+    capture = record("sh", "-c", script, options=["--exact", "--cpu"])
+    assert capture.result.stdout == "ok\n" and capture.leaked() == 409600
+    assert all(process["heap_visible"] for process in capture.report()["processes"])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import DOWSE, LIBRARIES, ROOT, Capture, build, succeed
+from libcs import Libc
 from running import NOBODY, Attachment, Target, as_user, needs_root, publish
 
 BUILD = DOWSE.parent.parent
@@ -45,6 +46,29 @@ def test_a_package_works_wherever_it_is_unpacked(kind):
         succeed("tar", "xf", package, "--strip-components=1", "-C", "usr")
     profiles_as_another_user("usr")
     assert "dowse ctl start" in Path("usr/share/man/man1/dowse.1").read_text()
+
+
+@needs_root
+def test_the_installed_tree_needs_nothing_of_the_system():
+    """In a root that has only musl."""
+    succeed("cmake", "--install", BUILD, "--prefix", "root/opt")
+    shutil.copy(Libc("musl").build("baseline"), "root/program")
+    for folder in "lib", "proc":
+        Path("root", folder).mkdir()
+    shutil.copy("/lib/ld-musl-x86_64.so.1", "root/lib")
+    inside = ["unshare", "--pid", "--fork", "--root=root", "--mount-proc", "/opt/bin/dowse"]
+    assert succeed(*inside, "run", "--exact", "-o/test.dowse", "--", "/program") == "ok\n"
+    assert Capture("root/test.dowse").leaked() == 409600
+    assert "LeakHere" in succeed(*inside, "report", "/test.dowse")
+    assert Path("root/opt/share/doc/dowse/licences/libc6").exists()
+
+
+def test_a_preload_is_for_the_program_alone():
+    succeed("cmake", "--install", BUILD, "--prefix", "usr")
+    command = ["usr/bin/dowse", "run", "-q", "--", "sh", "-c", "env; grep -c jemalloc /proc/$PPID/maps || true"]
+    said = succeed(*command, env={"LD_PRELOAD": "libjemalloc.so.2"})
+    assert re.search("^LD_PRELOAD=.*libjemalloc", said, re.M) and said.endswith("\n0\n")
+    assert "DOWSE_PROGRAMS" not in said
 
 
 @needs_root

@@ -74,7 +74,7 @@ def test_rust(flags):
         assert types["BTreeMap<u64, String> node"] > 400
 
 
-@pytest.mark.parametrize("version", ["2.28", "2.34", "2.39"])
+@pytest.mark.parametrize("version", ["2.17", "2.28", "2.34", "2.39"])
 def test_other_versions_of_glibc(version):
     root = Path(os.environ.get("DOWSE_TEST_GLIBCS", "/nonexistent"), version)
     if not root.exists():

@@ -2,15 +2,16 @@
 and a frame that its stacks must reach."""
 
 import pytest
-from harness import TESTS, build, header, plugin, record, source_of
+from harness import TESTS, build, header, record, source_of
 
 TARGETS = sorted(source.stem for source in (TESTS / "targets").glob("*.cc"))
 
 
-def record_target(name, options, flags=()):
+def record_target(name, options, flags=(), build=build):
     arguments = header(source_of(name), "arguments")
     if arguments:
-        arguments = arguments.format(plugin=plugin(), other_plugin=plugin("-DOTHER"))
+        plugin, other = (build("plugin", "-shared", "-fPIC", *more) for more in ([], ["-DOTHER"]))
+        arguments = arguments.format(plugin=plugin, other_plugin=other)
     capture = record(build(name, *flags), *arguments.split(), options=["--quiet", *options])
     assert capture.result.stdout == "ok\n"
     if "--wall" in options and name == "seccomp_filter":
@@ -20,8 +21,8 @@ def record_target(name, options, flags=()):
     return capture
 
 
-def check_exact(name, *options, flags=()):
-    leaks = record_target(name, ["--exact", *options], flags).leaks()
+def check_exact(name, *options, **how):
+    leaks = record_target(name, ["--exact", *options], **how).leaks()
     assert sum(leaks.values()) == int(header(source_of(name), "expect"))
     roots = tuple(header(source_of(name), "root").split("|"))
     for stack in leaks:

@@ -2,7 +2,6 @@
 // and at the end "ok".
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <immintrin.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/time.h>
@@ -67,18 +66,30 @@ static void LoadAndUnload() {
   for (int i = 0; i < 20'000; ++i) Barrier();
 }
 
+#ifdef __x86_64__
+#define WIDE_VECTORS target("avx2")
+#define IN_VECTOR_REGISTER "+x"
+using Vector [[gnu::vector_size(32)]] = long;
+#else
+#define WIDE_VECTORS
+#define IN_VECTOR_REGISTER "+w"
+using Vector [[gnu::vector_size(16)]] = long;
+#endif
+
 // Keeps its state in vector registers, the red zone and errno.
-KEEP __attribute__((target("avx2"))) void AddVectors() {
+KEEP __attribute__((WIDE_VECTORS)) void AddVectors() {
   constexpr long kRounds = 1'000'000;
   volatile long in_red_zone[8];
   for (long i = 0; i < 8; ++i) in_red_zone[i] = i;
-  __m256i sums = _mm256_setzero_si256();
-  __m256i steps = _mm256_set_epi64x(4, 3, 2, 1);
+  constexpr long kLanes = sizeof(Vector) / sizeof(long);
+  Vector sums{};
+  Vector steps{};
+  for (long lane = 0; lane < kLanes; ++lane) steps[lane] = lane + 1;
   for (long i = 0; i < kRounds; ++i) {
     sums += steps;
-    asm volatile("" : "+x"(sums), "+x"(steps));
+    asm volatile("" : IN_VECTOR_REGISTER(sums), IN_VECTOR_REGISTER(steps));
   }
-  if (sums[0] != kRounds || sums[2] != 3 * kRounds || sums[3] != 4 * kRounds) __builtin_trap();
+  if (sums[0] != kRounds || sums[kLanes - 1] != kLanes * kRounds) __builtin_trap();
   for (long i = 0; i < 8; ++i) {
     if (in_red_zone[i] != i) __builtin_trap();
   }

@@ -5,6 +5,11 @@
 // exact set in buckets of one cache line; addresses that share a bit share their buckets, which
 // lets a removal see whether the bit can be cleared. All zeros is the empty state, and nothing
 // locks.
+//
+// A free may read the filter with relaxed order. The block's bit was set before malloc returned it,
+// and a program must synchronise to hand a block to another thread. A bit is cleared only by a
+// compare-and-swap of a word that was read before the search of the buckets, and all those steps
+// are sequentially consistent. So an insertion is either found, or has changed the word's count.
 #pragma once
 
 #include <array>

@@ -113,7 +113,7 @@ size_t CheckRecords(std::span<std::byte> copy, uint64_t horizon, Batch& batch,
 
 // Nothing if the positions make no sense.
 std::optional<size_t> RingReader::UnreadBytes(size_t ring_bytes) const {
-  const uint64_t head = control_->head.load(std::memory_order_acquire);
+  const uint64_t head = control_->head.load(wire::kLoadHead);
   if (head - tail_ > ring_bytes || head % 8 != 0 ||
       control_->tail.load(std::memory_order_relaxed) != released_) {
     return std::nullopt;
@@ -194,7 +194,7 @@ void RingReader::Release(std::span<std::byte> ring, bool frees_pages) {
     at += bytes;
   }
   released_ = end;
-  control_->tail.store(end);
+  control_->tail.store(end, wire::kStoreTail);
   WakeWriter(*control_);
 }
 
