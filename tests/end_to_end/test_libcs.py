@@ -122,8 +122,8 @@ def test_large_blocks_from_before(libc):
     target = Target(libc.build("libc_work"), "hoard")
     assert Snapshot(target.pid).held_by("hoard") == pytest.approx(128 << 20, rel=0.01)
     Attachment(target.pid).finish()
-    parts = Capture().report()["resident"][0]["end"]
-    assert parts["other"] < 8 << 20
+    parts = Capture().report()["processes"][0]["rss"]["end"]
+    assert parts["rest"] < 8 << 20
 
 
 def test_a_child_of_pidfd_spawn():
