@@ -8,7 +8,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import DOWSE, PATIENCE, PREPARED, Capture, build, dowse, header, record, source_of
+from harness import DOWSE, PREPARED, Capture, build, dowse, header, record, source_of
 from harness import succeed, wait_for
 from running import Attachment, Daemon, Target, captures, start
 from test_attach_cycles import assert_unharmed, cycle
