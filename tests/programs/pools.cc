@@ -167,7 +167,7 @@ static void RestInHandler(bool has_own_stack) {
   CHECK(Touches(8, forbidden) == expected);
 }
 
-int main() {
+int main() {  // NOLINT(bugprone-exception-escape)
   std::future<void> other;
   for (char line[64]; scanf("%63s", line) == 1;) {
     const auto is = [&](const char* word) { return strcmp(line, word) == 0; };

@@ -123,7 +123,7 @@ struct QuickHooks {
   // Zero if none of these fits.
   static uintptr_t For(const wire::PatchSite& site) {
     const wire::EntryPoint& entry = site.entry;
-    const auto is = [&entry](Shape shape, int size, int count = wire::kNoArgument) {
+    const auto is = [&entry](Shape shape, int8_t size, int8_t count = wire::kNoArgument) {
       return entry.shape == shape && entry.size == size && entry.count == count &&
              entry.block == 0 && !entry.has_offset;
     };
