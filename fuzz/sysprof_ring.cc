@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "arch/pages.h"
 #include "collector/sysprof/server.h"
 #include "support/fake_process.h"
-#include "arch/pages.h"
 
 namespace dowse {
 namespace {

@@ -1,5 +1,6 @@
-// bin/dowse in the self-contained tree. It is static, and starts the real program with the loader and
-// the libraries that came with it. The loader is libexec/dowse, so that the process has that name.
+// bin/dowse in the self-contained tree. It is static, and starts the real program with the loader
+// and the libraries that came with it. The loader is libexec/dowse, so that the process has that
+// name.
 #define _XOPEN_SOURCE 700  // NOLINT(bugprone-reserved-identifier)
 #include <limits.h>
 #include <stdio.h>

@@ -10,7 +10,9 @@ namespace dowse::agent {
 // Where the count of arguments lies.
 uintptr_t MainStackTop();
 
-inline char* const* InitialArguments() { return reinterpret_cast<char* const*>(MainStackTop()) + 1; }
+inline char* const* InitialArguments() {
+  return reinterpret_cast<char* const*>(MainStackTop()) + 1;
+}
 
 char* const* InitialEnvironment();
 

@@ -75,7 +75,7 @@ struct InheritedState {
   std::atomic<uint64_t> forks = 0;
   const link_map* last_permanent_module = nullptr;
   const link_map* other_allocator = nullptr;  // The library behind malloc, unless it is libc.
-  const char* thread_flag = nullptr;  // libc's.
+  const char* thread_flag = nullptr;          // libc's.
   char flag_if_alone = 0;
   StackBounds executable_code{};
   wire::SharedMemory* shared = nullptr;

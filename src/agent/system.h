@@ -26,10 +26,10 @@
 namespace dowse::agent {
 
 using arch::FrameRegisters;
-using arch::Load;
-using arch::SystemCall;
 using arch::kLargestPageBytes;
 using arch::kSmallestPageBytes;
+using arch::Load;
+using arch::SystemCall;
 
 // Set at the start. What is readable is so at least to the end of a page of the smallest size.
 [[gnu::visibility("hidden")]] inline constinit size_t kernel_page_bytes = kLargestPageBytes;
@@ -38,7 +38,9 @@ inline size_t PageBytes() {
   return kSmallestPageBytes == kLargestPageBytes ? kLargestPageBytes : kernel_page_bytes;
 }
 
-inline uint64_t WholePages(uint64_t bytes) { return (bytes + PageBytes() - 1) & ~(PageBytes() - 1); }
+inline uint64_t WholePages(uint64_t bytes) {
+  return (bytes + PageBytes() - 1) & ~(PageBytes() - 1);
+}
 
 template <typename T>
 T* MappingOrNull(long result) {

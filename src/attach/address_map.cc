@@ -71,7 +71,8 @@ Role AddressMap::FindRole(const process::Region& region, const process::LoadedIm
       defines("dowse_agent_obey"))
     return Role::kAgent;
   // Before 2.34, libpthread and libdl are libraries of their own.
-  if (defines("gnu_get_libc_version") || defines("__pthread_initialize_minimal") || defines("_dlfcn_hook"))
+  if (defines("gnu_get_libc_version") || defines("__pthread_initialize_minimal") ||
+      defines("_dlfcn_hook"))
     return Role::kLibc;
   if (defines("_dl_debug_state")) return Role::kLoader;
   if (!defines("malloc")) return Role::kOther;

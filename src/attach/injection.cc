@@ -8,13 +8,13 @@
 
 #include <cstring>
 
+#include "arch/pages.h"
 #include "attach/target.h"
 #include "process/facts.h"
 #include "process/pidfd.h"
 #include "wire/listening.h"
 #include "wire/seccomp.h"
 #include "wire/shared_memory.h"
-#include "arch/pages.h"
 
 namespace dowse::attach {
 namespace {
@@ -94,15 +94,18 @@ class BootstrapCall {
     DOWSE_TRY(outcome.status());
     if (outcome->reply != Reply::kNotLoaded || injection_.request.verb == wire::Verb::kDetach)
       return Answer{outcome->reply, map_.memory().Read<uint64_t>(StackBottom()).value_or(0)};
-    return Error(
-        "it cannot load the agent ({}). It needs /proc to be mounted",
-        outcome->error[0] != '\0' ? std::string(outcome->error.data(), strnlen(outcome->error.data(), outcome->error.size())) : "its loader does not say why");
+    return Error("it cannot load the agent ({}). It needs /proc to be mounted",
+                 outcome->error[0] != '\0'
+                     ? std::string(outcome->error.data(),
+                                   strnlen(outcome->error.data(), outcome->error.size()))
+                     : "its loader does not say why");
   }
 
  private:
   // In order: the file, the gate and the stack.
   uint64_t StackOffset() const {
-    return (injection_.payload.entry_offset + wire::kGateDistance) / kPageBytes * kPageBytes + kPageBytes;
+    return (injection_.payload.entry_offset + wire::kGateDistance) / kPageBytes * kPageBytes +
+           kPageBytes;
   }
   uint64_t StackBottom() const { return base_ + StackOffset(); }
   uint64_t Bytes() const { return StackOffset() + kStackBytes; }

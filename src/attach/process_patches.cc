@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "arch/load.h"
-#include "process/facts.h"
 #include "arch/pages.h"
+#include "process/facts.h"
 
 namespace dowse::attach {
 namespace {

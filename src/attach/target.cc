@@ -79,7 +79,8 @@ Status CheckProgram(pid_t pid) {
     return Error("it is a Go program, whose heap does not come from malloc. Use Go's own pprof");
   if (std::ranges::any_of(process::RegionsOf(tid), elf::IsMuslPath, &process::Region::path))
     return Error(
-        "it uses musl, which cannot load the agent into a running program. Start it under `dowse run`");
+        "it uses musl, which cannot load the agent into a running program. Start it under `dowse "
+        "run`");
   switch (wire::InspectExecutable(AT_FDCWD, path.c_str())) {
     case wire::Obstacle::kStatic:
       return Error("it is statically linked, so it cannot load the agent. Link it dynamically");

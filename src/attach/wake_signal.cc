@@ -52,10 +52,12 @@ Status ExplainIfUnwakeable(pid_t pid, Status refusal) {
   const auto is_library = [](const process::Region& region) {
     return BaseName(region.path).starts_with("libdowse.so");
   };
-  if (MessageOf(refusal).find("LD_PRELOAD") == std::string::npos || std::ranges::none_of(process::RegionsOf(process::LiveThreadOf(pid)), is_library))
+  if (MessageOf(refusal).find("LD_PRELOAD") == std::string::npos ||
+      std::ranges::none_of(process::RegionsOf(process::LiveThreadOf(pid)), is_library))
     return refusal;
   return absl::PermissionDeniedError(fmt::format(
-      "it has libdowse.so.1, but {}. Attach by ptrace, as root, or start a daemon before the program",
+      "it has libdowse.so.1, but {}. Attach by ptrace, as root, or start a daemon before the "
+      "program",
       arch::kCanRestartWaits
           ? "cannot be woken. It is in a sandbox, has DOWSE_DAEMON=off or loaded the library late, "
             "or its glibc is after 2.43, or before 2.34 without libpthread"

@@ -74,7 +74,8 @@ uint64_t MappedChunkAt(const Target& target, uint64_t start) {
   if (start % kPageBytes != 0) return 0;
   const std::vector<uint64_t> words = target.Peek(start, 2);
   // From 2.43 on the size leaves out two words, and the first word may tell of huge pages.
-  const uint64_t padded = words[1] % kPageBytes == kIsMapped ? words[1] : words[1] + kChunkHeaderBytes;
+  const uint64_t padded =
+      words[1] % kPageBytes == kIsMapped ? words[1] : words[1] + kChunkHeaderBytes;
   return words[0] <= 1 && padded % kPageBytes == kIsMapped ? padded - kIsMapped : 0;
 }
 

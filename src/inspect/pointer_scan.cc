@@ -108,8 +108,7 @@ class PointerScanner {
     const bool is_main = stack.tag == 0;
     for (const FrozenThread& thread : inputs_.threads) {
       const uint64_t sp = thread.registers.values[arch::kSp];
-      if (!is_main && !stack.Contains(thread.spared ? sp : thread.thread_pointer))
-        continue;
+      if (!is_main && !stack.Contains(thread.spared ? sp : thread.thread_pointer)) continue;
       // A thread that is on another stack may come back to any depth of this one.
       if (!is_main) first = 0;
       if (stack.Contains(sp)) first = sp - (thread.is_at_call ? 0 : arch::kRedZoneBytes);

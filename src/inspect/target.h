@@ -7,10 +7,10 @@
 #include <cstring>
 #include <vector>
 
+#include "arch/pages.h"
 #include "process/loaded_image.h"
 #include "process/memory.h"
 #include "process/page_map.h"
-#include "arch/pages.h"
 
 namespace dowse::inspect {
 

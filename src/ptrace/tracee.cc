@@ -303,7 +303,8 @@ bool Tracee::CanRunLibc(const process::Memory& memory) const {
   const auto sequence = memory.Read<rseq_cs>(descriptor);
   if (sequence && saved_.pc() - sequence->start_ip < sequence->post_commit_offset) return false;
   const auto first_word = memory.Read<uint64_t>(saved_.thread_pointer());
-  return arch::kHasThreadLocalsBelow ? first_word == saved_.thread_pointer() : first_word.has_value();
+  return arch::kHasThreadLocalsBelow ? first_word == saved_.thread_pointer()
+                                     : first_word.has_value();
 }
 
 bool Tracee::MoveTo(uint64_t pc) {

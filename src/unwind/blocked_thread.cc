@@ -36,7 +36,8 @@ Ending GoOnWithoutLink(uint64_t sp, const StackCopy& stack, bool is_whole,
                        std::span<const Mapping> mappings, std::vector<Frame>& frames) {
   constexpr uint64_t kLargestFrame = 1024;
   std::vector<Frame> callers;
-  for (uint64_t record = sp; record < sp + kLargestFrame && stack.CanRead(record + 8); record += 8) {
+  for (uint64_t record = sp; record < sp + kLargestFrame && stack.CanRead(record + 8);
+       record += 8) {
     const uint64_t return_address = arch::WithoutSignature(stack.Load(record + 8));
     if (stack.Load(record) <= record || FitOf(return_address, frames[0], mappings) == Fit::kNoCall)
       continue;
@@ -86,8 +87,7 @@ Ending UnwindBlockedThread(uint64_t pc, const StackCopy& stack, bool is_whole,
   int candidates = 0;
   std::vector<Frame> callers;
   for (uint64_t fp = expected; candidates < kMostCandidates; fp += 8) {
-    const auto return_address =
-        stack.Read(fp + stuck.rule->cfa_offset + return_offset);
+    const auto return_address = stack.Read(fp + stuck.rule->cfa_offset + return_offset);
     if (!return_address) return is_whole ? ending : Ending::kLeftTheCopy;
     const Fit fit = FitOf(arch::WithoutSignature(*return_address), stuck, mappings);
     if (fit < (fp <= expected + kStackArgumentBytes ? Fit::kPossible : Fit::kExact)) continue;

@@ -156,7 +156,8 @@ FrameRule CallFrames::Derive(uint64_t address) {
     return {.kind = Kind::kContextRoot};
   FrameRule rule = Lookup(address);
   if (rule.kind != Kind::kNoInformation) return rule;
-  if (HasCodeAt(address + 1, arch::kSignalReturnCode) || HasCodeAt(address, arch::kSignalReturnCode))
+  if (HasCodeAt(address + 1, arch::kSignalReturnCode) ||
+      HasCodeAt(address, arch::kSignalReturnCode))
     return SignalReturnRule();
   if (elf::IsMuslPath(binary_->path())) return Analyse(address);
   GElf_Ehdr header;
@@ -170,8 +171,9 @@ FrameRule CallFrames::Derive(uint64_t address) {
 
 FrameRule CallFrames::Analyse(uint64_t address) const {
   arch::CodeBefore before{};
-  const bool follows_call = ReadCode(address + 1 - before.size(), std::as_writable_bytes(std::span(before))) &&
-                            arch::DecodeCallBefore(before, address + 1);
+  const bool follows_call =
+      ReadCode(address + 1 - before.size(), std::as_writable_bytes(std::span(before))) &&
+      arch::DecodeCallBefore(before, address + 1);
   return AnalyseFrame(follows_call ? address + 1 : address, follows_call, [this](uint64_t at) {
     std::string code(16, '\0');
     return ReadCode(at, std::as_writable_bytes(std::span(code))) ? code : "";
@@ -195,7 +197,8 @@ bool CallFrames::StartsContext(uint64_t address) {
   if (!HasCodeAt(address, arch::kContextStartCode)) return false;
   const FrameRule rule = Lookup(address);
   return rule.kind == Kind::kRoot ||
-         (arch::kCallPushesReturnAddress && rule.cfa_register == arch::kSp && rule.cfa_offset == -arch::kReturnAddressOffset);
+         (arch::kCallPushesReturnAddress && rule.cfa_register == arch::kSp &&
+          rule.cfa_offset == -arch::kReturnAddressOffset);
 }
 
 }  // namespace dowse::unwind

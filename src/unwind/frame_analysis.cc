@@ -121,7 +121,8 @@ FrameRule AnalyseFrame(uint64_t start, bool follows_call,
     const bool jumps = instruction->is_direct && instruction->kind != Kind::kCall;
     path.pc = jumps ? instruction->target : instruction->end();
     if (!jumps && !instruction->falls_through()) paths.pop_back();
-    if (jumps && instruction->falls_through()) paths.emplace_back(CodePath(path)).pc = instruction->end();
+    if (jumps && instruction->falls_through())
+      paths.emplace_back(CodePath(path)).pc = instruction->end();
   }
   const bool never_returns = paths.empty() && follows_call && !may_return;
   return {never_returns ? FrameRule::Kind::kRoot : FrameRule::Kind::kNoInformation};

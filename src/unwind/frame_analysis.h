@@ -11,7 +11,8 @@
 
 namespace dowse::unwind {
 
-// `read` gives some of the code from an address on. With `follows_call`, `start` is a return address.
+// `read` gives some of the code from an address on. With `follows_call`, `start` is a return
+// address.
 FrameRule AnalyseFrame(uint64_t start, bool follows_call,
                        absl::FunctionRef<std::string(uint64_t)> read);
 

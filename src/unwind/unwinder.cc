@@ -16,7 +16,8 @@ bool StepByFramePointer(Registers& registers, const StackCopy& stack) {
   const uint64_t cfa = fp + arch::kFrameRecordWords * sizeof fp;
   const auto caller_fp = stack.Read(fp);
   const auto caller_pc = stack.Read(cfa + arch::kReturnAddressOffset);
-  if (fp % 8 != 0 || fp < (registers.values[arch::kSp] & ~wire::kRoughSp) || !caller_fp || caller_pc.value_or(0) == 0)
+  if (fp % 8 != 0 || fp < (registers.values[arch::kSp] & ~wire::kRoughSp) || !caller_fp ||
+      caller_pc.value_or(0) == 0)
     return false;
   registers.known = 0;
   registers.Set(arch::kFp, caller_fp);
@@ -30,7 +31,8 @@ std::optional<uint64_t> CfaOf(const FrameRule& rule, const Registers& registers,
   if (!rule.cfa_expression.empty()) return Evaluate(rule.cfa_expression, registers, stack, 0);
   const auto base = registers.Get(rule.cfa_register);
   if (!base) return std::nullopt;
-  if (rule.cfa_register != arch::kSp || (*base & wire::kRoughSp) == 0) return *base + rule.cfa_offset;
+  if (rule.cfa_register != arch::kSp || (*base & wire::kRoughSp) == 0)
+    return *base + rule.cfa_offset;
   // A frame pointer leads to where its function saved the caller's.
   const auto saved = std::ranges::find(rule.saved, arch::kFp, &FrameRule::Saved::number);
   const auto fp = registers.Get(arch::kFp);

@@ -22,8 +22,7 @@ namespace dowse::wire {
 
 // These loaders fail, or complain on the program's stderr, if LD_PRELOAD names the agent.
 constexpr bool RejectsPreload(Obstacle obstacle) {
-  return obstacle == Obstacle::kOtherArchitecture ||
-         obstacle == Obstacle::kAgentUnreadable;
+  return obstacle == Obstacle::kOtherArchitecture || obstacle == Obstacle::kAgentUnreadable;
 }
 
 // A source for elf_reader.h, in which addresses are offsets. What lies past the end reads as zeros.

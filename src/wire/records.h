@@ -165,7 +165,8 @@ struct StackCopyRecord {
   uint32_t shared_bytes;
   arch::RegisterValues registers;
 };
-static_assert(sizeof(StackCopyRecord) == 48 + 2 * sizeof(arch::RegisterMask) + sizeof(arch::RegisterValues));
+static_assert(sizeof(StackCopyRecord) ==
+              48 + 2 * sizeof(arch::RegisterMask) + sizeof(arch::RegisterValues));
 static_assert(arch::kRedZoneBytes <= UINT8_MAX);
 
 // Rarer records have no stack of their own, but belong to the ring's *sample stack*. That is the

@@ -22,7 +22,8 @@ namespace dowse::wire {
 // model of weakly ordered memory.
 inline constexpr std::memory_order kStoreHead = std::memory_order_release;
 inline constexpr std::memory_order kLoadHead = std::memory_order_acquire;
-inline constexpr std::memory_order kStoreTail = std::memory_order_seq_cst;  // Before `writer_waits` is read.
+inline constexpr std::memory_order kStoreTail =
+    std::memory_order_seq_cst;  // Before `writer_waits` is read.
 inline constexpr std::memory_order kLoadTail = std::memory_order_acquire;
 
 struct RingControl {
@@ -73,9 +74,7 @@ class RingWriter {
     arch::PrefetchForWriting(Cursor() + 512);
   }
 
-  uint64_t Unread() const {
-    return std::min(head_ - control_->tail.load(kLoadTail), capacity_);
-  }
+  uint64_t Unread() const { return std::min(head_ - control_->tail.load(kLoadTail), capacity_); }
 
   uint64_t head() const { return head_; }
   RingControl& control() const { return *control_; }

@@ -52,7 +52,8 @@ template <typename Stack>
   }
   const uintptr_t return_slot = ReturnSlotOf(rule, cfa);
   const bool is_in_link = !arch::kCallPushesReturnAddress && return_slot == 0;
-  if (is_in_link ? cfa < at.sp || at.link() == 0 : cfa <= at.sp || !stack.CanRead(return_slot, by_rule))
+  if (is_in_link ? cfa < at.sp || at.link() == 0
+                 : cfa <= at.sp || !stack.CanRead(return_slot, by_rule))
     return false;
   if (fp_slot != 0) {
     if (!stack.CanRead(fp_slot, by_rule)) return false;

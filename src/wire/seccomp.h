@@ -27,8 +27,9 @@ inline constexpr auto kAgentSystemCalls = std::to_array<uint32_t>(
 
 // What an attach adds: the loader and the allocators of several releases while they load the agent,
 // and the kernel when it resumes the thread's wait. A test holds this list to a trace as well.
-inline constexpr auto kAttachSystemCalls = std::to_array<uint32_t>(
-    {SYS_brk, arch::kOpenCall, SYS_fstat, SYS_getcpu, SYS_getrandom, SYS_restart_syscall, SYS_sched_getaffinity});
+inline constexpr auto kAttachSystemCalls =
+    std::to_array<uint32_t>({SYS_brk, arch::kOpenCall, SYS_fstat, SYS_getcpu, SYS_getrandom,
+                             SYS_restart_syscall, SYS_sched_getaffinity});
 
 // What the filter's accumulator holds on reaching an instruction.
 enum class Held : uint8_t { kUnreached, kNumber, kArchitecture, kAnything };

@@ -41,7 +41,9 @@ def build(name, *flags, compiler="g++"):
     source = source_of(name)
     command = [compiler, "-std=c++17", "-O2", "-g", "-pthread", f"-I{TESTS}", str(source)]
     command += [*header(source, "flags").split(), *flags]
-    return made_by(command, name, source, *sorted(TESTS.glob("**/*.h")), *sorted(ROOT.glob("include/dowse/*")))
+    return made_by(
+        command, name, source, *sorted(TESTS.glob("**/*.h")), *sorted(ROOT.glob("include/dowse/*"))
+    )
 
 
 def made_by(command, name, *inputs):

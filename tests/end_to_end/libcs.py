@@ -33,9 +33,13 @@ class Libc:
         unit = build(name, "-c", "-fPIC", *flags, compiler=compiler)
         flags = [*header(source_of(name), "flags").split(), *flags]
         if self.version == "musl":
-            runtime = [find("compiler", f"lib/gcc/*/*/{one}") for one in ("libstdc++.a", "libgcc_eh.a")]
+            runtime = [
+                find("compiler", f"lib/gcc/*/*/{one}") for one in ("libstdc++.a", "libgcc_eh.a")
+            ]
             return made_by(["musl-gcc", unit, *runtime, "-Wl,--eh-frame-hdr", *flags], name)
         folder = find(self.version, "**/libc.so.6").parent.resolve()
         loader = f"-Wl,--dynamic-linker={folder}/ld-linux-x86-64.so.2,-rpath={folder}"
         libraries = ["-pthread", "-Wl,--no-as-needed", "-ldl", "-lrt", "-lm"]
-        return made_by([compiler, unit, loader, "-Wl,--disable-new-dtags", *libraries, *flags], name)
+        return made_by(
+            [compiler, unit, loader, "-Wl,--disable-new-dtags", *libraries, *flags], name
+        )

@@ -14,7 +14,6 @@ from libcs import GLIBCS
 from running import Attachment, Target, is_recorded, needs_root, start
 
 
-
 def linked_to(version, name):
     """A C program, built for that glibc and run by its loader."""
     if not (GLIBCS / version).exists():

@@ -65,7 +65,15 @@ def test_the_installed_tree_needs_nothing_of_the_system():
 
 def test_a_preload_is_for_the_program_alone():
     succeed("cmake", "--install", BUILD, "--prefix", "usr")
-    command = ["usr/bin/dowse", "run", "-q", "--", "sh", "-c", "env; grep -c jemalloc /proc/$PPID/maps || true"]
+    command = [
+        "usr/bin/dowse",
+        "run",
+        "-q",
+        "--",
+        "sh",
+        "-c",
+        "env; grep -c jemalloc /proc/$PPID/maps || true",
+    ]
     said = succeed(*command, env={"LD_PRELOAD": "libjemalloc.so.2"})
     assert re.search("^LD_PRELOAD=.*libjemalloc", said, re.M) and said.endswith("\n0\n")
     assert "DOWSE_PROGRAMS" not in said

@@ -50,7 +50,8 @@ static void Spawn(char** command) {
   using Function = int (*)(int*, const char*, void*, void*, char**, char**);
   const auto spawn = reinterpret_cast<Function>(dlsym(RTLD_DEFAULT, "pidfd_spawn"));
   int pidfd = -1;
-  CHECK(spawn(&pidfd, command[0], nullptr, nullptr, command, command + 1) == 0 && wait(nullptr) > 0);
+  CHECK(spawn(&pidfd, command[0], nullptr, nullptr, command, command + 1) == 0 &&
+        wait(nullptr) > 0);
 }
 
 int main(int count, char** words) {

@@ -7,8 +7,8 @@
 
 #include "agent/linking/libc.h"
 #include "agent/linking/loaded_object.h"
-#include "agent/start_values.h"
 #include "agent/patching/trampolines.h"
+#include "agent/start_values.h"
 #include "arch/signal_frame.h"
 
 namespace dowse::testing {

@@ -1,7 +1,7 @@
 // Explores every way in which weakly ordered memory lets a ring's two sides run.
 //
-// A load may give any store that is no older than the last one which that side saw. Only if the store
-// releases and the load acquires does the side also learn what the other had done by then.
+// A load may give any store that is no older than the last one which that side saw. Only if the
+// store releases and the load acquires does the side also learn what the other had done by then.
 #include <gtest/gtest.h>
 
 #include <set>
@@ -42,18 +42,22 @@ class RingModel {
       if (!seen_.insert({writer, reader}).second) continue;
       const bool writes = writer.done < kRecords && writer.done - writer.seen < capacity_;
       const bool reads = reader.done < reader.seen;
-      if ((writes && writer.done - capacity_ >= writer.known) || (reads && reader.done >= reader.known))
+      if ((writes && writer.done - capacity_ >= writer.known) ||
+          (reads && reader.done >= reader.known))
         return true;
-      for (const RingSide& next : Steps(writer, reader, writes, orders_.store_tail, orders_.load_tail))
+      for (const RingSide& next :
+           Steps(writer, reader, writes, orders_.store_tail, orders_.load_tail))
         open.emplace_back(next, reader);
-      for (const RingSide& next : Steps(reader, writer, reads, orders_.store_head, orders_.load_head))
+      for (const RingSide& next :
+           Steps(reader, writer, reads, orders_.store_head, orders_.load_head))
         open.emplace_back(writer, next);
     }
     return false;
   }
 
   bool has_finished() const {
-    return std::ranges::any_of(seen_, [](const RingState& state) { return state.second.done == kRecords; });
+    return std::ranges::any_of(
+        seen_, [](const RingState& state) { return state.second.done == kRecords; });
   }
 
  private:
@@ -61,7 +65,8 @@ class RingModel {
 
   static std::vector<RingSide> Steps(RingSide own, RingSide other, bool may_work,
                                      std::memory_order others_store, std::memory_order load) {
-    const bool synchronises = others_store != std::memory_order_relaxed && load != std::memory_order_relaxed;
+    const bool synchronises =
+        others_store != std::memory_order_relaxed && load != std::memory_order_relaxed;
     std::vector<RingSide> steps{{own.done, own.done, own.seen, own.known}};
     if (may_work) steps.push_back({own.done + 1, own.published, own.seen, own.known});
     for (int value = own.seen; value <= other.published; ++value)

@@ -25,7 +25,8 @@ namespace {
 
 // Holds our pid while it is shut.
 [[gnu::always_inline]] inline std::atomic<long>& Gate() {
-  const uintptr_t page = reinterpret_cast<uintptr_t>(DowseBootstrap) & ~(arch::kSmallestPageBytes - 1);
+  const uintptr_t page =
+      reinterpret_cast<uintptr_t>(DowseBootstrap) & ~(arch::kSmallestPageBytes - 1);
   return *reinterpret_cast<std::atomic<long>*>(page + wire::kGateDistance);
 }
 
@@ -40,7 +41,8 @@ void WaitAtGate() {
   constexpr int kAsIfPublic = INT32_MIN;
   const bool is_private = given.dlerror == nullptr;
   const int flags = RTLD_NOW | (is_private ? kAsIfPublic : 0);
-  if (void* obey = is_private ? nullptr : given.dlsym(RTLD_DEFAULT, given.entry.data())) return obey;
+  if (void* obey = is_private ? nullptr : given.dlsym(RTLD_DEFAULT, given.entry.data()))
+    return obey;
   void* library = given.dlopen(given.library.data(), flags | RTLD_NOLOAD);
   if (library == nullptr && given.request.verb == wire::Verb::kAttach) {
     Gate() = arch::SystemCall(SYS_getpid);
@@ -75,7 +77,8 @@ void WaitAtGate() {
 extern "C" [[gnu::used]] void DowseBootstrap(wire::Bootstrap& given) {
   const int programs_errno = *given.errno_location();
   Dl_info unused;
-  const bool has_agent = given.dladdr(reinterpret_cast<void*>(given.obey), &unused, nullptr, nullptr) != 0;
+  const bool has_agent =
+      given.dladdr(reinterpret_cast<void*>(given.obey), &unused, nullptr, nullptr) != 0;
   given.has_begun = true;
   const auto obey =
       has_agent ? given.obey : reinterpret_cast<decltype(given.obey)>(LoadKeepingError(given));

@@ -84,8 +84,8 @@ void FetchRequest(uint64_t socket_id, long patience_ns, bool may_handle) {
   SystemCall(SYS_sendto, socket.fd(), &reply, sizeof reply, MSG_NOSIGNAL, nullptr, 0);
 }
 
-// A later glibc may hide a wait's number elsewhere. An old one's libpthread would take the signal if
-// it were loaded late.
+// A later glibc may hide a wait's number elsewhere. An old one's libpthread would take the signal
+// if it were loaded late.
 bool CanBeWoken() {
   constexpr int kNewestKnown = 43;
   return arch::kCanRestartWaits && GlibcMinorVersion() <= kNewestKnown &&
@@ -145,8 +145,7 @@ void OnWakeSignal(const siginfo_t& information, ucontext_t& interrupted) {
   // The agent's own waits keep their deadlines. Restarted at each signal, they would never end.
   const bool was_waiting = module != &AgentMap() && arch::RestartInterruptedWait(interrupted);
   // Elsewhere in these, the thread could be in the middle of taking the loader's lock.
-  const bool is_safe =
-      was_waiting || (!IsPartOfLibc(module) && module != &AgentMap());
+  const bool is_safe = was_waiting || (!IsPartOfLibc(module) && module != &AgentMap());
   if (MayCallKernel())
     FetchRequest(reinterpret_cast<uintptr_t>(information.si_ptr), kWakerNanoseconds, is_safe);
 }

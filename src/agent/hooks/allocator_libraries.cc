@@ -93,7 +93,8 @@ const Elf64_Sym* MarkOf(const LoadedObject& object) {
 const Elf64_Sym* SignOfAllocator(const link_map& map) {
   const LoadedObject object(map);
   if (&map == &ExecutableMap() || &map == &AgentMap()) return nullptr;
-  if (&map == LoaderMap() && &map != LibcMap()) return nullptr;  // An old one's is only for its start.
+  if (&map == LoaderMap() && &map != LibcMap())
+    return nullptr;  // An old one's is only for its start.
   const Elf64_Sym* mark = MarkOf(object);
   return mark != nullptr ? mark : object.FindFunction("malloc");
 }

@@ -45,8 +45,8 @@ wire::Interval ChosenInterval(const char* heap_name) {
                                                bool& is_flawed) {
   size_t length = 0;
   for (bool has_ended = text == nullptr; !has_ended && length <= limit;) {
-    if (reinterpret_cast<uintptr_t>(text + length) % kSmallestPageBytes <= kSmallestPageBytes - kCopySlack)
-        [[likely]] {
+    if (reinterpret_cast<uintptr_t>(text + length) % kSmallestPageBytes <=
+        kSmallestPageBytes - kCopySlack) [[likely]] {
       const unsigned copied = arch::CopySixteenLetters(to + length, text + length);
       length += copied;
       has_ended = copied != kCopySlack;

@@ -231,20 +231,26 @@ DOWSE_EXPORT int posix_spawnp(pid_t* pid, const char* file,
                             });
 }
 
-DOWSE_EXPORT int pidfd_spawn(int* pidfd, const char* path, const posix_spawn_file_actions_t* actions,
+DOWSE_EXPORT int pidfd_spawn(int* pidfd, const char* path,
+                             const posix_spawn_file_actions_t* actions,
                              const posix_spawnattr_t* attributes, char* const arguments[],
                              char* const variables[]) {
-  return agent::LaunchWithPidfd({.path = path}, pidfd, arguments, variables, [&](auto* environment) {
-    return DOWSE_NEXT_OR(pidfd_spawn, ENOSYS)(pidfd, path, actions, attributes, arguments, environment);
-  });
+  return agent::LaunchWithPidfd({.path = path}, pidfd, arguments, variables,
+                                [&](auto* environment) {
+                                  return DOWSE_NEXT_OR(pidfd_spawn, ENOSYS)(
+                                      pidfd, path, actions, attributes, arguments, environment);
+                                });
 }
 
-DOWSE_EXPORT int pidfd_spawnp(int* pidfd, const char* file, const posix_spawn_file_actions_t* actions,
-                             const posix_spawnattr_t* attributes, char* const arguments[],
-                             char* const variables[]) {
-  return agent::LaunchWithPidfd({.path = file, .searches_path = true}, pidfd, arguments, variables, [&](auto* environment) {
-    return DOWSE_NEXT_OR(pidfd_spawnp, ENOSYS)(pidfd, file, actions, attributes, arguments, environment);
-  });
+DOWSE_EXPORT int pidfd_spawnp(int* pidfd, const char* file,
+                              const posix_spawn_file_actions_t* actions,
+                              const posix_spawnattr_t* attributes, char* const arguments[],
+                              char* const variables[]) {
+  return agent::LaunchWithPidfd({.path = file, .searches_path = true}, pidfd, arguments, variables,
+                                [&](auto* environment) {
+                                  return DOWSE_NEXT_OR(pidfd_spawnp, ENOSYS)(
+                                      pidfd, file, actions, attributes, arguments, environment);
+                                });
 }
 
 DOWSE_EXPORT int system(const char* command) {

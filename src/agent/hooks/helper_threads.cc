@@ -1,4 +1,5 @@
-// They are redirected and not exported, since programs probe for them and they have several versions.
+// They are redirected and not exported, since programs probe for them and they have several
+// versions.
 #include "agent/hooks/helper_threads.h"
 
 #include <array>

@@ -79,7 +79,8 @@ void BeforeLoading(const char* path, int flags, bool is_in_other_namespace) {
   if (inherited.has_own_allocator) return DoOnce(is_ready_for_lookups, HookLaterAllocators);
   DoOnce(is_ready_for_lookups, PrepareForLookups);
   if (binds_deeply) DoOnce(is_ready_for_deep_binding, PrepareForDeepBinding);
-  if (is_in_other_namespace ? !IsWatchingLoader() || NeedsModuleIndex() : binds_deeply && !has_hooked_symbols)
+  if (is_in_other_namespace ? !IsWatchingLoader() || NeedsModuleIndex()
+                            : binds_deeply && !has_hooked_symbols)
     NoteBypass();
 }
 

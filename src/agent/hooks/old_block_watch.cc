@@ -92,8 +92,7 @@ void SetNext(const Allocator& to) {
   if (!interval) return;
   const ScopedWriter scoped;
   ThreadWriter* writer = scoped.get();
-  if (writer == nullptr || !WriteSampleStack(*writer, arch::CallerOf(arch::ThisFrame())))
-    return;
+  if (writer == nullptr || !WriteSampleStack(*writer, arch::CallerOf(arch::ThisFrame()))) return;
   WriteRecord(*writer, wire::RecordKind::kOldFree,
               wire::OldFreeRecord{
                   .size = wire::SampledSize::Of(std::min(bytes, wire::kMaxBlockBytes), *interval)});

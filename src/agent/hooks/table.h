@@ -34,9 +34,11 @@ void* __libc_realloc(void* block, size_t size) noexcept;
 void __libc_free(void* block) noexcept;
 #if !__GLIBC_PREREQ(2, 39)
 int pidfd_spawn(int* pidfd, const char* path, const posix_spawn_file_actions_t* actions,
-                const posix_spawnattr_t* attributes, char* const arguments[], char* const variables[]);
+                const posix_spawnattr_t* attributes, char* const arguments[],
+                char* const variables[]);
 int pidfd_spawnp(int* pidfd, const char* file, const posix_spawn_file_actions_t* actions,
-                 const posix_spawnattr_t* attributes, char* const arguments[], char* const variables[]);
+                 const posix_spawnattr_t* attributes, char* const arguments[],
+                 char* const variables[]);
 #endif
 }
 // NOLINTEND(bugprone-reserved-identifier)

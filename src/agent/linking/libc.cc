@@ -76,7 +76,8 @@ void StudyLibc() {
 // musl's threads form a ring.
 bool IsOnlyThread() {
   constexpr uintptr_t kOffsetOfNeighbour = 16;
-  return IsMusl() ? Load(pthread_self() + kOffsetOfNeighbour) == pthread_self() : IsSingleThreaded();
+  return IsMusl() ? Load(pthread_self() + kOffsetOfNeighbour) == pthread_self()
+                  : IsSingleThreaded();
 }
 
 bool IsPartOfLibc(const link_map* map) {

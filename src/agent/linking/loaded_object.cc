@@ -59,7 +59,8 @@ std::span<const Elf64_Rela> RelocationsAt(uintptr_t address, size_t bytes) {
 }
 
 int FindInIndex(void* address, dl_find_object* found) noexcept {
-  found->dlfo_link_map = const_cast<link_map*>(IndexedModuleAt(reinterpret_cast<uintptr_t>(address)));
+  found->dlfo_link_map =
+      const_cast<link_map*>(IndexedModuleAt(reinterpret_cast<uintptr_t>(address)));
   return found->dlfo_link_map != nullptr ? 0 : -1;
 }
 
@@ -144,8 +145,11 @@ std::string_view LoadedObject::library_name() const {
 
 // Tools that rewrite a binary move its program headers, so only the loader knows where they are.
 std::span<const Elf64_Phdr> LoadedObject::segments() const {
-  const auto table = [](const auto& fields) { return std::span(fields.segments, fields.segment_count); };
-  return IsMusl() ? table(PrivateFieldsOf<MuslFields>(*map_)) : table(PrivateFieldsOf<GlibcFields>(*map_));
+  const auto table = [](const auto& fields) {
+    return std::span(fields.segments, fields.segment_count);
+  };
+  return IsMusl() ? table(PrivateFieldsOf<MuslFields>(*map_))
+                  : table(PrivateFieldsOf<GlibcFields>(*map_));
 }
 
 std::pair<uintptr_t, uintptr_t> LoadedObject::extent() const {
@@ -182,7 +186,8 @@ std::span<const uint8_t> LoadedObject::build_id() const {
 const link_map& AgentMap() {
   return *static_cast<const link_map*>(FindOnce([] {
     // The list below is only of the first namespace, and another thread may be changing it.
-    const link_map* known = NeedsModuleIndex() ? nullptr : ModuleAt(reinterpret_cast<uintptr_t>(_DYNAMIC));
+    const link_map* known =
+        NeedsModuleIndex() ? nullptr : ModuleAt(reinterpret_cast<uintptr_t>(_DYNAMIC));
     if (known != nullptr) return Definition{const_cast<link_map*>(known)};
     link_map* map = LoaderList().r_map;
     while (map->l_ld != _DYNAMIC) map = map->l_next;
@@ -222,7 +227,8 @@ const link_map* LoaderMap() {
 
 const link_map* ModuleAt(uintptr_t address) {
   dl_find_object found;
-  return ObjectFinder()(reinterpret_cast<void*>(address), &found) == 0 ? found.dlfo_link_map : nullptr;
+  return ObjectFinder()(reinterpret_cast<void*>(address), &found) == 0 ? found.dlfo_link_map
+                                                                       : nullptr;
 }
 
 bool NeedsModuleIndex() { return ObjectFinder() == FindInIndex; }

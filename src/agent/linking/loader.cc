@@ -11,9 +11,9 @@
 #include "agent/linking/libc.h"
 #include "agent/linking/module_index.h"
 #include "agent/linking/page_protections.h"
-#include "arch/elf.h"
 #include "agent/system.h"
 #include "agent/transport/scoped_writer.h"
+#include "arch/elf.h"
 
 namespace dowse::agent {
 namespace {
@@ -110,7 +110,8 @@ uintptr_t WatchedSlot::Find(const char* name) {
   const LoadedObject loader(*LoaderMap());
   for (const auto relocations : {loader.call_relocations(), loader.relocations()}) {
     for (const Elf64_Rela& relocation : relocations) {
-      if (arch::StoresSymbolAddress(relocation) && std::strcmp(loader.NameOf(relocation), name) == 0)
+      if (arch::StoresSymbolAddress(relocation) &&
+          std::strcmp(loader.NameOf(relocation), name) == 0)
         return loader.bias() + relocation.r_offset;
     }
   }

@@ -12,7 +12,8 @@
 namespace dowse::agent {
 namespace {
 
-// The map is written last and cleared first, so a reader that sees the same one twice has its range.
+// The map is written last and cleared first, so a reader that sees the same one twice has its
+// range.
 struct IndexEntry {
   std::atomic<const link_map*> map;
   std::atomic<uintptr_t> start;
@@ -34,7 +35,8 @@ void Fill(size_t index, const link_map& map) {
   entries[index].start = start;
   entries[index].end = end;
   entries[index].map = &map;
-  for (size_t count = used_count; count <= index;) used_count.compare_exchange_weak(count, index + 1);
+  for (size_t count = used_count; count <= index;)
+    used_count.compare_exchange_weak(count, index + 1);
 }
 
 // musl only adds to its list, but takes back what a failed dlopen has added. Threads that race here

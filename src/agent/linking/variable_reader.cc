@@ -19,7 +19,8 @@ long OpenOwn(const char* path) {
 
 struct VariableReader::Buffers {
   std::array<uint64_t, 64> page_states;
-  std::array<uintptr_t, std::max(4 * kSmallestPageBytes, kLargestPageBytes) / sizeof(uintptr_t)> words;
+  std::array<uintptr_t, std::max(4 * kSmallestPageBytes, kLargestPageBytes) / sizeof(uintptr_t)>
+      words;
 };
 
 VariableReader::VariableReader()

@@ -132,9 +132,10 @@ uint64_t ReadCpuClock(clockid_t clock) {
 
 void ClaimSampleSignal() {
   constexpr uint64_t kHasSignalReturn = 0x04000000;
-  const SignalAction ours{reinterpret_cast<uintptr_t>(OnSampleSignal),
-                          SA_SIGINFO | SA_ONSTACK | SA_RESTART | (arch::SignalReturn() != 0 ? kHasSignalReturn : 0),
-                          arch::SignalReturn(), UINT64_MAX};
+  const SignalAction ours{
+      reinterpret_cast<uintptr_t>(OnSampleSignal),
+      SA_SIGINFO | SA_ONSTACK | SA_RESTART | (arch::SignalReturn() != 0 ? kHasSignalReturn : 0),
+      arch::SignalReturn(), UINT64_MAX};
   const SignalAction before = ExchangeSignalAction(kSampleSignal, nullptr);
   if (before.handler == ours.handler) return;
   if ((before.flags & SA_SIGINFO) != 0) libcs_handler = reinterpret_cast<Handler>(before.handler);

@@ -1,10 +1,10 @@
 // Samples each thread when a timer on its own CPU clock expires.
 //
-// The signal is one that libc reserves, to change ids in all threads or to cancel one. So libc keeps it
-// out of the program's masks, waits and handlers, and libc's handler ignores it when it comes from
-// a timer. A CPU timer fires only while its thread runs, so it interrupts no wait; it is deleted,
-// with any pending signal, by exec. The handler has a stack of its own, as the thread's may be
-// full.
+// The signal is one that libc reserves, to change ids in all threads or to cancel one. So libc
+// keeps it out of the program's masks, waits and handlers, and libc's handler ignores it when it
+// comes from a timer. A CPU timer fires only while its thread runs, so it interrupts no wait; it is
+// deleted, with any pending signal, by exec. The handler has a stack of its own, as the thread's
+// may be full.
 #pragma once
 
 #include <csignal>

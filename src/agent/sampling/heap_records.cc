@@ -49,7 +49,8 @@ using wire::RecordKind;
 
 }  // namespace
 
-void RecordAllocation(const void* block, size_t bytes, Interval interval, arch::HookFrame hook_frame) {
+void RecordAllocation(const void* block, size_t bytes, Interval interval,
+                      arch::HookFrame hook_frame) {
   const auto address = reinterpret_cast<uintptr_t>(block);
   const ScopedWriter scoped;
   ThreadWriter* writer = scoped.get();

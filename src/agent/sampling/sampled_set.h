@@ -97,7 +97,8 @@ class SampledSet {
   alignas(64) std::atomic<uint64_t> counted_ = 0;
 
   // The high half of a word counts insertions, so that a removal notices one that raced with it.
-  alignas(arch::kLargestPageBytes) std::array<std::atomic<uint64_t>, (1U << kBitCountLog) / 32> filter_{};
+  alignas(arch::kLargestPageBytes)
+      std::array<std::atomic<uint64_t>, (1U << kBitCountLog) / 32> filter_{};
 };
 
 }  // namespace dowse::agent

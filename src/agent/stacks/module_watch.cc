@@ -7,10 +7,10 @@
 #include <cstring>
 #include <tuple>
 
+#include "agent/linking/libc.h"
 #include "agent/linking/loaded_object.h"
 #include "agent/linking/loader.h"
 #include "agent/linking/next_function.h"
-#include "agent/linking/libc.h"
 #include "agent/start_values.h"
 #include "agent/state.h"
 #include "agent/transport/backpressure.h"
@@ -120,7 +120,8 @@ bool ModuleWatch::MentionsUnannounced(uintptr_t start, size_t bytes) {
   if (HasOnlyPermanent()) return false;
   for (uintptr_t at = start; at + sizeof(uintptr_t) <= start + bytes; at += sizeof(uintptr_t)) {
     const uintptr_t word = Load(at);
-    if (word < kSmallestPageBytes || word > wire::kRuleAddressMask || word - start < bytes) continue;
+    if (word < kSmallestPageBytes || word > wire::kRuleAddressMask || word - start < bytes)
+      continue;
     // The word may be stale and its library on the way out, so the link_map is not read.
     if (const link_map* map = ModuleAt(word); map != nullptr && !IsAnnounced(map)) return true;
   }

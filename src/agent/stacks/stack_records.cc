@@ -41,10 +41,11 @@ bool WriteCopy(ThreadWriter& writer, const wire::StackCopyRecord& record, size_t
   size_t stack_bytes = memory.ReadableBytes(sp, wanted) & ~7U;
   const bool is_whole = stack_bytes + sizeof(uintptr_t) <= wanted;
   // An interrupted function may keep saved registers below the stack pointer.
-  const size_t below = record.was_interrupted != 0 && (sp % kSmallestPageBytes >= arch::kRedZoneBytes ||
-                                                       IsReadable(sp - arch::kRedZoneBytes))
-                           ? arch::kRedZoneBytes
-                           : 0;
+  const size_t below =
+      record.was_interrupted != 0 && (sp % kSmallestPageBytes >= arch::kRedZoneBytes ||
+                                      IsReadable(sp - arch::kRedZoneBytes))
+          ? arch::kRedZoneBytes
+          : 0;
   stack_bytes = std::min(stack_bytes + below, wanted);
   sp -= below;
   // A base takes memory on both sides, which few copies would not repay.

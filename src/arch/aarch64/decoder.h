@@ -68,7 +68,8 @@ class Decoder {
     const unsigned bits = internal::DistanceBitsOf(code);
     if (bits != 0 || Field(code, 26, 5) == 5) {
       instruction.is_direct = true;
-      instruction.target = address + 4 * SignedField(code, bits != 0 ? 5 : 0, bits != 0 ? bits : 26);
+      instruction.target =
+          address + 4 * SignedField(code, bits != 0 ? 5 : 0, bits != 0 ? bits : 26);
     } else if (const auto formed = AddressFormedBy(code, address)) {
       pages_[result] = *formed;
       instruction.is_relative = code >> 31U == 0;
@@ -121,12 +122,14 @@ class CodeMover {
   bool Add(const Instruction& instruction) {
     using Kind = Instruction::Kind;
     const uint32_t code = internal::CodeOf(instruction.bytes);
-    moved_.original_bytes = instruction.bytes.copy(reinterpret_cast<char*>(moved_.original.data()), 4);
+    moved_.original_bytes =
+        instruction.bytes.copy(reinterpret_cast<char*>(moved_.original.data()), 4);
     moved_.steps[moved_.step_count++] = {0, moved_.code_bytes};
     const unsigned bits = internal::DistanceBitsOf(code);
     if (const auto formed = AddressFormedBy(code, start_)) {
       moved_.literal = static_cast<int64_t>(*formed - start_);
-      Emit(0x58000000 | (MovedCode::kLiteralOffset - moved_.code_bytes) / 4 << 5U | Field(code, 0, 5));
+      Emit(0x58000000 | (MovedCode::kLiteralOffset - moved_.code_bytes) / 4 << 5U |
+           Field(code, 0, 5));
     } else {
       // A conditional branch skips the way back, to a branch with a longer reach.
       Emit(bits != 0 ? (code & ~(((1U << bits) - 1) << 5U)) | 2U << 5U : code);

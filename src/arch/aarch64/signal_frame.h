@@ -48,11 +48,12 @@ inline const ucontext_t* BelowUnstartedHandler(const ucontext_t& context) {
   constexpr uint32_t kLoadSignalReturn = 0xd2801168;
   const mcontext_t& saved = context.uc_mcontext;
   const uintptr_t below = saved.sp + kSignalContextOffset;
-  const bool is_entry = saved.regs[0] - 1 < NSIG - 1 &&
-                        saved.regs[kFp] - below - sizeof(fpsimd_context) < kLargestFrame &&
-                        Load<uint32_t>(saved.sp) == saved.regs[0] &&
-                        saved.regs[1] == saved.sp && saved.regs[2] == below &&
-                        Load<uint32_t>(WithoutSignature(saved.regs[kReturnColumn])) == kLoadSignalReturn;
+  const bool is_entry =
+      saved.regs[0] - 1 < NSIG - 1 &&
+      saved.regs[kFp] - below - sizeof(fpsimd_context) < kLargestFrame &&
+      Load<uint32_t>(saved.sp) == saved.regs[0] && saved.regs[1] == saved.sp &&
+      saved.regs[2] == below &&
+      Load<uint32_t>(WithoutSignature(saved.regs[kReturnColumn])) == kLoadSignalReturn;
   return is_entry ? reinterpret_cast<const ucontext_t*>(below) : nullptr;
 }
 

@@ -62,13 +62,27 @@ class Decoder {
  private:
   // Only of the registers that a call keeps.
   static unsigned NumberOf(const cs_x86_op& operand) {
-    static constexpr std::array<x86_reg, 16> kNames = {
-        {{}, {}, {}, X86_REG_RBX, {}, {}, X86_REG_RBP, X86_REG_RSP, {}, {}, {}, {}, X86_REG_R12,
-         X86_REG_R13, X86_REG_R14, X86_REG_R15}};
+    static constexpr std::array<x86_reg, 16> kNames = {{{},
+                                                        {},
+                                                        {},
+                                                        X86_REG_RBX,
+                                                        {},
+                                                        {},
+                                                        X86_REG_RBP,
+                                                        X86_REG_RSP,
+                                                        {},
+                                                        {},
+                                                        {},
+                                                        {},
+                                                        X86_REG_R12,
+                                                        X86_REG_R13,
+                                                        X86_REG_R14,
+                                                        X86_REG_R15}};
     const bool is_plain_memory = operand.type == X86_OP_MEM && operand.mem.index == X86_REG_INVALID;
     const x86_reg name = is_plain_memory ? operand.mem.base : operand.reg;
     const auto* found = std::ranges::find(kNames, name);
-    return (is_plain_memory || operand.type == X86_OP_REG) && name != X86_REG_INVALID && found != kNames.end()
+    return (is_plain_memory || operand.type == X86_OP_REG) && name != X86_REG_INVALID &&
+                   found != kNames.end()
                ? found - kNames.begin()
                : Effect::kUnknown;
   }
@@ -88,7 +102,8 @@ class Decoder {
       if (id == X86_INS_LEAVE || number != Effect::kUnknown)
         instruction.Add({Kind::kLoad, id == X86_INS_LEAVE ? kFp : number, kSp});
       instruction.Add({Kind::kMove, kSp, kSp, 8});
-    } else if (details.op_count == 0 || number == Effect::kUnknown || (first.access & CS_AC_WRITE) == 0) {
+    } else if (details.op_count == 0 || number == Effect::kUnknown ||
+               (first.access & CS_AC_WRITE) == 0) {
       return;
     } else if ((id == X86_INS_ADD || id == X86_INS_SUB) && second.type == X86_OP_IMM) {
       instruction.Add({Kind::kMove, number, number, id == X86_INS_ADD ? second.imm : -second.imm});

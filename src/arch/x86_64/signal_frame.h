@@ -76,7 +76,8 @@ inline bool IsWait(uint64_t number) {
   return std::ranges::count(kWaits, number) != 0;
 }
 
-// The system call's number, if it was loaded from the stack into that register shortly before `end`.
+// The system call's number, if it was loaded from the stack into that register shortly before
+// `end`.
 inline std::optional<uint32_t> NumberOnStack(uintptr_t end, uint8_t target, uintptr_t sp,
                                              uintptr_t fp) {
   constexpr uint8_t kLoad = 0x8b;

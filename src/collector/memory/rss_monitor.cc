@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "arch/pages.h"
 #include "collector/common/clock.h"
 #include "inspect/residency.h"
 #include "process/facts.h"
 #include "process/threads.h"
-#include "arch/pages.h"
 
 namespace dowse::collector {
 namespace {

@@ -8,12 +8,12 @@
 #include <mutex>
 #include <utility>
 
+#include "arch/pages.h"
 #include "elf/runtime.h"
 #include "process/loaded_image.h"
 #include "process/mappings.h"
 #include "wire/attach_request.h"
 #include "wire/shared_memory.h"
-#include "arch/pages.h"
 
 namespace dowse::collector {
 namespace {

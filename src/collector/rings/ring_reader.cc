@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "arch/pages.h"
 #include "collector/common/wake_writer.h"
 #include "wire/shared_memory.h"
-#include "arch/pages.h"
 
 namespace dowse::collector {
 namespace {

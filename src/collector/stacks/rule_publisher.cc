@@ -44,7 +44,8 @@ std::optional<int64_t> PlaceForFp(const FrameRule::Saved& pc, const FrameRule::S
   const bool is_on_stack = pc.expression.empty();
   const int64_t own = fp != nullptr ? fp->offset : 0;
   if (arch::kCallPushesReturnAddress)
-    return is_on_stack && pc.offset == arch::kReturnAddressOffset ? std::optional(own) : std::nullopt;
+    return is_on_stack && pc.offset == arch::kReturnAddressOffset ? std::optional(own)
+                                                                  : std::nullopt;
   if (is_on_stack) {
     const int64_t beside = Negated(8 + Negated(pc.offset));
     return beside < 0 && (fp == nullptr || own == beside) ? std::optional(beside) : std::nullopt;
@@ -64,7 +65,9 @@ WalkRule ReduceOrdinary(const FrameRule& rule) {
   if (!rule.cfa_expression.empty()) {
     const auto offset = LoadFromFp(rule.cfa_expression);
     const auto words = offset ? InWords(Negated(*offset), WalkRule::kMaxCfaWords) : std::nullopt;
-    if (!arch::kCallPushesReturnAddress || !words || fp == nullptr || LoadFromFp(fp->expression) != 0) return kNeedsCopy;
+    if (!arch::kCallPushesReturnAddress || !words || fp == nullptr ||
+        LoadFromFp(fp->expression) != 0)
+      return kNeedsCopy;
     return WalkRule{.step = Step::kRealigned, .saved_fp_words = 2, .cfa_words = *words};
   }
   const auto cfa_words = InWords(rule.cfa_offset, WalkRule::kMaxCfaWords);

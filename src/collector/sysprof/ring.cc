@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "arch/pages.h"
 #include "wire/shared_memory.h"
 #include "wire/sysprof.h"
-#include "arch/pages.h"
 
 namespace dowse::collector {
 namespace {

@@ -171,10 +171,11 @@ class AreaFinder {
     const process::Region* region = image_.RegionAt(pointer);
     if (region == nullptr) return {};
     const Range locals = modules_.ThreadLocalsAt(pointer);
-    const Range all =
-        arch::kHasThreadLocalsBelow
-            ? Range{std::max(region->start, locals.start), std::min(region->end, pointer + kDescriptorBytes)}
-            : Range{std::max(region->start, pointer - kDescriptorBytes), std::min(region->end, locals.end)};
+    const Range all = arch::kHasThreadLocalsBelow
+                          ? Range{std::max(region->start, locals.start),
+                                  std::min(region->end, pointer + kDescriptorBytes)}
+                          : Range{std::max(region->start, pointer - kDescriptorBytes),
+                                  std::min(region->end, locals.end)};
     Area area{.place = Root::Place::kThreadLocal,
               .name = "[thread-locals of libraries]",
               .thread = &thread};
