@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/patching/trampolines.h"
+#include "arch/registers.h"
 
 namespace dowse::agent {
 

@@ -17,8 +17,8 @@ class ThreadClaim {
   bool TryTake();
 
  private:
-  pthread_mutex_t mutex_;
-  std::atomic<int32_t> holder_;
+  pthread_mutex_t mutex_{};
+  std::atomic<int32_t> holder_ = 0;
 };
 
 }  // namespace dowse::agent
