@@ -43,6 +43,7 @@ class CodePath {
       if (stored == stored_.end()) loaded_[effect.number] = value;
       value = stored != stored_.end() ? stored->second : Symbolic{};
     }
+    has_moved_sp_ |= effect.number == arch::kSp;
     if (effect.number == arch::kSp) sp_ = value;
     if (effect.number == arch::kFp) fp_ = value;
   }
@@ -58,7 +59,7 @@ class CodePath {
     return !highest_call_ || highest_call_->base != sp_.base || highest_call_->offset < sp_.offset;
   }
   bool has_called() const { return highest_call_.has_value(); }
-  bool is_in_first_frame() const { return sp_ == Symbolic{arch::kSp}; }
+  bool has_moved_sp() const { return has_moved_sp_; }
 
   // At a return.
   std::optional<FrameRule> Rule() const {
@@ -84,6 +85,7 @@ class CodePath {
  private:
   Symbolic sp_{arch::kSp};
   Symbolic fp_{arch::kFp};
+  bool has_moved_sp_ = false;
   std::optional<Symbolic> highest_call_;
   std::map<Symbolic, Symbolic> stored_;
   std::map<unsigned, Symbolic> loaded_;
@@ -117,7 +119,7 @@ FrameRule AnalyseFrame(uint64_t start, bool follows_call,
         (is_indirect_jump && (path.has_called() || instruction->is_relative))) {
       if (std::optional<FrameRule> rule = path.Rule()) return *std::move(rule);
     }
-    may_return |= is_indirect_jump && path.is_in_first_frame();
+    may_return |= is_indirect_jump && !path.has_moved_sp();
     const bool jumps = instruction->is_direct && instruction->kind != Kind::kCall;
     path.pc = jumps ? instruction->target : instruction->end();
     if (!jumps && !instruction->falls_through()) paths.pop_back();

@@ -81,7 +81,7 @@ def test_an_attach(libc):
         capture = attachment.finish()
         assert capture.leaked() == size and accused(capture) == {"LeakHere": "lost"}
     assert "FAIL" not in succeed(DOWSE, "doctor", target.pid)
-    target.finish()
+    target.do("wake").finish()
 
 
 @pytest.mark.parametrize("mode", ["dlopen", "malloc"])

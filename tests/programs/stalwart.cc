@@ -234,7 +234,7 @@ int main(int /*count*/, char** words) {
       {"epoll", Epoll},
       {"nanosleep", Sleep}};
   modes.at(words[1])();
-  sigset_t mask;
+  sigset_t mask{};
   CHECK(pthread_sigmask(SIG_BLOCK, nullptr, &mask) == 0 && sigisemptyset(&mask));
   SayOk();
 }
