@@ -49,6 +49,9 @@ class Consumer {
   // An update is about to be written. Add what is pending.
   virtual void Flush() {}
 
+  // A dump is about to be taken. Count what is waiting for later records.
+  virtual void BeforeDump() {}
+
   // The file gets nothing more about this process. Add what was being held back.
   virtual void EndFile() {}
 

@@ -28,6 +28,7 @@ class OldFreeConsumer final : public Consumer {
   bool Take(const wire::OldFreeRecord& record, const Origin& origin);
 
   void Flush() override { Settle(/*is_last=*/false); }
+  void BeforeDump() override { Settle(/*is_last=*/true); }
   void EndFile() override { Settle(/*is_last=*/true); }
   void CarryOver(const NewIds& ids) override;
   void Close() override;

@@ -342,6 +342,10 @@ void Pipeline::Flush() {
   for (const auto& consumer : consumers_) consumer->Flush();
 }
 
+void Pipeline::BeforeDump() {
+  for (const auto& consumer : consumers_) consumer->BeforeDump();
+}
+
 void Pipeline::EndFile() {
   ReadCpuClock();
   for (const auto& consumer : consumers_) consumer->EndFile();

@@ -109,6 +109,7 @@ class Pipeline {
 
   // As in Consumer, for all of them.
   void Flush();
+  void BeforeDump();
   void EndFile();
   void CarryOver(Renumbering& renumbering);
   void Describe(capture::proto::Process& facts) const;

@@ -195,6 +195,7 @@ void Session::Flush() {
 }
 
 void Session::Dump(const std::string& name, CaptureOutput::OnDump on_taken) {
+  for (Pipeline* pipeline : processes_->pipelines()) pipeline->BeforeDump();
   // A span includes a tick at either end, so none may have the dump's own time.
   aggregator_.Flush();
   aggregator_.AdvanceTo(now_ns() + 1);
