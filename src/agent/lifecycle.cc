@@ -28,6 +28,7 @@
 #include "agent/state.h"
 #include "agent/transport/backpressure.h"
 #include "agent/transport/handshake.h"
+#include "agent/transport/ring_change.h"
 #include "agent/transport/scoped_writer.h"
 #include "wire/attach_request.h"
 
@@ -282,8 +283,9 @@ bool JoinSession() {
     return false;
   }
   if (this_thread.session_key != key) {
-    // A signal handler has interrupted this very block.
-    if (std::exchange(this_thread.is_joining, true)) return false;
+    const RingChange change;
+    // It is joining already if a signal handler has interrupted this very block.
+    if (!change || std::exchange(this_thread.is_joining, true)) return false;
     std::atomic_signal_fence(std::memory_order_seq_cst);
     const uint64_t seed = inherited.config.seed != 0 ? inherited.config.seed : key;
     KeepOrDropWriters();

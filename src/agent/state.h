@@ -47,6 +47,7 @@ struct alignas(kPageBytes) Session {
   std::atomic<bool> has_definitions = false;
   std::atomic<bool> is_changing = false;
   std::atomic<uint32_t> forks_under_way = 0;
+  std::atomic<uint32_t> ring_changes = 0;
   std::atomic<uint32_t> watched_beat = 0;
   std::atomic<uint64_t> watched_time = 0;
   alignas(64) std::atomic<uint64_t> freed_codes = 0;  // These four are for an interpreter.

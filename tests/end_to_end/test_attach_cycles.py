@@ -151,3 +151,15 @@ def test_a_kill_at_each_step_spares_a_thread_without_stack_room(mode):
             break
     assert result.returncode == 0
     assert step > 20
+
+
+def test_a_detach_waits_for_a_thread_that_is_mapping_its_ring():
+    process = start_stalwart("malloc", PREPARED)
+    tasks = Path(f"/proc/{process.pid}/task")
+    worker = max(tasks.iterdir(), key=lambda task: task.name != str(process.pid))
+    start("strace", "-qqo/dev/null", "-einject=mremap:delay_exit=700ms", "-p", worker.name)
+    wait_for(lambda: "TracerPid:\t0\n" not in (worker / "status").read_text())
+    result = dowse("attach", process.pid, "--exact", "--no-ptrace", "--duration=.1s", "-qot.dowse")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert not is_recorded(process.pid)
+    assert_unharmed(process)

@@ -18,6 +18,7 @@
 #include "agent/start_values.h"
 #include "agent/state.h"
 #include "agent/transport/handshake.h"
+#include "agent/transport/ring_change.h"
 #include "arch/signal_frame.h"
 #include "wire/attach_request.h"
 #include "wire/packets.h"
@@ -41,13 +42,16 @@ bool CollectorHasGone() {
   return session.shared->header.closed != 0 || CollectorSocket(inherited.config).was_refused();
 }
 
-void Detach(Reach reach) {
+// Returns false if it has to be tried again.
+bool Detach(Reach reach) {
   StopRecording();
+  if (RingChange::IsUnderWay()) return false;
   inherited.configured = false;
   RemovePatches(reach);
   if (inherited.has_late_hooks) RemoveLateHooks(reach);
   if (reach == Reach::kEveryLibrary) inherited.has_late_hooks = false;
   ReleaseSession();
+  return true;
 }
 
 Reply HandleRequest(const wire::AttachRequest& request) {
@@ -59,7 +63,7 @@ Reply HandleRequest(const wire::AttachRequest& request) {
   if (IsRecording() && !is_ours && !CollectorHasGone()) return Reply::kBusy;
   if (request.verb == wire::Verb::kAttach && IsRecording() && is_ours && !CollectorHasGone())
     return Reply::kDone;
-  Detach(Reach::kEveryLibrary);
+  if (!Detach(Reach::kEveryLibrary)) return Reply::kNotNow;
   if (request.verb == wire::Verb::kDetach) return Reply::kDone;
   if (!JoinLate(request.config)) return Reply::kUnreachable;
   InstallLateHooks();

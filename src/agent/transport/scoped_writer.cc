@@ -72,7 +72,7 @@ ThreadWriter* EnterWriterSlowly(uintptr_t sp) {
     return nullptr;
   }
   ThreadWriter* writer = ReclaimAbandonedWriter(sp);
-  if (writer == nullptr) ++session.shared->header.dropped_without_ring;
+  if (writer == nullptr && IsRecording()) ++session.shared->header.dropped_without_ring;
   return writer;
 }
 

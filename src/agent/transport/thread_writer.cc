@@ -6,6 +6,7 @@
 
 #include "agent/linking/next_function.h"
 #include "agent/system.h"
+#include "agent/transport/ring_change.h"
 
 namespace dowse::agent {
 namespace {
@@ -95,7 +96,8 @@ bool WriterPool::TryExchange(ThreadWriter& writer, uint32_t spare_index, uint64_
 }
 
 bool WriterPool::ExchangeRing(ThreadWriter& writer, bool may_map, uint64_t (*now)()) {
-  if (writer.epoch != epoch_) return false;
+  const RingChange change;
+  if (!change || writer.epoch != epoch_) return false;
   for (uint32_t index = 0; index < count_; ++index) {
     if (TryExchange(writer, index, now)) return true;
   }
@@ -130,6 +132,8 @@ bool WriterPool::Create(uint32_t& index, Use use) {
 }
 
 ThreadWriter* WriterPool::Acquire(bool may_map) {
+  const RingChange change;
+  if (!change) return nullptr;
   // Looking at every writer would make starting many threads quadratic.
   constexpr uint32_t kWritersToTry = 64;
   const auto search = [this](uint32_t limit) -> ThreadWriter* {
@@ -148,6 +152,8 @@ ThreadWriter* WriterPool::Acquire(bool may_map) {
 }
 
 void WriterPool::Preallocate(uint32_t for_threads, uint32_t spares) {
+  const RingChange change;
+  if (!change) return;
   for (uint32_t index = 0; for_threads != 0 && Create(index, Use::kThread);) --for_threads;
   for (uint32_t index = 0; spares != 0 && Create(index, Use::kSpare);) --spares;
 }
