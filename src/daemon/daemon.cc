@@ -80,7 +80,7 @@ class Daemon {
   Daemon(const Settings& settings, UniqueFd control, Store& store)
       : settings_(settings), store_(store), clients_(std::move(control)) {}
 
-  Status Run(const std::vector<Plan>& plans) {
+  Status Run(const std::vector<Plan>& plans, std::string_view socket) {
     DOWSE_TRY(fleet_.Join(settings_.fleet, settings_.directory, settings_.note, settings_.warn));
     auto startup_server = StartupServer::Start([this](pid_t pid) { return RequestFor(pid); });
     if (!startup_server.ok()) settings_.warn(MessageOf(startup_server.status()));
@@ -90,6 +90,8 @@ class Daemon {
     if (settings_.serves_perfetto)
       producer.emplace(perfetto::Producer::Host{std::bind_front(&Daemon::Adopt, this),
                                                 settings_.note, settings_.warn});
+    // Scripts wait for this, and a prepared program that they start next must find its recording.
+    settings_.note(fmt::format("listening on {}", socket));
     while (!is_ending_ || !entries_.empty()) {
       std::vector<pollfd> waits{{signals_.fd(), POLLIN, 0}, {mailbox_.fd(), POLLIN, 0}};
       clients_.AddWaits(waits);
@@ -396,9 +398,8 @@ Status Serve(const Settings& settings, const std::vector<Plan>& plans) {
   auto control = OpenControlSocket(settings.socket);
   DOWSE_TRY(control.status());
   Daemon daemon(settings, std::move(control->fd), **store);
-  settings.note(fmt::format("listening on {}",
-                            control->path.empty() ? "the socket that was passed" : control->path));
-  Status status = daemon.Run(plans);
+  Status status =
+      daemon.Run(plans, control->path.empty() ? "the socket that was passed" : control->path);
   if (!control->path.empty()) unlink(control->path.c_str());
   return status;
 }
