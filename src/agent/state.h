@@ -142,11 +142,14 @@ inline uint64_t Now() {
   return ticks;
 }
 
+// This orders nothing, so it need not wait for earlier instructions.
+inline uint64_t RoughNow() {
+  return inherited.config.clock == wire::ClockKind::kCycleCounter ? arch::ReadCycleCounter()
+                                                                  : ReadMonotonicClock();
+}
+
 inline uint64_t MicrosecondsSince(uint64_t time) {
-  // This orders nothing, so it need not wait for earlier instructions.
-  const uint64_t now = inherited.config.clock == wire::ClockKind::kCycleCounter
-                           ? arch::ReadCycleCounter()
-                           : ReadMonotonicClock();
+  const uint64_t now = RoughNow();
   return now > time ? (now - time) / inherited.config.ticks_per_microsecond : 0;
 }
 

@@ -24,6 +24,19 @@ void EventLog::AddSample(CellId cell, proto::Samples::Kind kind, int64_t time_ns
   samples.add_nanoseconds(nanoseconds);
 }
 
+void EventLog::AddLockSample(const TimeSample& sample) {
+  AddSample(sample.cell, sample.kind, sample.end_ns, static_cast<uint64_t>(sample.nanoseconds));
+  proto::Samples& samples = *update_.mutable_samples();
+  samples.add_locks(IndexOf(sample.lock));
+  samples.add_wait_lengths(static_cast<uint64_t>(sample.wait_length));
+  samples.add_weights(sample.weight);
+}
+
+LockId EventLog::AddLock(const proto::Lock& lock) {
+  *update_.add_locks() = lock;
+  return LockId{++lock_count_};
+}
+
 void EventLog::AddEvent(const EventRow& row) {
   proto::Events& events = *update_.mutable_events();
   if (events.topics().empty()) last_event_ns_ = 0;
@@ -91,7 +104,7 @@ Table<LabelSetId, EventLog::LabelSet> EventLog::StartOver() {
   Table<LabelSetId, LabelSet> sets(label_sets_.size() + 1);
   for (const auto& [set, id] : std::exchange(label_sets_, {})) sets[id] = set;
   shared_topics_ = decltype(shared_topics_)();
-  topic_count_ = 0;
+  topic_count_ = lock_count_ = 0;
   text_bytes_ = 0;
   Table<HeapId, std::string> names(heaps_.size() + 1);
   for (const auto& [name, heap] : heaps_) names[heap] = name;

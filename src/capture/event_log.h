@@ -11,6 +11,7 @@
 
 #include "base/ids.h"
 #include "capture/capture.pb.h"
+#include "capture/history.h"
 #include "capture/ids.h"
 
 namespace dowse::capture {
@@ -36,6 +37,9 @@ class EventLog {
   explicit EventLog(proto::Update& update) : update_(update) {}
 
   void AddSample(CellId cell, proto::Samples::Kind kind, int64_t time_ns, uint64_t nanoseconds);
+  void AddLockSample(const TimeSample& sample);
+  void AddHang(const proto::Hang& hang) { *update_.add_hangs() = hang; }
+  LockId AddLock(const proto::Lock& lock);
   void AddEvent(const EventRow& row);
 
   // Past their limits, these give id zero.
@@ -46,8 +50,8 @@ class EventLog {
 
   bool HasMuchToFlush() const;
 
-  // For a new file. Heaps keep their ids; topics and label sets are forgotten. Returns what the
-  // label sets were.
+  // For a new file. Heaps keep their ids; topics, locks and label sets are forgotten. Returns what
+  // the label sets were.
   Table<LabelSetId, LabelSet> StartOver();
 
   uint64_t held_bytes() const;
@@ -59,6 +63,7 @@ class EventLog {
   int64_t last_sample_ns_ = 0;
   int64_t last_event_ns_ = 0;
   uint32_t topic_count_ = 0;
+  uint32_t lock_count_ = 0;
   uint64_t text_bytes_ = 0;  // In the keys of the tables.
   std::string key_;          // Kept for its memory.
   absl::flat_hash_map<std::string, TopicId> shared_topics_;

@@ -35,8 +35,25 @@ bool AddEventLogNames(const proto::Update& update, Model& model) {
   return true;
 }
 
+bool AddLocks(const proto::Update& update, Model& model) {
+  for (const proto::Lock& lock : update.locks()) {
+    if (!model.processes.Has(lock.process()) || !model.cells.Has(lock.block_cell())) return false;
+    model.locks.Add(lock);
+  }
+  for (const proto::Hang& hang : update.hangs()) {
+    if (hang.cell() == 0 || !model.cells.Has(hang.cell()) || !model.cells.Has(hang.owner_cell()) ||
+        !model.locks.Has(hang.lock()) || hang.since_ns() > hang.time_ns())
+      return false;
+    model.hangs.push_back(hang);
+  }
+  return true;
+}
+
 bool AddSamples(const proto::Samples& samples, Model& model) {
+  if (!std::ranges::all_of(samples.locks(), [&](uint32_t lock) { return model.locks.Has(lock); }))
+    return false;
   return ReadSamples(samples, model.cells.size(), [&](const TimeSample& sample) {
+    if (sample.is_of_lock()) model.lock_times[{sample.cell, sample.kind}] += LockTime::Of(sample);
     model.cells[sample.cell].time += model.TimesOf(sample);
     if (sample.kind == proto::Samples::SUPPLIED) {
       ++model.supplied_samples;

@@ -9,6 +9,7 @@ namespace dowse::capture {
 // What cells and events refer to.
 bool AddEventLogNames(const proto::Update& update, Model& model);
 
+bool AddLocks(const proto::Update& update, Model& model);
 bool AddSamples(const proto::Samples& samples, Model& model);
 bool AddEvents(const proto::Events& events, Model& model);
 

@@ -59,15 +59,25 @@ bool TickChanges::Read(const proto::Tick& tick, size_t cell_count) {
 bool ReadSamples(const proto::Samples& samples, size_t cell_count, SampleVisitor visit) {
   const int rows = samples.cells_size();
   if (samples.kinds_size() != rows || samples.time_steps_size() != rows ||
-      samples.nanoseconds_size() != rows)
+      samples.nanoseconds_size() != rows || samples.wait_lengths_size() != samples.locks_size() ||
+      !FitsRows(samples.weights(), samples.locks_size()))
     return false;
   uint64_t time_ns = 0;
+  int lock_row = 0;
   for (int row = 0; row < rows; ++row) {
     if (samples.cells(row) == 0 || samples.cells(row) >= cell_count) return false;
     time_ns += samples.time_steps(row);
     if (samples.kinds(row) > proto::Samples::Kind_MAX) continue;
-    visit({CellId{samples.cells(row)}, static_cast<proto::Samples::Kind>(samples.kinds(row)),
-           static_cast<int64_t>(time_ns), static_cast<double>(samples.nanoseconds(row))});
+    TimeSample sample{CellId{samples.cells(row)},
+                      static_cast<proto::Samples::Kind>(samples.kinds(row)),
+                      static_cast<int64_t>(time_ns), static_cast<double>(samples.nanoseconds(row))};
+    if (sample.is_of_lock()) {
+      if (lock_row == samples.locks_size()) return false;
+      sample.lock = LockId{samples.locks(lock_row)};
+      sample.weight = std::abs(samples.weights(lock_row));
+      sample.wait_length = std::max(static_cast<double>(samples.wait_lengths(lock_row++)), 1.0);
+    }
+    visit(sample);
   }
   return true;
 }

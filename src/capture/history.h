@@ -39,6 +39,15 @@ struct TimeSample {
   proto::Samples::Kind kind;
   int64_t end_ns;
   double nanoseconds;
+
+  // As in capture.proto, for the two kinds of lock.
+  LockId lock{};
+  float weight = 0;
+  double wait_length = 0;
+
+  bool is_of_lock() const {
+    return kind == proto::Samples::LOCK_WAIT || kind == proto::Samples::LOCK_BLAME;
+  }
 };
 
 using TickVisitor = absl::FunctionRef<void(const Tick&, std::span<const Change>)>;

@@ -15,6 +15,7 @@ enum class CellId : uint32_t {};
 enum class StringId : uint32_t {};
 enum class LabelSetId : uint32_t {};
 enum class TopicId : uint32_t {};
+enum class LockId : uint32_t {};
 
 // Those two have no name, and count something other than allocated blocks.
 constexpr bool HoldsBlocks(HeapId heap) {
@@ -55,11 +56,11 @@ struct Counters {
 // The name of the empty stack.
 inline constexpr const char* kNoStack = "[no stack]";
 
-// The module of code that is in no file.
 // The modules of a snapshot's frames, other than its roots.
 inline constexpr const char* kFields = "[field]";
 inline constexpr const char* kTypes = "[type]";
 
+// The module of code that is in no file.
 inline constexpr const char* kGeneratedCode = "[generated code]";
 
 // The module of Python's frames, and the native function that runs them.

@@ -36,6 +36,26 @@ const char* CutName(uint64_t cut) {
       return "[waits too brief to read]";
     case proto::CUT_IN_AGENT:
       return "[dowse]";
+    case proto::CUT_WAIT_LOCK:
+      return "[blocked: lock]";
+    case proto::CUT_WAIT_CONDITION:
+      return "[blocked: condition]";
+    case proto::CUT_WAIT_JOIN:
+      return "[blocked: join]";
+    case proto::CUT_WAIT_SLEEP:
+      return "[blocked: sleep]";
+    case proto::CUT_WAIT_READ:
+      return "[blocked: read]";
+    case proto::CUT_WAIT_WRITE:
+      return "[blocked: write]";
+    case proto::CUT_WAIT_POLL:
+      return "[blocked: poll]";
+    case proto::CUT_WAIT_OTHER:
+      return "[blocked: other]";
+    case proto::CUT_HOLDS_LOCK:
+      return "[holding a lock]";
+    case proto::CUT_HOLDER_UNKNOWN:
+      return "[holder not seen]";
     default:
       return "[cut]";
   }
@@ -53,6 +73,7 @@ Peak Model::PeakOf(ProcessId process, HeapId heap) const {
 }
 
 Times Model::TimesOf(const TimeSample& sample) const {
+  if (sample.is_of_lock()) return {};
   const double time = sample.nanoseconds;
   // A long stretch off the CPU is many looks joined, not one heavy sample.
   if (sample.kind == proto::Samples::OFF_CPU)
@@ -73,6 +94,7 @@ std::map<std::string, std::string> Model::LabelsOf(LabelSetId set) const {
 std::string Model::NameOf(const Frame& frame, const Location* location) const {
   if (frame.is_cut()) return CutName(frame.address);
   if (location != nullptr && location->function != StringId{}) return strings[location->function];
+  if (modules[frame.module].path() == kGeneratedCode) return kGeneratedCode;
   return fmt::format("{}+{:#x}", BaseName(modules[frame.module].path()), frame.address);
 }
 

@@ -71,6 +71,22 @@ struct Times {
   }
 };
 
+// Of one of the two kinds of lock sample.
+struct LockTime {
+  Estimate time;
+  double waits = 0;
+
+  static LockTime Of(const TimeSample& sample) {
+    return {{sample.nanoseconds, sample.nanoseconds * sample.weight},
+            sample.nanoseconds / sample.wait_length};
+  }
+  LockTime& operator+=(const LockTime& other) {
+    time += other.time;
+    waits += other.waits;
+    return *this;
+  }
+};
+
 struct Event {
   int64_t time_ns;
   int64_t value;
@@ -126,12 +142,16 @@ struct Model {
   std::vector<proto::Footprint> footprints;
   std::vector<proto::Scan> scans;
   std::map<CellId, std::string> holders;
+  Table<LockId, proto::Lock> locks;
+  std::map<std::pair<CellId, proto::Samples::Kind>, LockTime> lock_times;
+  std::vector<proto::Hang> hangs;
   uint64_t cpu_samples = 0;
   double sampled_cpu_ns = 0;
   uint64_t supplied_samples = 0;
   double supplied_cpu_ns = 0;
 
-  History history;  // Known unless the capture came through a pipe, with Detail::kTotals.
+  // Known unless a capture without locks came through a pipe, with Detail::kTotals.
+  History history;
 
   // Innermost first; empty if the frame has no name.
   std::span<const Location> LocationsOf(const Frame& frame) const {
@@ -154,7 +174,14 @@ struct Model {
   bool has_cpu_time() const { return start.cpu_period_ns() != 0 || supplied_samples != 0; }
   bool has_wall_time() const { return start.wall_period_ns() != 0; }
 
-  // The function, or else "library+0xoffset" or the reason for a cut. `location` may be null.
+  // The cut that a stack ends in, or zero.
+  uint64_t LastCutOf(StackId stack) const {
+    const Frame& frame = frames[stacks[stack].frame];
+    return frame.is_cut() ? frame.address : 0;
+  }
+
+  // The function, or else "library+0xoffset" or the reason for a cut. All generated code without a
+  // name is one. `location` may be null.
   std::string NameOf(const Frame& frame, const Location* location) const;
 };
 

@@ -51,13 +51,17 @@ class ModelBuilder {
 
  private:
   bool AddUpdate() {
+    // The table of locks is made from single samples.
+    if (model_.start.watches_locks() && !model_.history.is_known())
+      model_.history = History::Of({}, "");
     if (!AddProcesses() || !AddThreads()) return false;
     for (const proto::Module& module : update_.modules()) {
       model_.modules.Add(module);
       stacks_.AddModule(module);
     }
     return AddEventLogNames(update_, model_) && AddFrames() && AddStacks() && AddCells() &&
-           AddSamples(update_.samples(), model_) && AddEvents(update_.events(), model_) &&
+           AddLocks(update_, model_) && AddSamples(update_.samples(), model_) &&
+           AddEvents(update_.events(), model_) &&
            std::ranges::all_of(update_.ticks(),
                                [this](const auto& tick) { return AddTick(tick); }) &&
            std::ranges::all_of(update_.peaks(),
@@ -294,6 +298,7 @@ bool CaptureFollower::ReadChunk() {
   model_.scans.clear();
   model_.thread_history.clear();
   model_.mappings.clear();
+  model_.hangs.clear();
   if (model_.integrity == Integrity::kDamaged) return false;
   ChunkReader& chunks = parts_->chunks;
   lseek(file_.get(), static_cast<off_t>(chunks.bytes_read()), SEEK_SET);

@@ -85,6 +85,8 @@ Status Export(const ExportArguments& arguments) {
   DOWSE_TRY(profile.status());
   if (format->has_timeline && model.start.has_snapshot())
     return Error("{} files have no place for a snapshot; use folded, pprof or html", format->name);
+  if (format->has_timeline && analysis::IsOfLocks(profile->measurement.metric))
+    return Error("{} files have no place for locks; use folded, pprof or html", format->name);
   for (const analysis::Warning& warning : profile->warnings) PrintWarning(warning.text);
   const bool keeps_heaps_apart = format->write_every_heap != nullptr;
   if (!keeps_heaps_apart) NoteOtherHeaps(*profile, arguments.selection);

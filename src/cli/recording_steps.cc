@@ -26,6 +26,10 @@ void PrintSummary(const CaptureFile& file, bool is_quiet) {
   // Whoever has named a pool wants to see that.
   analysis::Selection selection{.heap = is_quiet ? "malloc" : FirstRecordedPool(*model)};
   selection.metric = analysis::DefaultMetric(*model, selection.heap);
+  if (!is_quiet && selection.IsWhole() && !model->start.finds_leaks()) {
+    if (model->has_wall_time()) selection.metric = analysis::Metric::kWall;
+    if (model->start.watches_locks()) selection.metric = analysis::Metric::kLockBlame;
+  }
   if (!selection.IsWhole())
     model =
         capture::ReadCapture(file.OpenForReading().get(), file.path(), selection.DetailNeeded());

@@ -14,8 +14,10 @@ Status Report(const ReportArguments& arguments) { return ReportFrom(arguments, a
 Status ReportFrom(const ReportArguments& arguments, const std::string& copy_of_file) {
   using analysis::Grouping;
   capture::Model model;
+  SelectionArguments selection = arguments.selection;
+  if (arguments.by == "lock" && !selection.metric) selection.metric = "lock-wait";
   const auto profile = ReadProfile(
-      copy_of_file, arguments.selection,
+      copy_of_file, selection,
       arguments.histograms ? capture::Detail::kEveryTick : capture::Detail::kTotals, model);
   DOWSE_TRY(profile.status());
   if (arguments.extract) {
@@ -33,6 +35,8 @@ Status ReportFrom(const ReportArguments& arguments, const std::string& copy_of_f
   }
   if (layout.grouping == Grouping::kType && !model.start.has_snapshot())
     return Error("only a capture from `dowse snapshot` has types");
+  if (layout.grouping == Grouping::kLock && !analysis::IsOfLocks(profile->measurement.metric))
+    return Error("--by lock goes with the metrics lock-wait and lock-blame");
   layout.rows = RowsFor(arguments.top, arguments.json);
   if (arguments.tree)
     layout.tree = arguments.tree == "bottom-up" ? analysis::Direction::kBottomUp

@@ -150,6 +150,7 @@ void Collector::Run() {
     is_drained = session_->WatchMemory(/*is_last=*/false) && is_drained;
     const uint64_t now_ns = session_->now_ns();
     if (now_ns >= next_wall_ns_) SampleWall();
+    if (now_ns >= next_hang_look_ns_) LookForHangs();
     TakeDumps();
     if (now_ns - chores_ns_ + kSlackNanoseconds >= kFlushNanoseconds) DoChores(now_ns);
     // A thread that has just waited for rules is about to wait for more.
@@ -176,7 +177,7 @@ bool Collector::RunRound() {
 void Collector::Sleep(uint64_t now_ns) {
   // What this round has counted is flushed soon, however long the silence that follows.
   const uint64_t due_ns =
-      std::min({next_wall_ns_, next_dump_ns_,
+      std::min({next_wall_ns_, next_hang_look_ns_, next_dump_ns_,
                 session_->must_poll() ? now_ns + SysprofServer::kPollNanoseconds : UINT64_MAX,
                 chores_ns_ != now_ns ? chores_ns_ + kFlushNanoseconds : UINT64_MAX});
   session_->drainer().NoteAsleep();
@@ -189,6 +190,7 @@ void Collector::Conclude() {
   // The second round counts the end of whatever the first found to have exited.
   RunRound();
   session_->processes().ConfirmExecs(/*all=*/true);
+  if (session_->options().watches_locks) session_->LookForHangs();
   RunRound();
   if (is_finishing_) session_->WatchMemory(/*is_last=*/true);
   TakeDumps();
@@ -204,6 +206,17 @@ void Collector::SampleWall() {
   // An uneven beat cannot fall into step with the program's.
   next_wall_ns_ = start_ns + std::max(period_ns / 2 + RandomWord() % period_ns,
                                       (1 + kRestPerWork) * (session_->clock().Now() - start_ns));
+}
+
+void Collector::LookForHangs() {
+  constexpr uint64_t kPeriodNanoseconds = 100'000'000;
+  constexpr uint64_t kRestPerWork = 50;
+  constexpr uint64_t kLongestRest = 2'000'000'000;
+  const uint64_t before_ns = ThreadCpuNanoseconds();
+  session_->LookForHangs();
+  next_hang_look_ns_ =
+      session_->clock().Now() + std::clamp(kRestPerWork * (ThreadCpuNanoseconds() - before_ns),
+                                           kPeriodNanoseconds, kLongestRest);
 }
 
 void Collector::DoChores(uint64_t now_ns) {

@@ -28,7 +28,7 @@ void ForEachField(AnyRequest& request, Visit visit) {
       visit("later", given.later);
   visit("config_path", given.config_path), visit("config", given.config),
       visit("leaks", given.leaks);
-  visit("allocators", given.allocators);
+  visit("allocators", given.allocators), visit("locks", given.locks);
 }
 
 template <typename T>

@@ -44,6 +44,8 @@ Result<std::string> AsPprof(formats::CaptureBuilder& builder, Metric metric, uin
   DOWSE_TRY(model.status());
   const auto profile = analysis::ProfileOf(*model, {metric});
   DOWSE_TRY(profile.status());
+  if (analysis::IsOfLocks(metric) && !profile->scope.Knows(metric))
+    return Error("the recording has no locks; start it with --locks");
   if (!profile->scope.Knows(metric))
     return Error("{}", metric == Metric::kCpu ? "the recording has no CPU time; start it with --cpu"
                                               : "its heap is not recorded");
@@ -143,8 +145,8 @@ Result<std::string> Endpoints::Profile(const Request& request, Metric metric) {
     ServedTotals& served = ServedTotals::Of(process);
     seed = served.seed();
     Scrape scrape(model);
-    if (seconds != 0) {
-      AddRise(scrape, model, before, process, metric == Metric::kCpu);
+    if (seconds != 0 || analysis::IsOfLocks(metric)) {
+      AddRise(scrape, model, before, process, metric);
     } else {
       served.AddTo(scrape, model, process);
     }
@@ -160,7 +162,8 @@ Result<std::string> Endpoints::Profile(const Request& request, Metric metric) {
 void Endpoints::AddRoutes() {
   for (const auto& [name, metric] :
        {std::pair("heap", Metric::kLive), std::pair("allocs", Metric::kAllocated),
-        std::pair("profile", Metric::kCpu)}) {
+        std::pair("profile", Metric::kCpu), std::pair("mutex", Metric::kLockBlame),
+        std::pair("block", Metric::kLockWait)}) {
     http_->Get(fmt::format("/debug/pprof/{}", name),
                [this, metric = metric](const Request& request, Response& response) {
                  const auto profile = Profile(request, metric);
@@ -200,7 +203,8 @@ void Endpoints::AddRoutes() {
   http_->set_error_handler([](const Request& /*request*/, Response& response) {
     if (response.status == 404 && response.body.empty())
       Refuse(response, 404,
-             "Ask for /targets, /metrics, or /debug/pprof/ with heap, allocs or profile.\n");
+             "Ask for /targets, /metrics, or /debug/pprof/ with heap, allocs, profile, mutex or "
+             "block.\n");
   });
 }
 

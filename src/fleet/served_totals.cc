@@ -36,6 +36,19 @@ double ShareOfHeap(const Amounts& part, const Amounts& whole) {
                   part.heap.live.value / (std::max(whole.heap.live.value, 0.0) + 1));
 }
 
+double WeightOf(const Amounts& part, const Amounts& whole, analysis::Metric metric) {
+  switch (metric) {
+    case analysis::Metric::kCpu:
+      return part.cpu_ns;
+    case analysis::Metric::kLockWait:
+      return part.lock_wait.nanoseconds;
+    case analysis::Metric::kLockBlame:
+      return part.lock_blame.nanoseconds;
+    default:
+      return ShareOfHeap(part, whole);
+  }
+}
+
 Table<StackId, uint64_t> StackKeysOf(const Model& model) {
   const Table<capture::FrameId, uint64_t> frames = FrameKeysOf(model);
   Table<StackId, uint64_t> keys;
@@ -155,7 +168,7 @@ void ServedTotals::AddTo(Scrape& scrape, const Model& model, const ProcessTally&
 }
 
 void AddRise(Scrape& scrape, const Model& model, const ProcessTally& before,
-             const ProcessTally& now, bool is_cpu) {
+             const ProcessTally& now, analysis::Metric metric) {
   // Code without a build id has new frames in each file, but a scraper sees the same stacks.
   const Table<StackId, uint64_t> keys = StackKeysOf(model);
   absl::flat_hash_map<uint64_t, std::pair<StackId, Amounts>> rises;
@@ -172,7 +185,7 @@ void AddRise(Scrape& scrape, const Model& model, const ProcessTally& before,
   }
   std::vector<std::pair<double, uint64_t>> shares;
   for (const auto& [key, entry] : rises) {
-    const double share = is_cpu ? entry.second.cpu_ns : ShareOfHeap(entry.second, total);
+    const double share = WeightOf(entry.second, total, metric);
     if (share > 0) shares.emplace_back(share, key);
   }
   std::ranges::sort(shares, std::greater());

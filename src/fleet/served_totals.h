@@ -13,6 +13,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "analysis/selection/metric.h"
 #include "fleet/scrape.h"
 #include "fleet/stack_catalog.h"
 #include "fleet/tally.h"
@@ -70,6 +71,6 @@ class ServedTotals {
 
 // What rose between two moments of one instance. It stands alone, so it has the heaviest stacks.
 void AddRise(Scrape& scrape, const capture::Model& model, const ProcessTally& before,
-             const ProcessTally& now, bool is_cpu);
+             const ProcessTally& now, analysis::Metric metric);
 
 }  // namespace dowse::fleet

@@ -31,6 +31,9 @@ std::string EncodeDump(const Row& row, const capture::Model& model, const Proces
     places.clear();
   };
   for (const auto& [stack, amounts] : process.stacks) {
+    // The store has no column for locks.
+    if (amounts.lock_ns() != 0 && amounts.cpu_ns == 0 && amounts.heap.allocations.value == 0)
+      continue;
     Row path = Row::array();
     for (const capture::FrameId frame : FramesOf(model, stack)) {
       const auto [place, is_new] = places.try_emplace(frame, frames.size());

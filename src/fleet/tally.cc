@@ -21,7 +21,7 @@ bool IsLocked(int fd) {
 double LargestShare(const Amounts& part, const Amounts& whole) {
   return std::max({part.heap.allocated.value / (whole.heap.allocated.value + 1),
                    part.heap.allocations.value / (whole.heap.allocations.value + 1),
-                   part.cpu_ns / (whole.cpu_ns + 1)});
+                   part.cpu_ns / (whole.cpu_ns + 1), part.lock_ns() / (whole.lock_ns() + 1)});
 }
 
 }  // namespace
@@ -141,7 +141,11 @@ void Tally::TakeChunk() {
     for (const capture::Change& change : changes) add(change.cell, {change.counters});
   });
   chunk.ForEachSample([&](const capture::TimeSample& sample) {
-    add(sample.cell, {{}, chunk.TimesOf(sample).cpu.value});
+    Amounts change{{}, chunk.TimesOf(sample).cpu.value};
+    if (sample.is_of_lock())
+      (sample.kind == capture::proto::Samples::LOCK_WAIT ? change.lock_wait : change.lock_blame) = {
+          sample.nanoseconds, capture::LockTime::Of(sample).waits};
+    add(sample.cell, change);
   });
   for (auto entry = running_.begin(); entry != running_.end();) {
     ProcessTally& process = entry->second;

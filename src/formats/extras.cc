@@ -33,6 +33,7 @@ extras::Recording DescribeRecording(const analysis::Profile& profile,
   const analysis::Scope& scope = profile.scope;
   extras::Recording recording;
   capture::proto::Start& start = *recording.mutable_start() = model.start;
+  start.clear_watches_locks();
   if (time_metric != Metric::kWall) start.clear_wall_period_ns();
   if (time_metric != Metric::kCpu) start.clear_cpu_period_ns();
   start.set_monotonic_ns(StampOf(model, 0));

@@ -51,6 +51,7 @@ Status ApplyTimeSampling(const Arguments& arguments, Options& options) {
   }
   options.cpu_period_ns = arguments.cpu ? *cpu_period_ns : *wall_period_ns;
   options.wall_period_ns = *wall_period_ns;
+  options.watches_locks = arguments.locks;
   options.leaf_only = arguments.no_callchain;
   options.threads = arguments.threads;
   return {};

@@ -33,6 +33,7 @@ struct Arguments {
   bool no_callchain = false;
   bool exact = false;
   bool leaks = false;
+  bool locks = false;
   bool no_children = false;
 
   std::vector<int32_t> pids;

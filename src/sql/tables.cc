@@ -8,6 +8,7 @@
 
 #include "analysis/measurement/process_totals.h"
 #include "analysis/summaries/event_summary.h"
+#include "analysis/summaries/locks.h"
 
 namespace dowse::sql {
 namespace {
@@ -147,12 +148,52 @@ void FillHeld(const Profile& profile, const AddRow& add) {
 void FillSamples(const Profile& profile, const AddRow& add) {
   const Model& model = profile.model();
   model.ForEachSample([&](const capture::TimeSample& sample) {
+    if (sample.is_of_lock()) return;
     const capture::Cell& cell = model.cells[sample.cell];
     const capture::Times times = model.TimesOf(sample);
     add({Number(sample.end_ns), Number(cell.process), Number(cell.thread), OrNull(cell.stack),
          Text(LabelsOf(model, cell)), Number(times.cpu.value),
          model.has_wall_time() ? Number(times.wall.value) : nullptr});
   });
+}
+
+void FillLocks(const Profile& profile, const AddRow& add) {
+  const Model& model = profile.model();
+  if (!model.start.watches_locks()) return;
+  const analysis::LockNames names(profile);
+  Table<capture::LockId, capture::StackId> users(model.locks.size());
+  model.ForEachSample([&](const capture::TimeSample& sample) {
+    if (sample.kind == proto::Samples::LOCK_WAIT)
+      users[sample.lock] = model.cells[sample.cell].stack;
+  });
+  for (const capture::LockId id : model.locks.ids()) {
+    const proto::Lock& lock = model.locks[id];
+    add({Number(id), Number(lock.process()), Text(names.Of(id, users[id]).text),
+         analysis::NameOf(lock.kind()), OrNull(lock.address()),
+         OrNull(model.cells[capture::CellId{lock.block_cell()}].stack)});
+  }
+}
+
+template <proto::Samples::Kind kKind>
+void FillLockSamples(const Profile& profile, const AddRow& add) {
+  const Model& model = profile.model();
+  model.ForEachSample([&](const capture::TimeSample& sample) {
+    if (sample.kind != kKind) return;
+    const capture::Cell& cell = model.cells[sample.cell];
+    add({Number(sample.end_ns), Number(cell.process), Number(cell.thread), OrNull(cell.stack),
+         Text(LabelsOf(model, cell)), Number(sample.lock), Number(sample.nanoseconds),
+         Amount(capture::LockTime::Of(sample).waits), Number(sample.wait_length)});
+  });
+}
+
+void FillHangs(const Profile& profile, const AddRow& add) {
+  const Model& model = profile.model();
+  for (const proto::Hang& hang : model.hangs) {
+    const capture::Cell& cell = model.cells[capture::CellId{hang.cell()}];
+    const capture::Cell& owner = model.cells[capture::CellId{hang.owner_cell()}];
+    add({Number(hang.since_ns()), Number(cell.process), Number(cell.thread), OrNull(cell.stack),
+         Number(hang.lock()), OrNull(owner.thread), OrNull(owner.stack)});
+  }
 }
 
 template <proto::Topic::Kind kKind>
@@ -201,6 +242,12 @@ constexpr auto kTables = std::to_array<TableKind>({
     {"lost", "process, thread, stack, bytes, blocks, is_direct", FillLost},
     {"held", "thread, stack, holder, type, bytes, blocks", FillHeld},
     {"samples", "time_ns, process, thread, stack, labels, cpu_ns, wall_ns", FillSamples},
+    {"locks", "id INTEGER PRIMARY KEY, process, name, kind, address, allocation_stack", FillLocks},
+    {"lock_waits", "time_ns, process, thread, stack, labels, lock, wait_ns, waits, length_ns",
+     FillLockSamples<proto::Samples::LOCK_WAIT>},
+    {"lock_blames", "time_ns, process, thread, stack, labels, lock, blame_ns, waits, length_ns",
+     FillLockSamples<proto::Samples::LOCK_BLAME>},
+    {"hangs", "since_ns, process, thread, stack, lock, owner, owner_stack", FillHangs},
     {"marks", "time_ns, process, thread, category, name, duration_ns, message",
      FillEvents<proto::Topic::MARK>},
     {"counters", "time_ns, process, thread, category, name, value",

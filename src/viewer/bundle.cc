@@ -149,14 +149,17 @@ class Bundler {
 
   // By their largest share of any metric.
   std::vector<CellId> WeightiestFirst() const {
-    const auto amounts = [this](CellId id) {
+    Table<CellId, double> lock_times(model_.cells.size());
+    for (const auto& [key, time] : model_.lock_times) lock_times[key.first] += time.time.value;
+    const auto amounts = [&](CellId id) {
       const capture::Cell& cell = model_.cells[id];
-      return std::array{cell.total.live.value,        cell.total.allocated.value,
-                        cell.total.allocations.value, peaks_[id].first.value,
-                        cell.time.cpu.value,          cell.time.wall.value};
+      return std::array{
+          cell.total.live.value,  cell.total.allocated.value, cell.total.allocations.value,
+          peaks_[id].first.value, cell.time.cpu.value,        cell.time.wall.value,
+          lock_times[id]};
     };
     std::vector<CellId> cells;
-    std::array<double, 6> totals{};
+    std::array<double, 7> totals{};
     const analysis::Scope mappings = scope_.ForMappings();
     for (const CellId id : model_.cells.ids()) {
       if (!scope_.HasButForHeap(id) && !mappings.Has(id)) continue;

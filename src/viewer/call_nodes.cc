@@ -1,6 +1,7 @@
 #include "viewer/call_nodes.h"
 
 #include "analysis/summaries/comparison.h"
+#include "capture/waits.h"
 
 namespace dowse::viewer {
 namespace {
@@ -53,6 +54,13 @@ uint32_t CallNodes::Extend(uint32_t parent, StackId stack) {
     nodes_.push_back({parent, locations[depth], is_marker ? Role::kMarker : role});
     parent = nodes_.size() - 1;
   }
+  if (!capture::IsWaitMark(model_.LastCutOf(stack))) return parent;
+  uint32_t site = parent;
+  for (size_t steps = analysis::CallsFrom(model_, {stack}).size() -
+                      analysis::CallsFrom(model_, sites_.SiteOf(stack)).size();
+       steps != 0; --steps)
+    site = nodes_[site].parent;
+  nodes_.back().wait_site = site;
   return parent;
 }
 
@@ -101,6 +109,7 @@ std::vector<std::string> CallNodes::Write(Columns& columns) const {
   columns.Add("nodes.back", nodes_,
               [this](const Node& node) { return &node - &nodes_[node.parent]; });
   columns.Add("nodes.location", nodes_, &Node::location);
+  columns.Add("nodes.waitSite", nodes_, &Node::wait_site);
   columns.Add("nodes.role", nodes_, [](const Node& node) { return IndexOf(node.role); });
   return InOrder(files_);
 }

@@ -34,6 +34,7 @@ class CallNodes {
     uint32_t parent;
     uint32_t location;
     Role role;
+    uint32_t wait_site = 0;  // For the mark of a wait.
   };
   struct Location {
     uint32_t function;  // One more than its number. Zero is the marker of pruned stacks.

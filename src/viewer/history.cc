@@ -145,6 +145,8 @@ class HistoryWriter {
     double start_ns = 0;
     double end_ns = 0;
     capture::Times times;
+    capture::Estimate lock_wait;
+    capture::Estimate lock_blame;
   };
 
   std::vector<Stretch> StretchesAt(int64_t step_ns) const {
@@ -163,6 +165,9 @@ class HistoryWriter {
       stretch.start_ns = std::min(stretch.start_ns, end_ns - sample.nanoseconds);
       stretch.end_ns = std::max(stretch.end_ns, end_ns);
       stretch.times += model_.TimesOf(sample);
+      if (sample.is_of_lock())
+        (sample.kind == proto::Samples::LOCK_WAIT ? stretch.lock_wait : stretch.lock_blame) +=
+            capture::LockTime::Of(sample).time;
     });
     return stretches;
   }
@@ -186,6 +191,14 @@ class HistoryWriter {
       return model_.has_wall_time() || model_.start.import().has_no_unit()
                  ? analysis::TimeIn(model_, row.times, analysis::Metric::kWall).value
                  : 0;
+    });
+    columns_.Add("samples.lockWait", rows, [](const Stretch& row) { return row.lock_wait.value; });
+    columns_.Add("samples.lockBlame", rows,
+                 [](const Stretch& row) { return row.lock_blame.value; });
+    columns_.Add("samples.lockWeight", rows, [](const Stretch& row) {
+      capture::Estimate time = row.lock_wait;
+      time += row.lock_blame;
+      return time.value > 0 ? time.variance / time.value : 0;
     });
     // What one sample stands for.
     columns_.Add("samples.weight", rows, [](const Stretch& row) {

@@ -50,6 +50,8 @@ enum class RecordKind : uint8_t {
   kInterpretedStack,
   kCode,
   kPatchRequest,
+  kLockWait,  // These two are in lock_records.h.
+  kLockRelease,
 };
 
 constexpr uint64_t MakeTag(RecordKind kind, uint64_t operand) {

@@ -17,7 +17,7 @@ namespace dowse::wire {
 
 // Raise this when any layout or meaning in src/wire changes. Config and Hello begin with it, so
 // that a mismatch can always be recognised.
-inline constexpr uint32_t kProtocolVersion = 6;
+inline constexpr uint32_t kProtocolVersion = 7;
 
 inline constexpr std::string_view kConfigVariable = "DOWSE_SESSION=";
 inline constexpr std::string_view kPreloadVariable = "LD_PRELOAD=";
@@ -77,7 +77,8 @@ struct Config {
   uint8_t is_always_exact = 0;                  // Sums up the fields above, for the hooks.
   uint8_t finds_leaks = 0;
   uint8_t has_pools = 0;
-  std::array<uint8_t, 7> reserved{};
+  uint8_t watches_locks = 0;
+  std::array<uint8_t, 6> reserved{};
   uint8_t chooses_heaps = 0;  // The rest is for the program's own heaps.
   uint8_t heap_count = 0;
   Interval other_heaps = Interval::kExact;

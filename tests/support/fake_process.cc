@@ -43,7 +43,7 @@ FakeProcess::FakeProcess(uint32_t rings, pid_t pid) {
   }
   pipeline_ = std::make_unique<collector::Pipeline>(
       collector::Pipeline::Shared{options_, clock_, floor_, tables_, aggregator_, drainer_,
-                                  planner_},
+                                  planner_, local_names_},
       capture::ProcessId{1}, pid, std::move(view), UniqueFd());
   const capture::ModuleId module = tables_.modules.AddGeneratedCode();
   for (uint32_t frame = 0; frame < kFrames; ++frame)

@@ -58,6 +58,7 @@ class FakeProcess {
   collector::Drainer drainer_;
   collector::RecordMerger merger_;
   uint64_t start_ = clock_.Ticks();
+  collector::LocalNames local_names_{tables_.modules};
   patching::Planner planner_{{}};
   wire::SharedMemory* memory_;
   std::unique_ptr<collector::Pipeline> pipeline_;

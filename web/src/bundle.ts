@@ -67,7 +67,7 @@ export interface Summary {
 type Columns<Name extends string> = Record<Name, Float64Array> & { length: number };
 
 export type Counter = "live" | "allocated" | "allocations" | "temporary";
-export type TimeCounter = "cpu" | "wall";
+export type TimeCounter = "cpu" | "wall" | "lockWait" | "lockBlame";
 
 export interface MetricRow {
   title: string;
@@ -99,7 +99,7 @@ export interface Bundle {
   topics: { kind: string; group: string; name: string }[];
   events: EventRow[];
   locations: Columns<"fn" | "name" | "file" | "line">;
-  nodes: Columns<"back" | "location" | "role">; // A parent comes before its children.
+  nodes: Columns<"back" | "location" | "role" | "waitSite">; // A parent comes before its children.
   cells: Columns<
     | "node"
     | "thread"
@@ -114,7 +114,7 @@ export interface Bundle {
   ticks: Columns<"time" | "end">;
   changes: Columns<"cell" | "buckets" | Counter | `${Counter}Variance`>;
   buckets: Columns<"index" | "blocks">;
-  samples: Columns<"cell" | "end" | "span" | TimeCounter | "weight">;
+  samples: Columns<"cell" | "end" | "span" | TimeCounter | "weight" | "lockWeight">;
   residents: Columns<"process" | "time" | "bytes">;
 }
 

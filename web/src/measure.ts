@@ -2,7 +2,7 @@
 // equal.
 import { type Counter, MAPPINGS_HEAP, type TimeCounter } from "./bundle";
 import type { Capture } from "./capture";
-import { isLevel, isOfMappings, isPeak, isTime, METRICS } from "./metrics";
+import { isLevel, isOfLocks, isOfMappings, isPeak, isTime, METRICS } from "./metrics";
 
 export interface Selection {
   metric: string;
@@ -192,7 +192,7 @@ export class Measurement {
           : Math.min(end, to ?? end) - Math.max(end - span, from ?? 0);
       const time = (times[row] * Math.max(inside, 0)) / span;
       this.value[cell] += time;
-      this.variance[cell] += time * Math.min(samples.weight[row], time);
+      this.variance[cell] += time * (isOfLocks(metric) ? samples.lockWeight[row] : Math.min(samples.weight[row], time));
     }
   }
 
@@ -216,6 +216,6 @@ export class Measurement {
       this.total.add(this.value[cell], this.variance[cell], this.unseen[cell]);
     }
     // Which threads took how long comes from clocks. Only where they took it is sampled.
-    if (isTime(metric) && !label) this.total.variance = 0;
+    if (isTime(metric) && !isOfLocks(metric) && !label) this.total.variance = 0;
   }
 }

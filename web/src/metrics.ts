@@ -20,6 +20,10 @@ export function isTime(metric: string): boolean {
   return METRICS[metric].source === "time";
 }
 
+export function isOfLocks(metric: string): boolean {
+  return METRICS[metric].counter.startsWith("lock");
+}
+
 export function isOfMappings(metric: string): boolean {
   return METRICS[metric].source === "mappings";
 }

@@ -1,7 +1,7 @@
 // A measurement, spread over the tree of calls.
 import type { Capture } from "./capture";
 import { ValueWithError, type Measurement } from "./measure";
-import { isTime } from "./metrics";
+import { isOfLocks, isTime } from "./metrics";
 
 interface Sums {
   value: Float64Array;
@@ -41,8 +41,10 @@ export class Profile {
     }
   }
 
+  /** Whether it is CPU or wall time. Waits for locks go by line, as the heap does. */
   get isTime(): boolean {
-    return isTime(this.measurement.selection.metric);
+    const { metric } = this.measurement.selection;
+    return isTime(metric) && !isOfLocks(metric);
   }
 
   addTo(figure: ValueWithError, node: number, sums = this.self): void {
@@ -55,9 +57,10 @@ export class Profile {
     return figure.error * Math.sqrt(Math.max(doubt, 0));
   }
 
-  /** Where a leaf's amount is charged: its site, or for time the leaf itself. */
+  /** Where a leaf's amount is charged: its site, or for time on a CPU the leaf itself. */
   chargedFor(leaf: number): number {
-    return this.isTime ? leaf : this.capture.site[leaf] || leaf;
+    const { bundle, site } = this.capture;
+    return bundle.nodes.waitSite[leaf] || (this.isTime ? leaf : site[leaf] || leaf);
   }
 
   /** The nodes that pass the test and have no caller that does. Each stack is below one at most. */

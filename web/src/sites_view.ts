@@ -13,7 +13,7 @@ import {
   table,
 } from "./dom";
 import { baseName, bytes, count, duration, fileAndLine, percent } from "./format";
-import { errorBar, isOfMappings, METRICS, signed } from "./metrics";
+import { errorBar, isOfMappings, isTime, METRICS, signed } from "./metrics";
 import { isServed, sourceOf } from "./origin";
 import type { Subject } from "./profile";
 import {
@@ -151,7 +151,7 @@ export class SitesView {
 
   private details(site: SiteRow | undefined, state: State): Child[] {
     const profile = site?.profile ?? this.subject.after;
-    const hasBlocks = !profile.isTime && !isOfMappings(this.subject.metric);
+    const hasBlocks = !isTime(this.subject.metric) && !isOfMappings(this.subject.metric);
     const [sizes, lifetimes] = hasBlocks ? histogramsOf(profile, site) : [];
     const histograms =
       hasBlocks &&

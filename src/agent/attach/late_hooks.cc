@@ -7,6 +7,7 @@
 #include "agent/hooks/allocator_libraries.h"
 #include "agent/hooks/helper_threads.h"
 #include "agent/hooks/loading.h"
+#include "agent/hooks/locks.h"
 #include "agent/hooks/next_allocator.h"
 #include "agent/hooks/table.h"
 #include "agent/interpreter/interpreter.h"
@@ -131,6 +132,7 @@ void InstallLateHooks() {
       HookOtherCalls();
     }
     if (inherited.config.cpu_period_ns != 0) HookHelperThreads();
+    if (inherited.config.watches_locks != 0) HookLocks();
     NoteUnhookedSlots(ApplyRedirects(Reach::kEveryLibrary));
     HookLaterAllocators();
     HookInterpreter();

@@ -4,6 +4,7 @@
 
 #include "agent/hooks/allocator_libraries.h"
 #include "agent/hooks/helper_threads.h"
+#include "agent/hooks/locks.h"
 #include "agent/hooks/table.h"
 #include "agent/lifecycle.h"
 #include "agent/linking/hook_change_lock.h"
@@ -91,6 +92,7 @@ void HookPermanentExtensions() {
     if (HasExtensions(LoadedObject(*map))) HookWholeLibrary(*map);
   }
   if (inherited.configured && inherited.config.cpu_period_ns != 0) HookHelperThreads();
+  if (inherited.configured && inherited.config.watches_locks != 0) HookLocks();
   KeepRedirects();
   NoteUnhookedSlots(ApplyRedirects(Reach::kWithoutLock));
 }

@@ -8,6 +8,7 @@
 #include <cstdarg>
 
 #include "agent/attach/requests.h"
+#include "agent/hooks/locks.h"
 #include "agent/hooks/mappings.h"
 #include "agent/hooks/seccomp_filter.h"
 #include "agent/lifecycle.h"
@@ -98,6 +99,8 @@ DOWSE_EXPORT long syscall(long number, ...) noexcept {
     const agent::ExecGuard guard;
     return call();
   }
+  if (number == SYS_futex && agent::WatchesLocks())
+    return agent::WatchFutex(words, dowse::arch::ThisFrame());
   if (number != SYS_mmap && number != SYS_munmap && number != SYS_mremap)
     return agent::WatchSystemCall(number, words, call);
   const uint64_t since = agent::BeforeMappingCall();

@@ -77,6 +77,11 @@ void DescribeInterpreter(wire::InterpreterFacts& facts) {
   }
 }
 
+// The runtime's structure has no condition variables but the two of that lock.
+bool IsInterpretersLock(const void* condition) {
+  return reinterpret_cast<uintptr_t>(condition) - cpython.runtime < cpython.runtime_bytes;
+}
+
 bool NoteMapping(uintptr_t caller, size_t bytes, int flags) {
   constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS;
   if ((flags & (kAnonymous | MAP_SHARED)) != kAnonymous || !IsRecording() || !MayCallKernel())

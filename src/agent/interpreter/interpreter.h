@@ -28,6 +28,9 @@ void PrepareForUnmapping();
 // Call before each record with a stack, if there is an interpreter. False if it had to be dropped.
 bool WriteInterpretedStack(ThreadWriter& writer);
 
+// Whether threads wait for the global interpreter lock on this condition variable.
+bool IsInterpretersLock(const void* condition);
+
 inline bool HasInterpreter() { return inherited.has_interpreter.load(std::memory_order_acquire); }
 
 }  // namespace dowse::agent

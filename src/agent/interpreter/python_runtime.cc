@@ -78,6 +78,8 @@ PythonRuntime PythonIn(const link_map& map) {
   found.version = version >> 16U;
   found.is_permanent = CameWithProgram(map);
   found.runtime = VariableOf(map, "_PyRuntime");
+  if (const Elf64_Sym* symbol = object.Find("_PyRuntime", /*is_variable=*/true))
+    found.runtime_bytes = symbol->st_size;
   found.code_type = VariableOf(map, "PyCode_Type");
   if (found.runtime == 0 || found.code_type == 0 || (version & kReleaseLevel) < kCandidate)
     return found;

@@ -15,6 +15,7 @@ struct PythonRuntime {
   uint16_t version = 0;
   bool is_permanent = false;
   uintptr_t runtime = 0;
+  size_t runtime_bytes = 0;
   uintptr_t code_type = 0;
   uintptr_t finalizing = 0;  // Where it keeps the thread that is shutting it down.
   uintptr_t (*this_thread_state)() = nullptr;

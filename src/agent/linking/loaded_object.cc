@@ -100,6 +100,19 @@ Elf64_Sym* LoadedObject::Find(const char* name, bool is_variable) const {
   return found;
 }
 
+Elf64_Sym* LoadedObject::FindTwin(const Elf64_Sym& function) const {
+  const char* name = StringAt(function.st_name);
+  Elf64_Sym* found = nullptr;
+  const auto is_twin = [&](size_t index) {
+    Elf64_Sym* symbol = Matching(index, name, /*is_variable=*/false);
+    if (symbol != nullptr && symbol != &function && symbol->st_value == function.st_value)
+      found = symbol;
+    return found != nullptr;
+  };
+  wire::elf::SearchGnuHash(kMemory, dynamic_, name, is_twin);
+  return found;
+}
+
 void* LoadedObject::AddressOf(const Elf64_Sym& symbol) const {
   void* address = reinterpret_cast<void*>(bias() + symbol.st_value);
   const bool is_resolver = ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC;

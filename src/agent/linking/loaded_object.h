@@ -21,6 +21,8 @@ class LoadedObject {
   // A function that this object defines, or null.
   Elf64_Sym* FindFunction(const char* name) const { return Find(name, /*is_variable=*/false); }
   Elf64_Sym* Find(const char* name, bool is_variable) const;
+  // Another version's symbol for the same function, which older programs are bound to. Or null.
+  Elf64_Sym* FindTwin(const Elf64_Sym& function) const;
   void* AddressOf(const Elf64_Sym& symbol) const;
   bool Imports(const char* name) const;
   bool is_new() const;  // Its relocation has not ended, and in the loading thread not begun.

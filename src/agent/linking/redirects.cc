@@ -23,6 +23,7 @@ struct Entry {
   const char* name;
   const link_map* object;
   Elf64_Sym* symbol;
+  Elf64_Sym* twin;
   uintptr_t original;
   uintptr_t hook;
   Role role;
@@ -106,11 +107,14 @@ class Rebinding {
 
   void RewriteSymbol(const Entry& entry) {
     const LoadedObject object(*entry.object);
-    const auto address = reinterpret_cast<uintptr_t>(&entry.symbol->st_value);
     const uintptr_t from = entry.unwanted() - object.bias();
-    if (memory_.Read(address) == from &&
-        !memory_.Replace(object, address, from, entry.wanted() - object.bias()))
-      Fail(entry);
+    for (const Elf64_Sym* symbol : {entry.symbol, entry.twin}) {
+      if (symbol == nullptr) continue;
+      const auto address = reinterpret_cast<uintptr_t>(&symbol->st_value);
+      if (memory_.Read(address) == from &&
+          !memory_.Replace(object, address, from, entry.wanted() - object.bias()))
+        Fail(entry);
+    }
   }
 
   uint32_t failures() const { return failures_; }
@@ -190,6 +194,7 @@ bool Redirect(const link_map& object, const char* name, void* hook, Role role) {
   table[index] = {.name = name,
                   .object = &object,
                   .symbol = symbol,
+                  .twin = LoadedObject(object).FindTwin(*symbol),
                   .original = object.l_addr + symbol->st_value,
                   .hook = reinterpret_cast<uintptr_t>(hook),
                   .role = role,

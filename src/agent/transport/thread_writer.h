@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "agent/interpreter/sent_frames.h"
+#include "agent/locks/holds.h"
 #include "agent/stacks/sent_stack.h"
 #include "agent/stacks/stack_walker.h"
 #include "agent/transport/thread_claim.h"
@@ -41,6 +42,7 @@ struct ThreadWriter {
   StackWalker walker;
   SentFrames interpreted;
   Labels labels;  // Kept for a forked child.
+  Holds holds;
 };
 
 class WriterPool {

@@ -130,6 +130,11 @@ void MeasureTime(const Scope& scope, Measurement& result) {
   if (selection.focus.empty() && selection.labels.empty()) result.total.estimate.variance = 0;
 }
 
+void MeasureLocks(const Scope& scope, Measurement& result) {
+  const auto times = LockTimesOf(scope, result.metric);
+  for (const auto& [cell, time] : times) result.total += {result.cells[cell] = time.time};
+}
+
 void AddUp(const Scope& scope, Measurement& result) {
   const Model& model = scope.model();
   // A stored peak is valued by half of the samples, each of which weighs double.
@@ -169,7 +174,24 @@ Estimate TimeIn(const Model& model, const capture::Times& times, Metric metric) 
   return is_wall && !model.start.import().has_no_unit() ? times.wall : times.cpu;
 }
 
+std::map<CellId, capture::LockTime> LockTimesOf(const Scope& scope, Metric metric) {
+  const Selection& selection = scope.selection();
+  std::map<CellId, capture::LockTime> times;
+  if (!selection.from_ns && !selection.to_ns) {
+    for (const auto& [key, time] : scope.model().lock_times) {
+      if (key.second == SampleKindOf(metric) && scope.Has(key.first)) times[key.first] = time;
+    }
+    return times;
+  }
+  scope.model().ForEachSample([&](const capture::TimeSample& sample) {
+    if (sample.kind == SampleKindOf(metric) && scope.Has(sample.cell))
+      times[sample.cell] += capture::LockTime::Of(Clipped(sample, selection));
+  });
+  return times;
+}
+
 uint64_t SamplingPeriodOf(const Model& model, Metric metric) {
+  if (IsOfLocks(metric)) return 0;
   return InfoOf(metric).counter == MetricInfo::Counter::kWall ? model.start.wall_period_ns()
                                                               : model.start.cpu_period_ns();
 }
@@ -219,7 +241,7 @@ Measurement Measure(const Scope& given, Metric metric) {
                      .cells = Table<CellId, Estimate>(scope.model().cells.size()),
                      .unseen_bytes = Table<ProcessId, double>(scope.model().processes.size())};
   if (IsTime(metric)) {
-    MeasureTime(scope, result);
+    (IsOfLocks(metric) ? MeasureLocks : MeasureTime)(scope, result);
     return result;
   }
   const MetricInfo& info = InfoOf(metric);

@@ -36,4 +36,11 @@ capture::Estimate TimeIn(const capture::Model& model, const capture::Times& time
 // Of a time metric, as it was asked for, in nanoseconds.
 uint64_t SamplingPeriodOf(const capture::Model& model, Metric metric);
 
+// These two are for the metrics of locks.
+inline capture::proto::Samples::Kind SampleKindOf(Metric metric) {
+  return metric == Metric::kLockWait ? capture::proto::Samples::LOCK_WAIT
+                                     : capture::proto::Samples::LOCK_BLAME;
+}
+std::map<capture::CellId, capture::LockTime> LockTimesOf(const Scope& scope, Metric metric);
+
 }  // namespace dowse::analysis

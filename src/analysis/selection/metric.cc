@@ -22,6 +22,9 @@ bool HasMappings(const Model& model) {
   return !model.start.has_import() && !model.start.ignores_heap() && !model.start.ignores_malloc();
 }
 
+bool HasLocks(const Model& model) { return model.start.watches_locks(); }
+
+constexpr const char* kNoLocks = "the capture has no waits for locks; record it with --locks";
 constexpr const char* kNoHeap = "the capture was recorded with --no-heap";
 
 }  // namespace
@@ -128,6 +131,34 @@ constexpr std::array<MetricInfo, static_cast<size_t>(Metric::kLast) + 1> kMetric
      .pprof_type = "wall",
      .is_in_traces = true,
      .is_on_page = true},
+    {.metric = Metric::kLockBlame,
+     .name = "lock-blame",
+     .title = "Lock blame",
+     .unit = Unit::kNanoseconds,
+     .source = Source::kTime,
+     .method = Method::kSum,
+     .counter = Counter::kLockBlame,
+     .is_recorded = HasLocks,
+     .if_unrecorded = kNoLocks,
+     .is_option = true,
+     .may_be_default = true,
+     .remark = "that threads waited, charged to the holders",
+     .pprof_type = "delay",
+     .is_on_page = true},
+    {.metric = Metric::kLockWait,
+     .name = "lock-wait",
+     .title = "Lock wait",
+     .unit = Unit::kNanoseconds,
+     .source = Source::kTime,
+     .method = Method::kSum,
+     .counter = Counter::kLockWait,
+     .is_recorded = HasLocks,
+     .if_unrecorded = kNoLocks,
+     .is_option = true,
+     .may_be_default = true,
+     .remark = "the same, charged to the waiters",
+     .pprof_type = "delay",
+     .is_on_page = true},
     {.metric = Metric::kMapped,
      .name = "mapped",
      .title = "Mapped bytes",
@@ -204,13 +235,15 @@ std::string_view NameOf(Method method) {
 }
 
 std::string_view NameOf(Counter counter) {
-  return std::array{"live", "liveBlocks", "allocated", "allocations", "temporary", "cpu", "wall"}
+  return std::array{"live", "liveBlocks", "allocated", "allocations", "temporary",
+                    "cpu",  "wall",       "lockWait",  "lockBlame"}
       .at(IndexOf(counter));
 }
 
 bool Holds(const Model& model, Metric metric) {
   // Numbers without a unit are whatever the user says, but an import has no mappings.
-  if (model.start.import().has_no_unit()) return !IsOfMappings(metric) && metric != Metric::kHeld;
+  if (model.start.import().has_no_unit())
+    return !IsOfMappings(metric) && !IsOfLocks(metric) && metric != Metric::kHeld;
   return InfoOf(metric).is_recorded(model);
 }
 

@@ -22,6 +22,8 @@ enum class Metric : uint8_t {
   kTemporary,
   kCpu,
   kWall,
+  kLockBlame,
+  kLockWait,
   kMapped,
   kHeld,
   kLiveBlocks,
@@ -46,7 +48,9 @@ struct MetricInfo {
     kAllocations,
     kTemporary,
     kCpu,
-    kWall
+    kWall,
+    kLockWait,
+    kLockBlame
   };
 
   Metric metric;
@@ -87,6 +91,9 @@ inline std::string_view NameOf(Metric metric) { return InfoOf(metric).name; }
 inline std::string_view UnitOf(Metric metric) { return NameOf(InfoOf(metric).unit); }
 inline bool CountsBytes(Metric metric) { return InfoOf(metric).unit == MetricInfo::Unit::kBytes; }
 inline bool IsTime(Metric metric) { return InfoOf(metric).source == MetricInfo::Source::kTime; }
+inline bool IsOfLocks(Metric metric) {
+  return metric == Metric::kLockWait || metric == Metric::kLockBlame;
+}
 inline bool IsOfMappings(Metric metric) {
   return InfoOf(metric).source == MetricInfo::Source::kMappings;
 }

@@ -7,8 +7,10 @@
 #include "analysis/selection/pattern.h"
 #include "analysis/stacks/python_code.h"
 #include "analysis/stacks/rust_library.h"
+#include "analysis/stacks/wait_sites.h"
 #include "base/text.h"
 #include "capture/stack_folder.h"
+#include "capture/waits.h"
 
 namespace dowse::analysis {
 namespace {
@@ -39,12 +41,6 @@ constexpr const char* kCppLibrary = R"((std|__gnu_cxx)::.*)";
 constexpr const char* kLambdaHosts =
     R"(std::(thread::_State_impl|_Function_handler)<.*|std::.*::__rust_begin_short_backtrace.*)";
 
-// Time is charged to such functions, but they do not say who wanted it.
-bool IsStandardCode(const Place& place) {
-  return std::ranges::any_of(std::array{"std::", "__gnu_cxx::", "__gthread_"},
-                             [&](const char* start) { return place.function.starts_with(start); });
-}
-
 bool IsSystemLibrary(std::string_view path) {
   return (path.starts_with("/lib") || path.starts_with("/usr/lib")) &&
          BaseName(path).find(".so") != std::string_view::npos;
@@ -58,10 +54,24 @@ class SkipRules {
       : extra_(std::move(extra)), has_only_extra_(has_only_extra) {}
 
   bool Skips(const std::string& function, std::string_view file) const {
-    if (std::ranges::any_of(
-            extra_, [&](const auto& pattern) { return RE2::PartialMatch(function, *pattern); }))
-      return true;
-    if (has_only_extra_ || file.ends_with(".py")) return false;
+    return IsExtra(function) || (!has_only_extra_ && IsLibraryCode(function, file));
+  }
+
+  bool SkipsInWait(const Place& place) const {
+    return IsExtra(place.function) || IsLibraryCode(place.function, place.file) ||
+           (!place.file.ends_with(".py") && IsPlumbingOfWaits(place));
+  }
+
+  bool IsWrapper(const std::string& function) const { return RE2::FullMatch(function, wrappers_); }
+
+ private:
+  bool IsExtra(const std::string& function) const {
+    return std::ranges::any_of(
+        extra_, [&](const auto& pattern) { return RE2::PartialMatch(function, *pattern); });
+  }
+
+  bool IsLibraryCode(const std::string& function, std::string_view file) const {
+    if (file.ends_with(".py")) return false;
     if (file.find("/include/c++/") != std::string_view::npos || IsRustLibraryFile(file))
       return true;
     if (file.empty() && RE2::FullMatch(function, lambda_hosts_)) return false;
@@ -69,15 +79,17 @@ class SkipRules {
            ((file.empty() || file.ends_with(".rs")) && IsRustLibraryFunction(function));
   }
 
-  bool IsWrapper(const std::string& function) const { return RE2::FullMatch(function, wrappers_); }
-
- private:
   std::vector<std::unique_ptr<RE2>> extra_;
   bool has_only_extra_;
   RE2 wrappers_{kWrappers};
   RE2 cpp_library_{kCppLibrary};
   RE2 lambda_hosts_{kLambdaHosts};
 };
+
+bool IsStandardCode(const Place& place) {
+  return std::ranges::any_of(std::array{"std::", "__gnu_cxx::", "__gthread_"},
+                             [&](const char* start) { return place.function.starts_with(start); });
+}
 
 bool IsStartUpCode(const Place& place) {
   return place.function == "_start" || place.function.starts_with("__libc_start") ||
@@ -153,6 +165,7 @@ Result<Sites> Sites::Of(const Model& model, const std::vector<std::string>& skip
     sites.site_stacks_.Add(is_site ? id : sites.site_stacks_[stack.caller]);
   }
   sites.FindPythonSites();
+  sites.FindWaitSites();
   if (model.start.has_snapshot()) sites.FindHolders();
   return sites;
 }
@@ -199,6 +212,31 @@ void Sites::FindPythonSites() {
   }
 }
 
+void Sites::FindWaitSites() {
+  const Model& model = *model_;
+  std::map<capture::FrameId, uint32_t> depths;
+  const auto depth_at = [&](StackId stack) {
+    const capture::FrameId id = model.stacks[stack].frame;
+    const auto [entry, is_new] = depths.try_emplace(id, kSkipped);
+    const capture::Frame& frame = model.frames[id];
+    for (uint32_t depth = std::max(frame.location_count, 1U);
+         is_new && !frame.is_cut() && depth-- != 0;) {
+      if (!rules_->SkipsInWait(PlaceOf(model, {stack, depth}))) entry->second = depth;
+    }
+    return entry->second;
+  };
+  for (const StackId id : model.stacks.ids()) {
+    if (!capture::IsWaitMark(model.LastCutOf(id))) continue;
+    const StackId caller = model.stacks[id].caller;
+    StackId site = python_sites_.Has(IndexOf(caller)) ? python_sites_[caller] : StackId{};
+    if (site == StackId{}) site = caller;
+    while (site != StackId{} && depth_at(site) == kSkipped) site = model.stacks[site].caller;
+    // A thread may be in libc alone.
+    wait_sites_[id] =
+        site != StackId{} ? Call{site, depth_at(site)} : Call{caller != StackId{} ? caller : id};
+  }
+}
+
 Call Sites::FirstCallAt(StackId stack) const {
   const uint32_t depth = inline_depths_[model_->stacks[stack].frame];
   return {stack, depth != kSkipped ? depth : 0};
@@ -207,6 +245,15 @@ Call Sites::FirstCallAt(StackId stack) const {
 std::optional<Place> Sites::ViaOf(StackId stack) const {
   if (model_->start.has_snapshot()) return PlaceOf(*model_, {stack});
   const Call site = SiteOf(stack);
+  if (wait_sites_.contains(stack)) {
+    // A function such as `item_lock` may take the lock for anybody.
+    const std::vector<Call> calls = CallsFrom(*model_, site);
+    if (calls.size() > 1 && capture::MentionsLock(PlaceOf(*model_, site).function)) {
+      const Place caller = PlaceOf(*model_, calls[1]);
+      if (!rules_->SkipsInWait(caller)) return caller;
+    }
+    return OwnCallerOf(site);
+  }
   if (!python_sites_.Has(IndexOf(stack)) || python_sites_[stack] == StackId{})
     return OwnCallerOf(site);
   if (!is_for_time_) return LibraryCallIn(stack);
@@ -231,6 +278,7 @@ std::optional<Place> Sites::LibraryCallIn(StackId stack) const {
 }
 
 Call Sites::SiteOf(StackId stack) const {
+  if (const auto wait = wait_sites_.find(stack); wait != wait_sites_.end()) return wait->second;
   const StackId site = site_stacks_[stack];
   if (site == StackId{}) return {stack, 0};
   return {site, inline_depths_[model_->stacks[site].frame]};
@@ -262,7 +310,10 @@ std::optional<Place> Sites::OwnCallerOf(Call site) const {
 uint32_t SiteNumbers::Of(StackId stack) {
   // Stacks are many and frames are few, so names are compared only between frames.
   const Call site = sites_.SiteOf(stack);
-  uint32_t& number = by_frame_[model_.stacks[site.stack].frame];
+  uint32_t unkept = 0;  // A wait's site may be another of the frame's inlined calls.
+  uint32_t& number = capture::IsWaitMark(model_.LastCutOf(stack))
+                         ? unkept
+                         : by_frame_[model_.stacks[site.stack].frame];
   if (number == 0) {
     Place place = PlaceOf(model_, site);
     if (place.file.empty() && place.is_named) place.file = std::move(place.library);

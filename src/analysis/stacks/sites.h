@@ -1,5 +1,5 @@
 // Finds each stack's site: the innermost call that is not an allocator, a wrapper of one or
-// standard-library code.
+// standard-library code. For a wait, it is the innermost that is not part of the waiting.
 #pragma once
 
 #include <cstdint>
@@ -36,6 +36,9 @@ std::vector<Call> CallsFrom(const capture::Model& model, Call call);
 
 bool IsStartUpCode(const Place& place);
 
+// Time is charged to such functions, but they do not say who wanted it.
+bool IsStandardCode(const Place& place);
+
 class SkipRules;
 
 class Sites {
@@ -59,6 +62,7 @@ class Sites {
  private:
   void FindHolders();
   void FindPythonSites();
+  void FindWaitSites();
   std::optional<Place> OwnCallerOf(Call site) const;
   std::optional<Place> LibraryCallIn(capture::StackId stack) const;
   Call FirstCallAt(capture::StackId stack) const;
@@ -70,6 +74,7 @@ class Sites {
   Table<capture::FrameId, uint32_t> inline_depths_;  // Of the first call that is not skipped.
   Table<capture::StackId, capture::StackId> site_stacks_;
   Table<capture::StackId, capture::StackId> python_sites_;  // Empty without Python.
+  std::map<capture::StackId, Call> wait_sites_;
   bool is_for_time_ = false;
 };
 

@@ -97,8 +97,8 @@ std::vector<GroupRow> ByGroup(const Model& model, const Measurement& measurement
       key = IndexOf(model.frames[model.stacks[sites.SiteOf(cell.stack).stack].frame].module);
     if (grouping == Grouping::kLabel) key = IndexOf(cell.labels);
     ValueWithError figure = measurement.FigureOf(model, id);
-    if (IsTime(measurement.metric) && grouping <= Grouping::kThread &&
-        measurement.total.Error() == 0)
+    if (IsTime(measurement.metric) && !IsOfLocks(measurement.metric) &&
+        grouping <= Grouping::kThread && measurement.total.Error() == 0)
       figure.estimate.variance = 0;
     sums[key] += figure;
   }

@@ -22,9 +22,9 @@ struct SiteRow {
 std::vector<SiteRow> BySite(const capture::Model& model, const Measurement& measurement,
                             const Sites& sites);
 
-enum class Grouping : uint8_t { kSite, kProcess, kThread, kLibrary, kLabel, kType };
-inline constexpr std::array<std::string_view, 6> kGroupingNames = {"site",    "process", "thread",
-                                                                   "library", "label",   "type"};
+enum class Grouping : uint8_t { kSite, kProcess, kThread, kLibrary, kLabel, kType, kLock };
+inline constexpr std::array<std::string_view, 7> kGroupingNames = {
+    "site", "process", "thread", "library", "label", "type", "lock"};
 
 struct GroupRow {
   std::string name;
@@ -34,7 +34,7 @@ struct GroupRow {
   double blocks = 0;  // Only for a type.
 };
 
-// A library is charged for the sites in it.
+// A library is charged for the sites in it. For locks, see locks.h.
 std::vector<GroupRow> ByGroup(const capture::Model& model, const Measurement& measurement,
                               const Sites& sites, Grouping grouping);
 

@@ -15,7 +15,7 @@ namespace dowse::analysis {
 namespace {
 
 std::vector<SiteRow> RowsOf(const Profile& profile) {
-  if (!IsTime(profile.measurement.metric))
+  if (!IsTime(profile.measurement.metric) || IsOfLocks(profile.measurement.metric))
     return BySite(profile.model(), profile.measurement, profile.sites);
   std::vector<SiteRow> rows;
   for (FunctionRow& row : ByFunction(profile.model(), profile.measurement, profile.sites))

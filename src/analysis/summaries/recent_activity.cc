@@ -41,7 +41,7 @@ void ActivityLog::Add(const Model& model) {
   });
   model.ForEachSample([&](const capture::TimeSample& sample) {
     // That time is entered all at once, at the end.
-    if (sample.kind != capture::proto::Samples::NOT_SAMPLED)
+    if (sample.kind != capture::proto::Samples::NOT_SAMPLED && !sample.is_of_lock())
       entries_.push_back({static_cast<uint64_t>(std::max<int64_t>(sample.end_ns, 0)), sample.cell,
                           0, 0, model.TimesOf(sample).cpu.value});
   });

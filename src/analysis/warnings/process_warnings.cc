@@ -216,7 +216,7 @@ void WarnOfTime(const Scope& scope, std::vector<Warning>& warnings) {
           .Add(facts, 1);
     if (facts.was_sandboxed())
       unsampled["it installed a seccomp filter that forbids CPU sampling"].Add(facts, 1);
-    if (facts.wall_denied())
+    if (facts.wall_denied() || facts.hangs_denied())
       unsampled["its blocked threads could not be read, which takes the right to ptrace it"].Add(
           facts, 1);
   }

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "capture/stack_folder.h"
+#include "capture/waits.h"
 
 namespace dowse::analysis {
 
@@ -14,7 +15,8 @@ Gaps GapsIn(const capture::Model& model, const Measurement& measurement, const S
     const capture::Stack& stack = model.stacks[id];
     const capture::Frame& frame = model.frames[stack.frame];
     is_cut[IndexOf(id)] = stack.caller == capture::StackId{}
-                              ? frame.is_cut() && frame.address != proto::CUT_QUEUED &&
+                              ? frame.is_cut() && !capture::IsWaitMark(frame.address) &&
+                                    frame.address != proto::CUT_HOLDER_UNKNOWN &&
                                     frame.address != proto::CUT_BRIEF_WAITS
                               : is_cut[IndexOf(stack.caller)];
   }
@@ -29,7 +31,9 @@ Gaps GapsIn(const capture::Model& model, const Measurement& measurement, const S
       gaps.cut += value;
     }
     const capture::Frame& site = model.frames[model.stacks[sites.SiteOf(stack).stack].frame];
-    if (site.location_count != 0 || site.is_cut()) continue;
+    if (site.location_count != 0 || site.is_cut() ||
+        model.modules[site.module].path() == capture::kGeneratedCode)
+      continue;
     // What an interpreter allocates before its first frame is of no interest to its user.
     if (!sites.has_python() || !capture::IsInterpreter(model.modules[site.module].path()))
       gaps.unnamed += value;

@@ -1,6 +1,7 @@
 #include "analysis/warnings/warnings.h"
 
 #include "analysis/warnings/capture_warnings.h"
+#include "analysis/warnings/generated_code.h"
 #include "analysis/warnings/measurement_warnings.h"
 #include "analysis/warnings/process_warnings.h"
 #include "analysis/warnings/unseen_memory.h"
@@ -16,6 +17,7 @@ std::vector<Warning> WarningsFor(const Scope& scope, const Measurement& measurem
   WarnOfProcesses(scope, warnings);
   WarnOfSysprof(scope.model().end, warnings);
   WarnOfMeasurement(scope, measurement, gaps, warnings);
+  WarnOfGeneratedCode(scope, measurement, warnings);
   WarnOfImport(scope.model().start.import(), warnings);
   return warnings;
 }

@@ -26,6 +26,8 @@ void DeclareRecording(CLI::App& command, recording::Arguments& arguments) {
   add_rate("--cpu{199}", arguments.cpu, "Sample CPU time; --cpu=HZ or --cpu=PERIOD sets the rate");
   add_rate("--wall{99}", arguments.wall,
            "Sample elapsed time, waits included; takes =HZ or =PERIOD too");
+  command.add_flag("--locks", arguments.locks,
+                   "Record who waits for locks, who holds them meanwhile, and who is stuck");
   AddRepeatable(command, "--thread", arguments.threads,
                 "Sample the time of this thread only; may be repeated")
       ->type_name("NAME|TID");

@@ -66,6 +66,12 @@ Json JsonReport(const analysis::Profile& profile, const ReportLayout& layout);
 void AddEventSummary(Json& report, const analysis::Scope& scope);
 Json EventList(const analysis::Scope& scope);
 
+Json WallSitesAsJson(const analysis::Profile& profile, size_t limit);
+Json WallThreadsAsJson(const analysis::Profile& profile, size_t limit);
+Json LocksAsJson(const analysis::Profile& profile, const analysis::Measurement& measured,
+                 size_t limit);
+Json HangsAsJson(const analysis::Profile& profile);
+
 Json ResidentAsJson(const analysis::ResidentSummary& summary);
 Json SnapshotAsJson(const analysis::Profile& profile, size_t limit);
 Json KillsAsJson(const analysis::Scope& scope, size_t limit);

@@ -103,6 +103,11 @@ Json Mappings(const Profile& profile) {
 }
 
 Json Groups(const Profile& profile, const ReportLayout& layout) {
+  if (layout.grouping == analysis::Grouping::kLock)
+    return LocksAsJson(profile, profile.measurement, layout.rows);
+  if (layout.grouping == analysis::Grouping::kThread &&
+      profile.measurement.metric == Metric::kWall && !profile.model().start.has_import())
+    return WallThreadsAsJson(profile, layout.rows);
   Json groups = Json::array();
   for (const auto& row :
        analysis::ByGroup(profile.model(), profile.measurement, profile.sites, layout.grouping)) {
@@ -161,11 +166,14 @@ Json JsonReport(const Profile& profile, const ReportLayout& layout) {
       {"duration_ns", profile.model().duration_ns},
       {"monotonic_start_ns", profile.model().start.monotonic_ns()},
       {"processes", Processes(profile)},
-      {"sites", is_time
+      {"sites", is_time && !analysis::IsOfLocks(measurement.metric)
                     ? SitesAsJson(analysis::ByFunction(profile.model(), measurement, profile.sites),
                                   layout.rows)
                     : SitesAsJson(analysis::BySite(profile.model(), measurement, profile.sites),
                                   layout.rows)}};
+  if (measurement.metric == Metric::kWall && !profile.model().start.has_import())
+    report["states"] = WallSitesAsJson(profile, layout.rows);
+  if (profile.model().start.watches_locks()) report["hangs"] = HangsAsJson(profile);
   const auto footprint = analysis::HighestFootprint(profile.scope);
   report["footprint_bytes"] = footprint ? Whole(footprint->bytes) : Json();
   if (analysis::IsOfMappings(measurement.metric))

@@ -65,7 +65,15 @@ struct Peaks {
 void AddTotals(Page& page, const analysis::Profile& profile, const Peaks& peaks,
                std::span<const capture::ProcessId> ranked);
 void AddFunctions(Page& page, const capture::Model& model, const analysis::Measurement& measurement,
+                  const analysis::Sites& sites);
+void AddCallers(Page& page, const capture::Model& model, const analysis::Measurement& measurement,
+                const analysis::Sites& sites);
+void AddWallSites(Page& page, const capture::Model& model, const analysis::Measurement& wall,
                   const analysis::Sites& sites, bool with_callers);
+void AddWallThreads(Page& page, const capture::Model& model, const analysis::Measurement& wall);
+void AddLocks(Page& page, const analysis::Profile& profile, const analysis::Measurement& measured,
+              size_t most);
+void AddHangs(Page& page, const analysis::Profile& profile);
 void AddTree(Page& page, const analysis::Profile& profile);
 void AddSnapshotHeading(Page& page, const analysis::Profile& profile);
 void AddHolders(Page& page, const analysis::Profile& profile);

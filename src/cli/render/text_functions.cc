@@ -8,38 +8,50 @@
 
 namespace dowse::cli {
 
+namespace {
+
 using analysis::FunctionRow;
 
-void AddFunctions(Page& page, const capture::Model& model, const analysis::Measurement& measurement,
-                  const analysis::Sites& sites, bool with_callers) {
-  std::vector<FunctionRow> functions = analysis::ByFunction(model, measurement, sites);
-  const char* kind = TitleOf(measurement.metric);
+void AddRows(Page& page, const analysis::Measurement& measurement,
+             const std::vector<FunctionRow>& functions, bool by_self) {
   const bool has_unit =
       analysis::InfoOf(measurement.metric).unit != analysis::MetricInfo::Unit::kCount;
   const auto share = [&](const analysis::ValueWithError& figure) {
     return fmt::format("{:.1f}%", 100 * figure.value() / measurement.total.value());
   };
-  const auto add = [&](const std::string& title, analysis::ValueWithError FunctionRow::*shown) {
-    const bool by_self = shown == &FunctionRow::figure;
-    Rows rows{{has_unit ? "time" : "count", "", "self", "total"}};
-    for (const FunctionRow& row : First(functions, page.layout.rows)) {
-      if ((row.*shown).value() < 0.5) break;
-      rows.push_back({Amount((row.*shown).value(), measurement.metric),
-                      ErrorBar(row.*shown, measurement.metric), share(row.figure), share(row.total),
-                      Printable(row.place.function), FileAndLine(row.place)});
-      if (by_self && row.caller)
-        rows.push_back({"", "", "", "", "  " + Via(*row.caller), FileAndLine(*row.caller)});
-    }
-    if (rows.size() > 1) page.AddTable(title, rows, "rlrrff");
-  };
-  add(fmt::format("{} by function", kind), &FunctionRow::figure);
-  if (!with_callers) return;
+  Rows rows{{has_unit ? "time" : "count", "", "self", "total"}};
+  for (const FunctionRow& row : First(functions, page.layout.rows)) {
+    const analysis::ValueWithError& shown = by_self ? row.figure : row.total;
+    if (shown.value() < 0.5) break;
+    rows.push_back({Amount(shown.value(), measurement.metric), ErrorBar(shown, measurement.metric),
+                    share(row.figure), share(row.total), Printable(row.place.function),
+                    FileAndLine(row.place)});
+    if (by_self && row.caller)
+      rows.push_back({"", "", "", "", "  " + Via(*row.caller), FileAndLine(*row.caller)});
+  }
+  if (rows.size() > 1)
+    page.AddTable(
+        fmt::format("{} by {}", TitleOf(measurement.metric), by_self ? "function" : "caller"), rows,
+        "rlrrff");
+}
+
+}  // namespace
+
+void AddFunctions(Page& page, const capture::Model& model, const analysis::Measurement& measurement,
+                  const analysis::Sites& sites) {
+  AddRows(page, measurement, analysis::ByFunction(model, measurement, sites), /*by_self=*/true);
+}
+
+void AddCallers(Page& page, const capture::Model& model, const analysis::Measurement& measurement,
+                const analysis::Sites& sites) {
+  std::vector<FunctionRow> functions = analysis::ByFunction(model, measurement, sites);
   std::erase_if(functions, [](const FunctionRow& row) {
-    return row.total.value() < 1.01 * row.figure.value() || analysis::IsStartUpCode(row.place);
+    return row.total.value() < 1.01 * row.figure.value() || analysis::IsStartUpCode(row.place) ||
+           analysis::IsStandardCode(row.place);
   });
   std::ranges::stable_sort(functions, std::greater(),
                            [](const FunctionRow& row) { return row.total.value(); });
-  add(fmt::format("{} by caller", kind), &FunctionRow::total);
+  AddRows(page, measurement, functions, /*by_self=*/false);
 }
 
 void AddTree(Page& page, const analysis::Profile& profile) {

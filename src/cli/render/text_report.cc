@@ -44,12 +44,19 @@ class TextWriter {
     AddTotals(page_, profile_, {peak_scope_, most_mapped_}, ranked_);
     AddDumps();
     if (metric == Metric::kPeak) AddLosses();
+    AddHangs(page_, profile_);
     const bool by_site = layout_.grouping == Grouping::kSite;
-    if (ranked_.size() > 1 && by_site) AddProcesses();
+    if (ranked_.size() > 1 && by_site && !analysis::IsOfLocks(metric)) AddProcesses();
     if (layout_.tree) {
       AddTree(page_, profile_);
+    } else if (analysis::IsOfLocks(metric)) {
+      AddContention();
+      if (layout_.is_brief) AddGlimpseOfSamples();
     } else if (analysis::IsTime(metric) && by_site) {
-      AddFunctions(page_, model_, profile_.measurement, profile_.sites, /*with_callers=*/true);
+      AddTime(profile_.measurement, profile_.sites, /*with_callers=*/!layout_.is_brief);
+    } else if (metric == Metric::kWall && layout_.grouping == Grouping::kThread &&
+               !model_.start.has_import()) {
+      AddWallThreads(page_, model_, profile_.measurement);
     } else if (profile_.measurement.total.value() >= 0.5) {
       AddBreakdown(profile_.measurement, TitleOf(metric));
     }
@@ -198,13 +205,45 @@ class TextWriter {
       AddResident(page_, model_, residents[0], ranked_.size() > 1);
   }
 
-  void AddGlimpseOfTime() {
+  void AddTime(const analysis::Measurement& time, const analysis::Sites& sites, bool with_callers) {
+    if (time.metric == Metric::kWall && !model_.start.has_import())
+      return AddWallSites(page_, model_, time, sites, with_callers);
+    AddFunctions(page_, model_, time, sites);
+    if (with_callers) AddCallers(page_, model_, time, sites);
+  }
+
+  // By site, the holders come with a glimpse of the waiters and the locks.
+  void AddContention() {
+    const analysis::Measurement& measured = profile_.measurement;
+    if (measured.total.value() < 0.5) {
+      if (profile_.scope.Knows(measured.metric) && model_.hangs.empty())
+        page_.text += "\nNo waits for locks were seen. `--wall` shows every kind of wait.\n";
+      return;
+    }
+    if (layout_.grouping == Grouping::kLock)
+      return AddLocks(page_, profile_, measured, layout_.rows);
+    AddBreakdown(measured, TitleOf(measured.metric));
+    if (layout_.grouping != Grouping::kSite || measured.metric != Metric::kLockBlame) return;
+    const size_t rows = std::max<size_t>(layout_.rows / 3, 3);
+    const analysis::Measurement waits = analysis::Measure(profile_.scope, Metric::kLockWait);
+    if (waits.total.value() < 0.5) return;
+    AddBreakdown(waits, TitleOf(waits.metric), rows);
+    AddLocks(page_, profile_, waits, rows);
+  }
+
+  void AddGlimpseOfSamples() {
     const Metric metric = model_.has_wall_time() ? Metric::kWall : Metric::kCpu;
     if (!profile_.scope.Knows(metric)) return;
     const auto sites =
         analysis::Sites::Of(model_, profile_.scope.selection().skips, /*is_for_time=*/true);
-    AddFunctions(page_, model_, analysis::Measure(profile_.scope, metric), sites.value(),
-                 /*with_callers=*/false);
+    AddTime(analysis::Measure(profile_.scope, metric), sites.value(), /*with_callers=*/false);
+  }
+
+  void AddGlimpseOfTime() {
+    AddGlimpseOfSamples();
+    if (!profile_.scope.Knows(Metric::kLockBlame)) return;
+    const analysis::Measurement blame = analysis::Measure(profile_.scope, Metric::kLockBlame);
+    if (blame.total.value() >= 0.5) AddBreakdown(blame, TitleOf(blame.metric));
   }
 
   void AddProcesses() {
@@ -237,7 +276,7 @@ class TextWriter {
   }
 
   template <typename Row, typename Describe>
-  Rows TopRows(const analysis::Measurement& measured, const std::vector<Row>& all,
+  Rows TopRows(const analysis::Measurement& measured, const std::vector<Row>& all, size_t most,
                Describe describe) const {
     const Metric metric = measured.metric;
     const auto figures = [&](const ValueWithError& figure) -> std::vector<std::string> {
@@ -247,20 +286,22 @@ class TextWriter {
     Rows rows;
     ValueWithError rest;
     for (size_t i = 0; i < all.size(); ++i) {
-      if (i < layout_.rows) {
+      if (i < most) {
         rows.push_back(figures(all[i].figure));
         describe(all[i], rows);
       } else {
         rest += all[i].figure;
       }
     }
-    if (all.size() > layout_.rows)
+    if (all.size() > most)
       rows.emplace_back(figures(rest))
-          .push_back(fmt::format("({})", Counted(all.size() - layout_.rows, "other", "others")));
+          .push_back(fmt::format("({})", Counted(all.size() - most, "other", "others")));
     return rows;
   }
 
-  void AddBreakdown(const analysis::Measurement& measured, const char* what) {
+  void AddBreakdown(const analysis::Measurement& measured, const char* what,
+                    std::optional<size_t> fewer_rows = std::nullopt) {
+    const size_t most = fewer_rows.value_or(layout_.rows);
     const std::string title =
         fmt::format("{} by {}", what, analysis::kGroupingNames.at(IndexOf(layout_.grouping)));
     const auto describe_group = [](const analysis::GroupRow& group, Rows& rows) {
@@ -273,10 +314,10 @@ class TextWriter {
     page_.AddTable(
         title,
         layout_.grouping == Grouping::kSite
-            ? TopRows(measured, analysis::BySite(model_, measured, profile_.sites),
+            ? TopRows(measured, analysis::BySite(model_, measured, profile_.sites), most,
                       DescribeSite<analysis::SiteRow>)
             : TopRows(measured,
-                      analysis::ByGroup(model_, measured, profile_.sites, layout_.grouping),
+                      analysis::ByGroup(model_, measured, profile_.sites, layout_.grouping), most,
                       describe_group),
         "rlrff");
   }
@@ -307,6 +348,8 @@ class TextWriter {
       const bool has_timeline = !model_.start.import().has_no_timeline();
       if (model_.start.finds_leaks() && !model_.start.has_import())
         return page_.AddNextStep("leaks", "--stacks");
+      if (profile_.scope.Knows(Metric::kLockBlame))
+        return page_.AddNextStep("report", "--metric lock-blame");
       if (profile_.scope.Knows(Metric::kCpu))
         return page_.AddNextStep("report",
                                  model_.has_wall_time() ? "--metric wall" : "--metric cpu");
@@ -318,6 +361,12 @@ class TextWriter {
         return page_.AddNextStep("leaks", "");
       if (profile_.scope.Knows(Metric::kAllocations))
         return page_.AddNextStep("report", "--metric allocations");
+    }
+    if (layout_.grouping == Grouping::kSite && !layout_.tree) {
+      if (selection.metric == Metric::kLockBlame && profile_.measurement.total.value() >= 0.5)
+        return page_.AddNextStep("report", "--metric lock-blame --tree");
+      if (selection.metric == Metric::kWall && model_.threads.size() > 3)
+        return page_.AddNextStep("report", "--metric wall --by thread");
     }
     const std::string metric = analysis::InfoOf(selection.metric).is_option
                                    ? fmt::format("--metric {} ", analysis::NameOf(selection.metric))

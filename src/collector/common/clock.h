@@ -46,6 +46,7 @@ class Clock {
 
   wire::ClockKind kind() const { return kind_; }
   uint32_t ticks_per_microsecond() const;
+  double nanoseconds_per_tick() const { return nanoseconds_per_tick_; }
 
  private:
   struct Reading {

@@ -42,7 +42,8 @@ wire::Config ConfigFor(const Options& options, const Clock& clock) {
                       .is_always_exact = options.interval == uint64_t{0} && !options.ignores_heap &&
                                          options.widens_below_bytes == 0,
                       .finds_leaks = options.finds_leaks,
-                      .has_pools = !options.pools.empty()};
+                      .has_pools = !options.pools.empty(),
+                      .watches_locks = options.watches_locks};
   if (!options.heaps) return config;
   config.chooses_heaps = 1;
   config.other_heaps = IntervalOrLeftOut(options.heaps->others);
@@ -68,6 +69,7 @@ capture::proto::Start StartFor(const Options& options, const Clock& clock) {
   start.set_monotonic_ns(clock.monotonic_start());
   start.set_waits_when_full(options.when_full == wire::WhenFull::kWait);
   start.set_finds_leaks(options.finds_leaks);
+  start.set_watches_locks(options.watches_locks);
   for (const patching::Pool& pool : options.pools) {
     capture::proto::Pool& row = *start.add_pools();
     row.set_name(pool.name);

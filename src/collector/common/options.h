@@ -31,6 +31,7 @@ struct Options {
   uint64_t seed = 0;  // Zero picks one at random.
   bool ignores_heap = false;
   bool finds_leaks = false;
+  bool watches_locks = false;
   std::vector<patching::Pool> pools;
   uint32_t cpu_period_ns = 0;  // Zero takes no such samples. Wall time needs both kinds.
   uint32_t wall_period_ns = 0;

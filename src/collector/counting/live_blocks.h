@@ -63,6 +63,32 @@ class LiveBlocks {
     return *regions_.at(address / kRegionBytes).find(OffsetOf(address));
   }
 
+  // The block that an address is in, and its start. It is null if that block was not sampled, or
+  // starts very far back.
+  std::pair<const Block*, uint64_t> Around(uint64_t address) const {
+    constexpr uint64_t kMostRegions = 1024;
+    const uint64_t last = address / kRegionBytes;
+    for (uint64_t number = last; number != 0 && last - number < kMostRegions; --number) {
+      const auto region = regions_.find(number);
+      if (region == regions_.end()) continue;
+      bool has_earlier = false;
+      for (const Block& block : region->second) {
+        const uint64_t start = number * kRegionBytes + block.offset;
+        if (address - start < block.size.bytes()) return {&block, start};
+        has_earlier |= start <= address;
+      }
+      if (has_earlier) break;
+    }
+    return {};
+  }
+
+  const Block* Find(uint64_t address) const {
+    const auto region = regions_.find(address / kRegionBytes);
+    if (region == regions_.end()) return nullptr;
+    const auto found = region->second.find(OffsetOf(address));
+    return found != region->second.end() ? &*found : nullptr;
+  }
+
   // `visit` must leave the offset alone.
   template <typename Visit>
   void ForEach(Visit visit) {

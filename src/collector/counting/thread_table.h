@@ -25,6 +25,7 @@ struct Thread {
   bool is_introduced = false;
   std::vector<capture::LabelSetId> label_sets;  // At each depth.
   capture::StackId last_stack{};                // Where it was last seen, on a CPU or off.
+  uint64_t lock_waits_until = 0;                // They are counted up to then, in ticks.
 
   // The wall sampler sees a thread before its latest records are counted. It sets `asked_at`, and
   // reads the answer a round later.

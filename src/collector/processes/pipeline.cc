@@ -52,6 +52,7 @@ Pipeline::Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
       agent_(std::move(view), clock_, shared.drainer),
       stacks_(process, pid, std::move(executable), agent_.memory(), shared.options, clock_,
               shared.tables),
+      wait_kinds_(tables_.tree, stacks_.modules(), shared.local_names),
       threads_(process, shared.options.threads, shared.tables.threads, aggregator_),
       malloc_(Add<MallocConsumer>(process, aggregator_)) {
   const Options& options = shared.options;
@@ -72,6 +73,16 @@ Pipeline::Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
   if (options.wall_period_ns != 0) {
     wall_ = &Add<WallSampler>(pid, options, clock_, threads_, time,
                               std::bind_front(&Pipeline::ReadBlocked, this));
+  }
+
+  if (options.watches_locks) {
+    locks_ = &Add<LockConsumer>(
+        LockConsumer::Parts{clock_, time, tables.event_log, wait_kinds_, agent_.header()},
+        LockTable(malloc_.heap(), stacks_.modules(), shared.local_names, tables.event_log),
+        HolderStacks(stacks_.modules(), stacks_.builder(), tables.tree),
+        HangWatch(pid, threads_, tables.tree, std::bind_front(&Pipeline::ReadBlocked, this)));
+    Route<wire::LockWaitRecord>(RecordKind::kLockWait, *locks_);
+    Route<wire::LockReleaseRecord>(RecordKind::kLockRelease, *locks_);
   }
 
   Route<wire::ModuleRecord>(RecordKind::kPatchRequest, *patches_);
@@ -264,13 +275,21 @@ capture::StackId Pipeline::Woven(const Stream& stream, capture::StackId native) 
 capture::StackId Pipeline::ReadBlocked(pid_t tid, int memory, const process::SyscallState& where,
                                        const std::optional<process::Schedule>& schedule) {
   const capture::StackId native = stacks_.blocked().Read(tid, memory, where, schedule);
-  if (!FindInterpreter()) return native;
-  const capture::StackId woven = interpreter_->WeaveBlocked(native, tid, memory);
-  return woven == native || process::ScheduleOf(pid_, tid) == schedule ? woven : capture::StackId{};
+  if (native == capture::StackId{}) return native;
+  const capture::proto::Cut kind =
+      wait_kinds_.Of(native, where, memory, agent_.header().interpreter.runtime);
+  const capture::StackId woven =
+      FindInterpreter() ? interpreter_->WeaveBlocked(native, tid, memory) : native;
+  if (woven != native && process::ScheduleOf(pid_, tid) != schedule) return {};
+  return tables_.tree.Extend(woven, capture::StackTree::FrameOf(kind));
 }
 
 void Pipeline::SampleWall() {
   if (is_observable()) wall_->Look();
+}
+
+void Pipeline::LookForHangs() {
+  if (is_observable()) locks_->LookForHangs();
 }
 
 bool Pipeline::WatchMemory(uint64_t& next_survey_ns) {
@@ -357,6 +376,7 @@ void Pipeline::CarryOver(Renumbering& renumbering) {
     stream.walked.CarryOver(renumbering);
     stream.sample_stack = renumbering.Keep(stream.sample_stack);
   }
+  wait_kinds_.StartOver();
   if (interpreter_ != nullptr) interpreter_->CarryOver(renumbering);
   threads_.BeginCarryOver(renumbering);
   for (const auto& consumer : consumers_) consumer->CarryOver({renumbering, threads_});

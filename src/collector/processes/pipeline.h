@@ -18,12 +18,14 @@
 #include "collector/heap/custom_heap_consumer.h"
 #include "collector/heap/malloc_consumer.h"
 #include "collector/interpreter/interpreter.h"
+#include "collector/locks/lock_consumer.h"
 #include "collector/memory/leak_scan.h"
 #include "collector/memory/mapping_consumer.h"
 #include "collector/memory/rss_monitor.h"
 #include "collector/patches/patch_consumer.h"
 #include "collector/rings/agent_channel.h"
 #include "collector/stacks/stack_resolver.h"
+#include "collector/stacks/wait_kinds.h"
 #include "collector/time/cpu_sample_consumer.h"
 #include "collector/time/wall_sampler.h"
 
@@ -77,6 +79,7 @@ class Pipeline {
     Aggregator& aggregator;
     Drainer& drainer;
     patching::Planner& planner;
+    LocalNames& local_names;
   };
 
   Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
@@ -96,6 +99,7 @@ class Pipeline {
 
   // Those that look at the process from outside do nothing once it is ending.
   void SampleWall();
+  void LookForHangs();
   bool WatchMemory(uint64_t& next_survey_ns);  // As RssMonitor::Look.
   void ReadCpuClock();
 
@@ -153,6 +157,7 @@ class Pipeline {
   Aggregator& aggregator_;
   AgentChannel agent_;
   StackResolver stacks_;
+  WaitKinds wait_kinds_;
   std::unique_ptr<Interpreter> interpreter_;
   ThreadTable threads_;
   std::deque<Stream> streams_;  // By ring.
@@ -167,6 +172,7 @@ class Pipeline {
   CpuSampleConsumer* cpu_;
   RssMonitor* rss_;
   WallSampler* wall_ = nullptr;
+  LockConsumer* locks_ = nullptr;
 
   uint64_t last_time_ = 0;
   std::optional<uint64_t> end_time_;

@@ -50,7 +50,8 @@ Session::Session(Options options, UniqueFd epoll)
       tables_(/*may_rotate=*/options_.part_ns != 0),
       aggregator_(tables_.update, tables_.tree,
                   options_.seed != 0 ? options_.seed : clock_.Ticks()) {
-  const Pipeline::Shared shared{options_, clock_, floor_, tables_, aggregator_, drainer_, planner_};
+  const Pipeline::Shared shared{options_,    clock_,   floor_,   tables_,
+                                aggregator_, drainer_, planner_, local_names_};
   const auto make_pipeline = [shared](capture::ProcessId process, pid_t pid,
                                       std::unique_ptr<SharedView> view, UniqueFd executable) {
     return std::make_unique<Pipeline>(shared, process, pid, std::move(view), std::move(executable));
@@ -181,6 +182,10 @@ bool Session::ScanForLeaks(capture::ProcessId process) {
 void Session::SampleWall() {
   for (Pipeline* pipeline : processes_->pipelines()) pipeline->SampleWall();
   ++wall_looks_;
+}
+
+void Session::LookForHangs() {
+  for (Pipeline* pipeline : processes_->pipelines()) pipeline->LookForHangs();
 }
 
 void Session::FlushIfMuch() {

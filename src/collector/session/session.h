@@ -45,6 +45,7 @@ class Session {
   // false if that has left records to count.
   bool WatchMemory(bool is_last);
   void SampleWall();
+  void LookForHangs();
 
   // Writes what is new.
   void Flush();
@@ -110,6 +111,7 @@ class Session {
   FileTables tables_;
   Aggregator aggregator_;
   Drainer drainer_;
+  LocalNames local_names_{tables_.modules};
   patching::Planner planner_{options_.pools};
   RecordMerger merger_;
   FootprintMonitor footprints_;

@@ -64,7 +64,7 @@ class StackResolver {
   const AddressSpace& modules() const { return modules_.loaded(); }
   ProcessModules& files() { return modules_; }
   FrameNumbers& frame_numbers() { return frame_numbers_; }
-  const StackBuilder& builder() const { return builder_; }
+  StackBuilder& builder() { return builder_; }
   BlockedStacks& blocked() { return blocked_; }
   uint64_t requests_answered() const { return copies_.requests_answered(); }
 

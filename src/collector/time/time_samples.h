@@ -5,6 +5,7 @@
 
 #include "capture/event_log.h"
 #include "capture/stack_tree.h"
+#include "capture/waits.h"
 #include "collector/counting/aggregator.h"
 
 namespace dowse::collector {
@@ -16,8 +17,11 @@ class TimeSamples {
               capture::EventLog& event_log)
       : aggregator_(aggregator), heap_(heap), tree_(tree), event_log_(event_log) {}
 
-  // The stack of time that has no real one, or that needs a remark below `caller`.
+  // The stack of time that has no real one, or that needs a remark below `caller`. It replaces the
+  // mark of a wait.
   capture::StackId Marked(capture::proto::Cut mark, capture::StackId caller = {}) {
+    if (capture::IsWaitMark(IndexOf(tree_.RowOf(caller).second)))
+      caller = tree_.RowOf(caller).first;
     return tree_.Extend(caller, capture::StackTree::FrameOf(mark));
   }
 

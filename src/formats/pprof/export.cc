@@ -61,6 +61,7 @@ class ProfileWriter {
   }
 
   bool Write() {
+    if (is_mutex_profile_) values_.push_back(Contentions());
     for (const Metric column : columns_) values_.push_back(ValuesOf(column));
     AddHeader();
     AddMappings();
@@ -89,6 +90,14 @@ class ProfileWriter {
     return std::move(measured.cells);
   }
 
+  // A holder has a part in each wait, as large as its share of the time.
+  Table<capture::CellId, capture::Estimate> Contentions() const {
+    Table<capture::CellId, capture::Estimate> counts(model_.cells.size());
+    for (const auto& [cell, time] : analysis::LockTimesOf(profile_.scope, columns_[0]))
+      counts[cell].value = time.waits;
+    return counts;
+  }
+
   uint64_t WidestInterval() const {
     uint64_t widest = 0;
     for (const capture::ProcessId id : model_.processes.ids()) {
@@ -105,6 +114,11 @@ class ProfileWriter {
   }
 
   void AddHeader() {
+    if (is_mutex_profile_) {
+      ValueType& type = *piece_.add_sample_type();
+      type.set_type(Text("contentions"));
+      type.set_unit(Text("count"));
+    }
     for (const Metric column : columns_) {
       ValueType& type = *piece_.add_sample_type();
       type.set_type(Text(analysis::InfoOf(column).pprof_type));
@@ -114,6 +128,7 @@ class ProfileWriter {
     const bool is_time = analysis::IsTime(profile_.measurement.metric);
     piece_.mutable_period_type()->set_type(Text(is_time ? "cpu" : "space"));
     piece_.mutable_period_type()->set_unit(Text(is_time ? "nanoseconds" : "bytes"));
+    if (is_mutex_profile_) *piece_.mutable_period_type() = piece_.sample_type(0);
     piece_.set_period(std::max<int64_t>(
         static_cast<int64_t>(is_time ? Rounded(period_ns_) : WidestInterval()), 1));
     piece_.set_time_nanos(static_cast<int64_t>(model_.start.unix_time_ns()));
@@ -200,7 +215,11 @@ class ProfileWriter {
     Sample& sample = *piece_.add_sample();
     for (const auto& column : values_)
       sample.add_value(static_cast<int64_t>(Rounded(column[id].value)));
-    for (capture::StackId at = cell.stack; at != capture::StackId{}; at = model_.stacks[at].caller)
+    // Each of these stacks ends in the same mark, which would take all the flat time.
+    const bool has_mark =
+        is_mutex_profile_ && model_.stacks[cell.stack].caller != capture::StackId{};
+    for (capture::StackId at = has_mark ? model_.stacks[cell.stack].caller : cell.stack;
+         at != capture::StackId{}; at = model_.stacks[at].caller)
       sample.add_location_id(LocationOf(model_.stacks[at].frame));
     if (!scrape_seed_) AddLabels(cell, sample);
   }
@@ -231,6 +250,7 @@ class ProfileWriter {
   std::optional<uint64_t> scrape_seed_;
   gzFile file_;
   std::vector<Metric> columns_;
+  bool is_mutex_profile_ = analysis::IsOfLocks(profile_.measurement.metric);  // As Go's.
   std::vector<Table<capture::CellId, capture::Estimate>> values_;
   double period_ns_ = 1;
   Profile piece_;
