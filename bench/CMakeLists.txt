@@ -1,5 +1,5 @@
 set(workloads catalog churn copied_stacks grown idle_threads interruptions linked_heap live_blocks
-  many_stacks paced_spans paused_threads redis_client replay spans sysprof_marks waits)
+  locking many_stacks paced_spans paused_threads redis_client replay spans sysprof_marks waits)
 foreach(name ${workloads})
   add_executable(${name} workloads/${name}.cc)
   target_compile_options(${name} PRIVATE -O2 -g -Wno-unknown-attributes)

@@ -14,6 +14,7 @@ import overhead_targets as overhead
 import page_targets
 import timing
 from estimates import Budget, Estimate
+from lock_targets import locks
 from patch_targets import built_in
 from python_targets import memray, python
 from redis_targets import redis
@@ -206,5 +207,5 @@ GROUPS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     for group in (overhead.default, overhead.floors, overhead.steady, overhead.fixed)
     + (overhead.instructions, overhead.exact, overhead.collector, overhead.cpu, redis, memory)
     + (python, memray, snapshot, reports, events, exports, leaks, page, fleet, attach, safety)
-    + (built_in, daemon, overhead.peers)
+    + (built_in, locks, daemon, overhead.peers)
 }

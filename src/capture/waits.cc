@@ -22,11 +22,12 @@ constexpr std::string_view kJoinWords = " join clockjoin timedjoin ";
 constexpr std::string_view kParkingWords =
     " futex syscall wait waiter timedwait clockwait park parker wake unpark block ";
 constexpr std::string_view kFillerWords =
-    " absl abstimed acquire broadcast cancel cancelable cancelable64 clock common common64 "
-    "contended deadline decrement drop ex exclusive for full full64 gi gthread guard impl internal "
-    "lll loop new notify per private pthread py raw read reader release rw scoped shared signal "
+    " absl abstimed acquire broadcast cancel cancelable clock common "
+    "contended deadline decrement drop ex exclusive for full gi gthread guard impl internal "
+    "lll loop lts new notify per private pthread py raw read reader release rw scoped shared "
+    "signal "
     "slow "
-    "slow64 spin synch take thread timed timeout try until var variable with write writer ";
+    "spin synch take thread timed timeout try until var variable with write writer ";
 
 bool IsIn(std::string_view list, const std::string& word) {
   return list.find(" " + word + " ") != std::string_view::npos;
@@ -36,13 +37,13 @@ bool HasAny(std::string_view list, const Words& words) {
   return std::ranges::any_of(words, [&](const std::string& word) { return IsIn(list, word); });
 }
 
-// Of snake_case and CamelCase alike.
+// Of snake_case and CamelCase alike, without digits.
 Words WordsOf(std::string_view name) {
   Words words;
   char before = '_';
   for (const char letter : name) {
-    if (absl::ascii_isalnum(letter)) {
-      if (!absl::ascii_isalnum(before) ||
+    if (absl::ascii_isalpha(letter)) {
+      if (!absl::ascii_isalpha(before) ||
           (absl::ascii_isupper(letter) && absl::ascii_islower(before)))
         words.emplace_back();
       words.back() += absl::ascii_tolower(letter);

@@ -67,6 +67,13 @@ def test_libc_does_not_keep_the_signal(libc, way):
 
 
 @ALL
+def test_locks(libc):
+    capture = record(libc.build("libc_work"), "contend", options=["--locks"])
+    assert capture.report("--metric=lock-blame")["sites"][0]["function"] == "Hog"
+    assert capture.report("--by=lock")["groups"][0]["kind"] == "rwlock"
+
+
+@ALL
 def test_leaks_are_found(libc):
     capture = record(libc.build("lost_list"), options=["--leaks"])
     assert accused(capture) == {"Chain": "lost"}

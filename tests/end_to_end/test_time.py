@@ -70,7 +70,8 @@ def test_a_thread_that_sleeps_half_its_time():
     assert capture.sites("--metric=cpu").get("Rest", {"total": 0})["total"] < rested / 20
     stacks = capture.stacks("--metric=wall", "--focus=^Rest$")
     longest = max(stacks, key=stacks.get)
-    assert longest[0] == "_start" and "nanosleep" in longest[-1]
+    assert longest[0] == "_start" and "nanosleep" in longest[-2]
+    assert longest[-1] == "[blocked: sleep]"
 
 
 def test_a_blocked_thread_with_frame_pointers():
@@ -195,6 +196,69 @@ def test_node_names_its_generated_code():
     named = {stack: value for stack, value in stacks.items() if "spin.js" in stack[-1]}
     assert sum(named.values()) > 0.6 * sum(stacks.values())
     assert "_start" in max(named, key=named.get)[0]
+
+
+def test_unnamed_generated_code_is_one_row_with_a_hint():
+    Path("spin.js").write_text(
+        "function spin(n) { let s = 0; for (let i = 0; i < n; i++) s = (s + i) % 7; return s }\n"
+        "for (let i = 0; i < 1000; i++) spin(100000); console.log(process.pid)\n"
+    )
+    capture = record("node", "spin.js", options=["--cpu"])
+    assert capture.report("--metric=cpu")["sites"][0]["function"] == "[generated code]"
+    flags = re.search(r"start node with (.*)\.\n", capture.result.stderr)[1].split()
+    capture = record("node", *flags, "spin.js", options=["--cpu"])
+    os.remove(f"/tmp/perf-{int(capture.result.stdout)}.map")
+    assert "spin" in capture.report("--metric=cpu")["sites"][0]["function"]
+    assert "generated code" not in capture.result.stderr
+
+
+def test_the_flags_for_java_give_names():
+    Path("Spin.java").write_text(
+        """class Spin {
+          static double spin(int n) { double s = 0; while (n-- > 0) s += Math.sqrt(n); return s; }
+          public static void main(String[] words) {
+            double sum = 0;
+            for (int i = 0; i < 400; i++) sum += spin(1000000);
+            System.out.println(ProcessHandle.current().pid() + " " + sum);
+          }
+        }"""
+    )
+    succeed("javac", "Spin.java")
+    capture = record("java", "Spin", options=["--cpu"])
+    assert capture.report("--metric=cpu")["sites"][0]["function"] == "[generated code]"
+    flags = re.search(r"start java with (.*?)\. ", capture.result.stderr)[1].split()
+    capture = record("java", *flags, "Spin", options=["--cpu"])
+    os.remove(f"/tmp/perf-{capture.result.stdout.split()[0]}.map")
+    assert "Spin." in capture.report("--metric=cpu")["sites"][0]["function"]
+
+
+def test_a_wait_has_its_kind_and_the_users_line():
+    capture = record(build("waits_of_all_kinds"), options=["--wall"])
+    rows = capture.report("--metric=wall")["states"]
+    found = {(row["function"], row["kind"]) for row in rows if row["value"] > 100e6}
+    assert found >= {
+        ("AwaitMutex", "lock"),
+        ("AwaitWriter", "lock"),
+        ("AwaitWork", "condition"),
+        ("Nap", "sleep"),
+        ("AwaitBytes", "read"),
+        ("AwaitRoom", "write"),
+        ("AwaitEvent", "poll"),
+    }
+    assert all(row["file"].endswith("kinds.cc") for row in rows if row["value"] > 200e6)
+
+
+def test_idle_threads_do_not_bury_the_busy_ones():
+    capture = record(build("lock_scenes"), "culprit", options=["--wall"])
+    busy, idle = capture.result.stderr.split("Wall time by site")[1].split("Idle for")
+    assert re.search("lock +Lookup", busy) and "Consume" not in busy and "Consume" in idle
+    threads = capture.report("--metric=wall", "--by=thread")["groups"]
+    for row in threads:
+        parts = row["running_ns"] + row["runnable_ns"] + row["blocked_ns"]
+        assert parts == pytest.approx(row["value"], abs=3)
+    assert threads[0]["idle_ns"] < threads[0]["value"] / 2
+    assert sum(row["idle_ns"] > 0.9 * row["value"] for row in threads[2:]) >= 8
+    assert "runnable" in capture.text("--metric=wall", "--by=thread")
 
 
 def test_pprof_carries_both_metrics():

@@ -145,6 +145,14 @@ def test_every_metric_and_filter_agrees_with_the_report(page, sampling):
         page("goBack")
 
 
+def test_locks_agree_with_the_report(page):
+    capture = record(build("contender"), "plain", 20_000, 8, options=["--locks", "--wall"])
+    page.export()("click", "#view-sites")
+    for metric in "lock-blame", "lock-wait", "wall":
+        page("selectOption", "#metric", metric)
+        page.agrees_with(capture.report(f"--metric={metric}"))
+
+
 def test_the_timeline_chooses_moments_and_ranges_and_the_url_keeps_them(page):
     capture = record_service("--exact", "--wall")
     page.export()("click", "#view-sites")

@@ -25,6 +25,19 @@ KEEP void Sort() {
 
 KEEP void Sleep() { CHECK(usleep(300'000) == 0); }
 
+static pthread_rwlock_t table_lock = PTHREAD_RWLOCK_INITIALIZER;
+
+KEEP void Hog() {
+  CHECK(pthread_rwlock_wrlock(&table_lock) == 0);
+  pthread_t thread{};
+  const auto read = [](void* /*unused*/) -> void* {
+    CHECK(pthread_rwlock_rdlock(&table_lock) == 0 && pthread_rwlock_unlock(&table_lock) == 0);
+    return nullptr;
+  };
+  CHECK(pthread_create(&thread, nullptr, read, nullptr) == 0 && usleep(100'000) == 0);
+  CHECK(pthread_rwlock_unlock(&table_lock) == 0 && pthread_join(thread, nullptr) == 0);
+}
+
 static void StartTimer() {
   sigevent event{};
   event.sigev_notify = SIGEV_THREAD;
@@ -57,6 +70,7 @@ static void Spawn(char** command) {
 int main(int count, char** words) {
   const auto is = [&](const char* way) { return strcmp(words[1], way) == 0; };
   if (is("sleep")) return Sleep(), 0;
+  if (is("contend")) return Hog(), 0;
   if (is("spawn")) return Spawn(words + 2), 0;
   if (is("hoard")) {
     for (void*& block : hoard) block = memset(Use(malloc(4 << 20)), 1, 4 << 20);
