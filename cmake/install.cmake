@@ -17,8 +17,7 @@ set_target_properties(dowse_api PROPERTIES EXPORT_NAME dowse)
 install(TARGETS dowse DESTINATION bin COMPONENT plain EXCLUDE_FROM_ALL)
 add_executable(launcher ${packaging}/launcher.c)
 target_link_options(launcher PRIVATE -static -s)
-set_target_properties(launcher PROPERTIES OUTPUT_NAME dowse RUNTIME_OUTPUT_DIRECTORY launcher)
-install(TARGETS launcher DESTINATION bin COMPONENT bundle)
+install(PROGRAMS $<TARGET_FILE:launcher> RENAME dowse DESTINATION bin COMPONENT bundle)
 install(TARGETS dowse DESTINATION lib/dowse COMPONENT bundle)
 install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${packaging}/bundle\"
   \"$<TARGET_FILE:dowse>\" \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\" \"${PROJECT_BINARY_DIR}/elfutils\")"

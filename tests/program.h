@@ -1,6 +1,7 @@
 // What the programs under test have in common. Each prints "ok" if it was not harmed.
 #pragma once
 
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -41,6 +42,9 @@ inline void BurnCpu(long milliseconds) {
     for (int i = 0; i < 100'000; ++i) Barrier();
   }
 }
+
+// AT_MINSIGSTKSZ, which old headers lack.
+inline size_t LeastSignalStack() { return getauxval(51); }
 
 inline void SayOk() { CHECK(write(STDOUT_FILENO, "ok\n", 3) == 3); }
 

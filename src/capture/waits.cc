@@ -22,12 +22,10 @@ constexpr std::string_view kJoinWords = " join clockjoin timedjoin ";
 constexpr std::string_view kParkingWords =
     " futex syscall wait waiter timedwait clockwait park parker wake unpark block ";
 constexpr std::string_view kFillerWords =
-    " absl abstimed acquire broadcast cancel cancelable clock common "
-    "contended deadline decrement drop ex exclusive for full gi gthread guard impl internal "
-    "lll loop lts new notify per private pthread py raw read reader release rw scoped shared "
-    "signal "
-    "slow "
-    "spin synch take thread timed timeout try until var variable with write writer ";
+    " absl abstimed acquire broadcast cancel cancelable clock common contended deadline decrement "
+    "delay drop ex exclusive for full gi gthread guard impl internal lll loop lts new notify per "
+    "private pthread py raw read reader release rw scoped shared signal slow spin synch take "
+    "thread timed timeout try until var variable with write writer ";
 
 bool IsIn(std::string_view list, const std::string& word) {
   return list.find(" " + word + " ") != std::string_view::npos;
@@ -111,6 +109,8 @@ std::string_view WaitNameOf(uint64_t cut) {
 }
 
 Primitive PrimitiveOf(std::string_view function) {
+  // Abseil's C functions end in the name of its release.
+  if (function.starts_with("AbslInternal")) function = function.substr(0, function.find('_'));
   const auto [owner, name] = LastPartsOf(function);
   if (name.empty()) return Primitive::kNone;
   // C libraries put their own name in front, as in `uv_mutex_lock`.

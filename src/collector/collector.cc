@@ -214,9 +214,11 @@ void Collector::LookForHangs() {
   constexpr uint64_t kLongestRest = 2'000'000'000;
   const uint64_t before_ns = ThreadCpuNanoseconds();
   session_->LookForHangs();
-  next_hang_look_ns_ =
-      session_->clock().Now() + std::clamp(kRestPerWork * (ThreadCpuNanoseconds() - before_ns),
-                                           kPeriodNanoseconds, kLongestRest);
+  // One dear look has only read some library's symbols.
+  const uint64_t cost_ns = ThreadCpuNanoseconds() - before_ns;
+  const uint64_t usual_ns = std::min(cost_ns, std::exchange(hang_look_cost_ns_, cost_ns));
+  next_hang_look_ns_ = session_->clock().Now() +
+                       std::clamp(kRestPerWork * usual_ns, kPeriodNanoseconds, kLongestRest);
 }
 
 void Collector::DoChores(uint64_t now_ns) {

@@ -142,9 +142,10 @@ void Tally::TakeChunk() {
   });
   chunk.ForEachSample([&](const capture::TimeSample& sample) {
     Amounts change{{}, chunk.TimesOf(sample).cpu.value};
-    if (sample.is_of_lock())
-      (sample.kind == capture::proto::Samples::LOCK_WAIT ? change.lock_wait : change.lock_blame) = {
-          sample.nanoseconds, capture::LockTime::Of(sample).waits};
+    if (sample.is_of_lock()) {
+      const LockAmount amount{sample.nanoseconds, capture::LockTime::Of(sample).waits};
+      (sample.kind == capture::proto::Samples::LOCK_WAIT ? change.lock_wait : change.lock_blame) += amount;
+    }
     add(sample.cell, change);
   });
   for (auto entry = running_.begin(); entry != running_.end();) {

@@ -25,8 +25,9 @@ class Libc:
         self.is_old = version < "2.36" or version == "musl"
 
     def can_build(self, name):
+        """A program's header may say `needs: glibc`, or `needs: glibc 2.34`."""
         needs = header(source_of(name), "needs")
-        return not needs or (self.version != "musl" and not self.is_old)
+        return not needs or (self.version != "musl" and f"glibc {self.version}" >= needs)
 
     def build(self, name, *flags):
         compiler = str(find("compiler", "bin/*-g++")) if self.is_old else "g++"
@@ -36,6 +37,7 @@ class Libc:
             runtime = [
                 find("compiler", f"lib/gcc/*/*/{one}") for one in ("libstdc++.a", "libgcc_eh.a")
             ]
+            runtime.insert(0, build("glibc_names", "-c", "-fPIC", compiler=compiler))
             return made_by(["musl-gcc", unit, *runtime, "-Wl,--eh-frame-hdr", *flags], name)
         folder = find(self.version, "**/libc.so.6").parent.resolve()
         loader = f"-Wl,--dynamic-linker={folder}/ld-linux-x86-64.so.2,-rpath={folder}"

@@ -14,7 +14,7 @@ def record_target(name, options, flags=(), build=build):
         arguments = arguments.format(plugin=plugin, other_plugin=other)
     capture = record(build(name, *flags), *arguments.split(), options=["--quiet", *options])
     assert capture.result.stdout == "ok\n"
-    if "--wall" in options and name == "seccomp_filter":
+    if "--cpu=1000" in options and name == "seccomp_filter":
         assert "forbids CPU sampling" in capture.result.stderr
     else:
         assert capture.result.stderr == ""

@@ -209,7 +209,7 @@ def test_unnamed_generated_code_is_one_row_with_a_hint():
     capture = record("node", *flags, "spin.js", options=["--cpu"])
     os.remove(f"/tmp/perf-{int(capture.result.stdout)}.map")
     assert "spin" in capture.report("--metric=cpu")["sites"][0]["function"]
-    assert "generated code" not in capture.result.stderr
+    assert "start node with" not in capture.result.stderr
 
 
 def test_the_flags_for_java_give_names():

@@ -1,7 +1,7 @@
 // Leaks from every kind of destructor. Each size is a different power of two.
 //
 // expect: 126976
-// root: exit|start_thread|clone3|libc.so.6+
+// root: exit|pthread_exit|start_thread|clone3|libc.so.6+
 #include <pthread.h>
 
 #include <thread>

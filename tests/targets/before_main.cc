@@ -1,6 +1,7 @@
 // Leaks from .preinit_array (4 KiB), a constructor function (8 KiB) and a static initialiser (16
 // KiB).
 //
+// needs: glibc
 // expect: 28672
 // root: EarlyPreinit|EarlyConstructor|EarlyStatic
 

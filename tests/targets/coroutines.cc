@@ -1,5 +1,6 @@
 // Ten swapcontext coroutines on 64 KiB guarded stacks leak between switches.
 //
+// needs: glibc
 // expect: 409600
 // root: CoroutineMain
 #include <sys/mman.h>

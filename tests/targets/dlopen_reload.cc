@@ -1,6 +1,7 @@
 // Loads plug-in A, unloads it, loads a different plug-in B at the same address, 20 times; only A
 // has LeakHere. Plug-in B leaks 163840 bytes from NotThere; both are unloaded at exit.
 //
+// needs: glibc
 // expect: 81920
 // arguments: {plugin} {other_plugin}
 // root: main

@@ -1,6 +1,7 @@
 // Leaks through each C entry point; every size is a distinct power of two, so a wrong total names
 // the culprit.
 //
+// needs: glibc 2.26
 // expect: 16773120
 // root: main
 #include <malloc.h>

@@ -1,6 +1,7 @@
 // A fast timer's handler forks while its thread is in the middle of writing a record, and the child
 // goes back to finish it.
 //
+// needs: glibc 2.34
 // expect: 409600
 // root: main
 #include <sys/time.h>

@@ -1,5 +1,6 @@
 // Locks all of its memory, as real-time programs do. That makes every mapping resident.
 //
+// needs: glibc
 // expect: 409600
 // root: main
 #include <sys/mman.h>

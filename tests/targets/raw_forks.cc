@@ -1,5 +1,6 @@
 // Children made in ways that skip fork's handlers. They leak, and so does the parent after each.
 //
+// needs: glibc 2.34
 // expect: 409600
 // root: main
 #include <sys/syscall.h>

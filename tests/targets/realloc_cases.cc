@@ -1,5 +1,6 @@
 // A realloc that fails keeps its block; one to zero frees it; one that moves leaves nothing behind.
 //
+// needs: glibc 2.26
 // expect: 7168
 // flags: -fno-builtin -Wno-use-after-free
 // root: main

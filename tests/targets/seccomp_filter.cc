@@ -1,5 +1,6 @@
 // Forbids, on pain of death, every system call that it does not itself need.
 //
+// needs: glibc
 // expect: 409600
 // root: main
 #include <linux/filter.h>
@@ -21,7 +22,7 @@ int main() {
                          ALLOW(SYS_brk),
                          ALLOW(SYS_getrandom),
                          ALLOW(SYS_exit_group),
-                         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
+                         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL)};
   const sock_fprog filter{std::size(rules), rules};
   CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
   CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);

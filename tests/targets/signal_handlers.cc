@@ -14,7 +14,7 @@ KEEP void Handler(int /*signal*/) {
 }
 
 int main() {
-  const size_t bytes = (sysconf(_SC_MINSIGSTKSZ) + 8191) & ~4095;
+  const size_t bytes = (LeastSignalStack() + 8191) & ~4095;
   auto* pages = static_cast<char*>(
       mmap(nullptr, bytes + 8192, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   CHECK(mprotect(pages + 4096, bytes, PROT_READ | PROT_WRITE) == 0);

@@ -1,6 +1,7 @@
 // A fast timer's handler allocates while its thread is in the middle of writing a record. The two
 // use different bins of glibc's thread cache, which is what makes that safe.
 //
+// needs: glibc 2.26
 // expect: 409600
 // root: main
 #include <sys/time.h>

@@ -14,7 +14,7 @@
 int main() {
   const timespec at_once{};
   sigset_t all;
-  sigset_t pending;
+  sigset_t pending{};
   sigfillset(&all);
   CHECK(pthread_sigmask(SIG_BLOCK, &all, nullptr) == 0);
   const int fd = signalfd(-1, &all, SFD_NONBLOCK);

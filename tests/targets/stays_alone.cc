@@ -1,5 +1,6 @@
 // Checks that it has no thread, descriptor, child or signal setting that it did not make.
 //
+// needs: glibc 2.32
 // expect: 409600
 // root: main
 #include <fcntl.h>
@@ -17,7 +18,7 @@ int main() {
   CHECK(__libc_single_threaded &&
         std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}) == 1);
   CHECK(waitpid(-1, nullptr, WNOHANG) < 0);
-  sigset_t blocked;
+  sigset_t blocked{};
   CHECK(pthread_sigmask(SIG_BLOCK, nullptr, &blocked) == 0 && sigisemptyset(&blocked));
   for (int signal = 1; signal < 32; signal++) {
     struct sigaction action {};

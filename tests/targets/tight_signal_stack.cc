@@ -5,7 +5,6 @@
 // root: main
 #include <alloca.h>
 #include <pthread.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include <csignal>
@@ -40,7 +39,7 @@ int main() {
     auto* pages = static_cast<char*>(
         mmap(nullptr, 1 << 16, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     CHECK(mprotect(pages, 4096, PROT_NONE) == 0);
-    stack = {pages + 4096, 0, getauxval(AT_MINSIGSTKSZ) + spare};
+    stack = {pages + 4096, 0, LeastSignalStack() + spare};
     CHECK(sigaltstack(&stack, nullptr) == 0);
     BurnCpu(30);
     CHECK(raise(SIGUSR1) == 0);

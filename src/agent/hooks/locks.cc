@@ -81,7 +81,8 @@ constinit bool has_glibc_mutexes = false;
 
 template <size_t Index>
 int Try(void* lock) {
-  return reinterpret_cast<int (*)(void*)>(real_functions[Index])(lock);
+  using Any = void (*)();
+  return reinterpret_cast<int (*)(void*)>(reinterpret_cast<Any>(real_functions[Index]))(lock);
 }
 
 const wire::GlibcMutex& GlibcMutexAt(const void* mutex) {
@@ -147,9 +148,8 @@ int Lock(void* lock, uintptr_t first, uintptr_t second, uintptr_t /*unused*/) {
   constexpr Hooked kSelf = kHooked[Index];
   if (!IsValid(kSelf.timeout, first, second)) return real_functions[Index](lock, first, second, 0);
   if (kSelf.timeout == Timeout::kNone) first = second = 0;  // They need not be kept.
-  const bool is_taken = kSelf.job == Job::kLock         ? TakeMutexAtOnce<Index>(lock)
-                        : Try < kSelf.job == Job::kRead ? kTryRead
-                                                        : kTryWrite > (lock) == 0;
+  constexpr size_t kTry = kSelf.job == Job::kRead ? kTryRead : kTryWrite;
+  const bool is_taken = kSelf.job == Job::kLock ? TakeMutexAtOnce<Index>(lock) : Try<kTry>(lock) == 0;
   int result = 0;
   if (!is_taken) [[unlikely]] {
     result = AwaitLock(Index, lock, first, second, arch::ThisFrame());

@@ -9,7 +9,7 @@ namespace dowse::analysis {
 
 bool IsPlumbingOfWaits(const Place& place) {
   static const RE2 kLibraries(
-      R"((libc|libpthread|librt|libstdc\+\+|libc\+\+|libgomp|libabsl_(synchronization|base|time))[.-].*|)"
+      R"((libc|libpthread|librt|libstdc\+\+|libc\+\+|libgomp|libabsl_\w+)[.-].*|)"
       R"(ld-.*)");
   static const RE2 kNamespaces(
       R"((<?(parking_lot|lock_api|crossbeam)\w*|)"

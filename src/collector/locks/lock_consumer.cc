@@ -124,6 +124,8 @@ void LockConsumer::LookForHangs() {
   for (const LongWait& wait :
        hangs_.Look(clock.Ticks(), clock.ticks_per_microsecond() * uint64_t{1'000'000}))
     CountFromOutside(wait);
+  // A lock is named while its process is still there.
+  for (const LongWait& wait : hangs_.Waiting()) locks_.IdOf(wait.lock.address, wait.lock.kind);
 }
 
 void LockConsumer::AddHang(const LongWait& wait) {

@@ -15,7 +15,9 @@ capture::LockId LockTable::IdOf(uint64_t address, capture::proto::Lock::Kind kin
   capture::proto::Lock row;
   row.set_process(IndexOf(heap_.process));
   row.set_kind(kind);
-  if (const unwind::Mapping* module = modules_.At(address)) {
+  modules_.Refresh();
+  if (modules_.Find(pid_, address)) {
+    const unwind::Mapping* module = modules_.At(address);
     if (const auto variable =
             names_.VariableAt(capture::ModuleId{module->module}, address - module->bias)) {
       row.set_variable(variable->name);
@@ -37,6 +39,7 @@ capture::LockId LockTable::IdOf(uint64_t address, capture::proto::Lock::Kind kin
 }
 
 void LockTable::StartOver() {
+  modules_.Forget();
   known_.clear();
   shared_.clear();
   single_count_ = 0;

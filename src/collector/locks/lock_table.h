@@ -9,8 +9,8 @@
 
 #include "capture/event_log.h"
 #include "collector/counting/aggregator.h"
-#include "collector/stacks/address_space.h"
 #include "collector/stacks/local_names.h"
+#include "collector/stacks/module_finder.h"
 
 namespace dowse::collector {
 
@@ -19,9 +19,9 @@ inline constexpr size_t kMostSingleLocks = 16384;
 
 class LockTable {
  public:
-  LockTable(const ProcessHeap& heap, const AddressSpace& modules, LocalNames& names,
+  LockTable(pid_t pid, const ProcessHeap& heap, AllModules modules, LocalNames& names,
             capture::EventLog& event_log)
-      : heap_(heap), modules_(modules), names_(names), event_log_(event_log) {}
+      : pid_(pid), heap_(heap), modules_(std::move(modules)), names_(names), event_log_(event_log) {}
 
   capture::LockId IdOf(uint64_t address, capture::proto::Lock::Kind kind);
 
@@ -37,8 +37,9 @@ class LockTable {
     capture::CellId block_cell{};
   };
 
+  pid_t pid_;
   const ProcessHeap& heap_;
-  const AddressSpace& modules_;
+  AllModules modules_;
   LocalNames& names_;
   capture::EventLog& event_log_;
   absl::flat_hash_map<uint64_t, Known> known_;

@@ -18,7 +18,12 @@ bool ModuleFinder::HasRegionAt(uint64_t address) const { return IndexAt(address)
 
 bool ModuleFinder::Learn(pid_t pid, uint64_t address, AddressSpace& modules) {
   size_t index = IndexAt(address);
-  if (index == SIZE_MAX || !regions_[index].path.starts_with('/')) return false;
+  if (index == SIZE_MAX) return false;
+  // A module's zeroed variables follow its file, in a region without a name.
+  if (regions_[index].inode == 0 && !regions_[index].is_code && index != 0 &&
+      regions_[index - 1].end == regions_[index].start)
+    --index;
+  if (!regions_[index].path.starts_with('/')) return false;
   const std::string path = std::exchange(regions_[index].path, "");
   while (regions_[index].offset != 0 && index != 0) --index;
   wire::ModuleRecord record{.start = regions_[index].start};

@@ -48,6 +48,7 @@ class AllModules {
   // region is known.
   bool Find(pid_t tid, uint64_t address);
 
+  const unwind::Mapping* At(uint64_t address) const { return modules_.At(address); }
   std::shared_ptr<const AddressSpace::Mappings> Snapshot() const { return modules_.Snapshot(); }
 
  private:
