@@ -70,7 +70,8 @@ bool HasRoomBelowStackPointer(const ThreadSnapshot& thread, const AddressMap& ma
 
 bool IsSafePoint(std::span<const FrameFacts> frames, const process::SyscallState& wait) {
   // Most of libc has no symbols, so wherever a thread was interrupted in it may be inside malloc.
-  bool was_interrupted = !IsIdle(wait);
+  // glibc never yields by itself, but another allocator may while it holds a lock.
+  bool was_interrupted = !IsIdle(wait) && wait.system_call != SYS_sched_yield;
   for (const FrameFacts& frame : frames) {
     switch (frame.role) {
       case Role::kLibc:

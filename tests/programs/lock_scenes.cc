@@ -205,17 +205,21 @@ void Stuck(bool spins) {
   for (std::thread* thread : std::array<std::thread*, 3>{&owner, &waiter, &reader}) thread->join();
 }
 
+bool ReadLine() {
+  std::array<char, 64> line{};
+  return fgets(line.data(), line.size(), stdin) != nullptr;
+}
+
 // Each line of input lets all waits end, and starts new ones.
 void Rounds() {
-  for (int letter = '\n'; letter != EOF;) {
+  for (bool goes_on = ReadLine(); goes_on;) {
     int items = 0;
     Sleeper consumer([&] { Consume(items); });
     second_mutex.lock();
     Sleeper waiter([] { Lookup(second_mutex); });
     consumer.AwaitSleep(), waiter.AwaitSleep();
     printf("%d 0\n", getpid()), fflush(stdout);
-    while ((letter = getchar()) != '\n' && letter != EOF) {
-    }
+    goes_on = ReadLine();
     second_mutex.unlock();
     Produce(items, false);
     consumer.join(), waiter.join();
