@@ -167,14 +167,14 @@ void dowse_sample(int64_t time, int64_t duration, const uintptr_t* stack, size_t
 void dowse_heap_allocated(dowse_heap heap, uint64_t id, size_t size) {
   if (!dowse_is_recording()) return;
   backend->allocate(heap, id, size, nullptr, nullptr, dowse::arch::ThisFrame());
-  asm volatile("");
+  dowse::arch::KeepThisFrame();
 }
 
 void dowse_heap_allocated_from(dowse_heap heap, uint64_t id, size_t size, dowse_backtrace backtrace,
                                void* context) {
   if (!dowse_is_recording()) return;
   backend->allocate(heap, id, size, backtrace, context, dowse::arch::ThisFrame());
-  asm volatile("");
+  dowse::arch::KeepThisFrame();
 }
 
 void dowse_heap_freed(dowse_heap heap, uint64_t id) {

@@ -194,11 +194,15 @@ FrameRule CallFrames::Lookup(uint64_t address) {
 
 // makecontext plants the address of a function's first instruction as a return address.
 bool CallFrames::StartsContext(uint64_t address) {
-  if (!HasCodeAt(address, arch::kContextStartCode)) return false;
+  constexpr uint64_t kLandingPadBytes = 4;
+  if (!HasCodeAt(address, arch::kContextStartCode) &&
+      !HasCodeAt(address + kLandingPadBytes, arch::kContextStartCode))
+    return false;
   const FrameRule rule = Lookup(address);
+  const int64_t empty_frame = arch::kCallPushesReturnAddress ? -arch::kReturnAddressOffset : 0;
   return rule.kind == Kind::kRoot ||
-         (arch::kCallPushesReturnAddress && rule.cfa_register == arch::kSp &&
-          rule.cfa_offset == -arch::kReturnAddressOffset);
+         (rule.kind == Kind::kOrdinary && rule.cfa_register == arch::kSp &&
+          rule.cfa_offset == empty_frame);
 }
 
 }  // namespace dowse::unwind

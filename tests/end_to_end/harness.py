@@ -67,8 +67,9 @@ def namesakes():
 
 def forbidding(call, verdict="kill"):
     """What to put in front of a command for it to run under a seccomp filter."""
-    numbers = {"clone": 56, "ptrace": 101, "perf_event_open": 298, "memfd_create": 319}
-    return [build("forbid"), numbers[call], verdict]
+    x86 = {"clone": 56, "ptrace": 101, "perf_event_open": 298, "memfd_create": 319}
+    arm = {"clone": 220, "ptrace": 117, "perf_event_open": 241, "memfd_create": 279}
+    return [build("forbid"), (arm if os.uname().machine == "aarch64" else x86)[call], verdict]
 
 
 def execute(*command, env=None, **options):

@@ -238,7 +238,7 @@ def test_a_wait_has_its_kind_and_the_users_line():
     found = {(row["function"], row["kind"]) for row in rows if row["value"] > 100e6}
     assert found >= {
         ("AwaitMutex", "lock"),
-        ("AwaitWriter", "lock"),
+        ("ReadCatalog", "lock"),
         ("AwaitWork", "condition"),
         ("Nap", "sleep"),
         ("AwaitBytes", "read"),

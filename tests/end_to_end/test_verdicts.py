@@ -1,6 +1,7 @@
 """`dowse leaks`, on programs whose headers give the right verdicts, and beside Valgrind's memcheck."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -62,7 +63,7 @@ def test_known_verdicts(name):
             map(int, amounts)
         )
     assert accused(capture) == {row[0]: row[1] for row in expected if row[1] != "stable"}
-    if name.startswith("lost"):
+    if name.startswith("lost") and os.uname().machine == "x86_64":  # Valgrind is not emulated.
         succeed(*MEMCHECK, build(name))
         assert summary(capture)["lost_bytes"] == memcheck_lost()
 

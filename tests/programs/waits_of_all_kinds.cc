@@ -15,7 +15,7 @@ static std::condition_variable never;
 static std::array<int, 2> empty, full;
 
 KEEP void AwaitMutex() { const std::lock_guard hold(held); }
-KEEP void AwaitWriter() { const std::shared_lock hold(written); }
+KEEP void ReadCatalog() { const std::shared_lock hold(written); }
 KEEP void AwaitWork() {
   std::unique_lock hold(unheld);
   never.wait(hold, [] { return false; });
@@ -38,7 +38,7 @@ int main() {
   CHECK(pipe(empty.data()) == 0 && pipe(full.data()) == 0);
   held.lock();
   written.lock();
-  for (auto* wait : {AwaitMutex, AwaitWriter, AwaitWork, Nap, AwaitBytes, AwaitRoom, AwaitEvent})
+  for (auto* wait : {AwaitMutex, ReadCatalog, AwaitWork, Nap, AwaitBytes, AwaitRoom, AwaitEvent})
     std::thread(wait).detach();
   usleep(400'000);
   _exit(0);

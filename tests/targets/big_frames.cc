@@ -6,8 +6,14 @@
 
 #include "program.h"
 
+#ifdef __aarch64__
+constexpr size_t kLarge = 500 << 10;  // See docs/reference/limits.md.
+#else
+constexpr size_t kLarge = 1 << 20;
+#endif
+
 KEEP void Realigned(size_t bytes) {
-  alignas(256) char aligned[1 << 20];
+  alignas(256) char aligned[kLarge];
   Use(alloca(bytes));
   LeakHere(4096);
   Use(aligned);
@@ -20,12 +26,12 @@ KEEP void Varying(size_t bytes) {
 }
 
 KEEP void Fixed(size_t bytes) {
-  char room[1 << 20];
+  char room[kLarge];
   Varying(bytes);
   Use(room);
 }
 
 int main() {
-  for (size_t i = 0; i < 100; i++) Fixed((1 << 20) + i % 7 * 160);
+  for (size_t i = 0; i < 100; i++) Fixed(kLarge + i % 7 * 160);
   SayOk();
 }

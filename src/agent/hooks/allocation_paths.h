@@ -23,6 +23,7 @@ template <Contents kContents, typename Call>
     if (kContents == Contents::kUndefined && inherited.config.finds_leaks != 0)
       ClearStalePointers(block, bytes);
     RecordAllocation(block, bytes, *interval, arch::ThisFrame());
+    arch::KeepThisFrame();
   }
   return block;
 }
@@ -67,6 +68,7 @@ template <typename Call>
     if (was_sampled && bytes != 0) RecordFailedRealloc(old);
   } else if (interval) {
     RecordAllocation(block, bytes, *interval, arch::ThisFrame());
+    arch::KeepThisFrame();
   }
   return block;
 }

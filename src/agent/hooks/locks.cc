@@ -156,7 +156,7 @@ int Lock(void* lock, uintptr_t first, uintptr_t second, uintptr_t /*unused*/) {
   } else if (kSelf.job != Job::kLock || !IsHeldTwice(lock)) {
     NoteAcquisition(lock, arch::ThisFrame());
   }
-  asm volatile("" ::: "memory");  // A tail call would give this frame away.
+  arch::KeepThisFrame();
   return result;
 }
 
@@ -165,7 +165,7 @@ int TryLock(void* lock, uintptr_t /*unused*/, uintptr_t /*unused*/, uintptr_t /*
   const int result = Try<Index>(lock);
   if (result == 0 && (kHooked[Index].job != Job::kTry || !IsHeldTwice(lock)))
     NoteAcquisition(lock, arch::ThisFrame());
-  asm volatile("" ::: "memory");
+  arch::KeepThisFrame();
   return result;
 }
 
@@ -208,7 +208,7 @@ int Wait(void* condition, uintptr_t mutex_word, uintptr_t first, uintptr_t secon
              frame);
   }
   NoteAcquisition(mutex, frame);
-  asm volatile("" ::: "memory");
+  arch::KeepThisFrame();
   return result;
 }
 

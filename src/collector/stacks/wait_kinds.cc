@@ -144,7 +144,9 @@ proto::Cut WaitKinds::Of(capture::StackId stack, const process::SyscallState& wh
   if (MutexAt(where, memory) || IsInRuntime(where.arguments[0], runtime))
     return proto::CUT_WAIT_LOCK;
   const proto::Cut named = OfFutex(stack);
-  if (named != proto::CUT_WAIT_OTHER || !is_restarted) return named;
+  if (named != proto::CUT_WAIT_OTHER) return named;
+  if (ReadWriteLockAt(where, memory)) return proto::CUT_WAIT_LOCK;
+  if (!is_restarted) return named;
   // A clock's number, where poll has a pointer.
   return where.arguments[0] <= CLOCK_TAI ? proto::CUT_WAIT_SLEEP : proto::CUT_WAIT_POLL;
 }
