@@ -1,4 +1,4 @@
-foreach(name capture_reader constant_function importers line_table loaded_image
+foreach(name capture_reader constant_function frame_analysis importers line_table loaded_image
     patch_planner perf_map python_code requests ring_reader sysprof_ring text traced unwinder)
   add_executable(fuzz_${name} ${name}.cc)
   target_link_libraries(fuzz_${name} PRIVATE dowse_cli dowse_test_support -fsanitize=fuzzer)

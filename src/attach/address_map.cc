@@ -101,6 +101,11 @@ Status AddressMap::FindLibc() {
            find("__register_atfork").start,
            libc_.signal_return,
            find("dl_iterate_phdr")};
+  for (const Object& object : objects_) {
+    if (object.role != Role::kLibc) continue;
+    if (const auto code = object.image.FindFunction(memory_, "pthread_mutex_lock"))
+      libc_.locks_mutex.push_back(*code);
+  }
   const uint64_t added_in_2_17 = find("secure_getenv").start;
   if (!memory_.Read<char>(image.range().start))
     return absl::UnavailableError("it keeps starting other programs. Attach to the last of them");

@@ -28,6 +28,7 @@ struct Libc {
   uint64_t signal_return = 0;
   process::AddressRange walks_libraries;  // Holds a lock of the loader's while it calls out.
   int64_t dlerror_from_errno = 0;
+  std::vector<process::AddressRange> locks_mutex;  // In libc, and in libpthread if that is apart.
 };
 
 enum class Role : uint8_t { kOther, kLibc, kLoader, kAgent, kAllocator, kProgramWithAllocator };

@@ -43,6 +43,14 @@ bool IsIdle(const process::SyscallState& wait) {
                                                               : HasDoneInputOrOutput(wait);
 }
 
+// As all threads of a deadlocked program may. libc's own callers of that function have a frame.
+bool AwaitsProgramsMutex(std::span<const FrameFacts> frames, const process::SyscallState& wait) {
+  const auto caller = std::ranges::find_if(
+      frames, [](const FrameFacts& frame) { return frame.role != Role::kLibc; });
+  return wait.state == process::SyscallState::State::kBlocked && caller != frames.begin() &&
+         caller != frames.end() && caller[-1].locks_mutex;
+}
+
 bool IsGuarded(const process::Region& stack, const AddressMap& map) {
   constexpr uint64_t kLargestGuard = 1 << 20;
   const process::Region* below = map.RegionAt(stack.start - 1);
@@ -71,7 +79,8 @@ bool HasRoomBelowStackPointer(const ThreadSnapshot& thread, const AddressMap& ma
 bool IsSafePoint(std::span<const FrameFacts> frames, const process::SyscallState& wait) {
   // Most of libc has no symbols, so wherever a thread was interrupted in it may be inside malloc.
   // glibc never yields by itself, but another allocator may while it holds a lock.
-  bool was_interrupted = !IsIdle(wait) && wait.system_call != SYS_sched_yield;
+  bool was_interrupted =
+      !IsIdle(wait) && wait.system_call != SYS_sched_yield && !AwaitsProgramsMutex(frames, wait);
   for (const FrameFacts& frame : frames) {
     switch (frame.role) {
       case Role::kLibc:
@@ -103,9 +112,9 @@ Safety Judge(const ThreadSnapshot& thread, const AddressMap& map,
     const auto holds_it = [&](const auto& code) { return code.Contains(frame.address); };
     if (!malloc_code.empty() && role == Role::kProgramWithAllocator) role = Role::kOther;
     if (std::ranges::any_of(malloc_code, holds_it)) role = Role::kAllocator;
-    facts.push_back(
-        {role, map.libc().walks_libraries.Contains(frame.address),
-         frame.rule != nullptr && frame.rule->kind == unwind::FrameRule::Kind::kSignal});
+    facts.push_back({role, map.libc().walks_libraries.Contains(frame.address),
+                     frame.rule != nullptr && frame.rule->kind == unwind::FrameRule::Kind::kSignal,
+                     std::ranges::any_of(map.libc().locks_mutex, holds_it)});
   }
   if (!IsSafePoint(facts, thread.wait)) return Safety::kUnsafe;
   return ending == unwind::Ending::kBinaryMissing ? Safety::kNeedsTables : Safety::kSafe;

@@ -26,6 +26,7 @@ struct FrameFacts {
   Role role = Role::kOther;      // Of the module that it is in.
   bool walks_libraries = false;  // It is dl_iterate_phdr's.
   bool is_signal = false;        // Its caller was interrupted.
+  bool locks_mutex = false;      // It is pthread_mutex_lock's.
 };
 
 // The decision itself. `frames` are innermost first, and `wait` is the thread's last system call.

@@ -144,7 +144,8 @@ void Tally::TakeChunk() {
     Amounts change{{}, chunk.TimesOf(sample).cpu.value};
     if (sample.is_of_lock()) {
       const LockAmount amount{sample.nanoseconds, capture::LockTime::Of(sample).waits};
-      (sample.kind == capture::proto::Samples::LOCK_WAIT ? change.lock_wait : change.lock_blame) += amount;
+      (sample.kind == capture::proto::Samples::LOCK_WAIT ? change.lock_wait : change.lock_blame) +=
+          amount;
     }
     add(sample.cell, change);
   });

@@ -47,6 +47,14 @@ std::optional<Region> ParseRegion(const std::string& line) {
   return region;
 }
 
+// The kernel lists a region again if it has grown between two reads.
+template <typename Row>
+void Append(std::vector<Row>& rows, Region region) {
+  while (!rows.empty() && rows.back().start >= region.start) rows.pop_back();
+  if (!rows.empty()) rows.back().end = std::min(rows.back().end, region.start);
+  rows.push_back({std::move(region)});
+}
+
 void ParseDetail(absl::string_view line, MeasuredRegion& region) {
   const auto add = [&](absl::string_view key, uint64_t& bytes) {
     if (uint64_t kilobytes = 0; absl::ConsumePrefix(&line, key) &&
@@ -68,7 +76,7 @@ std::vector<Region> RegionsOf(pid_t pid) {
   const std::vector<std::string> lines =
       absl::StrSplit(ReadFile(fmt::format("/proc/{}/maps", pid)), '\n');
   for (const std::string& line : lines) {
-    if (auto region = ParseRegion(line)) regions.push_back(*std::move(region));
+    if (auto region = ParseRegion(line)) Append(regions, *std::move(region));
   }
   return regions;
 }
@@ -79,9 +87,8 @@ std::vector<MeasuredRegion> MeasureRegions(pid_t pid) {
   for (const absl::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
     if (absl::ascii_isupper(line[0])) {
       if (!regions.empty()) ParseDetail(line, regions.back());
-    } else if (auto region = ParseRegion(std::string(line));
-               region && (regions.empty() || regions.back().end <= region->start)) {
-      regions.push_back({*std::move(region)});
+    } else if (auto region = ParseRegion(std::string(line))) {
+      Append(regions, *std::move(region));
     }
   }
   return regions;

@@ -19,6 +19,7 @@ from harness import (
     made_by,
     record,
     source_of,
+    state_of,
     succeed,
     wait_for,
 )
@@ -200,6 +201,14 @@ def check_deadlock(hangs, said):
 
 def test_a_deadlock_from_before_the_attach():
     check_deadlock(*hangs_after_attach("deadlock"))
+
+
+def test_a_deadlock_of_every_thread():
+    process = stuck("whole deadlock")
+    tasks = Path(f"/proc/{process.pid}/task")
+    wait_for(lambda: all(state_of(task.name) == "S" for task in tasks.iterdir()))
+    said = dowse("attach", process.pid, "--locks", "--duration=500ms", "-otest.dowse").stderr
+    assert "Deadlock: 2 threads wait for each other" in said and not is_recorded(process.pid)
 
 
 def test_a_deadlock_that_is_ended_by_a_signal():

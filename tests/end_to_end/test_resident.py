@@ -124,3 +124,8 @@ def test_timeline_formats_refuse_mappings():
     record(build("mappings"), "halves")
     result = dowse("export", "test.dowse", "--metric=mapped", "-o", "out.pftrace")
     assert result.returncode == 2 and "folded or pprof" in result.stderr
+
+
+def test_an_arena_that_grows_during_a_survey_counts_once():
+    rss = rss_of(record(build("growing_arena")))
+    assert rss["end"]["total"] <= rss["highest"] < 1.1 * rss["end"]["total"]

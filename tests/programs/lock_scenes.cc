@@ -189,6 +189,14 @@ void Deadlock() {
   _exit(0);
 }
 
+// No thread is left that does not wait for a mutex.
+void WholeDeadlock() {
+  std::atomic<int> arrived{0};
+  const std::thread other([&] { Transfer(first_mutex, second_mutex, arrived); });
+  puts("ready"), fflush(stdout);
+  Transfer(second_mutex, first_mutex, arrived);
+}
+
 void Stuck(bool spins) {
   std::atomic<bool> is_done{false};
   std::thread owner([&] {
@@ -318,6 +326,7 @@ int main(int /*count*/, char** words) {
       {"idle", [] { Condition(false); }},
       {"retake", [] { Condition(true); }},
       {"deadlock", Deadlock},
+      {"whole deadlock", WholeDeadlock},
       {"sleeping owner", [] { Stuck(false); }},
       {"spinning owner", [] { Stuck(true); }},
       {"abandoned", Abandoned},

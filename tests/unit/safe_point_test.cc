@@ -44,6 +44,16 @@ RC_GTEST_PROP(SafePoint, IsAnywhereInTheProgramThatLibcCalled, ()) {
   RC_ASSERT(!IsSafePoint(Joined({kLibc}, callers), kRunning));
 }
 
+TEST(SafePoint, IsInAWaitForTheProgramsOwnMutex) {
+  constexpr FrameFacts kMutex{.role = Role::kLibc, .locks_mutex = true};
+  constexpr SyscallState kWaiting = BlockedIn(SYS_futex, {0, FUTEX_WAIT_PRIVATE, 2});
+  EXPECT_TRUE(IsSafePoint(Stack{kLibc, kMutex, kProgram}, kWaiting));
+  EXPECT_FALSE(IsSafePoint(Stack{kLibc, kMutex, kProgram}, kRunning));
+  EXPECT_FALSE(IsSafePoint(Stack{kLibc, kMutex, kLibc, kProgram}, kWaiting));
+  EXPECT_FALSE(IsSafePoint(Stack{kLibc, kMutex, kOwnAllocator}, kWaiting));
+  EXPECT_FALSE(IsSafePoint(Stack{kLibc, kMutex, {Role::kLoader}, kProgram}, kWaiting));
+}
+
 RC_GTEST_PROP(SafePoint, IsNeverUnderAFrameThatMayHoldALock, ()) {
   const auto others = StacksOf({kProgram, kLibc, kTrampoline, kOwnAllocator});
   const FrameFacts holder =

@@ -149,7 +149,8 @@ int Lock(void* lock, uintptr_t first, uintptr_t second, uintptr_t /*unused*/) {
   if (!IsValid(kSelf.timeout, first, second)) return real_functions[Index](lock, first, second, 0);
   if (kSelf.timeout == Timeout::kNone) first = second = 0;  // They need not be kept.
   constexpr size_t kTry = kSelf.job == Job::kRead ? kTryRead : kTryWrite;
-  const bool is_taken = kSelf.job == Job::kLock ? TakeMutexAtOnce<Index>(lock) : Try<kTry>(lock) == 0;
+  const bool is_taken =
+      kSelf.job == Job::kLock ? TakeMutexAtOnce<Index>(lock) : Try<kTry>(lock) == 0;
   int result = 0;
   if (!is_taken) [[unlikely]] {
     result = AwaitLock(Index, lock, first, second, arch::ThisFrame());

@@ -21,7 +21,11 @@ class LockTable {
  public:
   LockTable(pid_t pid, const ProcessHeap& heap, AllModules modules, LocalNames& names,
             capture::EventLog& event_log)
-      : pid_(pid), heap_(heap), modules_(std::move(modules)), names_(names), event_log_(event_log) {}
+      : pid_(pid),
+        heap_(heap),
+        modules_(std::move(modules)),
+        names_(names),
+        event_log_(event_log) {}
 
   capture::LockId IdOf(uint64_t address, capture::proto::Lock::Kind kind);
 

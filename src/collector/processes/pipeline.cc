@@ -78,7 +78,8 @@ Pipeline::Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
   if (options.watches_locks) {
     locks_ = &Add<LockConsumer>(
         LockConsumer::Parts{clock_, time, tables.event_log, wait_kinds_, agent_.header()},
-        LockTable(pid, malloc_.heap(), AllModules(stacks_.modules(), tables.modules, clock_), shared.local_names, tables.event_log),
+        LockTable(pid, malloc_.heap(), AllModules(stacks_.modules(), tables.modules, clock_),
+                  shared.local_names, tables.event_log),
         HolderStacks(stacks_.modules(), stacks_.builder(), tables.tree),
         HangWatch(pid, threads_, tables.tree, std::bind_front(&Pipeline::ReadBlocked, this)));
     Route<wire::LockWaitRecord>(RecordKind::kLockWait, *locks_);

@@ -181,7 +181,8 @@ proto::Cut WaitKinds::GoByNames(capture::StackId stack) {
       functions = names_.FunctionsAt(frame.module, frame.address, LocalNames::Detail::kLines);
     for (const symbols::Location& location : functions) {
       const Primitive primitive = capture::PrimitiveOf(location.function);
-      if (found == proto::CUT_WAIT_LOCK && location.function.find("Mutex::Await") != std::string::npos)
+      if (found == proto::CUT_WAIT_LOCK &&
+          location.function.find("Mutex::Await") != std::string::npos)
         return proto::CUT_WAIT_CONDITION;
       if (found == proto::CUT_WAIT_LOCK && primitive != Primitive::kLock) return found;
       if (primitive == Primitive::kLock) found = proto::CUT_WAIT_LOCK;
