@@ -103,8 +103,11 @@ Status AddressMap::FindLibc() {
            find("dl_iterate_phdr")};
   for (const Object& object : objects_) {
     if (object.role != Role::kLibc) continue;
-    if (const auto code = object.image.FindFunction(memory_, "pthread_mutex_lock"))
-      libc_.locks_mutex.push_back(*code);
+    // Under --locks, the usual name leads to the hook.
+    for (const char* name : {"pthread_mutex_lock", "__pthread_mutex_lock"}) {
+      if (const auto code = object.image.FindFunction(memory_, name))
+        libc_.locks_mutex.push_back(*code);
+    }
   }
   const uint64_t added_in_2_17 = find("secure_getenv").start;
   if (!memory_.Read<char>(image.range().start))

@@ -102,6 +102,13 @@ std::string CommandLineOf(const google::protobuf::RepeatedPtrField<std::string>&
   return ShellWords(std::vector(command.begin(), command.end()));
 }
 
+std::string TitleOf(const proto::Process& process) {
+  // What was read just after an exec is the next program's.
+  return process.title().empty() || process.ending() == proto::ENDING_EXEC
+             ? CommandLineOf(process.command())
+             : process.title();
+}
+
 bool HasUnseenAllocator(const proto::Process& process) {
   const auto is_unseen = [](const proto::PatchedAllocator& allocator) {
     return allocator.kind() != proto::PatchedAllocator::KIND_POOL && !allocator.problem().empty();

@@ -190,6 +190,9 @@ const char* CutName(uint64_t cut);
 
 std::string CommandLineOf(const google::protobuf::RepeatedPtrField<std::string>& command);
 
+// The command line, or what a server such as PostgreSQL has put in its place.
+std::string TitleOf(const proto::Process& process);
+
 // "exit 0", "signal 9", "exec", "detached", "running" or "unknown".
 std::string EndingOf(const proto::Process& process);
 

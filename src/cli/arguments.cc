@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "base/units.h"
 
 namespace dowse::cli {
@@ -54,7 +55,8 @@ Result<analysis::Selection> ParseSelection(const SelectionArguments& arguments,
                              arguments.focus,
                              arguments.skips,
                              arguments.heap.value_or("malloc"),
-                             arguments.labels};
+                             arguments.labels,
+                             arguments.keeps};
 }
 
 Status CheckImported(const capture::Model& model, Metric metric) {
@@ -118,6 +120,27 @@ Result<analysis::Profile> ProfileAsTyped(const capture::Model& model,
                  FormatDuration(model.duration_ns));
   }
   return analysis::ProfileOf(model, *selection);
+}
+
+std::string OptionsFor(const SelectionArguments& arguments) {
+  std::vector<std::string> words;
+  const auto add = [&](const std::string& option, const std::string& value) {
+    if (value.starts_with('-')) return words.push_back(option + "=" + value);
+    if (!value.empty()) words.insert(words.end(), {option, value});
+  };
+  add("--at", arguments.at.value_or(""));
+  add("--from", arguments.from.value_or(""));
+  add("--to", arguments.to.value_or(""));
+  for (const int32_t pid : arguments.pids) add("--pid", std::to_string(pid));
+  for (const std::string& thread : arguments.threads) add("--thread", thread);
+  add("--heap", arguments.heap.value_or(""));
+  for (const std::string& label : arguments.labels) add("--label", label);
+  add("--focus", arguments.focus);
+  for (const std::string& pattern : arguments.skips) add("--skip", pattern);
+  for (const std::string& pattern : arguments.keeps) add("--keep", pattern);
+  if (arguments.interpreter_frames != capture::InterpreterFrames{})
+    words.emplace_back("--interpreter-frames");
+  return ShellWords(words);
 }
 
 Result<analysis::Suppressions> ReadSuppressions(const std::vector<std::string>& paths) {

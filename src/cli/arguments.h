@@ -16,6 +16,9 @@ Result<analysis::Profile> ReadProfile(const std::string& file, const SelectionAr
 Result<analysis::Profile> ProfileAsTyped(const capture::Model& model,
                                          const SelectionArguments& arguments);
 
+// As options for a shell, without the metric.
+std::string OptionsFor(const SelectionArguments& arguments);
+
 Result<analysis::Suppressions> ReadSuppressions(const std::vector<std::string>& paths);
 
 }  // namespace dowse::cli

@@ -124,7 +124,7 @@ std::string TextOf(const analysis::Audit& audit) {
     }
     page.AddTable(
         fmt::format("Sites behind {}{}", result.baseline ? "the rise in " : "", result.name), rows,
-        "rlff");
+        "rlnf");
   }
   for (const std::string& objection : audit.objections)
     page.text += fmt::format("\n{} {}\n", terminal.Yellow("cannot pass:"), Printable(objection));

@@ -30,6 +30,7 @@ struct SelectionArguments {
   std::optional<std::string> heap;
   std::string focus;
   std::vector<std::string> skips;
+  std::vector<std::string> keeps;
   std::vector<std::string> labels;
   capture::InterpreterFrames interpreter_frames{};
 };

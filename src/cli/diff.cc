@@ -67,9 +67,10 @@ std::vector<std::string> FiguresOf(const analysis::Difference& difference, Metri
 }
 
 std::string TextOf(const analysis::Comparison& comparison, Metric metric,
-                   const ReportLayout& layout, const std::vector<analysis::Warning>& warnings) {
+                   const ReportLayout& layout, std::vector<analysis::Warning> warnings) {
   const Terminal terminal(STDOUT_FILENO);
   Page page{layout, terminal};
+  page.AddGaps(warnings);
   Rows rows{{"change", "", "old", "new"}, FiguresOf(comparison.total, metric)};
   rows.back().emplace_back("in all");
   for (const analysis::SiteDifference& site : First(comparison.sites, layout.rows)) {
@@ -78,7 +79,7 @@ std::string TextOf(const analysis::Comparison& comparison, Metric metric,
   }
   page.AddTable(TitleFor(fmt::format("{} by changed site", TitleOf(metric)), layout.rows,
                          comparison.sites.size()),
-                rows, "rlrrff");
+                rows, "rlrrnf");
   page.AddWarnings(warnings);
   return page.text.substr(1);
 }

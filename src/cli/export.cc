@@ -43,15 +43,15 @@ void NoteOtherHeaps(const analysis::Profile& profile, const SelectionArguments& 
 }
 
 Status ExportPage(const ExportArguments& arguments) {
-  const auto bundle = ReadBundle(arguments.file, arguments.selection, viewer::kLimitsInFile);
+  const auto reader =
+      BundleReader::Open(arguments.selection, arguments.baseline, viewer::kLimitsInFile);
+  DOWSE_TRY(reader.status());
+  const auto bundle = reader->Read(arguments.file);
   DOWSE_TRY(bundle.status());
-  const auto baseline =
-      ReadBaseline(arguments.baseline, arguments.selection, viewer::kLimitsInFile);
-  DOWSE_TRY(baseline.status());
   for (const std::string& note : bundle->notes) PrintNote(note);
   HideProgress();
   return WriteOutput(arguments.output, [&](int fd) {
-    return WriteAll(fd, viewer::MakePage(bundle->gzip, *baseline));
+    return WriteAll(fd, viewer::MakePage(bundle->gzip, bundle->baseline));
   });
 }
 

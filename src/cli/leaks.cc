@@ -14,12 +14,12 @@ void AddStacks(Page& page, const capture::Model& model, const analysis::Verdicts
     for (const analysis::Call call : analysis::CallsFrom(model, finding.call)) {
       const analysis::Place place = analysis::PlaceOf(model, call);
       if (analysis::IsStartUpCode(place) && !rows.empty()) break;
-      rows.push_back({Printable(place.function), FileAndLine(place)});
+      rows.push_back({FunctionOf(place), FileAndLine(place)});
     }
     page.AddTable(fmt::format("The heaviest stack of {} {}",
                               Amount(finding.bytes().value(), analysis::Metric::kLive),
                               analysis::kVerdictNames.at(IndexOf(finding.verdict))),
-                  rows, "ff");
+                  rows, "nf");
   }
 }
 
@@ -54,7 +54,9 @@ Status Leaks(const LeaksArguments& arguments) {
       analysis::Judge(analysis::Scope::Of(model, selection).value(), profile->sites, *suppressions);
   verdicts.warnings.insert(verdicts.warnings.begin(), profile->warnings.begin(),
                            profile->warnings.end());
-  const ReportLayout layout{.file = arguments.file, .rows = RowsFor(arguments.top, arguments.json)};
+  ReportLayout layout{.file = arguments.file,
+                      .selection = OptionsFor(arguments.selection),
+                      .rows = RowsFor(arguments.top, arguments.json)};
   if (arguments.json) return Print(Dump(VerdictsAsJson(verdicts, model, layout.rows)));
   const Terminal terminal(STDOUT_FILENO);
   Page page{layout, terminal};
@@ -63,6 +65,8 @@ Status Leaks(const LeaksArguments& arguments) {
   if (arguments.stacks) AddStacks(page, model, verdicts);
   page.AddWarnings(verdicts.warnings);
   if (verdicts.findings.empty() || !verdicts.findings[0].IsSuspect()) {
+    typed.from.reset();
+    layout.selection = OptionsFor(typed);
     page.AddNextStep("report", "--metric live");
   } else if (!arguments.stacks) {
     page.AddNextStep("leaks", "--stacks");

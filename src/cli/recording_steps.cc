@@ -2,6 +2,7 @@
 
 #include "analysis/profile/profile.h"
 #include "base/progress.h"
+#include "base/text.h"
 #include "cli/messages.h"
 #include "cli/render/reports.h"
 
@@ -36,8 +37,13 @@ void PrintSummary(const CaptureFile& file, bool is_quiet) {
   const auto profile = model.ok() ? analysis::ProfileOf(*model, selection) : model.status();
   if (!profile.ok()) return PrintError(profile.status());
   if (!is_quiet) {
-    const std::string text = TextReport(
-        *profile, {.file = file.path(), .rows = 6, .is_brief = true}, Terminal(STDERR_FILENO));
+    const std::string text =
+        TextReport(*profile,
+                   {.file = file.path(),
+                    .selection = selection.IsWhole() ? "" : "--heap " + ShellWord(selection.heap),
+                    .rows = 6,
+                    .is_brief = true},
+                   Terminal(STDERR_FILENO));
     HideProgress();
     WriteAll(STDERR_FILENO, "\n" + text);
     return;

@@ -28,6 +28,7 @@ Status ReportFrom(const ReportArguments& arguments, const std::string& copy_of_f
     return Print(*bytes);
   }
   ReportLayout layout{.file = arguments.file,
+                      .selection = OptionsFor(arguments.selection),
                       .has_histograms = arguments.histograms,
                       .lists_events = arguments.events};
   for (size_t i = 0; i < analysis::kGroupingNames.size(); ++i) {

@@ -32,7 +32,7 @@ TopPicture PictureOf(const capture::Model& model, analysis::ActivityLog& log) {
   if (model.processes.size() == 1) return picture;
   const capture::proto::Process& first = model.processes[capture::ProcessId{1}].facts;
   picture.title = (first.pid() != 0 ? fmt::format("pid {}  ", first.pid()) : "") +
-                  Printable(capture::CommandLineOf(first.command()));
+                  Printable(capture::TitleOf(first));
   const auto resident = static_cast<double>(picture.activities.resident_bytes);
   const bool is_over = model.integrity == capture::Integrity::kComplete;
   const auto profile = analysis::ProfileOf(

@@ -118,7 +118,7 @@ std::vector<std::string> TopScreen::CellsOf(const Activity& activity) const {
           picture_.has_cpu ? fmt::format("{:.1f}%", 100 * activity.cpu_share) : "",
           COLS >= 100 ? Sparkline(activity.*kShapes.at(IndexOf(order_)))
                       : Sparkline(std::span(activity.*kShapes.at(IndexOf(order_))).last(8)),
-          Printable(activity.place.function),
+          FunctionOf(activity.place),
           COLS >= 90 ? FileAndLine(activity.place) : ""};
 }
 
@@ -135,7 +135,7 @@ void TopScreen::DrawTable(int first_row, int rows) {
        i < std::min<ptrdiff_t>(std::ssize(functions), first_shown_ + rows - 2); ++i)
     table.push_back(CellsOf(functions[i]));
   int row = 0;
-  for (const std::string& line : LayOut(table, "rrrrlff", COLS)) {
+  for (const std::string& line : LayOut(table, "rrrrlnf", COLS)) {
     const int style = row - 2 == cursor_ - first_shown_ ? A_REVERSE : A_NORMAL;
     PutLine(first_row + row, line, row < 2 ? A_BOLD : style);
     ++row;
@@ -157,9 +157,9 @@ void TopScreen::Draw() {
     Rows table{{"The heaviest stack"}};
     for (int i = first_of_stack_;
          i < std::min<ptrdiff_t>(std::ssize(stack_), first_of_stack_ + rows - 1); ++i)
-      table.push_back({Printable(stack_[i].function), FileAndLine(stack_[i])});
+      table.push_back({FunctionOf(stack_[i]), FileAndLine(stack_[i])});
     int row = first_row;
-    for (const std::string& line : LayOut(table, "ff", COLS))
+    for (const std::string& line : LayOut(table, "nf", COLS))
       PutLine(row, line, row == first_row ? A_BOLD : A_NORMAL), ++row;
   }
   PutLine(LINES - 1,

@@ -45,9 +45,12 @@ bool OpenBrowser(const std::string& address, viewer::RedirectFile& redirect) {
 }
 
 Result<viewer::Site> SiteFor(const ViewArguments& arguments) {
-  viewer::Site site{
-      arguments.file,
-      [&] { return ReadBundle(arguments.file, arguments.selection, viewer::kLimitsWhenServed); }};
+  const auto parts = viewer::CaptureParts::Of(arguments.file);
+  DOWSE_TRY(parts.status());
+  const auto reader =
+      BundleReader::Open(arguments.selection, arguments.baseline, viewer::kLimitsWhenServed);
+  DOWSE_TRY(reader.status());
+  viewer::Site site{*parts, [reader](const std::string& path) { return reader->Read(path); }};
   std::vector<std::string> roots = arguments.source_roots;
   roots.emplace_back(".");
   for (const std::string& root : roots) {
@@ -56,9 +59,6 @@ Result<viewer::Site> SiteFor(const ViewArguments& arguments) {
       return Error("--source-root {} is not a directory", root);
     site.source_roots.push_back(std::filesystem::canonical(root, ignored));
   }
-  auto baseline = ReadBaseline(arguments.baseline, arguments.selection, viewer::kLimitsWhenServed);
-  DOWSE_TRY(baseline.status());
-  site.baseline = *std::move(baseline);
   return site;
 }
 

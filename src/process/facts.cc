@@ -4,6 +4,7 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <fcntl.h>
+#include <re2/re2.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -75,6 +76,15 @@ std::vector<std::string> CommandOf(pid_t pid) {
   text.erase(text.find_last_not_of('\0') + 1);
   if (text.empty()) return {};
   return absl::StrSplit(text, '\0');
+}
+
+std::string DistributionOf(pid_t pid) {
+  static const RE2 kId(R"((?m)^ID=["']?([a-z0-9._-]{1,32}))");
+  std::string text;
+  std::string id;
+  ReadUpTo(OpenRegularFile(PathTo(pid, "root/usr/lib/os-release")).get(), 4096, text);
+  RE2::PartialMatch(text, kId, &id);
+  return id;
 }
 
 std::string ExecutablePathOf(pid_t pid) {

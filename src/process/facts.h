@@ -40,6 +40,9 @@ std::vector<std::string> CommandOf(pid_t pid);
 // As the process sees it, also if it has been deleted. Empty without permission.
 std::string ExecutablePathOf(pid_t pid);
 
+// The ID in its os-release, such as "debian". Empty if it has none.
+std::string DistributionOf(pid_t pid);
+
 // Changes when the process runs another program, or the pid is used again. Empty if it has gone.
 std::string ImageIdentityOf(pid_t pid);
 

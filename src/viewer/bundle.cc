@@ -9,6 +9,8 @@
 #include "base/progress.h"
 #include "base/units.h"
 #include "viewer/call_nodes.h"
+#include "viewer/charges.h"
+#include "viewer/events.h"
 #include "viewer/history.h"
 
 namespace dowse::viewer {
@@ -36,10 +38,8 @@ std::string Gzip(const std::string& text) {
 
 class Bundler {
  public:
-  Bundler(const analysis::Profile& profile, const Limits& limits)
-      : scope_(profile.scope),
-        limits_(limits),
-        sites_(analysis::Sites::Of(model_, scope_.selection().skips, false).value()) {}
+  Bundler(const analysis::Scope& scope, const analysis::Matching& matching, const Limits& limits)
+      : scope_(scope), limits_(limits), nodes_(model_, charges_.heap_sites(), matching) {}
 
   Bundle Make(const Json& summary) {
     ReportProgress("preparing the page");
@@ -51,6 +51,8 @@ class Bundler {
     bundle_.files = nodes_.Write(columns_);
     for (std::string& note : WriteHistory(scope_, numbers_, limits_, columns_))
       bundle_.notes.push_back(std::move(note));
+    if (std::string note = WriteEvents(scope_, limits_.events, columns_); !note.empty())
+      bundle_.notes.push_back(std::move(note));
     columns_.AddJson("notes", bundle_.notes);
     bundle_.gzip = Gzip(columns_.text());
     return std::move(bundle_);
@@ -60,6 +62,7 @@ class Bundler {
   struct Row {
     uint32_t node;
     const capture::Cell* first;
+    Charge charge;
     Estimate peak;
     Estimate own_peak;
   };
@@ -91,10 +94,13 @@ class Bundler {
   }
 
   void WriteOwners() {
+    const auto totals = analysis::TotalsByProcess(scope_);
     Json processes = Json::array({Json::object()});
     for (const capture::ProcessId id : model_.processes.ids()) {
       const capture::proto::Process& facts = model_.processes[id].facts;
-      processes.push_back({{"end", facts.end_ns()},
+      processes.push_back({{"pid", facts.pid()},
+                           {"isStub", analysis::IsStub(facts, totals[id])},
+                           {"end", facts.end_ns()},
                            {"interval", facts.mean_interval()},
                            {"sampledSince", facts.sampled_since_ns()}});
     }
@@ -132,19 +138,32 @@ class Bundler {
           peaks_[id] = {peak.cells[id],
                         totals[cell.process].PeaksAtEnd() ? cell.total.live : cell.at_process_peak};
       }
-      Json own_times = Json::array({0});
-      Json own_doubts = Json::array({0});
-      for (const capture::ProcessId id : totals.ids()) {
-        own_doubts.push_back(totals[id].peak_doubt);
-        own_times.push_back(totals[id].PeaksAtEnd() ? analysis::EndOf(model_, id)
-                                                    : model_.PeakOf(id, scope.heap()).time_ns);
-      }
       peaks.push_back({{"time", peak.moment_ns.value_or(0)},
                        {"error", peak.total.Error()},
-                       {"ownTimes", own_times},
-                       {"ownDoubts", own_doubts}});
+                       {"byPid", OwnPeaks(scope, totals)}});
     }
     columns_.AddJson("peaks", peaks);
+  }
+
+  // Of the programs that a pid has run, the highest counts.
+  Json OwnPeaks(const analysis::Scope& scope,
+                const Table<capture::ProcessId, analysis::ProcessTotals>& totals) const {
+    std::map<int32_t, capture::ProcessId> highest;
+    for (const capture::ProcessId id : totals.ids()) {
+      capture::ProcessId& known =
+          highest.try_emplace(model_.processes[id].facts.pid(), id).first->second;
+      if (totals[id].peak().value > totals[known].peak().value) known = id;
+    }
+    Json peaks = Json::array();
+    for (const auto& [pid, id] : highest) {
+      const uint64_t end_ns = model_.processes[id].facts.end_ns();
+      const uint64_t last_ns = end_ns != 0 ? end_ns : model_.duration_ns;
+      peaks.push_back(
+          {{"process", IndexOf(id)},
+           {"time", totals[id].PeaksAtEnd() ? last_ns : model_.PeakOf(id, scope.heap()).time_ns},
+           {"doubt", totals[id].peak_doubt}});
+    }
+    return peaks;
   }
 
   // By their largest share of any metric.
@@ -161,8 +180,9 @@ class Bundler {
     std::vector<CellId> cells;
     std::array<double, 7> totals{};
     const analysis::Scope mappings = scope_.ForMappings();
+    const analysis::Scope replaced = scope_.ForReplaced();
     for (const CellId id : model_.cells.ids()) {
-      if (!scope_.HasButForHeap(id) && !mappings.Has(id)) continue;
+      if (!scope_.HasButForHeap(id) && !mappings.Has(id) && !replaced.Has(id)) continue;
       cells.push_back(id);
       std::ranges::transform(totals, amounts(id), totals.begin(), std::plus());
     }
@@ -179,19 +199,22 @@ class Bundler {
   void WriteCells() {
     const std::vector<CellId> cells = WeightiestFirst();
     absl::flat_hash_map<
-        std::tuple<uint32_t, capture::ThreadId, capture::HeapId, capture::LabelSetId>, uint32_t>
+        std::tuple<uint32_t, Charge, capture::ThreadId, capture::HeapId, capture::LabelSetId>,
+        uint32_t>
         joined;
     std::vector<Row> rows;
     size_t pruned = 0;
     for (const CellId id : cells) {
       const capture::Cell& cell = model_.cells[id];
       const bool is_whole = rows.size() < limits_.stacks && nodes_.size() < limits_.nodes;
-      const uint32_t node = is_whole ? nodes_.Whole(cell.stack) : nodes_.Pruned(cell.stack);
+      const uint32_t node = is_whole ? nodes_.Whole(cell.stack)
+                                     : nodes_.Pruned(cell.stack, charges_.OutermostSiteOf(id));
+      const Charge charge = charges_.Of(id, nodes_);
       uint32_t number = rows.size();
       if (!is_whole)
-        number =
-            joined.try_emplace({node, cell.thread, cell.heap, cell.labels}, number).first->second;
-      if (number == rows.size()) rows.push_back({node, &cell});
+        number = joined.try_emplace({node, charge, cell.thread, cell.heap, cell.labels}, number)
+                     .first->second;
+      if (number == rows.size()) rows.push_back({node, &cell, charge});
       rows[number].peak += peaks_[id].first;
       rows[number].own_peak += peaks_[id].second;
       numbers_.of[id] = number + 1;
@@ -204,6 +227,10 @@ class Bundler {
           FormatCount(static_cast<double>(pruned)), Counted(cells.size(), "stack", "stacks")));
     columns_.AddJson("cells.length", rows.size());
     columns_.Add("cells.node", rows, &Row::node);
+    for (const auto& [name, member] : Charge::kColumns)
+      columns_.Add(fmt::format("cells.{}", name), rows,
+                   [member = member](const Row& row) { return row.charge.*member; });
+    columns_.AddJson("waitKinds", charges_.kinds());
     columns_.Add("cells.thread", rows, [](const Row& row) { return IndexOf(row.first->thread); });
     columns_.Add("cells.heap", rows, [](const Row& row) { return IndexOf(row.first->heap); });
     columns_.Add("cells.labels", rows, [](const Row& row) { return IndexOf(row.first->labels); });
@@ -223,8 +250,8 @@ class Bundler {
   const analysis::Scope& scope_;
   const Model& model_ = scope_.model();
   const Limits& limits_;
-  analysis::Sites sites_;
-  CallNodes nodes_{model_, sites_};
+  Charges charges_{scope_};
+  CallNodes nodes_;
   Table<CellId, std::pair<Estimate, Estimate>> peaks_{
       model_.cells.size()};  // Joint, and its process's.
   CellNumbers numbers_{Table<CellId, uint32_t>(model_.cells.size())};
@@ -234,8 +261,9 @@ class Bundler {
 
 }  // namespace
 
-Bundle MakeBundle(const analysis::Profile& profile, const Json& summary, const Limits& limits) {
-  return Bundler(profile, limits).Make(summary);
+Bundle MakeBundle(const analysis::Scope& scope, const analysis::Matching& matching,
+                  const Json& summary, const Limits& limits) {
+  return Bundler(scope, matching, limits).Make(summary);
 }
 
 }  // namespace dowse::viewer

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <string>
 
-#include "analysis/profile/profile.h"
+#include "analysis/summaries/matching.h"
 #include "viewer/columns.h"
 
 namespace dowse::viewer {
@@ -23,12 +23,14 @@ inline constexpr Limits kLimitsWhenServed{1'200'000, 5'000'000, 3'000'000, 1'000
 
 struct Bundle {
   std::string gzip;
+  std::string baseline;            // Another bundle's bytes, or empty.
   std::vector<std::string> files;  // The source files that it names, by number.
   std::vector<std::string> notes;  // On what was given up.
 };
 
-// `summary` is passed on as it is. The profile's selection must not name times, and needs
+// `summary` is passed on as it is. The scope's selection must not name times, and needs
 // Detail::kEveryTick.
-Bundle MakeBundle(const analysis::Profile& profile, const Json& summary, const Limits& limits);
+Bundle MakeBundle(const analysis::Scope& scope, const analysis::Matching& matching,
+                  const Json& summary, const Limits& limits);
 
 }  // namespace dowse::viewer

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <span>
 
-#include "analysis/summaries/event_summary.h"
+#include "analysis/measurement/measure.h"
 #include "base/units.h"
 
 namespace dowse::viewer {
@@ -35,15 +35,30 @@ class HistoryWriter {
     WriteTicks();
     WriteSamples();
     WriteResidents();
-    WriteEvents();
     return std::move(notes_);
   }
 
  private:
-  // Ticks in one step of time are joined.
-  bool EndsStep(const capture::Tick& tick, uint64_t step_ns) const {
-    return &tick == &model_.ticks.back() || step_ns == 0 ||
-           tick.time_ns / step_ns != (&tick)[1].time_ns / step_ns;
+  // Ticks in one step of time are joined, but neither across a dump nor over a spike's top.
+  std::vector<bool> KeptTicks(uint64_t step_ns) const {
+    const std::vector<capture::Tick>& ticks = model_.ticks;
+    std::vector<bool> is_kept(ticks.size(), step_ns == 0);
+    double before = 0;
+    for (size_t at = 0, top = 0; step_ns != 0 && at < ticks.size(); ++at) {
+      if (ticks[at].live_bytes > ticks[top].live_bytes) top = at;
+      if (at + 1 != ticks.size() && ticks[at].time_ns / step_ns == ticks[at + 1].time_ns / step_ns)
+        continue;
+      is_kept[top] = ticks[top].live_bytes > 1.05 * std::max(before, ticks[at].live_bytes);
+      is_kept[at] = true;
+      before = ticks[at].live_bytes;
+      top = std::min(at + 1, ticks.size() - 1);
+    }
+    for (const proto::Dump& dump : model_.dumps) {
+      const auto after =
+          std::ranges::upper_bound(ticks, dump.time_ns(), {}, &capture::Tick::time_ns);
+      if (after != ticks.begin()) is_kept[after - ticks.begin() - 1] = true;
+    }
+    return is_kept;
   }
 
   struct ChangeCounts {
@@ -96,7 +111,7 @@ class HistoryWriter {
   }
 
   void WriteTicks() {
-    const uint64_t step_ns = ChooseStep();
+    const std::vector<bool> is_kept = KeptTicks(ChooseStep());
     std::vector<std::pair<uint64_t, size_t>> ticks;  // With the end of its changes.
     std::vector<JoinedChange> changes;
     std::vector<size_t> latest(cells_.count + 1);  // One more than the index.
@@ -110,7 +125,7 @@ class HistoryWriter {
         }
         Join(change, changes[latest[cell] - 1]);
       }
-      if (EndsStep(tick, step_ns)) ticks.emplace_back(tick.time_ns, changes.size());
+      if (is_kept[&tick - model_.ticks.data()]) ticks.emplace_back(tick.time_ns, changes.size());
     });
     columns_.AddJson("ticks.length", ticks.size());
     columns_.Add("ticks.time", ticks, [](const auto& tick) { return tick.first; });
@@ -224,44 +239,6 @@ class HistoryWriter {
     columns_.Add("residents.process", rows, &proto::Resident::process);
     columns_.Add("residents.time", rows, &proto::Resident::time_ns);
     columns_.Add("residents.bytes", rows, &proto::Resident::bytes);
-  }
-
-  // The rarest topics keep all their events, and the others are thinned evenly.
-  std::vector<const capture::Event*> ChooseEvents() {
-    std::vector<const capture::Event*> events = analysis::ListEvents(scope_);
-    if (events.size() <= limits_.events) return events;
-    std::map<capture::TopicId, size_t> counts;
-    for (const capture::Event* event : events) ++counts[event->topic];
-    const size_t share = std::max<size_t>(limits_.events / counts.size(), 1);
-    const size_t all = events.size();
-    std::map<capture::TopicId, size_t> seen;
-    std::erase_if(events, [&](const capture::Event* event) {
-      return seen[event->topic]++ % ((counts[event->topic] + share - 1) / share) != 0;
-    });
-    notes_.push_back(fmt::format("Only {} of {} are shown; `dowse sql` has them all.",
-                                 FormatCount(static_cast<double>(events.size())),
-                                 Counted(all, "event", "events")));
-    return events;
-  }
-
-  void WriteEvents() {
-    constexpr std::array kKinds = {"mark", "log", "metadata", "counter", "counter", "file"};
-    Json topics = Json::array();
-    for (uint32_t id = 0; id < model_.topics.size(); ++id) {
-      const proto::Topic& topic = model_.topics[capture::TopicId{id}];
-      topics.push_back({{"kind", kKinds.at(std::min<size_t>(topic.kind(), kKinds.size() - 1))},
-                        {"group", topic.group()},
-                        {"name", topic.name()}});
-    }
-    Json events = Json::array();
-    for (const capture::Event* event : ChooseEvents()) {
-      const bool is_double = model_.topics[event->topic].kind() == proto::Topic::DOUBLE_COUNTER;
-      events.push_back({IndexOf(event->topic), IndexOf(event->thread), event->time_ns,
-                        is_double ? Json(std::bit_cast<double>(event->value)) : Json(event->value),
-                        model_.TextOf(*event)});
-    }
-    columns_.AddJson("topics", topics);
-    columns_.AddJson("events", events);
   }
 
   const analysis::Scope& scope_;

@@ -1,4 +1,4 @@
-// The parts of a bundle that have times: ticks, samples, RSS and events.
+// The parts of a bundle that have times: ticks, samples and RSS.
 #pragma once
 
 #include <cstdint>

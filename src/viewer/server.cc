@@ -16,23 +16,27 @@ using httplib::Response;
 constexpr const char* kLoopback = "127.0.0.1";
 constexpr const char* kPlainText = "text/plain; charset=utf-8";
 
+std::string VersionOf(const std::string& path) {
+  struct stat file {};
+  if (stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return "none";
+  return fmt::format("{}-{}-{}.{}", file.st_ino, file.st_size, file.st_mtim.tv_sec,
+                     file.st_mtim.tv_nsec);
+}
+
 }  // namespace
 
 Server::Server(Site site) : site_(std::move(site)), http_(std::make_unique<httplib::Server>()) {}
 
 Server::~Server() { http_->stop(); }
 
-std::string Server::Version() const {
-  struct stat file {};
-  if (stat(site_.capture_path.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return "none";
-  return fmt::format("{}-{}-{}.{}", file.st_ino, file.st_size, file.st_mtim.tv_sec,
-                     file.st_mtim.tv_nsec);
-}
-
 Status Server::Refresh() {
-  const std::string version = Version();
+  const std::string newest = site_.parts.Newest();
+  const std::string version = VersionOf(newest);
   if (version == version_ || (version == "none" && !version_.empty())) return {};
-  auto bundle = site_.make_bundle();
+  auto bundle = site_.make_bundle(newest);
+  if (bundle.ok()) path_ = newest;
+  // A new part is empty for a moment, or for good if its process has just ended.
+  if (path_ != newest) bundle = site_.make_bundle(path_);
   DOWSE_TRY(bundle.status());
   bundle_ = *std::move(bundle);
   version_ = version;
@@ -52,7 +56,7 @@ void Server::AddRoutes(const std::string& prefix) {
     response.set_content(MakePage(), "text/html; charset=utf-8");
   });
   http_->Get(prefix + "version", [this](const Request& /*request*/, Response& response) {
-    response.set_content(Version(), kPlainText);
+    response.set_content(VersionOf(site_.parts.Newest()), kPlainText);
   });
   http_->Get(prefix + "bundle", [this](const Request& /*request*/, Response& response) {
     const std::lock_guard lock(mutex_);
@@ -62,7 +66,8 @@ void Server::AddRoutes(const std::string& prefix) {
     response.set_content(bundle_.gzip, "application/gzip");
   });
   http_->Get(prefix + "baseline", [this](const Request& /*request*/, Response& response) {
-    response.set_content(site_.baseline, "application/gzip");
+    const std::lock_guard lock(mutex_);
+    response.set_content(bundle_.baseline, "application/gzip");
   });
   http_->Get(prefix + "source", [this](const Request& request, Response& response) {
     const std::string named = request.get_param_value("file");

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "viewer/bundle.h"
+#include "viewer/capture_parts.h"
 
 namespace httplib {
 class Server;
@@ -18,9 +19,8 @@ class Server;
 namespace dowse::viewer {
 
 struct Site {
-  std::string capture_path;  // Watched for changes.
-  std::function<Result<Bundle>()> make_bundle;
-  std::string baseline;  // A bundle, or empty.
+  CaptureParts parts;  // Watched for changes.
+  std::function<Result<Bundle>(const std::string& path)> make_bundle;
   std::vector<std::filesystem::path> source_roots;
   std::function<void()> on_visit = [] {};  // Called on another thread, as the page is served.
 };
@@ -39,11 +39,11 @@ class Server {
   Result<std::string> Start(uint16_t port);
 
  private:
-  std::string Version() const;
   void AddRoutes(const std::string& prefix);
 
   Site site_;
   std::mutex mutex_;
+  std::string path_ = site_.parts.first();
   std::string version_;
   Bundle bundle_;
   std::unique_ptr<httplib::Server> http_;

@@ -208,7 +208,8 @@ def test_a_deadlock_of_every_thread():
     tasks = Path(f"/proc/{process.pid}/task")
     wait_for(lambda: all(state_of(task.name) == "S" for task in tasks.iterdir()))
     said = dowse("attach", process.pid, "--locks", "--duration=500ms", "-otest.dowse").stderr
-    assert "Deadlock: 2 threads wait for each other" in said and not is_recorded(process.pid)
+    assert "Deadlock: 2 threads wait for each other" in said and "warning" not in said
+    assert not is_recorded(process.pid)
 
 
 def test_a_deadlock_that_is_ended_by_a_signal():

@@ -30,6 +30,11 @@ Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const Scope& scope) {
   return totals;
 }
 
+bool IsStub(const capture::proto::Process& facts, const ProcessTotals& totals) {
+  return facts.ending() == capture::proto::ENDING_EXEC && totals.peak().value < (1 << 20) &&
+         totals.time.wall.value + totals.time.cpu.value < 50e6;
+}
+
 uint64_t EndOf(const capture::Model& model, capture::ProcessId process) {
   const capture::proto::Process& facts = model.processes[process].facts;
   if (facts.exit_ns() != 0) return facts.exit_ns();

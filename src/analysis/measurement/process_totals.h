@@ -31,6 +31,9 @@ double DoubtAbout(const capture::Peak& peak, double bytes, double interval);
 
 Table<capture::ProcessId, ProcessTotals> TotalsByProcess(const Scope& scope);
 
+// As a shell's child is, between its fork and its exec.
+bool IsStub(const capture::proto::Process& facts, const ProcessTotals& totals);
+
 // When its recording ended, or it began to exit.
 uint64_t EndOf(const capture::Model& model, capture::ProcessId process);
 

@@ -30,7 +30,7 @@ struct Profile {
 inline Result<Profile> ProfileOf(const capture::Model& model, const Selection& selection) {
   auto scope = Scope::Of(model, selection);
   DOWSE_TRY(scope.status());
-  auto sites = Sites::Of(model, selection.skips, IsTime(selection.metric));
+  auto sites = Sites::Of(model, selection, IsTime(selection.metric));
   DOWSE_TRY(sites.status());
   Profile profile{*std::move(scope), *std::move(sites)};
   profile.measurement = Measure(profile.scope, selection.metric);

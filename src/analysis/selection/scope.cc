@@ -180,6 +180,16 @@ Metric DefaultMetric(const Model& model, const std::string& heap) {
   return IsReleasedInBulk(model, heap) ? Metric::kAllocated : DefaultMetric(model);
 }
 
+bool Scope::Has(const capture::Event& event) const {
+  const bool is_mark = model_->topics[event.topic].kind() == capture::proto::Topic::MARK;
+  const uint64_t start_ns = std::max<int64_t>(event.time_ns, 0);
+  const double end_ns =
+      static_cast<double>(event.time_ns) + (is_mark ? static_cast<double>(event.value) : 0);
+  const uint64_t from_ns = selection_.from_ns.value_or(0);
+  return Has(event.thread) && (start_ns >= from_ns || end_ns >= static_cast<double>(from_ns)) &&
+         start_ns <= selection_.to_ns.value_or(UINT64_MAX);
+}
+
 bool Scope::IsVisible() const {
   for (const ProcessId id : model_->processes.ids()) {
     if (Has(id) && IsVisible(id)) return true;

@@ -47,11 +47,8 @@ class Scope {
   bool Has(capture::ThreadId thread) const {
     return threads_[IndexOf(thread)] && Has(capture::ProcessId{model_->threads[thread].process()});
   }
-  bool Has(const capture::Event& event) const {
-    const uint64_t time_ns = std::max<int64_t>(event.time_ns, 0);
-    return Has(event.thread) && time_ns >= selection_.from_ns.value_or(0) &&
-           time_ns <= selection_.to_ns.value_or(UINT64_MAX);
-  }
+  // A mark need only overlap the span.
+  bool Has(const capture::Event& event) const;
   capture::HeapId heap() const { return heap_; }
 
   // The same selection, with the program's own mappings in the place of the heap.

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,10 @@ struct Selection {
 
   std::string heap = "malloc";
   std::vector<std::string> labels;  // Each is key=value.
+  std::vector<std::string> keeps;   // Patterns for functions that are no wrappers.
+
+  // For a comparison, whose sides must pass over the same ones. Otherwise they are looked for.
+  std::optional<std::set<std::string>> wrappers;
 
   bool SplitsProcesses() const { return !threads.empty() || !focus.empty() || !labels.empty(); }
   bool IsWhole() const {

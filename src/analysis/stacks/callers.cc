@@ -2,24 +2,28 @@
 
 #include <algorithm>
 #include <map>
-#include <span>
 #include <string>
 
 namespace dowse::analysis {
 
-std::optional<Caller> CallerTally::Heaviest(const Sites& sites) {
-  constexpr size_t kMostParts = 4096;
+std::optional<Caller> CallerTally::Heaviest(const capture::Model& model, const Sites& sites) {
   const auto weight_of = &std::pair<double, capture::StackId>::first;
   if (parts_.empty() || !sites.ViaOf(std::ranges::max(parts_, {}, weight_of).second))
     return std::nullopt;
   std::ranges::stable_sort(parts_, std::greater(), weight_of);
   std::map<std::pair<std::string, std::string>, Caller> callers;
+  std::map<size_t, Caller*> by_call;
   double whole = 0;
-  for (const auto& [weight, stack] : std::span(parts_).first(std::min(parts_.size(), kMostParts))) {
+  for (const auto& [weight, stack] : parts_) {
     whole += weight;
-    if (const std::optional<Place> place = sites.ViaOf(stack))
-      callers.try_emplace({place->function, place->file}, Caller{*place, 0}).first->second.share +=
-          weight;
+    const std::optional<Call> via = sites.ViaOf(stack);
+    if (!via) continue;
+    Caller*& caller = by_call[IndexOfCall(model, *via)];
+    if (caller == nullptr) {
+      const Place place = PlaceOf(model, *via);
+      caller = &callers.try_emplace({place.function, place.file}, Caller{place, 0}).first->second;
+    }
+    caller->share += weight;
   }
   const auto share_of = [](const auto& entry) { return entry.second.share; };
   Caller heaviest = std::ranges::max_element(callers, {}, share_of)->second;

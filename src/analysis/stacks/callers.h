@@ -21,7 +21,7 @@ class CallerTally {
   }
 
   // The function with the largest share, at its heaviest line. See Sites::ViaOf.
-  std::optional<Caller> Heaviest(const Sites& sites);
+  std::optional<Caller> Heaviest(const capture::Model& model, const Sites& sites);
 
  private:
   std::vector<std::pair<double, capture::StackId>> parts_;

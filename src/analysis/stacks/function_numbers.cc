@@ -23,7 +23,7 @@ const std::vector<uint32_t>& FunctionNumbers::At(capture::StackId stack) {
   while (functions.size() < std::max(frame.location_count, 1U)) {
     const auto depth = static_cast<uint32_t>(functions.size());
     Place place = PlaceOf(model_, {stack, depth});
-    if (!place.is_named && !frame.is_cut()) {
+    if (!place.is_named && !frame.is_cut() && place.function != kStartUpPool) {
       frame.address -= std::exchange(frame.offset, 0);
       place.function = model_.NameOf(frame, nullptr);
     }

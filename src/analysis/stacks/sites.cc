@@ -4,170 +4,119 @@
 #include <memory>
 #include <string_view>
 
-#include "analysis/selection/pattern.h"
 #include "analysis/stacks/python_code.h"
-#include "analysis/stacks/rust_library.h"
-#include "analysis/stacks/wait_sites.h"
+#include "analysis/stacks/skip_rules.h"
+#include "analysis/stacks/wrappers.h"
 #include "base/text.h"
 #include "capture/stack_folder.h"
 #include "capture/waits.h"
 
 namespace dowse::analysis {
-namespace {
 
 using capture::Model;
 using capture::StackId;
 
-// Listed by name, since a rule such as "ends in malloc" would hide users' own functions.
-constexpr const char* kWrappers =
-    R"(operator new.*|dowse::Heap::Allocated|__cxa_allocate_(dependent_)?exception|)"
-    R"((__GI_)?_*(libc_|je_|tc_|mi_|rtld_)?)"
-    R"((malloc|calloc|realloc|reallocarray|memalign|aligned_alloc|posix_memalign|p?valloc|[mr]allocx|)"
-    R"(strn?dup|wcsdup|v?asprintf(_internal|_chk)?)(\..*)?|)"
-    R"((sh_)?x(n|i|2n?)?(malloc|calloc|realloc|zalloc|reallocarray|memdup|strn?dup|v?asprintf|palloc)|)"
-    R"(z(try)?(malloc|calloc|realloc)(_usable)?(_internal)?|zstrdup|)"
-    R"(g_(try_)?(malloc0?|realloc)(_n)?|g_(strn?dup|memdup2?|slice_alloc0?)|)"
-    R"(_?Py(Mem|Object)_(Raw)?(Malloc|Calloc|Realloc)|)"
-    R"(sqlite3(Mem|Db)?(Malloc|Realloc)(Zero|Raw|RawNN|OrFree)?|sqlite3_(malloc|realloc)(64)?|)"
-    R"(dbMallocRawFinish|dbReallocFinish|mallocWithAlarm|)"
-    R"((__GI_)?_*mmap(64)?|_PyObject_ArenaMmap|)"
-    R"(CRYPTO_(malloc|zalloc|realloc)|av_(mallocz?|calloc|realloc)|ngx_c?alloc|uv__(m|c|re)alloc|)"
-    R"(Perl_safesys(m|c|re)alloc|ruby_x(m|c|re)alloc2?|objspace_x(m|c|re)alloc0?|moz_x(m|c|re)alloc|)"
-    R"(os::(m|re)alloc|AllocateHeap|llvm::(safe_(m|c|re)alloc|allocate_buffer)|(__rustc::)?__(rust|rdl|rg)_(alloc|realloc|alloc_zeroed))";
-
-constexpr const char* kCppLibrary = R"((std|__gnu_cxx)::.*)";
-
-// These run a user's lambda, which without debug information is inlined into them unseen.
-constexpr const char* kLambdaHosts =
-    R"(std::(thread::_State_impl|_Function_handler)<.*|std::.*::__rust_begin_short_backtrace.*)";
-
-bool IsSystemLibrary(std::string_view path) {
-  return (path.starts_with("/lib") || path.starts_with("/usr/lib")) &&
-         BaseName(path).find(".so") != std::string_view::npos;
-}
-
-}  // namespace
-
-class SkipRules {
- public:
-  SkipRules(std::vector<std::unique_ptr<RE2>> extra, bool has_only_extra)
-      : extra_(std::move(extra)), has_only_extra_(has_only_extra) {}
-
-  bool Skips(const std::string& function, std::string_view file) const {
-    return IsExtra(function) || (!has_only_extra_ && IsLibraryCode(function, file));
-  }
-
-  bool SkipsInWait(const Place& place) const {
-    return IsExtra(place.function) || IsLibraryCode(place.function, place.file) ||
-           (!place.file.ends_with(".py") && IsPlumbingOfWaits(place));
-  }
-
-  bool IsWrapper(const std::string& function) const { return RE2::FullMatch(function, wrappers_); }
-
- private:
-  bool IsExtra(const std::string& function) const {
-    return std::ranges::any_of(
-        extra_, [&](const auto& pattern) { return RE2::PartialMatch(function, *pattern); });
-  }
-
-  bool IsLibraryCode(const std::string& function, std::string_view file) const {
-    if (file.ends_with(".py")) return false;
-    if (file.find("/include/c++/") != std::string_view::npos || IsRustLibraryFile(file))
-      return true;
-    if (file.empty() && RE2::FullMatch(function, lambda_hosts_)) return false;
-    return RE2::FullMatch(function, wrappers_) || RE2::FullMatch(function, cpp_library_) ||
-           ((file.empty() || file.ends_with(".rs")) && IsRustLibraryFunction(function));
-  }
-
-  std::vector<std::unique_ptr<RE2>> extra_;
-  bool has_only_extra_;
-  RE2 wrappers_{kWrappers};
-  RE2 cpp_library_{kCppLibrary};
-  RE2 lambda_hosts_{kLambdaHosts};
-};
-
-bool IsStandardCode(const Place& place) {
-  return std::ranges::any_of(std::array{"std::", "__gnu_cxx::", "__gthread_"},
-                             [&](const char* start) { return place.function.starts_with(start); });
-}
-
-bool IsStartUpCode(const Place& place) {
-  return place.function == "_start" || place.function.starts_with("__libc_start") ||
-         place.function == "start_thread" || place.function.ends_with("clone3") ||
-         BaseName(place.library).starts_with("ld-");
-}
-
-Place PlaceOf(const Model& model, Call call) {
-  if (call.stack == StackId{}) return {.function = capture::kNoStack};
-  const capture::Frame& frame = model.frames[model.stacks[call.stack].frame];
-  const capture::Location* location =
-      frame.location_count != 0 ? &model.LocationsOf(frame)[call.inline_depth] : nullptr;
-  Place place{.function = model.NameOf(frame, location),
-              .library = model.modules[frame.module].path()};
-  if (location == nullptr) return place;
-  place.file = model.strings[location->file];
-  place.line = location->line;
-  place.is_named = location->function != capture::StringId{};
-  return place;
-}
-
-std::vector<Call> CallsFrom(const Model& model, Call call) {
-  std::vector<Call> calls;
-  for (; call.stack != StackId{}; call = {model.stacks[call.stack].caller}) {
-    const uint32_t count = model.frames[model.stacks[call.stack].frame].location_count;
-    for (; call.inline_depth < std::max(count, 1U); ++call.inline_depth) calls.push_back(call);
-  }
-  return calls;
-}
-
-Result<Sites> Sites::Of(const Model& model, const std::vector<std::string>& skips,
-                        bool is_for_time) {
-  std::vector<std::unique_ptr<RE2>> patterns;
-  for (const std::string& text : skips) {
-    auto pattern = CompilePattern("--skip", text);
-    DOWSE_TRY(pattern.status());
-    patterns.push_back(*std::move(pattern));
-  }
+Result<Sites> Sites::Of(const Model& model, const Selection& selection, bool is_for_time) {
+  constexpr int kMostNestedWrappers = 4;
+  auto rules = SkipRules::Of(selection, is_for_time);
+  DOWSE_TRY(rules.status());
   Sites sites;
-  sites.rules_ = std::make_shared<const SkipRules>(std::move(patterns), is_for_time);
-  const SkipRules& rules = *sites.rules_;
+  sites.rules_ = *std::move(rules);
   sites.model_ = &model;
   sites.is_for_time_ = is_for_time;
-  std::vector<bool> is_wrapper(model.frames.size());
-  for (const capture::FrameId id : model.frames.ids()) {
-    const capture::Frame& frame = model.frames[id];
-    const auto locations = model.LocationsOf(frame);
-    const auto kept = std::ranges::find_if(locations, [&](const capture::Location& location) {
-      return !rules.Skips(model.NameOf(frame, &location), model.strings[location.file]);
-    });
-    const bool is_skipped = !locations.empty() ? kept == locations.end()
-                                               : (frame.is_cut() && !is_for_time) ||
-                                                     rules.Skips(model.NameOf(frame, nullptr), "");
-    sites.inline_depths_.Add(is_skipped ? kSkipped : kept - locations.begin());
-    is_wrapper[IndexOf(id)] =
-        is_skipped && !locations.empty() && rules.IsWrapper(model.NameOf(frame, locations.data()));
-  }
-  for (const StackId id : model.stacks.ids()) {
-    const capture::Stack& stack = model.stacks[id];
-    const capture::Frame& frame = model.frames[stack.frame];
-    const capture::FrameId caller = model.stacks[stack.caller].frame;
-    const auto library = [&](const capture::Frame& of) {
-      return BaseName(model.modules[of.module].path());
-    };
-    // Nameless code is judged by its company. What a wrapper calls in its own library is part of
-    // it, and so is libstdc++, except when it allocates for itself as it is loaded.
-    const bool is_plumbing =
-        !is_for_time && frame.location_count == 0 &&
-        ((is_wrapper[IndexOf(caller)] && model.frames[caller].module == frame.module) ||
-         (library(frame).starts_with("libstdc++.") &&
-          !library(model.frames[caller]).starts_with("ld-")));
-    const bool is_site = sites.inline_depths_[stack.frame] != kSkipped && !is_plumbing;
-    sites.site_stacks_.Add(is_site ? id : sites.site_stacks_[stack.caller]);
+  sites.AssignRoles();
+  const bool has_wrappers = !is_for_time && !model.start.has_snapshot();
+  if (has_wrappers && selection.wrappers) sites.PassOver(*selection.wrappers);
+  sites.ChooseSites();
+  for (int round = 0; has_wrappers && !selection.wrappers && round < kMostNestedWrappers; ++round) {
+    const size_t known = sites.wrappers_.size();
+    sites.PassOver(FindWrappers(model, sites));
+    if (sites.wrappers_.size() == known) break;
+    sites.ChooseSites();
   }
   sites.FindPythonSites();
   sites.FindWaitSites();
   if (model.start.has_snapshot()) sites.FindHolders();
   return sites;
+}
+
+void Sites::AssignRoles() {
+  const Model& model = *model_;
+  examples_.resize(CallIndexCount(model));
+  roles_.resize(examples_.size());
+  worths_.resize(examples_.size());
+  for (const StackId id : model.stacks.ids()) {
+    if (examples_[IndexOfCall(model, {id})].stack != StackId{}) continue;
+    const capture::Frame& frame = model.frames[model.stacks[id].frame];
+    for (Call call{id}; call.stack == id; call = CallerOf(model, call)) {
+      const Place place = PlaceOf(model, call);
+      Role role = Role::kOwn;
+      if ((frame.is_cut() && !is_for_time_) || rules_->Skips(place.function, place.file)) {
+        role = IsMallocWrapper(place.function) ? Role::kMallocWrapper : Role::kSkipped;
+      } else if ((!place.is_named || SoundsLikeAllocator(place.function)) &&
+                 !rules_->Keeps(place.function)) {
+        role = Role::kInner;
+      }
+      examples_[IndexOfCall(model, call)] = call;
+      roles_[IndexOfCall(model, call)] = role;
+    }
+  }
+}
+
+void Sites::PassOver(const std::set<std::string>& wrappers) {
+  for (const std::string& name : wrappers) {
+    if (!rules_->Keeps(name)) wrappers_.insert(name);
+  }
+  for (size_t index = 0; !wrappers.empty() && index < examples_.size(); ++index) {
+    const Call call = examples_[index];
+    if (call.stack == StackId{} || !wrappers_.contains(PlaceOf(*model_, call).function)) continue;
+    roles_[index] = Role::kWrapper;
+    // What is inlined into it comes just before.
+    for (size_t inner = index - call.inline_depth; inner < index; ++inner) {
+      if (roles_[inner] == Role::kInner) roles_[inner] = Role::kSkipped;
+    }
+  }
+}
+
+void Sites::ChooseSites() {
+  const Model& model = *model_;
+  struct FrameRoles {
+    bool is_inner = true;  // None of its calls is plainly the program's own.
+    bool has_wrapper = false;
+  };
+  Table<capture::FrameId, FrameRoles> frames(model.frames.size());
+  inline_depths_ = Table<capture::FrameId, uint32_t>(model.frames.size());
+  for (const Call first : examples_) {
+    if (first.stack == StackId{} || first.inline_depth != 0) continue;
+    const capture::FrameId id = model.stacks[first.stack].frame;
+    inline_depths_[id] = kSkipped;
+    for (Call call = first; call.stack == first.stack; call = CallerOf(model, call)) {
+      if (RoleOf(call) <= Role::kInner)
+        inline_depths_[id] = std::min(inline_depths_[id], call.inline_depth);
+      frames[id].is_inner &= RoleOf(call) != Role::kOwn;
+      frames[id].has_wrapper |= RoleOf(call) == Role::kWrapper && inline_depths_[id] == kSkipped;
+    }
+  }
+  site_stacks_ = {};
+  Table<StackId, uint8_t> inner_calls_left;
+  for (const StackId id : model.stacks.ids()) {
+    const auto [caller, frame_id] = model.stacks[id];
+    const capture::Frame& frame = model.frames[frame_id];
+    const bool stays_in_module = model.frames[model.stacks[caller].frame].module == frame.module;
+    const uint8_t left = stays_in_module ? inner_calls_left[caller] : 0;
+    // Nameless code is judged by its company. What a wrapper calls in its own library is part of
+    // it, and so is libstdc++, except when it allocates for itself as it is loaded.
+    const bool is_plumbing =
+        (left != 0 && frames[frame_id].is_inner) ||
+        (!is_for_time_ && frame.location_count == 0 &&
+         ((stays_in_module && RoleOf({caller}) == Role::kMallocWrapper) ||
+          (BaseName(model.modules[frame.module].path()).starts_with("libstdc++.") &&
+           !IsStartUpPool(model, id))));
+    const bool is_site = inline_depths_[frame_id] != kSkipped && !is_plumbing;
+    site_stacks_.Add(is_site ? id : site_stacks_[caller]);
+    const uint8_t inherited = is_site || left == 0 ? 0 : left - 1;
+    inner_calls_left.Add(frames[frame_id].has_wrapper ? kMostInnerCalls : inherited);
+  }
 }
 
 // The site of a path is its root, or the root's field.
@@ -242,37 +191,49 @@ Call Sites::FirstCallAt(StackId stack) const {
   return {stack, depth != kSkipped ? depth : 0};
 }
 
-std::optional<Place> Sites::ViaOf(StackId stack) const {
-  if (model_->start.has_snapshot()) return PlaceOf(*model_, {stack});
+bool Sites::HasPythonSite(StackId stack) const {
+  return python_sites_.Has(IndexOf(stack)) && python_sites_[stack] != StackId{};
+}
+
+std::optional<Call> Sites::ViaOf(StackId stack) const {
+  if (model_->start.has_snapshot()) return Call{stack};
   const Call site = SiteOf(stack);
   if (wait_sites_.contains(stack)) {
     // A function such as `item_lock` may take the lock for anybody.
-    const std::vector<Call> calls = CallsFrom(*model_, site);
-    if (calls.size() > 1 && capture::MentionsLock(PlaceOf(*model_, site).function)) {
-      const Place caller = PlaceOf(*model_, calls[1]);
-      if (!rules_->SkipsInWait(caller)) return caller;
-    }
+    const Call caller = CallerOf(*model_, site);
+    if (caller.stack != StackId{} && capture::MentionsLock(PlaceOf(*model_, site).function) &&
+        !rules_->SkipsInWait(PlaceOf(*model_, caller)))
+      return caller;
     return OwnCallerOf(site);
   }
-  if (!python_sites_.Has(IndexOf(stack)) || python_sites_[stack] == StackId{})
-    return OwnCallerOf(site);
+  if (!HasPythonSite(stack)) return OwnCallerOf(site);
   if (!is_for_time_) return LibraryCallIn(stack);
   if (python_sites_[stack] == site.stack) return std::nullopt;
-  return PlaceOf(*model_, FirstCallAt(python_sites_[stack]));
+  return FirstCallAt(python_sites_[stack]);
 }
 
 // The innermost Python frame below the site, or else the function that the site called.
-std::optional<Place> Sites::LibraryCallIn(StackId stack) const {
-  std::optional<Place> outermost;
+std::optional<Call> Sites::LibraryCallIn(StackId stack) const {
+  std::optional<Call> outermost;
   for (const StackId site = python_sites_[stack]; stack != site;
        stack = model_->stacks[stack].caller) {
     if (inline_depths_[model_->stacks[stack].frame] == kSkipped) continue;
-    Place place = PlaceOf(*model_, FirstCallAt(stack));
-    if (place.library == capture::kPythonCode) return place;
+    const Place place = PlaceOf(*model_, FirstCallAt(stack));
+    if (place.library == capture::kPythonCode) return FirstCallAt(stack);
     // Cython calls its functions through helpers of its own.
     if (place.is_named && !capture::IsInterpreter(place.library) &&
         !place.function.starts_with("__Pyx_"))
-      outermost = std::move(place);
+      outermost = FirstCallAt(stack);
+  }
+  return outermost;
+}
+
+std::optional<Call> Sites::WrapperIn(StackId stack) const {
+  std::optional<Call> outermost;
+  if (wrappers_.empty() || HasPythonSite(stack)) return outermost;
+  const Call site = SiteOf(stack);
+  for (Call call{stack}; call.stack != StackId{} && call != site; call = CallerOf(*model_, call)) {
+    if (RoleOf(call) == Role::kWrapper) outermost = call;
   }
   return outermost;
 }
@@ -285,43 +246,46 @@ Call Sites::SiteOf(StackId stack) const {
 }
 
 bool Sites::PassesOver(Call call) const {
-  if (model_->start.has_snapshot()) return false;
-  const uint32_t first_kept = inline_depths_[model_->stacks[call.stack].frame];
-  if (site_stacks_[call.stack] != call.stack || call.inline_depth < first_kept) return true;
-  if (call.inline_depth == first_kept) return false;
-  const Place place = PlaceOf(*model_, call);
-  return rules_->Skips(place.function, place.file);
+  return !model_->start.has_snapshot() &&
+         (site_stacks_[call.stack] != call.stack || RoleOf(call) > Role::kInner);
 }
 
-std::optional<Place> Sites::OwnCallerOf(Call site) const {
-  const Place place = PlaceOf(*model_, site);
-  std::optional<Place> nearest_named;
-  if (place.is_named && !IsSystemLibrary(place.library)) return nearest_named;
-  for (const Call call : CallsFrom(*model_, {model_->stacks[site.stack].caller})) {
-    if (PassesOver(call)) continue;
-    Place caller = PlaceOf(*model_, call);
-    if (!caller.is_named || IsStartUpCode(caller) || IsStandardCode(caller)) continue;
-    if (!IsSystemLibrary(caller.library)) return caller;
-    if (!nearest_named && !place.is_named) nearest_named = std::move(caller);
+Sites::Worth Sites::WorthOf(Call call) const {
+  Worth& worth = worths_[IndexOfCall(*model_, call)];
+  if (worth != Worth::kUnknown) return worth;
+  const Place place = PlaceOf(*model_, call);
+  if (!place.is_named) return worth = Worth::kNameless;
+  if (IsStartUpCode(place) || IsStandardCode(place)) return worth = Worth::kStandard;
+  return worth = IsSystemLibrary(place.library) ? Worth::kInSystemLibrary : Worth::kOwn;
+}
+
+std::optional<Call> Sites::OwnCallerOf(Call site) const {
+  const Model& model = *model_;
+  const bool is_named = WorthOf(site) != Worth::kNameless;
+  const capture::ModuleId module = model.frames[model.stacks[site.stack].frame].module;
+  std::optional<Call> nearest_named;
+  if (is_named && !IsSystemLibrary(model.modules[module].path())) return nearest_named;
+  for (Call call{model.stacks[site.stack].caller}; call.stack != StackId{};
+       call = CallerOf(model, call)) {
+    if (PassesOver(call) || WorthOf(call) < Worth::kInSystemLibrary) continue;
+    if (WorthOf(call) == Worth::kOwn) return call;
+    if (!nearest_named && !is_named) nearest_named = call;
   }
   return nearest_named;
 }
 
+std::string SiteKeyOf(const Place& place) {
+  return fmt::format("{}\n{}\n{}", place.function,
+                     place.file.empty() && place.is_named ? place.library : place.file, place.line);
+}
+
 uint32_t SiteNumbers::Of(StackId stack) {
-  // Stacks are many and frames are few, so names are compared only between frames.
+  // Stacks are many and calls are few, so names are compared only between calls.
   const Call site = sites_.SiteOf(stack);
-  uint32_t unkept = 0;  // A wait's site may be another of the frame's inlined calls.
-  uint32_t& number = capture::IsWaitMark(model_.LastCutOf(stack))
-                         ? unkept
-                         : by_frame_[model_.stacks[site.stack].frame];
-  if (number == 0) {
-    Place place = PlaceOf(model_, site);
-    if (place.file.empty() && place.is_named) place.file = std::move(place.library);
-    number = by_place_
-                 .try_emplace({std::move(place.function), std::move(place.file), place.line},
-                              by_place_.size() + 1)
-                 .first->second;
-  }
+  uint32_t& number = by_call_[IndexOfCall(model_, site)];
+  if (number == 0)
+    number =
+        by_key_.try_emplace(SiteKeyOf(PlaceOf(model_, site)), by_key_.size() + 1).first->second;
   return number - 1;
 }
 

@@ -1,7 +1,7 @@
 // The code between a user's line and its wait: libc, the C++ library, and wrappers of locks.
 #pragma once
 
-#include "analysis/stacks/sites.h"
+#include "analysis/stacks/places.h"
 
 namespace dowse::analysis {
 

@@ -80,7 +80,8 @@ std::vector<SiteRow> BySite(const Model& model, const Measurement& measurement,
   std::vector<SiteRow> rows;
   rows.reserve(sums.size());
   for (Sum& sum : sums)
-    rows.push_back({PlaceOf(model, sum.heaviest_call), sum.figure, sum.callers.Heaviest(sites)});
+    rows.push_back(
+        {PlaceOf(model, sum.heaviest_call), sum.figure, sum.callers.Heaviest(model, sites)});
   SortLargestFirst(rows);
   return rows;
 }
@@ -115,7 +116,8 @@ std::vector<GroupRow> ByGroup(const Model& model, const Measurement& measurement
                       thread.tid(), figure});
     } else {
       const capture::proto::Process& facts = model.processes[capture::ProcessId{key}].facts;
-      rows.push_back({capture::CommandLineOf(facts.command()), facts.pid(), 0, figure});
+      rows.push_back({capture::CommandLineOf(facts.command()), facts.pid(), 0, figure, 0,
+                      capture::ProcessId{key}});
     }
   }
   SortLargestFirst(rows);

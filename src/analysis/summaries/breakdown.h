@@ -31,7 +31,8 @@ struct GroupRow {
   int32_t pid = 0;  // Zero where it does not apply.
   int32_t tid = 0;
   ValueWithError figure;
-  double blocks = 0;  // Only for a type.
+  double blocks = 0;             // Only for a type.
+  capture::ProcessId process{};  // Only for a process.
 };
 
 // A library is charged for the sites in it. For locks, see locks.h.

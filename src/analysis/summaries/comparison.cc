@@ -1,7 +1,5 @@
 #include "analysis/summaries/comparison.h"
 
-#include <re2/re2.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
@@ -9,7 +7,6 @@
 #include "analysis/summaries/breakdown.h"
 #include "analysis/summaries/changed_line.h"
 #include "analysis/summaries/function_times.h"
-#include "base/text.h"
 
 namespace dowse::analysis {
 namespace {
@@ -48,65 +45,27 @@ ValueWithError NothingIn(const Profile& profile) {
   return {{}, profile.measurement.total.unseen_weight};
 }
 
-class SiteMatcher {
- public:
-  void Learn(const capture::Model& model, const std::vector<SiteRow>& rows) {
-    std::map<std::string, std::string_view> files;
-    for (const SiteRow& row : rows) {
-      const std::string_view file = BaseName(row.place.file);
-      const auto entry = files.try_emplace(LastingNameOf(row.place.function), file).first;
-      if (entry->second != file && !file.empty() && !entry->second.empty())
-        ambiguous_.insert(entry->first);
-    }
-    for (const capture::ModuleId id : model.modules.ids())
-      builds_[std::string(BaseName(model.modules[id].path()))].insert(model.modules[id].build_id());
-  }
-
-  std::pair<std::string, std::string> KeyOf(Place& place) {
-    const std::string library(BaseName(place.library));
-    if (!place.is_named && !library.empty() && builds_[library].size() > 1)
-      place.function = fmt::format("[{}, without symbols]", library);
-    std::string name = LastingNameOf(place.function);
-    return {name, ambiguous_.contains(name) ? std::string(BaseName(place.file)) : ""};
-  }
-
-  bool WasRebuilt(const Place& place) {
-    const std::set<std::string>& builds = builds_[std::string(BaseName(place.library))];
-    return builds.size() != 1 || builds.contains("");
-  }
-
- private:
-  std::set<std::string> ambiguous_;
-  std::map<std::string, std::set<std::string>> builds_;
-};
-
-}  // namespace
-
-std::string LastingNameOf(const std::string& function) {
-  static const RE2 kCopies(
-      R"(( \[clone [^\]]*\]|\.(cold|part|isra|constprop|llvm|lto_priv)(\.\d+)?|::h[0-9a-f]{16})+$)");
-  std::string name = function;
-  RE2::Replace(&name, kCopies, "");
-  // A lambda's number changes when another is added before it.
-  static const RE2 kLambdas(
-      R"(\{(?:lambda(?:\([^{}]*\))?|unnamed type|closure(?:_env)?)#\d+\}|\$_\d+|\{\{closure\}\}(?:#\d+)?)");
-  RE2::GlobalReplace(&name, kLambdas, "{lambda}");
-  static const RE2 kNumber(R"(#\d+$)");
-  RE2::Replace(&name, kNumber, "");
-  return name;
+Profile PassingOver(const std::set<std::string>& wrappers, Profile profile) {
+  Selection selection = profile.scope.selection();
+  selection.wrappers = wrappers;
+  profile.sites = Sites::Of(profile.model(), selection, IsTime(selection.metric)).value();
+  return profile;
 }
 
-Comparison Compare(const Profile& before, const Profile& after) {
+Comparison CompareSites(const Profile& before, const Profile& after) {
   std::vector<SiteRow> old_rows = RowsOf(before);
   std::vector<SiteRow> new_rows = RowsOf(after);
-  SiteMatcher matcher;
-  matcher.Learn(before.model(), old_rows);
-  matcher.Learn(after.model(), new_rows);
-  std::map<std::pair<std::string, std::string>, Lines> by_key;
+  const Matching matching(before.model(), after.model());
+  std::map<std::string, Lines> by_key;
+  const auto lines_of = [&](SiteRow& row) -> Lines& {
+    Lines& lines = by_key[matching.KeyOf(row.place)];
+    row.place.function = matching.NameOf(row.place);
+    return lines;
+  };
   const auto add = [&](std::vector<SiteRow>& rows, ValueWithError Difference::*side,
                        std::vector<SiteRow> Lines::*kept) {
     for (SiteRow& row : rows) {
-      Lines& lines = by_key[matcher.KeyOf(row.place)];
+      Lines& lines = lines_of(row);
       lines.difference.*side += row.figure;
       (lines.*kept).push_back(std::move(row));
     }
@@ -118,7 +77,7 @@ Comparison Compare(const Profile& before, const Profile& after) {
     const Measurement replaced = ReplacedIn(*profile);
     comparison.total.replaced += Signed(replaced.total.estimate, sign);
     for (SiteRow& row : BySite(profile->model(), replaced, profile->sites)) {
-      Lines& lines = by_key[matcher.KeyOf(row.place)];
+      Lines& lines = lines_of(row);
       lines.difference.replaced += Signed(row.figure.estimate, sign);
       // A line that only replaces old blocks has not changed.
       for (SiteRow& line : sign > 0 ? lines.after : lines.before)
@@ -133,8 +92,7 @@ Comparison Compare(const Profile& before, const Profile& after) {
     if (std::abs(site.change()) < 0.5) continue;
     if (lines.before.empty() && lines.after.empty())
       lines.after = {lines.freeing.value_or(SiteRow{})};
-    const bool may_have_moved = &before.model() != &after.model() && !lines.after.empty() &&
-                                matcher.WasRebuilt(lines.after[0].place);
+    const bool may_have_moved = !lines.after.empty() && matching.WasRebuilt(lines.after[0].place);
     SiteRow line = MostChangedLine(std::move(lines.before), std::move(lines.after), site.change(),
                                    may_have_moved);
     comparison.sites.push_back({site, std::move(line.place), std::move(line.caller)});
@@ -144,6 +102,16 @@ Comparison Compare(const Profile& before, const Profile& after) {
     return std::pair(site.replaced.value == 0 || !site.IsWithinError(), std::abs(site.change()));
   });
   return comparison;
+}
+
+}  // namespace
+
+Comparison Compare(const Profile& before, const Profile& after) {
+  if (before.sites.wrappers() != after.sites.wrappers()) {
+    const std::set<std::string> wrappers = CommonWrappers(before.sites, after.sites);
+    return CompareSites(PassingOver(wrappers, before), PassingOver(wrappers, after));
+  }
+  return CompareSites(before, after);
 }
 
 }  // namespace dowse::analysis

@@ -7,6 +7,7 @@
 
 #include "analysis/profile/profile.h"
 #include "analysis/stacks/callers.h"
+#include "analysis/summaries/matching.h"
 
 namespace dowse::analysis {
 
@@ -34,11 +35,6 @@ struct Comparison {
   std::vector<SiteDifference> sites;  // Those that changed; the largest change first.
 };
 
-// Lines and addresses move in a rebuild, so sites are matched by function. A file's name is used
-// only to tell functions of one name apart, and code without names is matched by its library.
 Comparison Compare(const Profile& before, const Profile& after);
-
-// The part of a function's name that a rebuild leaves alone.
-std::string LastingNameOf(const std::string& function);
 
 }  // namespace dowse::analysis

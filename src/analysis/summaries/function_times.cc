@@ -49,7 +49,7 @@ class FunctionTable {
         Place heaviest = PlaceOf(model_, sum.heaviest_call);
         sum.row.place.file = std::move(heaviest.file);
         sum.row.place.line = heaviest.line;
-        sum.row.caller = sum.callers.Heaviest(sites);
+        sum.row.caller = sum.callers.Heaviest(model_, sites);
       }
       rows.push_back(std::move(sum.row));
     }

@@ -54,8 +54,7 @@ std::vector<Hang> HangsIn(const Profile& profile) {
   const capture::Model& model = profile.model();
   if (model.hangs.empty()) return {};
   const LockNames names(profile);
-  const Sites sites =
-      Sites::Of(model, profile.scope.selection().skips, /*is_for_time=*/false).value();
+  const Sites sites = Sites::Of(model, profile.scope.selection(), /*is_for_time=*/false).value();
   auto deadlocks = FindDeadlocks(model);
   std::map<std::tuple<bool, std::pair<uint32_t, uint32_t>, uint32_t>, Hang> by_lock;
   for (const proto::Hang& row : model.hangs) {

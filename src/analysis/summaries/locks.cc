@@ -81,7 +81,7 @@ std::optional<Caller> HeaviestHolder(const Profile& profile, const LockSum& sum)
 
 LockNames::LockNames(const Profile& profile)
     : model_(profile.model()),
-      sites_(Sites::Of(model_, profile.scope.selection().skips, /*is_for_time=*/false).value()) {
+      sites_(Sites::Of(model_, profile.scope.selection(), /*is_for_time=*/false).value()) {
   for (const LockId id : model_.locks.ids())
     offsets_[model_.locks[id].variable()].insert(model_.locks[id].offset());
 }

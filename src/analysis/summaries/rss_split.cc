@@ -30,7 +30,7 @@ std::vector<SiteRow> MappingsIn(const Survey& survey, const capture::Model& mode
   std::vector<SiteRow> rows;
   rows.reserve(by_site.size());
   for (auto& [number, site] : by_site)
-    rows.emplace_back(std::move(site.first)).caller = site.second.Heaviest(sites);
+    rows.emplace_back(std::move(site.first)).caller = site.second.Heaviest(model, sites);
   std::ranges::stable_sort(rows, std::greater(),
                            [](const SiteRow& row) { return row.figure.value(); });
   return rows;

@@ -40,9 +40,10 @@ class WallTimes {
 
   Measurement WithoutIdling() const;
 
- private:
   std::string_view KindOf(capture::CellId cell) const;
   bool IsIdle(capture::CellId cell) const;
+
+ private:
   template <typename Keeps>
   Measurement Part(Keeps keeps) const;
 

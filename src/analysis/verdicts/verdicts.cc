@@ -176,7 +176,7 @@ class Inquiry {
       Choice& choice = choices[site];
       findings_[site].place = PlaceOf(model_, findings_[site].call);
       findings_[site].caller =
-          (choice.weight.first > 0 ? choice.accused : choice.holding).Heaviest(sites_);
+          (choice.weight.first > 0 ? choice.accused : choice.holding).Heaviest(model_, sites_);
     }
   }
 

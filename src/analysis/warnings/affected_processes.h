@@ -23,7 +23,12 @@ inline std::string_view ProgramNameOf(const capture::proto::Process& facts) {
 }
 
 inline std::string NameAndPid(const capture::proto::Process& facts) {
-  return fmt::format("{} (pid {})", Shortened(Printable(ProgramNameOf(facts)), 40), facts.pid());
+  // A title such as "postgres: checkpointer" tells more than the program's name.
+  const std::string title = capture::TitleOf(facts);
+  const bool has_role = title == facts.title() && title.substr(0, title.find(' ')).ends_with(':');
+  return fmt::format("{} (pid {})",
+                     Shortened(Printable(has_role ? title : ProgramNameOf(facts)), 40),
+                     facts.pid());
 }
 
 // A build may have thousands of processes with the same trouble; they share one sentence.

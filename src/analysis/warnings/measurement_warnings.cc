@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "analysis/warnings/missing_symbols.h"
+#include "base/short_names.h"
 #include "base/units.h"
 
 namespace dowse::analysis {
@@ -24,6 +26,17 @@ void WarnOfLateMoment(const Scope& scope, Metric metric, std::vector<Warning>& w
 
 std::string Share(double part, double whole) {
   return part < whole / 1000 ? "Under 0.1%" : fmt::format("{:.1f}%", 100 * part / whole);
+}
+
+std::string NoteOnWrappers(const std::vector<std::string>& wrappers) {
+  constexpr size_t kMostNamed = 4;
+  std::string names;
+  for (size_t i = 0; i < std::min(wrappers.size(), kMostNamed); ++i)
+    names += (i != 0 ? ", " : "") + PlainFunctionName(wrappers[i]);
+  if (wrappers.size() > kMostNamed)
+    names += fmt::format(" and {} more", wrappers.size() - kMostNamed);
+  return fmt::format(
+      "Passed over for allocating on behalf of callers: {}. --keep REGEX undoes that.", names);
 }
 
 }  // namespace
@@ -59,10 +72,11 @@ void WarnOfMeasurement(const Scope& scope, const Measurement& measurement, const
   }
   if (gaps.unnamed > total / 100) {
     warnings.push_back(
-        {Kind::kDetail, fmt::format("{} of the total is at sites without symbols. Install debug "
-                                    "symbols or set DEBUGINFOD_URLS, then run `dowse symbolize`.",
-                                    Share(gaps.unnamed, total))});
+        {Kind::kDetail, fmt::format("{} of the total is at sites without symbols, chiefly in {}",
+                                    Share(gaps.unnamed, total),
+                                    HowToGetSymbols(scope.model().modules[gaps.most_unnamed]))});
   }
+  if (!gaps.wrappers.empty()) warnings.push_back({Kind::kDetail, NoteOnWrappers(gaps.wrappers)});
   if (measurement.is_highest_tick) {
     warnings.push_back(
         {Kind::kDetail,

@@ -192,6 +192,7 @@ void WarnOfAttach(const Scope& scope, std::vector<Warning>& warnings) {
         {Kind::kDetail, fmt::format("{} held {} before the attach. That has no stacks, and is not "
                                     "counted here. `dowse snapshot` shows what holds it.",
                                     late.Names(), FormatBytes(static_cast<double>(late.amount)))});
+    warnings.back().is_of_unseen = true;
   }
   if (model.start.ignores_malloc() && scope.heap() == capture::HeapId::kMalloc) {
     warnings.push_back(

@@ -1,6 +1,9 @@
 // How much of a measurement cannot be placed in the code.
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "analysis/measurement/measure.h"
 #include "analysis/stacks/sites.h"
 
@@ -12,6 +15,9 @@ struct Gaps {
   double cut = 0;
   double unnamed = 0;
   double unsampled = 0;
+
+  capture::ModuleId most_unnamed{};
+  std::vector<std::string> wrappers;  // Those that were passed over for a notable part.
 };
 
 Gaps GapsIn(const capture::Model& model, const Measurement& measurement, const Sites& sites);

@@ -18,6 +18,7 @@ struct Warning {
   Kind kind;
   std::string text;
   Subject subject = Subject::kRecording;
+  bool is_of_unseen = kind == Kind::kFigures;  // It then comes before any figure.
 };
 
 }  // namespace dowse::analysis

@@ -26,6 +26,8 @@ void DeclareFilters(CLI::App& command, SelectionArguments& arguments) {
       ->type_name("REGEX");
   AddRepeatable(command, "--skip", arguments.skips, "Charge matching functions to their callers")
       ->type_name("REGEX");
+  AddRepeatable(command, "--keep", arguments.keeps, "Do not take matching functions for wrappers")
+      ->type_name("REGEX");
 }
 
 void DeclareSelection(CLI::App& command, SelectionArguments& arguments) {

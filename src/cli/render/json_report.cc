@@ -43,6 +43,7 @@ Json Processes(const Profile& profile) {
          {"parent", OrNull(facts.parent())},
          {"pid", facts.pid()},
          {"command", capture::CommandLineOf(facts.command())},
+         {"title", capture::TitleOf(facts)},
          {"ending", capture::EndingOf(facts)},
          {"start_ns", facts.start_ns()},
          {"end_ns", OrNull(facts.end_ns())},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/short_names.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -19,9 +20,8 @@ void Page::AddTable(const std::string& title, const Rows& rows, std::string_view
 
 void Page::AddGaps(std::vector<analysis::Warning>& warnings) {
   const auto rest =
-      std::stable_partition(warnings.begin(), warnings.end(), [](const analysis::Warning& warning) {
-        return warning.subject != analysis::Warning::Subject::kRecording;
-      });
+      std::stable_partition(warnings.begin(), warnings.end(),
+                            [](const analysis::Warning& warning) { return warning.is_of_unseen; });
   AddWarnings({warnings.begin(), rest});
   warnings.erase(warnings.begin(), rest);
 }
@@ -31,15 +31,17 @@ void Page::AddWarnings(const std::vector<analysis::Warning>& warnings) {
   for (const analysis::Warning& warning : warnings) {
     const bool is_grave = warning.kind == analysis::Warning::Kind::kFigures;
     text += fmt::format("{} {}\n", is_grave ? terminal.Yellow("warning:") : terminal.Dim("note:"),
-                        Printable(warning.text));
+                        terminal.Wrapped(Printable(warning.text), is_grave ? 8 : 5, 2));
   }
 }
 
 void Page::AddNextStep(std::string_view command, std::string_view options) {
   const std::string file =
       Printable(ShellWord(layout.file.starts_with('-') ? "./" + layout.file : layout.file));
-  text += fmt::format("\n{} dowse {} {}{}{}\n", terminal.Bold("Next:"), command, file,
-                      options.empty() ? "" : " ", options);
+  text += fmt::format("\n{} dowse {} {}", terminal.Bold("Next:"), command, file);
+  for (const std::string& words : {Printable(layout.selection), std::string(options)})
+    text += words.empty() ? "" : " " + words;
+  text += "\n";
 }
 
 std::string SignedAmount(double value, Metric metric) {
@@ -62,6 +64,14 @@ std::string ErrorBar(const ValueWithError& figure, Metric metric) {
                         : fmt::format("± {:.0f}%", percent);
 }
 
+bool IsNoise(const ValueWithError& figure, double whole, const ReportLayout& layout) {
+  return layout.rows != SIZE_MAX && figure.Error() > figure.value() && figure.value() < whole / 100;
+}
+
+std::string FunctionOf(const analysis::Place& place) {
+  return Printable(PlainFunctionName(place.function));
+}
+
 std::string FileAndLine(const analysis::Place& place) {
   if (place.library == capture::kFields || place.library == capture::kTypes) return "";
   if (place.file.empty()) return place.is_named ? Printable(BaseName(place.library)) : "";
@@ -70,9 +80,7 @@ std::string FileAndLine(const analysis::Place& place) {
 }
 
 std::string Via(const analysis::Caller& caller) {
-  // The share comes first, since a long name is cut at its end.
-  return fmt::format("{:.0f}% via {}", std::max(100 * caller.share, 1.0),
-                     Printable(caller.function));
+  return fmt::format("{:.0f}% via {}", std::max(100 * caller.share, 1.0), FunctionOf(caller));
 }
 
 const char* TitleOf(Metric metric) { return analysis::InfoOf(metric).title; }

@@ -33,6 +33,7 @@ struct Page {
 
 std::string Amount(double value, analysis::Metric metric);
 std::string ErrorBar(const analysis::ValueWithError& figure, analysis::Metric metric);
+std::string FunctionOf(const analysis::Place& place);
 std::string FileAndLine(const analysis::Place& place);
 
 std::string SignedAmount(double value, analysis::Metric metric);
@@ -44,7 +45,7 @@ std::string Via(const analysis::Caller& caller);
 template <typename Row>
 void DescribeSite(const Row& site, Rows& rows) {
   std::vector<std::string> blanks(rows.back().size());
-  rows.back().insert(rows.back().end(), {Printable(site.place.function), FileAndLine(site.place)});
+  rows.back().insert(rows.back().end(), {FunctionOf(site.place), FileAndLine(site.place)});
   if (!site.caller) return;
   blanks.insert(blanks.end(), {"  " + Via(*site.caller), FileAndLine(*site.caller)});
   rows.push_back(std::move(blanks));
@@ -61,7 +62,17 @@ struct Peaks {
   const std::optional<analysis::Measurement>& mapped;  // Only if that is the metric.
 };
 
+// A row that is too small to tell from nothing, and not worth a line.
+bool IsNoise(const analysis::ValueWithError& figure, double whole, const ReportLayout& layout);
+
 // `ranked` has the selected processes, and is not empty.
+void AddHeading(Page& page, const analysis::Profile& profile,
+                std::span<const capture::ProcessId> ranked);
+std::string EndingInWords(const capture::proto::Process& facts);
+
+// `processes` has those that are worth listing.
+void AddNextStepFor(Page& page, const analysis::Profile& profile,
+                    std::span<const capture::ProcessId> processes);
 void AddTotals(Page& page, const analysis::Profile& profile, const Peaks& peaks,
                std::span<const capture::ProcessId> ranked);
 void AddFunctions(Page& page, const capture::Model& model, const analysis::Measurement& measurement,

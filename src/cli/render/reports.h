@@ -16,6 +16,7 @@ namespace dowse::cli {
 
 struct ReportLayout {
   std::string file;
+  std::string selection;  // As options, for the next step.
   analysis::Grouping grouping = analysis::Grouping::kSite;
   size_t rows = 10;
   bool has_histograms = false;

@@ -1,5 +1,6 @@
 #include "cli/render/terminal.h"
 
+#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -9,12 +10,14 @@
 #include <numeric>
 
 #include "base/files.h"
+#include "base/short_names.h"
 #include "base/text.h"
 
 namespace dowse::cli {
 
 Terminal::Terminal(int fd) {
   if (isatty(fd) == 0) return;
+  wraps_ = true;
   has_colour_ = EnvironmentVariable("NO_COLOR").empty() && EnvironmentVariable("TERM") != "dumb";
   winsize size{};
   width_ = ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col != 0 ? std::max<size_t>(size.ws_col, 40)
@@ -23,6 +26,22 @@ Terminal::Terminal(int fd) {
 
 std::string Terminal::Styled(std::string_view code, std::string_view text) const {
   return has_colour_ ? fmt::format("\x1b[{}m{}\x1b[0m", code, text) : std::string(text);
+}
+
+std::string Terminal::Wrapped(std::string_view text, size_t used, size_t indent) const {
+  if (!wraps_) return std::string(text);
+  std::string lines;
+  bool is_in_command = false;
+  for (const absl::string_view word : absl::StrSplit({text.data(), text.size()}, ' ')) {
+    const size_t length = DisplayWidth({word.data(), word.size()});
+    // A command is to be copied whole.
+    const bool breaks = used + 1 + length > width_ && !is_in_command;
+    if (!lines.empty()) lines += breaks ? "\n" + std::string(indent, ' ') : " ";
+    used = (breaks && !lines.empty() ? indent : used + 1) + length;
+    lines.append(word.data(), word.size());
+    is_in_command ^= std::ranges::count(word, '`') % 2 != 0;
+  }
+  return lines;
 }
 
 std::vector<std::string> LayOut(const std::vector<std::vector<std::string>>& rows,
@@ -41,7 +60,8 @@ std::vector<std::string> LayOut(const std::vector<std::vector<std::string>>& row
   for (; needed > width; --needed) {
     size_t* widest = nullptr;
     for (size_t i = 0; i < widths.size(); ++i) {
-      if (alignment[i] == 'f' && widths[i] > (widest != nullptr ? *widest : kNarrowest))
+      if ((alignment[i] == 'f' || alignment[i] == 'n') &&
+          widths[i] > (widest != nullptr ? *widest : kNarrowest))
         widest = &widths[i];
     }
     if (widest == nullptr) break;
@@ -52,7 +72,7 @@ std::vector<std::string> LayOut(const std::vector<std::vector<std::string>>& row
     std::string& line = lines.emplace_back();
     for (size_t i = 0; i < row.size(); ++i) {
       if (widths[i] == 0) continue;
-      const std::string cell = Shortened(row[i], widths[i]);
+      const std::string cell = (alignment[i] == 'n' ? FittedName : Shortened)(row[i], widths[i]);
       const std::string padding(widths[i] - DisplayWidth(cell), ' ');
       line.append(kGap, ' ').append(alignment[i] == 'r' ? padding + cell : cell + padding);
     }

@@ -23,8 +23,9 @@ void AddRows(Page& page, const analysis::Measurement& measurement,
   for (const FunctionRow& row : First(functions, page.layout.rows)) {
     const analysis::ValueWithError& shown = by_self ? row.figure : row.total;
     if (shown.value() < 0.5) break;
+    if (rows.size() > 1 && IsNoise(shown, measurement.total.value(), page.layout)) continue;
     rows.push_back({Amount(shown.value(), measurement.metric), ErrorBar(shown, measurement.metric),
-                    share(row.figure), share(row.total), Printable(row.place.function),
+                    share(row.figure), share(row.total), FunctionOf(row.place),
                     FileAndLine(row.place)});
     if (by_self && row.caller)
       rows.push_back({"", "", "", "", "  " + Via(*row.caller), FileAndLine(*row.caller)});
@@ -32,7 +33,7 @@ void AddRows(Page& page, const analysis::Measurement& measurement,
   if (rows.size() > 1)
     page.AddTable(
         fmt::format("{} by {}", TitleOf(measurement.metric), by_self ? "function" : "caller"), rows,
-        "rlrrff");
+        "rlrrnf");
 }
 
 }  // namespace
@@ -68,13 +69,13 @@ void AddTree(Page& page, const analysis::Profile& profile) {
     rows.push_back({Amount(row.figure.value(), measurement.metric),
                     ErrorBar(row.figure, measurement.metric),
                     fmt::format("{:.1f}%", 100 * row.figure.value() / measurement.total.value()),
-                    lead + Printable(row.place.function), FileAndLine(row.place)});
+                    lead + FunctionOf(row.place), FileAndLine(row.place)});
   }
   page.AddTable(
       fmt::format("{}, {}", TitleOf(measurement.metric),
                   page.layout.tree == analysis::Direction::kTopDown ? "from callers down to sites"
                                                                     : "from sites up to callers"),
-      rows, "rlrff");
+      rows, "rlrnf");
 }
 
 }  // namespace dowse::cli

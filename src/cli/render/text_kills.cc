@@ -50,7 +50,7 @@ void AddKills(Page& page, const analysis::Scope& scope) {
     if (rows.size() == held_rows) rows.push_back({"then", "", "", "nothing was " + window});
     page.AddTable(
         fmt::format("{} was killed by {}", analysis::NameAndPid(facts), CauseOfKill(facts)), rows,
-        "lrlff");
+        "lrlnf");
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "analysis/summaries/hangs.h"
+#include "base/short_names.h"
 #include "base/units.h"
 #include "cli/render/page.h"
 
@@ -17,14 +18,14 @@ std::string ThreadName(const capture::proto::Thread& thread) {
 }
 
 std::string Spoken(const analysis::LockName& name) {
-  return (name.place ? "the lock " : "") + Printable(name.text);
+  return (name.place ? "the lock " : "") + Printable(PlainFunctionName(name.text));
 }
 
 void AddStack(Page& page, const std::vector<analysis::Place>& stack) {
   Rows rows;
   for (const analysis::Place& place : First(stack, std::max<size_t>(page.layout.rows / 2, 4)))
-    rows.push_back({"  ", Printable(place.function), FileAndLine(place)});
-  for (const std::string& line : LayOut(rows, "lff", page.terminal.width()))
+    rows.push_back({"  ", FunctionOf(place), FileAndLine(place)});
+  for (const std::string& line : LayOut(rows, "lnf", page.terminal.width()))
     page.text.append(line).append("\n");
 }
 
@@ -85,22 +86,22 @@ void AddLocks(Page& page, const analysis::Profile& profile, const analysis::Meas
   Rows rows{{"time", "", "waits", "p99", "longest"}};
   bool lacks_name = false;
   for (const analysis::LockRow& lock : First(locks, most)) {
-    rows.push_back(
-        {time(lock.figure.value()), ErrorBar(lock.figure, measured.metric),
-         FormatCount(std::max(std::round(lock.waits), 1.0)), time(lock.p99_ns),
-         time(lock.longest_ns),
-         Printable(lock.name.text) + (lock.locks > 1 ? fmt::format(" ({} locks)", lock.locks) : ""),
-         lock.name.place ? FileAndLine(*lock.name.place) : ""});
+    rows.push_back({time(lock.figure.value()), ErrorBar(lock.figure, measured.metric),
+                    FormatCount(std::max(std::round(lock.waits), 1.0)), time(lock.p99_ns),
+                    time(lock.longest_ns),
+                    Printable(PlainFunctionName(lock.name.text)) +
+                        (lock.locks > 1 ? fmt::format(" ({} locks)", lock.locks) : ""),
+                    lock.name.place ? FileAndLine(*lock.name.place) : ""});
     lacks_name |= lock.name.is_by_use && lock.kind != capture::proto::Lock::FUTEX;
     if (!lock.holder) continue;
     rows.push_back({"", "", "", "", "",
                     fmt::format("  {:.0f}% held by {}", std::max(100 * lock.holder->share, 1.0),
-                                Printable(lock.holder->function)),
+                                FunctionOf(*lock.holder)),
                     FileAndLine(*lock.holder)});
   }
   if (locks.empty()) return;
   page.AddTable(TitleFor(fmt::format("{} by lock", TitleOf(measured.metric)), most, locks.size()),
-                rows, "rlrrrff");
+                rows, "rlrrrnf");
   if (lacks_name && !page.layout.is_brief && !profile.scope.IsExact())
     page.text += "  For a lock on the heap, `dowse run --locks --exact` shows who allocated it.\n";
 }

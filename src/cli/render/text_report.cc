@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <span>
 #include <vector>
 
@@ -18,13 +17,6 @@ using analysis::Grouping;
 using analysis::Metric;
 using analysis::ValueWithError;
 
-std::string Ending(const proto::Process& facts) {
-  const char* name =
-      facts.ending() == proto::ENDING_SIGNAL ? sigabbrev_np(facts.ending_code()) : nullptr;
-  return name != nullptr ? fmt::format("{} (SIG{})", capture::EndingOf(facts), name)
-                         : capture::EndingOf(facts);
-}
-
 class TextWriter {
  public:
   TextWriter(const analysis::Profile& profile, const ReportLayout& layout, const Terminal& terminal)
@@ -37,16 +29,22 @@ class TextWriter {
 
   std::string Write() {
     if (model_.start.has_snapshot()) return WriteSnapshot();
-    AddHeading();
+    AddHeading(page_, profile_, ranked_);
     page_.AddGaps(warnings_);
     const Metric metric = profile_.measurement.metric;
     if (!analysis::IsTime(metric)) AddKills(page_, profile_.scope);
     AddTotals(page_, profile_, {peak_scope_, most_mapped_}, ranked_);
     AddDumps();
+    const bool by_site = layout_.grouping == Grouping::kSite;
+    const std::optional<analysis::ResidentSummary> resident =
+        by_site && !layout_.tree && (metric == Metric::kPeak || analysis::IsLevel(metric))
+            ? LargestResident()
+            : std::nullopt;
+    const std::string remark = resident ? RemarkOn(*resident) : "";
+    if (!remark.empty()) page_.AddWarnings({{analysis::Warning::Kind::kDetail, remark}});
     if (metric == Metric::kPeak) AddLosses();
     AddHangs(page_, profile_);
-    const bool by_site = layout_.grouping == Grouping::kSite;
-    if (ranked_.size() > 1 && by_site && !analysis::IsOfLocks(metric)) AddProcesses();
+    if (listed_.size() > 1 && by_site && !analysis::IsOfLocks(metric)) AddProcesses();
     if (layout_.tree) {
       AddTree(page_, profile_);
     } else if (analysis::IsOfLocks(metric)) {
@@ -63,14 +61,14 @@ class TextWriter {
     if (most_mapped_ && !layout_.tree &&
         most_mapped_->total.value() > 2 * profile_.measurement.total.value())
       AddBreakdown(*most_mapped_, "The most that was mapped,");
-    if (by_site && !layout_.tree && (metric == Metric::kPeak || analysis::IsLevel(metric)))
-      AddLargestResident();
+    if (resident && (!remark.empty() || !layout_.is_brief))
+      AddResident(page_, model_, *resident, listed_.size() > 1);
     if (metric == Metric::kPeak && by_site) AddGlimpseOfTime();
     if (layout_.has_histograms) AddHistograms();
     AddEventSummary(page_, profile_.scope);
     if (layout_.lists_events) AddEventList(page_, profile_.scope);
     page_.AddWarnings(warnings_);
-    if (profile_.scope.Knows(metric)) AddNextSteps();
+    if (profile_.scope.Knows(metric)) AddNextStepFor(page_, profile_, listed_);
     return std::move(page_.text);
   }
 
@@ -91,57 +89,6 @@ class TextWriter {
     return std::move(page_.text);
   }
 
-  void AddHeading() {
-    if (model_.start.has_import()) return AddImportHeading();
-    if (!model_.start.targets().empty() && profile_.scope.selection().pids.empty())
-      return AddAttachHeading();
-    // The command's ending is that of the last program that its process ran.
-    const proto::Process* first = &model_.processes[std::ranges::min(ranked_)].facts;
-    const proto::Process* last = first;
-    for (const capture::ProcessId id : model_.processes.ids()) {
-      const proto::Process& facts = model_.processes[id].facts;
-      if (facts.parent() == last->id() && facts.pid() == last->pid()) last = &facts;
-    }
-    const bool is_whole = profile_.scope.selection().pids.empty();
-    const std::string command =
-        capture::CommandLineOf(is_whole ? model_.start.command() : last->command());
-    const uint64_t end_ns =
-        std::max(last->end_ns() != 0 ? last->end_ns() : model_.duration_ns, first->start_ns());
-    page_.text += fmt::format(
-        "{}\n{} after {}{}\n", terminal_.Bold(Shortened(Printable(command), terminal_.width())),
-        Ending(*last), FormatDuration(end_ns - (is_whole ? 0 : first->start_ns())), Method());
-  }
-
-  void AddAttachHeading() {
-    const std::string title =
-        ranked_.size() == 1 ? capture::CommandLineOf(model_.processes[ranked_[0]].facts.command())
-                            : "attach " + model_.start.targets();
-    const proto::Process& only = model_.processes[ranked_[0]].facts;
-    const uint64_t end_ns = only.end_ns() != 0 ? only.end_ns() : model_.duration_ns;
-    page_.text +=
-        fmt::format("{}\n{} {}{}\n", terminal_.Bold(Shortened(Printable(title), terminal_.width())),
-                    ranked_.size() == 1 ? fmt::format("pid {}, {} after", only.pid(), Ending(only))
-                                        : Counted(ranked_.size(), "process", "processes") + " over",
-                    FormatDuration(ranked_.size() == 1 ? end_ns - std::min(end_ns, only.start_ns())
-                                                       : model_.duration_ns),
-                    Method());
-  }
-
-  void AddImportHeading() {
-    const proto::Process& first = model_.processes[ranked_[0]].facts;
-    std::string title = capture::CommandLineOf(first.command());
-    if (title.empty() && first.pid() > 0) title = fmt::format("pid {}", first.pid());
-    if (ranked_.size() > 1) title = Counted(ranked_.size(), "process", "processes");
-    if (ranked_.size() > 1 && first.summary() != proto::SUMMARY_NONE)
-      title = capture::CommandLineOf(model_.start.command());
-    if (!title.empty())
-      page_.text += terminal_.Bold(Shortened(Printable(title), terminal_.width())) + "\n";
-    page_.text += fmt::format(
-        "imported from {}{}{}\n", Printable(model_.start.import().format()),
-        model_.duration_ns != 0 ? ", over " + FormatDuration(model_.duration_ns) : "",
-        profile_.scope.IsExact() || model_.start.import().has_no_unit() ? "" : Method());
-  }
-
   void AddDumps() {
     constexpr size_t kMostShown = 4;
     std::string names;
@@ -156,22 +103,6 @@ class TextWriter {
       }
     }
     if (!names.empty()) page_.text += fmt::format("  dumps      {}\n", names);
-  }
-
-  std::string Method() const {
-    if (!profile_.scope.IsVisible() || analysis::IsTime(profile_.measurement.metric)) return "";
-    if (profile_.scope.IsExact()) {
-      if (profile_.WarnsOf(analysis::Warning::Subject::kUnseenHeap)) return "; not all was seen";
-      return profile_.WarnsOf(analysis::Warning::Subject::kOtherMemory)
-                 ? "; malloc's blocks recorded exactly"
-                 : "; every allocation recorded";
-    }
-    uint64_t interval = 0;
-    for (const capture::ProcessId id : ranked_)
-      interval = std::max(interval, model_.processes[id].facts.mean_interval());
-    if (interval == 0) return "; records were lost";
-    return fmt::format("; sampled about every {} (± is a 95% interval)",
-                       FormatBytes(static_cast<double>(interval)));
   }
 
   // A moment says what was held then. It has no bearing on the highest figures.
@@ -194,15 +125,22 @@ class TextWriter {
     warnings_.insert(warnings_.end(), verdicts.warnings.begin(), verdicts.warnings.end());
   }
 
-  void AddLargestResident() {
-    const auto residents = analysis::SummariseResident(peak_scope_, profile_.sites);
+  std::optional<analysis::ResidentSummary> LargestResident() const {
+    auto residents = analysis::SummariseResident(peak_scope_, profile_.sites);
     if (residents.empty() || profile_.scope.selection().SplitsProcesses() ||
         profile_.scope.heap() != capture::HeapId::kMalloc)
-      return;
-    const std::string remark = RemarkOn(residents[0]);
-    if (!remark.empty()) warnings_.push_back({analysis::Warning::Kind::kDetail, remark});
-    if (!remark.empty() || !layout_.is_brief)
-      AddResident(page_, model_, residents[0], ranked_.size() > 1);
+      return std::nullopt;
+    return std::move(residents[0]);
+  }
+
+  bool IsHidden(capture::ProcessId id) const {
+    return layout_.rows != SIZE_MAX && analysis::IsStub(model_.processes[id].facts, totals_[id]);
+  }
+
+  std::vector<capture::ProcessId> WithoutStubs() const {
+    std::vector<capture::ProcessId> listed = ranked_;
+    std::erase_if(listed, [this](capture::ProcessId id) { return IsHidden(id); });
+    return listed.empty() ? ranked_ : listed;
   }
 
   void AddTime(const analysis::Measurement& time, const analysis::Sites& sites, bool with_callers) {
@@ -235,7 +173,7 @@ class TextWriter {
     const Metric metric = model_.has_wall_time() ? Metric::kWall : Metric::kCpu;
     if (!profile_.scope.Knows(metric)) return;
     const auto sites =
-        analysis::Sites::Of(model_, profile_.scope.selection().skips, /*is_for_time=*/true);
+        analysis::Sites::Of(model_, profile_.scope.selection(), /*is_for_time=*/true);
     AddTime(analysis::Measure(profile_.scope, metric), sites.value(), /*with_callers=*/false);
   }
 
@@ -248,7 +186,7 @@ class TextWriter {
 
   void AddProcesses() {
     const size_t shown =
-        std::min(ranked_.size(),
+        std::min(listed_.size(),
                  layout_.rows == SIZE_MAX ? SIZE_MAX : std::max<size_t>(layout_.rows / 2, 3));
     const bool by_time = analysis::IsTime(profile_.measurement.metric);
     Metric metric = model_.start.import().lacks_peak() ? Metric::kLive : Metric::kPeak;
@@ -257,7 +195,7 @@ class TextWriter {
     const char* title =
         metric == Metric::kLive ? "Processes by live bytes" : "Processes by their own peak";
     Rows rows;
-    for (const capture::ProcessId id : std::span(ranked_).first(shown)) {
+    for (const capture::ProcessId id : std::span(listed_).first(shown)) {
       const proto::Process& facts = model_.processes[id].facts;
       const ValueWithError peak{
           totals_[id].peak(),
@@ -268,10 +206,10 @@ class TextWriter {
       const bool is_seen = by_time ? analysis::HasAgent(facts) : profile_.scope.IsVisible(id);
       rows.push_back({is_seen ? Amount(figure.value(), metric) : "not seen",
                       ErrorBar(figure, metric),
-                      facts.pid() != 0 ? fmt::format("pid {}", facts.pid()) : "", Ending(facts),
-                      Printable(capture::CommandLineOf(facts.command()))});
+                      facts.pid() != 0 ? fmt::format("pid {}", facts.pid()) : "",
+                      EndingInWords(facts), Printable(capture::TitleOf(facts))});
     }
-    page_.AddTable(TitleFor(by_time ? "Processes by CPU time" : title, shown, ranked_.size()), rows,
+    page_.AddTable(TitleFor(by_time ? "Processes by CPU time" : title, shown, listed_.size()), rows,
                    "rlllf");
   }
 
@@ -285,17 +223,21 @@ class TextWriter {
     };
     Rows rows;
     ValueWithError rest;
-    for (size_t i = 0; i < all.size(); ++i) {
-      if (i < most) {
-        rows.push_back(figures(all[i].figure));
-        describe(all[i], rows);
-      } else {
-        rest += all[i].figure;
+    size_t shown = 0;
+    for (const Row& row : all) {
+      bool is_folded = IsNoise(row.figure, measured.total.value(), layout_);
+      if constexpr (requires { row.process; }) is_folded |= IsHidden(row.process);
+      if (shown == most || (is_folded && shown != 0)) {
+        rest += row.figure;
+        continue;
       }
+      ++shown;
+      rows.push_back(figures(row.figure));
+      describe(row, rows);
     }
-    if (all.size() > most)
+    if (shown < all.size())
       rows.emplace_back(figures(rest))
-          .push_back(fmt::format("({})", Counted(all.size() - most, "other", "others")));
+          .push_back(fmt::format("({})", Counted(all.size() - shown, "other", "others")));
     return rows;
   }
 
@@ -304,12 +246,15 @@ class TextWriter {
     const size_t most = fewer_rows.value_or(layout_.rows);
     const std::string title =
         fmt::format("{} by {}", what, analysis::kGroupingNames.at(IndexOf(layout_.grouping)));
-    const auto describe_group = [](const analysis::GroupRow& group, Rows& rows) {
+    const auto describe_group = [this](const analysis::GroupRow& group, Rows& rows) {
       std::string ids = group.pid != 0 ? fmt::format("pid {}", group.pid) : "";
       if (group.tid != 0) ids += fmt::format(", tid {}", group.tid);
       if (group.blocks != 0)
         ids = Counted(std::llround(std::min(group.blocks, 9e18)), "block", "blocks");
-      rows.back().insert(rows.back().end(), {Printable(group.name), ids});
+      const std::string name = group.process != capture::ProcessId{}
+                                   ? capture::TitleOf(model_.processes[group.process].facts)
+                                   : group.name;
+      rows.back().insert(rows.back().end(), {Printable(name), ids});
     };
     page_.AddTable(
         title,
@@ -319,7 +264,7 @@ class TextWriter {
             : TopRows(measured,
                       analysis::ByGroup(model_, measured, profile_.sites, layout_.grouping), most,
                       describe_group),
-        "rlrff");
+        layout_.grouping == Grouping::kSite ? "rlrnf" : "rlrff");
   }
 
   void AddHistograms() {
@@ -341,45 +286,13 @@ class TextWriter {
         FormatDuration);
   }
 
-  void AddNextSteps() {
-    const analysis::Selection& selection = profile_.scope.selection();
-    if (selection.metric == Metric::kPeak) {
-      const double live = analysis::Measure(profile_.scope, Metric::kLive).total.value();
-      const bool has_timeline = !model_.start.import().has_no_timeline();
-      if (model_.start.finds_leaks() && !model_.start.has_import())
-        return page_.AddNextStep("leaks", "--stacks");
-      if (profile_.scope.Knows(Metric::kLockBlame))
-        return page_.AddNextStep("report", "--metric lock-blame");
-      if (profile_.scope.Knows(Metric::kCpu))
-        return page_.AddNextStep("report",
-                                 model_.has_wall_time() ? "--metric wall" : "--metric cpu");
-      if (ranked_.size() > 1 && selection.pids.empty() &&
-          model_.processes[ranked_[0]].facts.pid() != 0)
-        return page_.AddNextStep("report",
-                                 fmt::format("--pid {}", model_.processes[ranked_[0]].facts.pid()));
-      if (live >= profile_.measurement.total.value() / 10 && has_timeline)
-        return page_.AddNextStep("leaks", "");
-      if (profile_.scope.Knows(Metric::kAllocations))
-        return page_.AddNextStep("report", "--metric allocations");
-    }
-    if (layout_.grouping == Grouping::kSite && !layout_.tree) {
-      if (selection.metric == Metric::kLockBlame && profile_.measurement.total.value() >= 0.5)
-        return page_.AddNextStep("report", "--metric lock-blame --tree");
-      if (selection.metric == Metric::kWall && model_.threads.size() > 3)
-        return page_.AddNextStep("report", "--metric wall --by thread");
-    }
-    const std::string metric = analysis::InfoOf(selection.metric).is_option
-                                   ? fmt::format("--metric {} ", analysis::NameOf(selection.metric))
-                                   : "";
-    page_.AddNextStep("export", metric + "--format pprof -o profile.pb.gz");
-  }
-
   const analysis::Profile& profile_;
   const capture::Model& model_;
   const ReportLayout& layout_;
   const Terminal& terminal_;
   Table<capture::ProcessId, analysis::ProcessTotals> totals_;
   std::vector<capture::ProcessId> ranked_;
+  std::vector<capture::ProcessId> listed_ = WithoutStubs();
   const analysis::Scope peak_scope_ = ScopeOfPeaks();
   const std::optional<analysis::Measurement> most_mapped_ =
       analysis::IsOfMappings(profile_.measurement.metric) && !model_.start.has_import()

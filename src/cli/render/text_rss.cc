@@ -28,8 +28,7 @@ void AddMappingRows(const Splits& splits, Rows& rows) {
       });
       return found != split.mappings.end() ? found->figure.value() : 0;
     });
-    row.push_back("  " + Printable(site.place.function) +
-                  (site.caller ? ", " + Via(*site.caller) : ""));
+    row.push_back("  " + FunctionOf(site.place) + (site.caller ? ", " + Via(*site.caller) : ""));
     row.push_back(FileAndLine(site.caller ? *site.caller : site.place));
   }
 }
@@ -68,12 +67,16 @@ void AddResident(Page& page, const capture::Model& model, const analysis::Reside
                           : "at " + FormatDuration(split->time_ns));
     error = std::max(error, split->heap_error);
   }
+  std::vector<size_t> small_parts;
   for (size_t i = 0; i < summary.peak.parts.size(); ++i) {
     const analysis::ResidentPart& part = summary.peak.parts[i];
     const auto bytes_in = [&](const ResidentSplit& split) { return split.parts[i].bytes; };
     const double least = page.layout.is_brief && i != 0 ? summary.peak.total / 20 : 1;
-    if (std::ranges::none_of(splits, [&](const auto* split) { return bytes_in(*split) >= least; }))
+    if (std::ranges::none_of(splits,
+                             [&](const auto* split) { return bytes_in(*split) >= least; })) {
+      small_parts.push_back(i);
       continue;
+    }
     std::vector<std::string>& row = AddAmounts(rows, splits, bytes_in);
     row.emplace_back(part.title);
     if (i == 0 && error > 0) row.push_back("± " + FormatBytes(error));
@@ -81,6 +84,12 @@ void AddResident(Page& page, const capture::Model& model, const analysis::Reside
       row.emplace_back("mostly what came between surveys");
     if (part.key == std::string_view("mappings")) AddMappingRows(splits, rows);
   }
+  const auto small_in = [&](const ResidentSplit& split) {
+    double bytes = 0;
+    for (const size_t part : small_parts) bytes += split.parts[part].bytes;
+    return bytes;
+  };
+  if (small_in(summary.peak) >= 1) AddAmounts(rows, splits, small_in).emplace_back("smaller parts");
   std::vector<std::string>& row =
       AddAmounts(rows, splits, [](const ResidentSplit& split) { return split.total; });
   row.emplace_back("in all");
@@ -93,7 +102,7 @@ void AddResident(Page& page, const capture::Model& model, const analysis::Reside
                       : "",
                   was_higher ? "near" : "at", summary.peak.is_derived ? " (estimated)" : "",
                   summary.end.is_last ? "at the end" : "when last surveyed"),
-      rows, std::string(splits.size(), 'r') + "ff");
+      rows, std::string(splits.size(), 'r') + "nf");
 }
 
 }  // namespace dowse::cli

@@ -25,7 +25,7 @@ class TotalsWriter {
         profile_.scope.IsVisible() && !analysis::IsTime(profile_.measurement.metric);
     Rows rows = shows_heap ? HeapTotals() : Rows{};
     if (analysis::IsOfMappings(profile_.measurement.metric)) AddMappedTotals(rows);
-    if (ranked_.size() > 1 && !analysis::IsTime(profile_.measurement.metric)) AddFootprint(rows);
+    if (!analysis::IsTime(profile_.measurement.metric)) AddFootprint(rows);
     for (const analysis::MetricInfo& info : analysis::kMetrics) {
       if (analysis::IsTime(info.metric) && profile_.scope.Knows(info.metric))
         rows.push_back(TotalRow(analysis::Measure(profile_.scope, info.metric),
@@ -62,16 +62,26 @@ class TotalsWriter {
     }
   }
 
+  // It goes right under the peak, which alone can mislead either way.
   void AddFootprint(Rows& rows) const {
     constexpr std::array kMethods = {
-        "the RSS of the largest process", "all processes together, by PSS",
+        "at most, in the largest process", "all processes together, by PSS",
         "all processes together, estimated from PSS", "all processes together, by RSS"};
     const auto footprint = analysis::HighestFootprint(peaks_.scope);
-    if (!footprint || profile_.scope.selection().SplitsProcesses()) return;
-    const std::string when =
-        footprint->time_ns ? fmt::format("at {}, ", FormatDuration(*footprint->time_ns)) : "";
-    rows.push_back({"footprint", FormatBytes(footprint->bytes), "",
-                    when + kMethods.at(IndexOf(footprint->method))});
+    if (!footprint || model_.surveys.empty() || profile_.scope.selection().SplitsProcesses())
+      return;
+    std::string remark = ranked_.size() > 1 ? kMethods.at(IndexOf(footprint->method))
+                                            : "at most, without dowse's own";
+    if (footprint->time_ns)
+      remark = fmt::format("at {}, {}", FormatDuration(*footprint->time_ns), remark);
+    const bool has_peak = !rows.empty() && profile_.scope.Knows(Metric::kPeak);
+    if (has_peak) {
+      const analysis::ValueWithError peak = analysis::Measure(peaks_.scope, Metric::kPeak).total;
+      if (2 * footprint->bytes < peak.value() - peak.Error())
+        remark = "at most; the rest of the heap was untouched";
+    }
+    rows.insert(has_peak ? rows.begin() + 1 : rows.end(),
+                {"rss", FormatBytes(footprint->bytes), "", remark});
   }
 
   std::string OtherHeaps() const {
@@ -114,13 +124,13 @@ class TotalsWriter {
     const analysis::Scope& scope = profile_.scope;
     if (!scope.Knows(Metric::kAllocations)) return "";
     const double count = analysis::Measure(scope, Metric::kAllocations).total.value();
-    std::string text =
-        "in " + Counted(std::llround(std::min(count, 9e18)), "allocation", "allocations");
+    std::string text = "in " + Counted(std::llround(std::min(count, 9e18)), "call", "calls");
     if (scope.selection().to_ns && !scope.selection().from_ns)
       text += " until " + FormatDuration(*scope.selection().to_ns);
     if (!scope.Knows(Metric::kTemporary)) return text;
     const double temporary = analysis::Measure(scope, Metric::kTemporary).total.value();
-    return fmt::format("{}, {:.0f}% temporary", text, count > 0 ? 100 * temporary / count : 0);
+    return fmt::format("{}, {:.0f}% of them temporary", text,
+                       count > 0 ? 100 * temporary / count : 0);
   }
 
   Page& page_;

@@ -118,17 +118,21 @@ void AddVerdicts(Page& page, const analysis::Verdicts& verdicts) {
                     Sparkline(finding.shape)});
     DescribeSite(finding, rows);
     if (const std::string evidence = EvidenceFor(finding); !evidence.empty())
-      rows.push_back({"  " + evidence});
+      rows.push_back({evidence});
   }
   page.text += fmt::format("\n{}\n", page.terminal.Bold(TitleFor(verdicts)));
 
   // The evidence runs under the site's name, across the columns.
   Rows table = rows;
   std::erase_if(table, [](const auto& row) { return row.size() == 1; });
-  const std::vector<std::string> lines = LayOut(table, "lrllff", page.terminal.width());
+  const std::vector<std::string> lines = LayOut(table, "lrllnf", page.terminal.width());
   auto line = lines.begin();
   for (const auto& row : rows)
-    page.text += (row.size() == 1 ? page.terminal.Dim("         " + row[0]) : *line++) + "\n";
+    page.text +=
+        (row.size() == 1
+             ? page.terminal.Dim(std::string(11, ' ') + page.terminal.Wrapped(row[0], 10, 11))
+             : *line++) +
+        "\n";
   if (!page.layout.is_brief && shown < verdicts.findings.size())
     page.text += fmt::format("  ({} more; --top 0 shows all)\n", verdicts.findings.size() - shown);
 }

@@ -11,11 +11,12 @@ namespace {
 using analysis::Metric;
 using analysis::WallRow;
 
-Rows RowsOf(std::span<const WallRow> sites, size_t most) {
+Rows RowsOf(std::span<const WallRow> sites, size_t most, const ReportLayout& layout) {
   double whole = 0;
   for (const WallRow& site : sites) whole += site.figure.value();
   Rows rows;
   for (const WallRow& site : sites.first(std::min(sites.size(), most))) {
+    if (!rows.empty() && IsNoise(site.figure, whole, layout)) continue;
     rows.push_back(
         {Amount(site.figure.value(), Metric::kWall), ErrorBar(site.figure, Metric::kWall),
          fmt::format("{:.1f}%", 100 * site.figure.value() / whole), std::string(site.kind)});
@@ -33,10 +34,11 @@ void AddWallSites(Page& page, const capture::Model& model, const analysis::Measu
   const auto idle = std::ranges::find(all, true, &WallRow::is_idle);
   const analysis::Measurement busy = times.WithoutIdling();
   page.AddTable(idle == all.end() ? "Wall time by site" : "Wall time by site, without idling",
-                RowsOf({all.begin(), idle}, page.layout.rows), "rlrlff");
+                RowsOf({all.begin(), idle}, page.layout.rows, page.layout), "rlrlnf");
   page.AddTable(fmt::format("Idle for {}, waiting for work or for other threads",
                             Amount(wall.total.value() - busy.total.value(), Metric::kWall)),
-                RowsOf({idle, all.end()}, std::max<size_t>(page.layout.rows / 3, 1)), "rlrlff");
+                RowsOf({idle, all.end()}, std::max<size_t>(page.layout.rows / 3, 1), page.layout),
+                "rlrlnf");
   if (with_callers) AddCallers(page, model, busy, sites);
 }
 

@@ -120,7 +120,11 @@ capture::CellId Aggregator::AddCell(ProcessHeap& heap, Owner owner, capture::Sta
 [[gnu::always_inline]] inline void Aggregator::Retire(ProcessHeap& heap, const Block& block,
                                                       const Weight& weight, uint64_t time_ns,
                                                       double sign) {
+  if (sign > 0 &&
+      spikes_.IsAtTop(malloc_.live_bytes, wire::IntervalBytes(block.size.interval()), now_ns_))
+    EndTickEarly();
   capture::TickRow& row = ChangeLive(heap, block, weight, -sign);
+  spikes_.AfterFree(malloc_.live_bytes, now_ns_);
   const uint64_t lifetime = time_ns - block.born_ns;
   cells_[block.cell].turns_over |= lifetime >= kShortestStay;
   row.counters.temporary +=
@@ -228,6 +232,13 @@ void Aggregator::CarryOver(ProcessHeap& heap, std::span<capture::CellId* const> 
 void Aggregator::StartTick(uint64_t time_ns) {
   EndTick(std::max(tick_end_ns_, now_ns_));
   tick_end_ns_ = time_ns + std::clamp(time_ns / 16, kShortestTick, kLongestTick);
+  spikes_.StartFrom(malloc_.live_bytes);
+}
+
+// The next one is short, and shows the fall.
+[[gnu::noinline]] void Aggregator::EndTickEarly() {
+  EndTick(now_ns_);
+  tick_end_ns_ = now_ns_ + kShortestTick;
 }
 
 void Aggregator::EndTick(uint64_t time_ns) {

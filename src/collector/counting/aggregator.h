@@ -18,6 +18,7 @@
 #include "capture/tick_rows.h"
 #include "collector/counting/live_blocks.h"
 #include "collector/counting/peak_tracker.h"
+#include "collector/counting/spike_watch.h"
 #include "collector/counting/weight.h"
 
 namespace dowse::collector {
@@ -137,6 +138,7 @@ class Aggregator {
               double sign);
   void Replace(ProcessHeap& heap, const Block& missed);
   void StartTick(uint64_t time_ns);
+  void EndTickEarly();
   void EndTick(uint64_t time_ns);
 
   capture::proto::Update& update_;
@@ -152,6 +154,7 @@ class Aggregator {
   uint64_t tick_end_ns_ = 0;
 
   double written_live_bytes_ = 0;
+  SpikeWatch spikes_;
 };
 
 }  // namespace dowse::collector

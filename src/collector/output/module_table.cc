@@ -10,6 +10,7 @@
 
 #include "arch/pages.h"
 #include "elf/runtime.h"
+#include "process/facts.h"
 #include "process/loaded_image.h"
 #include "process/mappings.h"
 #include "wire/attach_request.h"
@@ -112,6 +113,12 @@ class Search {
   std::string identity_;
 };
 
+bool IsInSystemFolder(std::string_view path) {
+  return !path.starts_with("/usr/local/") &&
+         std::ranges::any_of(std::array{"/usr/", "/lib", "/bin/", "/sbin/"},
+                             [&](const char* start) { return path.starts_with(start); });
+}
+
 }  // namespace
 
 FoundModule ModuleTable::Find(pid_t pid, int executable, const wire::ModuleRecord& record) {
@@ -128,8 +135,9 @@ FoundModule ModuleTable::Find(pid_t pid, int executable, const wire::ModuleRecor
   const std::string key = build_id.empty() ? "file " + search.identity() + search.path() : build_id;
   capture::ModuleId& id = ids_[key];
   if (id == capture::ModuleId{}) {
-    id = file != nullptr ? Add(key, file->path(), file->build_id(), record.is_executable != 0)
-                         : Add(key, search.path(), build_id, record.is_executable != 0);
+    const std::string& path = file != nullptr ? file->path() : search.path();
+    id = Add(key, path, file != nullptr ? file->build_id() : build_id, record.is_executable != 0,
+             IsInSystemFolder(path) ? process::DistributionOf(pid) : "");
   }
   if (!is_usable(id)) {
     modules_[id].binary = file != nullptr ? Share(file, search.identity()) : nullptr;
@@ -139,11 +147,13 @@ FoundModule ModuleTable::Find(pid_t pid, int executable, const wire::ModuleRecor
 }
 
 capture::ModuleId ModuleTable::Add(std::string key, const std::string& path,
-                                   const std::string& build_id, bool is_executable) {
+                                   const std::string& build_id, bool is_executable,
+                                   const std::string& distribution) {
   capture::proto::Module& row = *update_.add_modules();
   row.set_path(path);
   row.set_build_id(build_id);
   row.set_is_executable(is_executable);
+  row.set_distribution(distribution);
   return modules_.Add({row, std::move(key)});
 }
 

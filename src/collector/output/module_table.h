@@ -69,7 +69,7 @@ class ModuleTable {
 
  private:
   capture::ModuleId Add(std::string key, const std::string& path, const std::string& build_id,
-                        bool is_executable);
+                        bool is_executable, const std::string& distribution = "");
 
   capture::proto::Update& update_;
   Modules modules_;

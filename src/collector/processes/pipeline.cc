@@ -66,6 +66,7 @@ Pipeline::Pipeline(const Shared& shared, capture::ProcessId process, pid_t pid,
   custom_heaps_ = &Add<CustomHeapConsumer>(process, aggregator_);
   for (const patching::Pool& pool : options.pools)
     custom_heaps_->DefinePool(pool, tables.event_log.HeapNamed(pool.name));
+  title_ = &Add<TitleWatch>(pid);
   leak_hints_ = &Add<LeakHints>(malloc_.heap(), aggregator_);
   cpu_ = &Add<CpuSampleConsumer>(pid, options, agent_.header(), threads_, time);
   rss_ = &Add<RssMonitor>(RecordedMemory{pid, agent_.inode(), malloc_.heap(), *mappings_},
@@ -297,6 +298,7 @@ bool Pipeline::WatchMemory(uint64_t& next_survey_ns) {
   constexpr uint64_t kWorthAnExitPause = 8 << 20;
   if (!may_get_last_look()) return false;
   if (aggregator_.now_ns() >= next_repair_ns_) RepairMappings();
+  title_->Look(aggregator_.now_ns());
   const bool was_large = rss_->bytes() >= kWorthAnExitPause;
   const bool has_surveyed = rss_->Look(next_survey_ns);
   if (!was_large && rss_->bytes() >= kWorthAnExitPause) agent_.AskToPauseAtExit();

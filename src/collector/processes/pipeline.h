@@ -23,6 +23,7 @@
 #include "collector/memory/mapping_consumer.h"
 #include "collector/memory/rss_monitor.h"
 #include "collector/patches/patch_consumer.h"
+#include "collector/processes/title_watch.h"
 #include "collector/rings/agent_channel.h"
 #include "collector/stacks/stack_resolver.h"
 #include "collector/stacks/wait_kinds.h"
@@ -171,6 +172,7 @@ class Pipeline {
   LeakHints* leak_hints_;
   CpuSampleConsumer* cpu_;
   RssMonitor* rss_;
+  TitleWatch* title_ = nullptr;
   WallSampler* wall_ = nullptr;
   LockConsumer* locks_ = nullptr;
 

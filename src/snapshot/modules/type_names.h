@@ -1,13 +1,11 @@
 #pragma once
 
-#include <string>
 #include <string_view>
 #include <vector>
 
-namespace dowse::snapshot {
+#include "base/short_names.h"
 
-// A C++ or Rust type as people write it, without default arguments and the library's inner paths.
-std::string PlainTypeName(std::string_view name);
+namespace dowse::snapshot {
 
 // Those between the first '<' and its partner.
 std::vector<std::string_view> TemplateArgumentsOf(std::string_view name);
