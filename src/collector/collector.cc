@@ -198,14 +198,20 @@ void Collector::Conclude() {
   if (!guardrail_hit_.empty()) notices_.on_failure(absl::ResourceExhaustedError(guardrail_hit_));
 }
 
+// One dear look has only read some library's symbols.
+static uint64_t UsualCost(uint64_t cost_ns, uint64_t& last_cost_ns) {
+  return std::min(cost_ns, std::exchange(last_cost_ns, cost_ns));
+}
+
 void Collector::SampleWall() {
   constexpr uint64_t kRestPerWork = 4;  // Thousands of threads must not take a whole core.
   const uint64_t period_ns = session_->options().wall_period_ns;
   const uint64_t start_ns = session_->clock().Now();
   session_->SampleWall();
+  const uint64_t cost_ns = UsualCost(session_->clock().Now() - start_ns, wall_look_cost_ns_);
   // An uneven beat cannot fall into step with the program's.
-  next_wall_ns_ = start_ns + std::max(period_ns / 2 + RandomWord() % period_ns,
-                                      (1 + kRestPerWork) * (session_->clock().Now() - start_ns));
+  next_wall_ns_ =
+      start_ns + std::max(period_ns / 2 + RandomWord() % period_ns, (1 + kRestPerWork) * cost_ns);
 }
 
 void Collector::LookForHangs() {
@@ -214,9 +220,7 @@ void Collector::LookForHangs() {
   constexpr uint64_t kLongestRest = 2'000'000'000;
   const uint64_t before_ns = ThreadCpuNanoseconds();
   session_->LookForHangs();
-  // One dear look has only read some library's symbols.
-  const uint64_t cost_ns = ThreadCpuNanoseconds() - before_ns;
-  const uint64_t usual_ns = std::min(cost_ns, std::exchange(hang_look_cost_ns_, cost_ns));
+  const uint64_t usual_ns = UsualCost(ThreadCpuNanoseconds() - before_ns, hang_look_cost_ns_);
   next_hang_look_ns_ = session_->clock().Now() +
                        std::clamp(kRestPerWork * usual_ns, kPeriodNanoseconds, kLongestRest);
 }

@@ -123,6 +123,7 @@ class Collector {
   std::string guardrail_hit_;
   uint64_t next_hang_look_ns_ = session_->options().watches_locks ? 0 : UINT64_MAX;
   uint64_t hang_look_cost_ns_ = 0;
+  uint64_t wall_look_cost_ns_ = 0;
   uint64_t next_wall_ns_ = session_->options().wall_period_ns != 0 ? 0 : UINT64_MAX;
   uint64_t next_dump_ns_ = session_->options().first_dump_ns;
   uint64_t chores_ns_ = 0;

@@ -189,4 +189,4 @@ def test_the_wrappers_are_cxx11():
 
 def test_the_library_needs_only_libc():
     needed = re.findall(r"NEEDED +(\S+)", succeed("objdump", "-p", LIBRARIES / "libdowse.so"))
-    assert needed == ["libc.so.6", "ld-linux-x86-64.so.2"]
+    assert needed == ["libc.so.6"]

@@ -33,7 +33,7 @@ def test_odd_frames_are_crossed_or_named_as_the_cause(flags):
     assert by_size[1][:2] == ("[cut: no unwind information]", "WithoutUnwindInfo")
     assert by_size[2][-4:-2] == ("main", "WithFramePointerOnly")
     assert by_size[3][-4:-2] == ("main", "WithOddRule")
-    assert by_size[4][-4] == "main" and by_size[4][-3].startswith("[generated code]+0x")
+    assert by_size[4][-4:-2] == ("main", "[generated code]")
     assert capture.report("--metric=live")["with_cut_stack"] == 10000
     assert "cut short" in capture.warnings()
 

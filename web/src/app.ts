@@ -1,19 +1,20 @@
 // Holds the state, and brings each part of the page in line with it.
+import { REPLACED_HEAP } from "./bundle";
 import type { Capture } from "./capture";
 import { button, type Child, element, figure, fill, notice } from "./dom";
 import { eventsView } from "./events_view";
 import { FlameView } from "./flame_view";
-import { duration, shortCommand } from "./format";
-import { Measurement, type Selection } from "./measure";
+import { duration, moment as timeText, shortCommand } from "./format";
+import { hasThread, Measurement, type Selection } from "./measure";
 import { errorBar, isLevel, METRICS, signed } from "./metrics";
 import { isServed } from "./origin";
 import { endingOf, overview } from "./overview";
-import { Profile, type Subject } from "./profile";
+import { Profile, sidesOf, type Subject } from "./profile";
 import { siteRows } from "./sites";
 import { SitesView } from "./sites_view";
 import {
   type Change,
-  hashOf,
+  idText,
   numberIn,
   readState,
   SELECTION_KEYS,
@@ -34,6 +35,7 @@ const KEYS =
 export class App {
   private readonly change: Change = (changes, options) => {
     this.state = { ...this.state, ...changes };
+    if ("process" in changes && !this.hasAnyThread()) this.state.thread = "";
     writeState(this.state, this.defaults(), options?.replace ?? false);
     this.render();
   };
@@ -44,7 +46,25 @@ export class App {
   private readonly trouble = element("div", { role: "alert" });
   private readonly overview = element("div", "overview");
   private readonly toolbar = element("div", "tools");
-  private readonly tabs = element("div", { id: "tabs", className: "tools" });
+  private readonly later = element("div");
+  private readonly views = element("span", "flow");
+  private readonly search = element("input", {
+    id: "search",
+    type: "search",
+    placeholder: "Search  ( / )",
+    ariaLabel: "Search",
+    // One step back undoes the whole search.
+    oninput: () =>
+      this.change({ search: this.search.value }, { replace: this.state.search !== "" }),
+  });
+  private readonly sum = element("span", "group");
+  private readonly tabs = element(
+    "div",
+    { id: "tabs", className: "tools" },
+    this.views,
+    this.search,
+    this.sum,
+  );
   private readonly view = element("div");
   private state: State;
   private subject?: Subject;
@@ -53,13 +73,14 @@ export class App {
   constructor(
     root: HTMLElement,
     private capture: Capture,
-    private readonly baseline?: Capture,
+    private baseline?: Capture,
   ) {
     this.state = readState(this.defaults());
     fill(
       root,
       this.header,
       this.trouble,
+      this.later,
       this.overview,
       element(
         "section",
@@ -71,8 +92,9 @@ export class App {
       element("footer", "dim", KEYS),
     );
     addEventListener("popstate", () => {
+      const { theme } = this.state;
       this.state = readState(this.defaults());
-      this.render();
+      this.change({ theme: theme || this.state.theme }, { replace: true });
     });
     addEventListener("keydown", (event) => this.obey(event));
     addEventListener("resize", () => this.render());
@@ -80,10 +102,39 @@ export class App {
     this.render();
   }
 
-  replace(capture: Capture): void {
-    this.capture = capture;
-    this.drawnFor.clear();
-    this.render();
+  replace(capture: Capture, baseline?: Capture): void {
+    const show = (): void => {
+      [this.capture, this.baseline] = [capture, baseline];
+      this.drawnFor.clear();
+      fill(this.later);
+    };
+    const { at, from, to, left, right } = this.state;
+    const { file } = capture.bundle.summary;
+    if (file === this.capture.bundle.summary.file || at + from + to + left + right === "") {
+      show();
+      return this.render();
+    }
+    // The chosen time is of this part.
+    const goOn = (): void => {
+      show();
+      this.change({
+        at: "",
+        from: "",
+        to: "",
+        left: "",
+        right: "",
+        compare: this.defaults().compare,
+      });
+    };
+    fill(
+      this.later,
+      element(
+        "p",
+        "notice",
+        `The recording goes on in ${file}. `,
+        button("go-on", "Follow it", goOn),
+      ),
+    );
   }
 
   complain(text: string): void {
@@ -100,34 +151,38 @@ export class App {
     return this.drawnFor.get(part) !== inputs && Boolean(this.drawnFor.set(part, inputs));
   }
 
+  private selection(): Selection {
+    const { metric, at, from, to, process, thread, heap, label } = this.state;
+    const pid = numberIn(process);
+    return { metric, from: numberIn(from), to: numberIn(at || to), pid, thread, heap, label };
+  }
+
+  private hasAnyThread(): boolean {
+    const selection = this.selection();
+    return this.capture.bundle.threads.some(
+      (_, id) => id > 0 && hasThread(this.capture, selection, id),
+    );
+  }
+
   private measure(): Subject {
-    const { metric, at, from, to, process, thread, heap, label, compare } = this.state;
-    const selection: Selection = {
-      metric,
-      from: numberIn(from),
-      to: numberIn(at || to),
-      process: numberIn(process),
-      thread,
-      heap,
-      label,
-    };
-    const profile = (capture: Capture, changes: Partial<Selection>): Profile =>
-      new Profile(new Measurement(capture, { ...selection, ...changes }));
-    if (compare === "range")
-      return {
-        metric,
-        after: profile(this.capture, { from: undefined }),
-        before: profile(this.capture, { from: undefined, to: selection.from ?? 0 }),
-      };
-    const baseline =
-      compare === "baseline" && this.baseline?.bundle.metrics.includes(metric)
-        ? this.baseline
-        : undefined;
-    return {
-      metric,
-      after: profile(this.capture, {}),
-      before: baseline && profile(baseline, { process: undefined }),
-    };
+    const selection = this.selection();
+    const { metric } = selection;
+    const sides: [Capture, Selection][] = [[this.capture, selection]];
+    if (this.state.compare === "range") {
+      sides[0][1] = { ...selection, from: undefined };
+      sides.push([this.capture, { ...selection, from: undefined, to: selection.from ?? 0 }]);
+    } else if (this.state.compare === "baseline" && this.baseline?.bundle.summary.totals[metric]) {
+      sides.push([this.baseline, { ...selection, pid: undefined }]);
+    }
+    const profiles = (isReplaced: boolean): Profile[] =>
+      sides.map(([capture, its]) => new Profile(new Measurement(capture, { ...its, isReplaced })));
+    const hasReplaced =
+      sides.length > 1 &&
+      metric === "live" &&
+      selection.heap === "malloc" &&
+      sides.some(([capture]) => capture.bundle.cells.heap.includes(REPLACED_HEAP));
+    const [after, before] = profiles(false);
+    return { metric, after, before, replaced: hasReplaced ? profiles(true) : [] };
   }
 
   private render(): void {
@@ -137,21 +192,27 @@ export class App {
     const { state } = this;
     const prefersDark = matchMedia("(prefers-color-scheme: dark)").matches;
     document.documentElement.dataset.theme = state.theme || (prefersDark ? "dark" : "light");
-    if (this.isStale("header", "brief")) fill(this.header, ...this.heading());
-    if (this.isStale("overview", "metric", "process", "heap", "brief"))
-      fill(this.overview, ...overview(bundle, state, this.change, this.showSite.bind(this)));
+    if (this.isStale("header", "brief", "compare")) fill(this.header, ...this.heading());
+    if (this.isStale("overview", "metric", "process", "heap", "brief", "compare")) {
+      const baseline = state.compare === "baseline" ? this.baseline : undefined;
+      fill(
+        this.overview,
+        ...overview(this.capture, baseline, state, this.change, this.showSite.bind(this)),
+      );
+    }
     if (this.isStale("toolbar", ...SELECTION_KEYS, "left", "right"))
       fill(this.toolbar, ...toolbar(bundle, state, this.baseline !== undefined, this.change));
     if (this.isStale("subject", ...SELECTION_KEYS)) this.subject = this.measure();
     const subject = this.subject!;
     if (bundle.summary.hasTimeline) this.timeline.show(subject.after.measurement, state);
     fill(
-      this.tabs,
+      this.views,
       ...VIEWS.map(([view, title]) =>
         button(`view-${view || "flame"}`, title, () => this.change({ view }), view === state.view),
       ),
-      this.total(subject),
     );
+    fill(this.sum, this.total(subject));
+    if (this.search.value !== state.search) this.search.value = state.search;
     this.showView(subject);
     if (focused && document.activeElement === document.body)
       document.getElementById(focused)?.focus({ preventScroll: true });
@@ -159,8 +220,10 @@ export class App {
 
   private showView(subject: Subject): void {
     const { view, metric } = this.state;
-    if (view === "events")
-      return fill(this.view, eventsView(this.capture, subject.after.measurement.selection));
+    if (view === "events") {
+      const span = { ...this.selection(), from: numberIn(this.state.at || this.state.from) };
+      return fill(this.view, eventsView(this.capture, span, this.state, this.change));
+    }
     if (subject.after.total.value[0] + (subject.before?.total.value[0] ?? 0) < 0.5) {
       const isKnown = metric in this.capture.bundle.summary.totals;
       return fill(
@@ -182,7 +245,7 @@ export class App {
     const { title, file, report, startedMs, totals } = this.capture.bundle.summary;
     const [first] = report.processes;
     const last = report.processes.filter(({ pid }) => pid === first.pid).at(-1)!;
-    const name = shortCommand(report.processes.length === 1 ? first.command : title) || file;
+    const name = shortCommand(report.processes.length === 1 ? first.title : title) || file;
     document.title = `${name.slice(0, 60)} · dowse`;
     const facts = [
       report.duration_ns > 0 && duration(report.duration_ns),
@@ -194,11 +257,17 @@ export class App {
       startedMs > 0 &&
         new Date(startedMs).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
       !report.complete && isServed && "following the file",
+      this.state.compare === "baseline" && `against ${this.baseline?.bundle.summary.file}`,
     ];
     return [
       element("span", "logo", "dowse"),
       element("h1", { className: "code", title }, name),
-      !report.imported_from && endingOf(last),
+      !report.imported_from &&
+        endingOf(
+          report.complete && last.ending === "running"
+            ? { ...last, ending: "the end of a part" }
+            : last,
+        ),
       element("span", "dim", facts.filter(Boolean).join(" · ")),
       element(
         "span",
@@ -214,22 +283,27 @@ export class App {
     ];
   }
 
-  private total({ metric, after, before }: Subject): Child {
+  private total(subject: Subject): Child {
+    const { metric, after, before } = subject;
     if (!(metric in this.capture.bundle.summary.totals)) return undefined;
-    const { total, error, moment, isHighestTick } = after.measurement;
+    const { total, moment, isHighestTick } = after.measurement;
     const { title, format } = METRICS[metric];
     const old = before?.measurement;
-    const amount = total.value - (old?.total.value ?? 0);
-    const doubt = Math.hypot(error, old?.error ?? 0);
+    const sides = sidesOf(subject);
+    const amount = sides.reduce(
+      (sum, [{ measurement }, sign]) => sum + sign * measurement.total.value,
+      0,
+    );
+    const doubt = Math.hypot(...sides.map(([{ measurement }]) => measurement.error));
     const when =
       moment !== undefined
-        ? `at ${duration(moment)}${isHighestTick ? ", the highest tick" : ""}`
+        ? `at ${timeText(moment)}${isHighestTick ? ", the highest tick" : ""}`
         : isLevel(metric)
           ? "at the end"
           : "";
     return element(
       "span",
-      { id: "total", className: "group" },
+      { id: "total", className: "flow" },
       element("span", "dim", title),
       element("b", {}, figure(amount, old ? signed(amount, metric) : format(amount))),
       element(
@@ -243,8 +317,7 @@ export class App {
 
   /** Where the baseline cannot match the selection. */
   private cautionAbout(baseline?: Profile): string {
-    if (this.state.compare !== "baseline") return "";
-    if (!baseline) return " · the baseline lacks this metric";
+    if (this.state.compare !== "baseline" || !baseline) return "";
     const { capture, selection } = baseline.measurement;
     const isShort = (selection.to ?? selection.from ?? 0) > capture.duration;
     const hasOthers =
@@ -256,18 +329,27 @@ export class App {
   }
 
   /** A verdict is of the whole recording. Its site is shown in the first metric that has it. */
-  private showSite(key: string, isMapping: boolean): void {
+  private showSite(id: number, isMapping: boolean): void {
     const { capture } = this;
     const whole = { thread: "", heap: "malloc", label: "" };
-    const hasSite = (metric: string): boolean =>
-      capture.bundle.metrics.includes(metric) &&
-      siteRows({ metric, after: new Profile(new Measurement(capture, { ...whole, metric })) }).some(
-        (row) => row.key === key,
-      );
+    const hasSite = (metric: string): boolean => {
+      if (!capture.bundle.metrics.includes(metric)) return false;
+      const after = new Profile(new Measurement(capture, { ...whole, metric }));
+      return siteRows({ metric, after, replaced: [] }).some((row) => row.id === id);
+    };
     const metric = isMapping ? "mapped" : (["peak", "live"].find(hasSite) ?? "allocated");
     const cleared = Object.fromEntries(SELECTION_KEYS.map((name) => [name, ""]));
-    this.change({ ...cleared, ...whole, metric, view: "sites", site: hashOf(key) });
-    this.tabs.scrollIntoView({ block: "center" });
+    this.change({
+      ...cleared,
+      ...whole,
+      metric,
+      view: "sites",
+      site: idText(id),
+      callers: "",
+      search: "",
+    });
+    this.tabs.scrollIntoView({ block: "start" });
+    document.getElementById(`site-${idText(id)}`)?.focus();
   }
 
   private flipTheme(): void {
@@ -283,7 +365,7 @@ export class App {
       event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
     if (event.key === "Escape" && event.target instanceof HTMLInputElement) {
       event.target.blur();
-      return this.change({ search: "" }, { replace: true });
+      return state.search ? this.change({ search: "" }) : undefined;
     }
     if (event.ctrlKey || event.metaKey || event.altKey || isTyping) return;
     const view = VIEWS[Number(event.key) - 1];
@@ -292,7 +374,7 @@ export class App {
     else if (event.key === "f") this.change({ unfold: state.unfold ? "" : "1", zoom: "" });
     else if (event.key === "t") this.flipTheme();
     else if (event.key === "Escape") {
-      const innermost = (["site", "zoom", "search"] as const).find((key) => state[key]);
+      const innermost = (["callers", "site", "zoom", "search"] as const).find((key) => state[key]);
       this.change(
         innermost
           ? { [innermost]: "" }
@@ -300,8 +382,7 @@ export class App {
       );
     } else if (event.key === "/") {
       event.preventDefault();
-      this.change({ view: "" }, { replace: true });
-      document.getElementById("search")?.focus();
+      this.search.focus();
     }
   }
 }

@@ -12,6 +12,7 @@ export interface Site extends Place {
 }
 
 export interface Finding extends Place {
+  id: number; // Of its site.
   verdict: "lost" | "growing" | "unsure" | "stable";
   suspect: boolean;
   bytes: number;
@@ -28,6 +29,7 @@ export interface ProcessReport {
   id: number;
   pid: number;
   command: string;
+  title: string;
   ending: string;
   peak_bytes: number | null;
   cpu_ns: number | null;
@@ -42,6 +44,36 @@ export interface Kill {
   live?: { total: number; growing: (Place & { change: number })[] };
 }
 
+export interface Remark {
+  text: string;
+  isGrave: boolean;
+  comesFirst: boolean;
+}
+
+export interface Lock {
+  name: string;
+  value: number;
+  waits: number;
+  p99_ns: number;
+  longest_ns: number;
+  holder: (Place & { share: number }) | null;
+}
+
+export interface Hang {
+  lock: string;
+  deadlock: number | null;
+  waiters: { tid: number; name: string; waited_ns: number; stack: Place[] }[];
+  owner: { tid: number; name: string | null; stack: Place[] } | null;
+}
+
+export interface Snapshot {
+  in_use_bytes: number;
+  cached_bytes: number;
+  free_bytes: number;
+  returnable_bytes: number;
+  holders: { name: string; bytes: number }[];
+}
+
 export interface Summary {
   title: string;
   file: string;
@@ -49,9 +81,10 @@ export interface Summary {
   hasTimeline: boolean;
   isPart: boolean;
   firstView: Record<string, string>;
-  totals: Record<string, { value: number; error: number }>;
-  remarks: { text: string; isGrave: boolean }[];
-  verdicts: { title: string; sites: Finding[] } | null;
+  totals: Partial<Record<string, { value: number; error: number; remarks: Remark[] }>>;
+  remarks: Remark[]; // For a metric that has no total.
+  verdicts: { title: string; sites: Finding[]; remarks: Remark[] } | null;
+  locks: Lock[];
   report: {
     complete: boolean;
     exact: boolean;
@@ -61,6 +94,8 @@ export interface Summary {
     dumps: { name: string; time_ns: number }[];
     processes: ProcessReport[];
     kills: Kill[];
+    hangs?: Hang[];
+    snapshot?: Snapshot;
   };
 }
 
@@ -78,9 +113,18 @@ export interface MetricRow {
   hidesZero: boolean;
 }
 
-export type EventRow = [topic: number, thread: number, time: number, value: number, text: string];
+// With a count, it stands for a run of events. `total` is then the sum of their durations.
+export type EventRow = [
+  topic: number,
+  thread: number,
+  time: number,
+  value: number | null,
+  text: string,
+  count?: number,
+  total?: number,
+];
 
-export const Role = { own: 0, plumbing: 1, marker: 2 } as const;
+export const REPLACED_HEAP = 0xfffe;
 export const MAPPINGS_HEAP = 0xffff;
 
 export interface Bundle {
@@ -88,20 +132,46 @@ export interface Bundle {
   notes: string[];
   metricTable: Record<string, MetricRow>;
   metrics: string[]; // Those that the capture has.
-  processes: { end: number; interval: number; sampledSince: number }[];
+  processes: {
+    pid: number;
+    isStub: boolean;
+    end: number;
+    interval: number;
+    sampledSince: number;
+  }[];
   threads: { process: number; tid: number; name: string }[];
   labelSets: string[][];
-  peaks: { time: number; error: number; ownTimes: number[]; ownDoubts: number[] }[]; // By heap.
-  functions: { name: string; library: number; key?: string }[];
+  peaks: {
+    time: number;
+    error: number;
+    byPid: { process: number; time: number; doubt: number }[];
+  }[]; // By heap.
+  functions: { id: number; name: number; library: number; where?: string }[];
   libraries: string[];
   names: string[];
+  shortNames: string[]; // Empty where it is the name.
   files: string[];
-  topics: { kind: string; group: string; name: string }[];
-  events: EventRow[];
-  locations: Columns<"fn" | "name" | "file" | "line">;
-  nodes: Columns<"back" | "location" | "role" | "waitSite">; // A parent comes before its children.
+  waitKinds: string[]; // The first is "running".
+  topics: { kind: string; name: string; median: number }[];
+  events: EventRow[]; // In the order of time.
+  locations: Columns<
+    | "fn"
+    | "name"
+    | "file"
+    | "line"
+    | "site"
+    | `${"function" | "site"}Match${"" | "Name"}`
+    | "wasRebuilt"
+  >;
+  nodes: Columns<"back" | "location" | "isFolded">; // A parent comes before its children.
   cells: Columns<
     | "node"
+    | "site"
+    | "via"
+    | "timeSite"
+    | "timeVia"
+    | "waitKind"
+    | "isIdle"
     | "thread"
     | "heap"
     | "labels"

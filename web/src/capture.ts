@@ -1,23 +1,27 @@
 // A bundle, with the indexes that every view needs.
-import { type Bundle, Role } from "./bundle";
+import type { Bundle } from "./bundle";
+
+export interface Name {
+  full: string;
+  short: string;
+}
 
 export class Capture {
   readonly parent: Int32Array;
   readonly fn: Int32Array;
-  readonly site: Int32Array; // For each node, the nearest that is the program's own.
+  private shortByName?: Map<string, string>;
   private readonly firstChild: Int32Array;
   private readonly nextSibling: Int32Array;
 
   constructor(readonly bundle: Bundle) {
     const { nodes, locations } = bundle;
     const column = (): Int32Array => new Int32Array(nodes.length);
-    [this.parent, this.fn, this.site] = [column(), column(), column()];
+    [this.parent, this.fn] = [column(), column()];
     [this.firstChild, this.nextSibling] = [column(), column()];
     for (let node = 1; node < nodes.length; node++) {
       const parent = node - nodes.back[node];
       this.parent[node] = parent;
       this.fn[node] = locations.fn[nodes.location[node]];
-      this.site[node] = nodes.role[node] === Role.own ? node : this.site[parent];
       this.nextSibling[node] = this.firstChild[parent];
       this.firstChild[parent] = node;
     }
@@ -31,7 +35,7 @@ export class Capture {
   }
 
   isFolded(node: number): boolean {
-    return this.bundle.nodes.role[node] === Role.plumbing;
+    return this.bundle.nodes.isFolded[node] !== 0;
   }
 
   /** With `folds`, the children of a folded node stand in its place. */
@@ -57,32 +61,42 @@ export class Capture {
     return end !== 0 && end < time;
   }
 
-  nameOf(node: number): string {
-    return node === 0 ? this.bundle.names[0] : this.bundle.functions[this.fn[node]].name;
+  /** The node that a cell's amount is charged to. */
+  siteOf(cell: number, isTime: boolean): number {
+    const { cells } = this.bundle;
+    let node = cells.node[cell];
+    for (let steps = (isTime ? cells.timeSite : cells.site)[cell]; steps > 0; steps--)
+      node = this.parent[node];
+    return node;
   }
 
-  /** For code without a name, the nearest caller that has one. */
-  namedCallerOf(node: number): string {
-    const isNameless = (at: number): boolean => /\+0x[0-9a-f]+$/.test(this.nameOf(at));
-    if (!isNameless(node)) return "";
-    while (node !== 0 && isNameless(node)) node = this.site[this.parent[node]];
-    return node !== 0 ? this.nameOf(node) : "";
+  name(index: number): Name {
+    const full = this.bundle.names[index];
+    return { full, short: this.bundle.shortNames[index] || full };
   }
 
-  /** The same for one function in two builds. */
-  keyOf(fn: number): string {
-    const { key, name } = this.bundle.functions[fn];
-    return key ?? name;
+  /** For a name in the summary. */
+  named(full: string): Name {
+    const { names, shortNames } = this.bundle;
+    this.shortByName ??= new Map(names.map((name, index) => [name, shortNames[index]]));
+    return { full, short: this.shortByName.get(full) || full };
   }
 
-  placeOf(node: number): { name: string; file: string; line: number; library: string } {
-    const { locations, nodes, names, files, functions, libraries } = this.bundle;
-    const at = nodes.location[node];
+  functionName(fn: number): Name {
+    return this.name(this.bundle.functions[fn].name);
+  }
+
+  placeAt(location: number): Name & { file: string; line: number; library: string } {
+    const { locations, files, functions, libraries } = this.bundle;
     return {
-      name: names[locations.name[at]],
-      file: files[locations.file[at]],
-      line: locations.line[at],
-      library: libraries[functions[locations.fn[at]].library],
+      ...this.name(locations.name[location]),
+      file: files[locations.file[location]],
+      line: locations.line[location],
+      library: libraries[functions[locations.fn[location]].library],
     };
+  }
+
+  placeOf(node: number): ReturnType<Capture["placeAt"]> {
+    return this.placeAt(this.bundle.nodes.location[node]);
   }
 }

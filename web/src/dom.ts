@@ -1,6 +1,13 @@
 // Builds elements. Strings only ever become text, whatever a capture has put in them.
 
+import type { Name } from "./capture";
+import { morph } from "./morph";
+
 export type Child = Node | string | false | undefined;
+
+function present(children: Child[]): (Node | string)[] {
+  return children.filter((child) => child !== false && child !== undefined);
+}
 
 export function element<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
@@ -9,12 +16,15 @@ export function element<Tag extends keyof HTMLElementTagNameMap>(
 ): HTMLElementTagNameMap[Tag] {
   const made = document.createElement(tag);
   Object.assign(made, typeof properties === "string" ? { className: properties } : properties);
-  fill(made, ...children);
+  made.append(...present(children));
   return made;
 }
 
 export function fill(parent: HTMLElement, ...children: Child[]): void {
-  parent.replaceChildren(...children.filter((child) => child !== false && child !== undefined));
+  morph(
+    parent,
+    present(children).map((child) => (typeof child === "string" ? new Text(child) : child)),
+  );
 }
 
 export function button(
@@ -36,6 +46,37 @@ export function figure(value: number, text: string): HTMLElement {
     "data",
     { value: String(Math.round(value)), title: String(Math.round(value)) },
     text,
+  );
+}
+
+/** Where it does not fit, the middle goes and the method stays. */
+export function functionName({ full, short }: Name): HTMLElement {
+  const method = Math.max(short.lastIndexOf("::"), short.length - 28, 0);
+  return element(
+    "span",
+    { className: "function", title: full },
+    element("span", {}, short.slice(0, method)),
+    element("span", {}, short.slice(method)),
+  );
+}
+
+export function panel(id: string, title: string, ...children: Child[]): HTMLElement {
+  return element("section", { id, className: "panel" }, element("h2", {}, title), ...children);
+}
+
+export function select(
+  id: string,
+  title: string,
+  value: string,
+  choices: string[][],
+  choose: (value: string) => void,
+): HTMLElement {
+  return element(
+    "select",
+    { id, ariaLabel: title, onchange: ({ target }) => choose((target as HTMLSelectElement).value) },
+    ...choices.map(([choice, text]) =>
+      element("option", { value: choice, selected: choice === value }, text),
+    ),
   );
 }
 
@@ -92,9 +133,8 @@ export function onActivate<T extends HTMLElement>(target: T, act: () => void): T
   target.onclick = act;
   target.onkeydown = (event): void => {
     if (event.key === "Enter") return act();
-    const next = { ArrowDown: target.nextElementSibling, ArrowUp: target.previousElementSibling }[
-      event.key
-    ];
+    const { nextElementSibling, previousElementSibling } = event.currentTarget as HTMLElement;
+    const next = { ArrowDown: nextElementSibling, ArrowUp: previousElementSibling }[event.key];
     if (!(next instanceof HTMLElement)) return;
     next.focus();
     event.preventDefault();

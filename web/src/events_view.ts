@@ -1,105 +1,165 @@
-// The program's own marks, counters and logs in the selected span.
+// The tables of marks, counters and logs, for the selected span or moment.
 import type { EventRow } from "./bundle";
 import type { Capture } from "./capture";
-import { type Child, element, figure, notice, table } from "./dom";
-import { count, duration } from "./format";
-import { hasThread, type Selection } from "./measure";
+import { button, type Child, element, figure, notice, select, table } from "./dom";
+import { countOf, eventsIn, longestOf, SEVERITIES, severityOf, totalOf, valueOf } from "./events";
+import { count, decimal, duration, moment } from "./format";
+import type { Selection } from "./measure";
+import { matcherFor } from "./search";
+import type { Change, State } from "./state";
 
-export const SEVERITIES = ["debug", "info", "warning", "error", "critical"];
 const MOST_ROWS = 200;
+const LOGS_BEFORE_A_MOMENT = 20;
 
-export function severityOf(log: EventRow): number {
-  return Math.min(Math.max(log[3], 0), SEVERITIES.length - 1);
-}
+const sumOf = (rows: EventRow[], part: (event: EventRow) => number): number =>
+  rows.reduce((sum, event) => sum + part(event), 0);
 
-/** By topic, with its name; the busiest first. */
-export function eventsIn(
-  capture: Capture,
-  selection: Selection,
-  kind: string,
-): [string, EventRow[]][] {
-  const { events, topics } = capture.bundle;
-  const { from = -Infinity, to = Infinity } = selection;
-  const byTopic = new Map<number, EventRow[]>();
-  for (const event of events) {
-    const [topic, thread, time] = event;
-    if (
-      topics[topic].kind !== kind ||
-      time < from ||
-      time > to ||
-      !hasThread(capture, selection, thread)
-    )
-      continue;
-    if (!byTopic.has(topic)) byTopic.set(topic, []);
-    byTopic.get(topic)!.push(event);
-  }
-  return [...byTopic]
-    .sort((a, b) => b[1].length - a[1].length)
-    .map(([topic, rows]) => [
-      [topics[topic].group, topics[topic].name].filter(Boolean).join(" / "),
-      rows,
-    ]);
-}
-
-export function eventsView(capture: Capture, selection: Selection): HTMLElement {
-  const section = (id: string, kinds: string[], heading: string[], rows: Child[][]): Child =>
-    rows.length > 0 &&
-    element(
-      "div",
-      {},
-      table(id, kinds, heading, rows.slice(0, MOST_ROWS)),
-      rows.length > MOST_ROWS &&
-        element(
-          "p",
-          "dim",
-          `The first ${MOST_ROWS} of ${count(rows.length)}. Drag a range to see others.`,
-        ),
-    );
-  const sorted = (rows: EventRow[]): Float64Array =>
-    Float64Array.from(rows, (event) => event[3]).sort();
-  const marks = eventsIn(capture, selection, "mark").map(([name, rows]) => {
-    const times = sorted(rows);
-    const shown = [
-      times.reduce((sum, time) => sum + time),
-      times[(times.length - 1) >> 1],
-      times[times.length - 1],
-    ];
-    return [
-      name,
-      figure(rows.length, count(rows.length)),
-      ...shown.map((time) => figure(time, duration(time))),
-    ];
-  });
-  const counters = eventsIn(capture, selection, "counter").map(([name, rows]) => {
-    const values = sorted(rows);
-    return [
-      name,
-      ...[rows.length, values[0], values.at(-1), rows.at(-1)![3]].map((value) =>
-        (value ?? NaN).toLocaleString("en"),
+function section(id: string, kinds: string[], heading: Child[], rows: Child[][]): Child {
+  return element(
+    "div",
+    { id: `${id}-box` },
+    table(id, kinds, heading, rows.slice(0, MOST_ROWS)),
+    rows.length > MOST_ROWS &&
+      element(
+        "p",
+        "dim",
+        `The first ${MOST_ROWS} of ${count(rows.length)}. Drag a range, or search, to see others.`,
       ),
+  );
+}
+
+class EventTables {
+  constructor(
+    private readonly capture: Capture,
+    private readonly span: Selection,
+    private readonly state: State,
+    private readonly change: Change,
+  ) {}
+
+  marks(): Child {
+    const { from, to, pid, thread } = this.span;
+    const isWhole = (from ?? to ?? pid) === undefined && thread === "";
+    const rows = this.found(eventsIn(this.capture, this.span, "mark"), ({ name }) => name)
+      .sort((a, b) => sumOf(b.rows, totalOf) - sumOf(a.rows, totalOf))
+      .map(({ name, median, rows }, index) => {
+        const [number, total, longest] = [
+          sumOf(rows, countOf),
+          sumOf(rows, totalOf),
+          longestOf(rows),
+        ];
+        if (!isWhole) median = Float64Array.from(rows, totalOf).sort()[(rows.length - 1) >> 1];
+        const goTo = button(`longest-${index}`, "", () => this.goTo(longest));
+        goTo.append(figure(valueOf(longest), duration(valueOf(longest))));
+        return [
+          name,
+          figure(number, count(number)),
+          figure(total, duration(total)),
+          (isWhole || number === rows.length) && figure(median, duration(median)),
+          goTo,
+          longest[4],
+        ];
+      });
+    const kinds = ["place", "number", "number", "number", "number link", "name dim"];
+    return (
+      rows.length > 0 &&
+      section("marks", kinds, ["Mark", "Count", "Total", "Median", "Longest", ""], rows)
+    );
+  }
+
+  /** One that was not set in the span still has its earlier value. */
+  counters(): Child {
+    const untilItsEnd = eventsIn(this.capture, { ...this.span, from: undefined }, "counter");
+    const rows = this.found(untilItsEnd, ({ name }) => name).map(({ name, rows }) => {
+      const inside = rows.filter((event) => event[2] >= (this.span.from ?? -Infinity));
+      const values = Float64Array.from(inside.length > 0 ? inside : rows.slice(-1), valueOf)
+        .filter((value) => !Number.isNaN(value))
+        .sort();
+      const shown = [sumOf(inside, countOf), values.at(0), values.at(-1), rows.at(-1)![3]];
+      return [name, ...shown.map((value) => decimal(value ?? null))];
+    });
+    const kinds = ["name", "number", "number", "number", "number"];
+    return (
+      rows.length > 0 &&
+      section("counters", kinds, ["Counter", "Values", "Least", "Most", "Last"], rows)
+    );
+  }
+
+  logs(): Child {
+    const isMoment = this.state.at !== "";
+    const all = eventsIn(
+      this.capture,
+      isMoment ? { ...this.span, from: undefined } : this.span,
+      "log",
+    )
+      .flatMap(({ name, rows }) => rows.map((event) => ({ name, event })))
+      .sort((a, b) => a.event[2] - b.event[2]);
+    const least = SEVERITIES.indexOf(this.state.severity);
+    const rows = this.found(all, ({ name, event }) => `${name} ${event[4]}`)
+      .filter(({ event }) => severityOf(event) >= least)
+      .slice(isMoment ? -LOGS_BEFORE_A_MOMENT : 0)
+      .map(({ name, event }) => {
+        const severity = SEVERITIES[severityOf(event)];
+        return [moment(event[2]), element("span", `badge ${severity}`, severity), name, event[4]];
+      });
+    const filter = select(
+      "severity",
+      "Severity",
+      this.state.severity,
+      SEVERITIES.map((name, level) =>
+        level > 0 ? [name, `At least ${name}`] : ["", "Any severity"],
+      ),
+      (severity) => this.change({ severity }),
+    );
+    const kinds = ["number dim", "", "place dim", "name code"];
+    const heading = [
+      "Time",
+      filter,
+      "Domain",
+      isMoment ? "The last messages until then" : "Message",
     ];
-  });
-  const logs = eventsIn(capture, selection, "log")
-    .flatMap(([name, rows]) => rows.map((event) => ({ name, event })))
-    .sort((a, b) => a.event[2] - b.event[2])
-    .map(({ name, event }) => [duration(event[2]), SEVERITIES[severityOf(event)], name, event[4]]);
-  const metadata = eventsIn(capture, selection, "metadata").map(([name, rows]) => [
-    name,
-    rows.at(-1)![4],
-  ]);
-  const kinds = ["name", "number", "number", "number", "number"];
-  const sections = [
-    section("marks", kinds, ["Mark", "Count", "Total", "Median", "Longest"], marks),
-    section("counters", kinds, ["Counter", "Values", "Least", "Most", "Last"], counters),
-    section(
-      "logs",
-      ["number dim", "", "place dim", "name code"],
-      ["Time", "Severity", "Domain", "Message"],
-      logs,
-    ),
-    section("metadata", ["place", "name code"], ["Key", "Value"], metadata),
-  ];
-  if (sections.some(Boolean)) return element("div", "events", ...sections);
+    return all.length > 0 && section("logs", kinds, heading, rows);
+  }
+
+  metadata(): Child {
+    const rows = this.found(eventsIn(this.capture, this.span, "metadata"), ({ name }) => name).map(
+      ({ name, rows }) => [name, rows.at(-1)![4]],
+    );
+    return rows.length > 0 && section("metadata", ["place", "name code"], ["Key", "Value"], rows);
+  }
+
+  private found<Item>(items: Item[], textOf: (item: Item) => string): Item[] {
+    const { matches } = matcherFor(this.state.search, items.map(textOf));
+    return items.filter((item) => matches(textOf(item)));
+  }
+
+  private goTo(mark: EventRow): void {
+    const [from, length] = [Math.max(mark[2], 0), Math.max(valueOf(mark), 1)];
+    const to = Math.max(mark[2] + length, from + 1);
+    const [left, right] = [
+      Math.max(from - length, 0),
+      Math.min(to + length, this.capture.duration),
+    ];
+    this.change({
+      at: "",
+      from: String(from),
+      to: String(to),
+      left: String(left),
+      right: String(right),
+    });
+    document.getElementById("timeline")?.focus();
+  }
+}
+
+export function eventsView(
+  capture: Capture,
+  span: Selection,
+  state: State,
+  change: Change,
+): HTMLElement {
+  const tables = new EventTables(capture, span, state, change);
+  const sections = [tables.marks(), tables.counters(), tables.logs(), tables.metadata()];
+  if (sections.some(Boolean))
+    return element("div", { id: "events-view", className: "events" }, ...sections);
   return notice(
     capture.bundle.events.length > 0
       ? "No events in this selection."

@@ -1,7 +1,7 @@
 // The boxes of a flame graph. Each finds its children only once it is wide enough to show them, so
 // the cost follows the screen and not the number of stacks.
+import type { Name } from "./capture";
 import { ValueWithError } from "./measure";
-import { fileNameOf, homesIn, sharedKeysIn } from "./namesakes";
 import type { Profile } from "./profile";
 
 /** What one profile has in a box. Inverted, each node is paired with the leaf that it came from. */
@@ -18,7 +18,8 @@ export class Box {
   width = 0; // The sum over both profiles, so that children fit whichever way they changed.
 
   constructor(
-    public key: string, // Its label, which no sibling has.
+    readonly id: number, // No sibling has it.
+    public name: Name,
     readonly parent: Box | undefined,
     sides: number,
   ) {
@@ -28,15 +29,13 @@ export class Box {
 
 export class FlameTree {
   readonly root: Box;
-  private readonly sharedKeys: Set<string>;
 
   constructor(
     readonly profiles: Profile[],
     readonly isInverted: boolean,
     readonly folds: boolean,
   ) {
-    this.sharedKeys = sharedKeysIn(profiles.map(({ capture }) => capture));
-    this.root = new Box("all", undefined, profiles.length);
+    this.root = new Box(0, { full: "all", short: "all" }, undefined, profiles.length);
     profiles.forEach((profile, side) => {
       profile.addTo(this.root.shares[side], 0, profile.total);
       this.root.shares[side].nodes.push(0);
@@ -47,21 +46,20 @@ export class FlameTree {
   /** The largest first. */
   childrenOf(box: Box): Box[] {
     if (box.children) return box.children;
-    const byKey = new Map<string, Box>();
+    const byId = new Map<number, Box>();
     this.profiles.forEach((profile, side) => {
       const { capture } = profile;
-      const byFunction = new Map<number, Box>();
       const sums = this.isInverted ? profile.self : profile.total;
       const add = (node: number, source: number): void => {
         const value = sums.value[source];
         if (node === 0 || value === 0) return;
-        let child = byFunction.get(capture.fn[node]);
-        if (!child) {
-          const [name, id] = this.identityOf(profile, capture.fn[node]);
-          child = byKey.get(id) ?? new Box(name, box, this.profiles.length);
-          byKey.set(id, child);
-          byFunction.set(capture.fn[node], child);
-        }
+        const id = this.idOf(profile, node);
+        let child = byId.get(id);
+        if (!child)
+          byId.set(
+            id,
+            (child = new Box(id, this.nameOf(profile, node), box, this.profiles.length)),
+          );
         const share = child.shares[side];
         share.nodes.push(node);
         if (this.isInverted) share.leaves.push(source);
@@ -78,29 +76,32 @@ export class FlameTree {
       else
         nodes.forEach((node, i) => add(capture.shown(capture.parent[node], this.folds), leaves[i]));
     });
-    box.children = [...byKey.values()].sort((a, b) => b.width - a.width);
+    box.children = [...byId.values()].sort((a, b) => b.width - a.width);
     this.labelNamesakes(box.children);
     return box.children;
   }
 
-  /** A function's name, and what it shares only with itself in the other profile. */
-  private identityOf({ capture }: Profile, fn: number): [string, string] {
-    if (this.profiles.length === 1) return [capture.bundle.functions[fn].name, String(fn)];
-    const key = capture.keyOf(fn);
-    const file = this.sharedKeys.has(key) ? fileNameOf(homesIn(capture)[fn].file) : "";
-    return [key, `${key}\n${file}`];
+  idOf({ capture }: Profile, node: number): number {
+    const { functions, locations, nodes } = capture.bundle;
+    return this.profiles.length === 1
+      ? functions[capture.fn[node]].id
+      : locations.functionMatch[nodes.location[node]];
+  }
+
+  private nameOf({ capture }: Profile, node: number): Name {
+    const { locations, nodes } = capture.bundle;
+    return this.profiles.length === 1
+      ? capture.functionName(capture.fn[node])
+      : capture.name(locations.functionMatchName[nodes.location[node]]);
   }
 
   private labelNamesakes(siblings: Box[]): void {
     const counts = new Map<string, number>();
-    for (const { key } of siblings) counts.set(key, (counts.get(key) ?? 0) + 1);
-    const labels = new Set<string>();
-    for (const box of siblings.filter(({ key }) => counts.get(key)! > 1)) {
+    for (const { name } of siblings) counts.set(name.full, (counts.get(name.full) ?? 0) + 1);
+    for (const box of siblings.filter(({ name }) => counts.get(name.full)! > 1)) {
       const [{ capture }, node] = this.exampleOf(box);
-      const { file, line, library } = homesIn(capture)[capture.fn[node]];
-      const label = `${box.key} (${fileNameOf(file || library)}${line ? `:${line}` : ""})`;
-      box.key = labels.has(label) ? `${label} ${labels.size + 1}` : label;
-      labels.add(box.key);
+      const where = ` (${capture.bundle.functions[capture.fn[node]].where})`;
+      box.name = { full: box.name.full + where, short: box.name.short + where };
     }
   }
 

@@ -12,10 +12,11 @@ import {
   swatch,
 } from "./dom";
 import { type Box, FlameTree } from "./flame_tree";
-import { baseName, percent } from "./format";
+import { libraryName, percent } from "./format";
 import { errorBar, METRICS, signed } from "./metrics";
-import type { Subject } from "./profile";
-import { type Change, hashOf, type State } from "./state";
+import { sidesOf, type Subject } from "./profile";
+import { matcherFor } from "./search";
+import { type Change, idText, type State } from "./state";
 
 const ROW = 20;
 const NARROWEST = 1.5;
@@ -28,14 +29,10 @@ interface Placed {
   depth: number;
 }
 
-function matcherFor(search: string): (name: string) => boolean {
-  let pattern: RegExp | undefined;
-  try {
-    pattern = new RegExp(search, "i");
-  } catch {
-    // Half-typed, or meant literally, as "operator[" is.
-  }
-  return (name) => name.includes(search) || pattern?.test(name) === true;
+function pathTo(box: Box): string {
+  const steps: string[] = [];
+  for (; box.parent; box = box.parent) steps.unshift(idText(box.id));
+  return steps.join(".");
 }
 
 export class FlameView {
@@ -44,29 +41,22 @@ export class FlameView {
     tabIndex: 0,
     ariaLabel: "Flame graph. Arrows move, Enter zooms.",
   });
-  private readonly search = element("input", {
-    id: "search",
-    type: "search",
-    placeholder: "Search functions  ( / )",
-    ariaLabel: "Search",
-  });
   private readonly matched = element("span", { id: "matched" });
   private readonly buttons = element("span", "group");
   private readonly legend = element("div", "legend");
   readonly root = element(
     "div",
-    {},
-    element("div", "tools", this.search, this.matched, this.buttons),
-    this.legend,
+    { id: "flame-view" },
+    element("div", "tools", this.legend, this.matched, this.buttons),
     this.canvas,
   );
   private subject!: Subject;
   private state!: State;
   private tree?: FlameTree;
   private placed: Placed[] = [];
-  private focus?: Box;
+  private focus?: string; // The path to the cursor, which outlasts an update.
   private searched = "";
-  private foundKeys = new Set<string>();
+  private found = new Set<number>();
   private readonly libraries = new Map<string, string>();
 
   constructor(private readonly change: Change) {
@@ -75,7 +65,6 @@ export class FlameView {
         ({ x, width, depth }) =>
           depth === Math.floor(offsetY / ROW) && offsetX >= x && offsetX < x + width,
       )?.box;
-    this.search.oninput = (): void => change({ search: this.search.value }, { replace: true });
     this.canvas.onclick = (event): void => this.zoomTo(boxAt(event));
     this.canvas.onmousemove = (event): void =>
       this.describe(boxAt(event), event.clientX, event.clientY);
@@ -89,16 +78,11 @@ export class FlameView {
       subject !== this.subject || this.tree?.isInverted !== isInverted || this.tree.folds !== folds;
     [this.subject, this.state] = [subject, state];
     if (isNew) {
-      this.tree = new FlameTree(
-        subject.before ? [subject.after, subject.before] : [subject.after],
-        isInverted,
-        folds,
-      );
-      this.focus = undefined;
+      const profiles = sidesOf(subject).map(([profile]) => profile);
+      this.tree = new FlameTree(profiles, isInverted, folds);
       this.chooseColours();
     }
     if (isNew || this.searched !== state.search) this.sumMatches();
-    if (this.search.value !== state.search) this.search.value = state.search;
     fill(
       this.buttons,
       state.zoom !== "" && button("unzoom", "Reset zoom", () => this.change({ zoom: "" })),
@@ -142,7 +126,7 @@ export class FlameView {
           .slice(0, SERIES.length)
           .map((id) => [
             mix(this.libraries.get(libraries[id])!, "#ffffff", 0.35),
-            baseName(libraries[id]),
+            libraryName(libraries[id]),
           ]);
     fill(
       this.legend,
@@ -155,19 +139,25 @@ export class FlameView {
     const { capture } = after;
     this.searched = this.state.search;
     if (!this.searched) return fill(this.matched);
-    const matches = matcherFor(this.searched);
-    const { functions, names, locations, nodes } = capture.bundle;
-    const byFunction = functions.map(({ name }) => matches(name));
-    // Without symbols, a site is named by its own address and a box by its function's.
-    const byName = names.map((name) => name.includes("+0x") && matches(name));
-    const found = after.outermost(
-      (node) => byFunction[capture.fn[node]] || byName[locations.name[nodes.location[node]]],
+    const { functions, names, shortNames, locations, nodes } = capture.bundle;
+    const { matches, isPattern } = matcherFor(this.searched, [...names, ...shortNames]);
+    const byName = names.map(
+      (name, i) => matches(name) || (shortNames[i] && matches(shortNames[i])),
     );
-    this.foundKeys = new Set(found.map((node) => capture.keyOf(capture.fn[node])));
+    // Without symbols, a site is named by its own address and a box by its function's.
+    const isFound = (node: number): boolean =>
+      Boolean(
+        byName[functions[capture.fn[node]].name] || byName[locations.name[nodes.location[node]]],
+      );
+    this.found = new Set();
+    for (let node = 1; node < nodes.length; node++) {
+      if (isFound(node)) this.found.add(this.tree!.idOf(after, node));
+    }
+    const found = after.outermost(isFound);
     const sum = after.sumOf(found);
     fill(
       this.matched,
-      "Matched ",
+      isPattern ? "As a pattern, it matches " : "Matched ",
       figure(sum.value, METRICS[metric].format(sum.value)),
       ` ${errorBar(sum.value, after.errorOf(sum), metric)} · ${percent(sum.value, after.total.value[0])}`,
     );
@@ -176,7 +166,10 @@ export class FlameView {
   private changeOf(box: Box): { change: number; error: number } {
     const errors = this.tree!.profiles.map((profile, side) => profile.errorOf(box.shares[side]));
     return {
-      change: box.shares[0].value - (box.shares[1]?.value ?? 0),
+      change: sidesOf(this.subject).reduce(
+        (sum, [, sign], side) => sum + sign * box.shares[side].value,
+        0,
+      ),
       error: Math.hypot(...errors),
     };
   }
@@ -192,7 +185,7 @@ export class FlameView {
       );
     }
     const [{ capture }, node] = this.tree!.exampleOf(box);
-    const shade = (parseInt(hashOf(box.key), 36) % 16) / 100;
+    const shade = (box.id % 16) / 100;
     return mix(this.libraries.get(capture.placeOf(node).library) ?? GREY, "#ffffff", 0.3 + shade);
   }
 
@@ -200,7 +193,7 @@ export class FlameView {
     const tree = this.tree!;
     const path = [tree.root];
     for (const step of this.state.zoom.split(".")) {
-      const next = tree.childrenOf(path.at(-1)!).find(({ key }) => hashOf(key) === step);
+      const next = tree.childrenOf(path.at(-1)!).find(({ id }) => idText(id) === step);
       if (!next) break;
       path.push(next);
     }
@@ -221,23 +214,21 @@ export class FlameView {
     const width = this.root.clientWidth;
     this.layOut(width);
     const context = prepare(this.canvas, width, (this.placed.at(-1)!.depth + 1) * ROW);
-    const matches = matcherFor(this.state.search);
     const zoomDepth = this.state.zoom ? this.state.zoom.split(".").length : 0;
-    const colours = new Map<string, string>();
+    const colours = new Map<number, string>();
+    const focus = this.focused();
     context.strokeStyle = themed("text");
     for (const { box, x, width, depth } of this.placed) {
-      const colour = (!this.subject.before && colours.get(box.key)) || this.colourOf(box);
-      colours.set(box.key, colour);
-      const isDim = this.state.search
-        ? !matches(box.key) && !this.foundKeys.has(box.key)
-        : depth < zoomDepth;
+      const colour = (!this.subject.before && colours.get(box.id)) || this.colourOf(box);
+      colours.set(box.id, colour);
+      const isDim = this.state.search ? !this.found.has(box.id) : depth < zoomDepth;
       context.globalAlpha = isDim ? 0.3 : 1;
       context.fillStyle = colour;
       context.fillRect(x, depth * ROW, width - (width > 4 ? 1 : 0.5), ROW - 1);
       context.globalAlpha = 1;
       context.fillStyle = isDim ? context.strokeStyle : "#15181d";
-      if (width > 24) drawText(context, box.key, x + 4, depth * ROW + ROW / 2, width - 8);
-      if (box === this.focus) context.strokeRect(x + 0.5, depth * ROW + 0.5, width - 2, ROW - 2);
+      if (width > 24) drawText(context, box.name.short, x + 4, depth * ROW + ROW / 2, width - 8);
+      if (box === focus) context.strokeRect(x + 0.5, depth * ROW + 0.5, width - 2, ROW - 2);
     }
   }
 
@@ -256,24 +247,31 @@ export class FlameView {
     showTooltip(
       x,
       y,
-      element("b", {}, box.key),
+      element("b", {}, box.name.full.slice(0, 400)),
       amount,
       file && element("span", "dim", line ? `${file}:${line}` : file),
-      library && element("span", "dim", baseName(library)),
+      library && element("span", "dim", libraryName(library)),
     );
   }
 
   private zoomTo(box: Box | undefined): void {
     if (!box) return;
-    const steps: string[] = [];
-    for (; box.parent; box = box.parent) steps.unshift(hashOf(box.key));
     hideTooltip();
-    this.change({ zoom: steps.join(".") });
+    this.change({ zoom: pathTo(box) });
+  }
+
+  private focused(): Box | undefined {
+    if (this.focus === undefined) return undefined;
+    const last = this.focus.split(".").at(-1);
+    return this.placed.find(
+      ({ box }) => (!box.parent || idText(box.id) === last) && pathTo(box) === this.focus,
+    )?.box;
   }
 
   private obey(event: KeyboardEvent): void {
+    const focus = this.focused();
     const at = Math.max(
-      this.placed.findIndex(({ box }) => box === this.focus),
+      this.placed.findIndex(({ box }) => box === focus),
       0,
     );
     const { box, depth } = this.placed[at];
@@ -289,10 +287,10 @@ export class FlameView {
     if (!(event.key in moves)) return;
     event.preventDefault();
     const next = moves[event.key] ?? this.placed[at];
-    this.focus = next.box;
+    this.focus = pathTo(next.box);
     this.draw();
-    const below = this.canvas.getBoundingClientRect().top + (next.depth + 5) * ROW - innerHeight;
-    if (below > 0) scrollBy(0, below);
+    const y = this.canvas.getBoundingClientRect().top + next.depth * ROW;
+    scrollBy(0, Math.max(y + 5 * ROW - innerHeight, 0) + Math.min(y - 2 * ROW, 0));
     const { left, top } = this.canvas.getBoundingClientRect();
     this.describe(next.box, left + next.x, top + next.depth * ROW + 4);
   }

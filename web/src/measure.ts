@@ -1,6 +1,6 @@
 // One metric for a selection. It follows src/analysis/measurement/measure.cc, and tests hold the two
 // equal.
-import { type Counter, MAPPINGS_HEAP, type TimeCounter } from "./bundle";
+import { type Counter, MAPPINGS_HEAP, REPLACED_HEAP, type TimeCounter } from "./bundle";
 import type { Capture } from "./capture";
 import { isLevel, isOfLocks, isOfMappings, isPeak, isTime, METRICS } from "./metrics";
 
@@ -8,10 +8,11 @@ export interface Selection {
   metric: string;
   from?: number;
   to?: number;
-  process?: number;
-  thread: string; // A name.
+  pid?: number;
+  thread: string; // A name, or a tid.
   heap: string;
   label: string;
+  isReplaced?: boolean; // What has taken the place of memory from before an attach.
 }
 
 export class ValueWithError {
@@ -30,12 +31,19 @@ export class ValueWithError {
   }
 }
 
-export function hasThread(capture: Capture, selection: Selection, thread: number): boolean {
-  const { process, name } = capture.bundle.threads[thread];
-  return (selection.process ?? process) === process && (selection.thread || name) === name;
+export function hasProcess(capture: Capture, { pid }: Selection, process: number): boolean {
+  return pid === undefined || capture.bundle.processes[process].pid === pid;
 }
 
-function heapOf(capture: Capture, { metric, heap }: Selection): number {
+export function hasThread(capture: Capture, selection: Selection, thread: number): boolean {
+  const { process, name, tid } = capture.bundle.threads[thread];
+  return (
+    hasProcess(capture, selection, process) && ["", name, String(tid)].includes(selection.thread)
+  );
+}
+
+function heapOf(capture: Capture, { metric, heap, isReplaced }: Selection): number {
+  if (isReplaced) return REPLACED_HEAP;
   if (isOfMappings(metric)) return MAPPINGS_HEAP;
   return isTime(metric) ? 0 : capture.bundle.summary.report.heaps.indexOf(heap);
 }
@@ -144,17 +152,19 @@ export class Measurement {
   }
 
   private findPeak(): void {
-    const { from, to, process, thread, label } = this.selection;
-    const { cells, peaks } = this.capture.bundle;
+    const { from, to, pid, thread, label } = this.selection;
+    const { bundle } = this.capture;
+    const { cells, peaks } = bundle;
     const stored = peaks[heapOf(this.capture, this.selection)];
     if (!stored || thread || label) return this.findHighestTick();
-    const isJoint = process === undefined;
-    this.moment = isJoint ? stored.time : stored.ownTimes[process];
+    const own = stored.byPid.find(({ process }) => bundle.processes[process].pid === pid);
+    const isJoint = !own;
+    this.moment = (own ?? stored).time;
     if (this.moment < (from ?? 0) || this.moment > (to ?? Infinity)) return this.findHighestTick();
-    if (isJoint) this.storedError = stored.error;
-    else this.doubt = stored.ownDoubts[process];
+    if (own) this.doubt = own.doubt;
+    else this.storedError = stored.error;
     for (let cell = 0; cell < cells.length; cell++) {
-      if (!this.chosen[cell]) continue;
+      if (!this.chosen[cell] || (own && this.capture.processOf(cell) !== own.process)) continue;
       this.value[cell] = cells.peak[cell] + (isJoint ? 0 : cells.ownPeakExcess[cell]);
       this.variance[cell] = (isJoint ? cells.peakVariance : cells.ownPeakVariance)[cell];
     }
@@ -192,12 +202,13 @@ export class Measurement {
           : Math.min(end, to ?? end) - Math.max(end - span, from ?? 0);
       const time = (times[row] * Math.max(inside, 0)) / span;
       this.value[cell] += time;
-      this.variance[cell] += time * (isOfLocks(metric) ? samples.lockWeight[row] : Math.min(samples.weight[row], time));
+      this.variance[cell] +=
+        time * (isOfLocks(metric) ? samples.lockWeight[row] : Math.min(samples.weight[row], time));
     }
   }
 
   private addUp(): void {
-    const { metric, to, process, label } = this.selection;
+    const { metric, to, label, isReplaced } = this.selection;
     const { processes, cells } = this.capture.bundle;
     const countsBytes = METRICS[metric].unit === "bytes";
     const until = this.moment ?? to ?? Infinity;
@@ -205,7 +216,12 @@ export class Measurement {
     const factor = isPeak(metric) && !this.isHighestTick ? 2 : 1;
     const unseen = processes.map(({ interval, sampledSince }, id) => {
       const hasEnded = this.moment !== undefined && this.capture.endedBefore(id, until);
-      const isSampled = id !== 0 && (process ?? id) === id && until >= sampledSince && !hasEnded;
+      const isSampled =
+        id !== 0 &&
+        hasProcess(this.capture, this.selection, id) &&
+        until >= sampledSince &&
+        !hasEnded &&
+        !isReplaced;
       return isSampled && METRICS[metric].source === "heap" ? factor * interval : 0;
     });
     if (countsBytes) for (const bytes of unseen) this.total.add(0, 0, bytes);

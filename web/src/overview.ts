@@ -1,12 +1,26 @@
 // The answer: totals, warnings, endings, verdicts and RSS. dowse has worked all of it out.
-import type { Bundle, Finding, ProcessReport, Summary } from "./bundle";
+import type { Bundle, Finding, ProcessReport, Remark, Summary } from "./bundle";
+import type { Capture } from "./capture";
 import { GREY, SERIES } from "./colours";
-import { bar, type Child, element, figure, notice, onActivate, row, swatch, table } from "./dom";
+import {
+  bar,
+  type Child,
+  element,
+  figure,
+  functionName,
+  notice,
+  onActivate,
+  panel,
+  row,
+  swatch,
+  table,
+} from "./dom";
 import { bytes, count, duration, fileAndLine, shortCommand } from "./format";
 import { errorBar, isLevel, METRICS, signed } from "./metrics";
+import { hangs, holders, locks } from "./panels";
 import type { Change, State } from "./state";
 
-type ShowSite = (key: string, isMapping: boolean) => void;
+type ShowSite = (id: number, isMapping: boolean) => void;
 
 const MOST_ROWS = 5;
 
@@ -23,18 +37,14 @@ const PARTS = [
   ["rest", "The rest", GREY],
 ];
 
-function panel(title: string, ...children: Child[]): HTMLElement {
-  return element("section", "panel", element("h2", {}, title), ...children);
-}
-
 function cards({ totals, report }: Summary, state: State, change: Change): HTMLElement {
-  const shown = Object.entries(totals).filter(
-    ([metric, { value }]) => value > 0 || !METRICS[metric].hidesZero,
-  );
+  const shown = Object.entries(totals)
+    .map(([metric, total]) => ({ metric, ...total! }))
+    .filter(({ metric, value }) => value > 0 || !METRICS[metric].hidesZero);
   return element(
     "div",
-    "cards",
-    ...shown.map(([metric, { value, error }]) =>
+    { id: "cards", className: "cards" },
+    ...shown.map(({ metric, value, error }) =>
       element(
         "button",
         {
@@ -87,7 +97,8 @@ function sparkline(values: number[]): HTMLElement {
   );
 }
 
-function verdicts({ verdicts }: Summary, showSite: ShowSite): Child {
+function verdicts(capture: Capture, showSite: ShowSite): Child {
+  const { verdicts } = capture.bundle.summary;
   if (!verdicts) return undefined;
   const kinds = ["", "number", "number dim", "", "name", "place dim"];
   const rowOf = (site: Finding): HTMLElement =>
@@ -100,21 +111,27 @@ function verdicts({ verdicts }: Summary, showSite: ShowSite): Child {
         element(
           "span",
           {},
-          element("span", "code", site.function),
-          site.caller &&
-            element(
-              "span",
-              "dim",
-              ` ${Math.max(Math.round(100 * site.caller.share), 1)}% via ${site.caller.function}`,
-            ),
+          element(
+            "span",
+            "flow code",
+            functionName(capture.named(site.function)),
+            site.caller &&
+              element(
+                "span",
+                "flow dim",
+                ` ${Math.max(Math.round(100 * site.caller.share), 1)}% via `,
+                functionName(capture.named(site.caller.function)),
+              ),
+          ),
           site.evidence && element("small", "dim evidence", site.evidence),
         ),
         fileAndLine(site),
       ]),
-      () => showSite(`${site.function}\n${site.file ?? ""}\n${site.line ?? 0}`, site.is_mapping),
+      () => showSite(site.id, site.is_mapping),
     );
   const accused = verdicts.sites.filter(({ suspect }) => suspect).length;
   return panel(
+    "verdicts-panel",
     verdicts.title,
     verdicts.sites.length === 0
       ? notice("Nothing was live at the end.")
@@ -133,7 +150,7 @@ function verdicts({ verdicts }: Summary, showSite: ShowSite): Child {
 
 function resident(processes: ProcessReport[], state: State): Child {
   const process = processes
-    .filter(({ id, rss }) => rss && (!state.process || state.process === String(id)))
+    .filter(({ pid, rss }) => rss && (!state.process || state.process === String(pid)))
     .sort((a, b) => b.rss!.highest - a.rss!.highest)
     .at(0);
   if (!process) return undefined;
@@ -169,10 +186,11 @@ function resident(processes: ProcessReport[], state: State): Child {
   ]);
   const whose =
     processes.length > 1
-      ? ` of ${shortCommand(process.command).split(" ")[0]} (pid ${process.pid})`
+      ? ` of ${shortCommand(process.title).slice(0, 40)} (pid ${process.pid})`
       : "";
   const all = highest > 1.05 * peak.total ? `In all; ${bytes(highest)} between surveys` : "In all";
   return panel(
+    "rss-panel",
     `Where the RSS${whose} went`,
     stack,
     table(
@@ -189,7 +207,10 @@ export function endingOf({ ending, oom_killed }: ProcessReport): HTMLElement {
   return element("span", `badge ${isBad ? "lost" : "stable"}`, oom_killed ? "OOM kill" : ending);
 }
 
-function processList(processes: ProcessReport[], state: State, change: Change): Child {
+function processList(bundle: Bundle, state: State, change: Change): Child {
+  const processes = bundle.summary.report.processes.filter(
+    ({ id }) => !bundle.processes[id].isStub,
+  );
   if (processes.length < 2) return undefined;
   const hasHeap = processes.some(({ peak_bytes }) => peak_bytes !== null);
   const weight = (process: ProcessReport): number | null =>
@@ -197,56 +218,87 @@ function processList(processes: ProcessReport[], state: State, change: Change): 
   const ranked = [...processes].sort((a, b) => (weight(b) ?? -1) - (weight(a) ?? -1));
   const kinds = ["number", "gauge", "number dim", "", "name code"];
   const rows = ranked.slice(0, 500).map((process) => {
-    const [value, id] = [weight(process), String(process.id)];
+    const [value, id] = [weight(process), String(process.pid)];
     const made = row(kinds, [
       value === null ? "not seen" : figure(value, (hasHeap ? bytes : duration)(value)),
       bar((value ?? 0) / (weight(ranked[0]) || 1)),
       process.pid ? `pid ${process.pid}` : "",
       endingOf(process),
-      shortCommand(process.command),
+      shortCommand(process.title),
     ]);
+    made.id = `process-${process.id}`;
     made.ariaSelected = String(state.process === id);
     return onActivate(made, () => change({ process: state.process === id ? "" : id }));
   });
   return panel(
+    "processes-panel",
     `${count(processes.length)} processes, by ${hasHeap ? "their own peak" : "CPU time"}`,
     element("div", "scrolls short", table("processes", kinds, [], rows)),
   );
 }
 
+function remarksOn({ summary }: Bundle, metric: string): Remark[] {
+  return summary.totals[metric]?.remarks ?? summary.remarks;
+}
+
+/** As `diff` has them: each with its file's name. */
+function remarksOnBaseline({ bundle }: Capture, metric: string): Remark[] {
+  const { file, totals } = bundle.summary;
+  const remarks = remarksOn(bundle, metric).map((remark) => ({
+    ...remark,
+    text: `${file}: ${remark.text}`,
+  }));
+  if (metric in totals) return remarks;
+  const text = `${file} has no figure for this metric, so nothing is compared.`;
+  return [{ text, isGrave: true, comesFirst: true }, ...remarks];
+}
+
 export function overview(
-  { summary, notes }: Bundle,
+  capture: Capture,
+  baseline: Capture | undefined,
   state: State,
   change: Change,
   showSite: ShowSite,
 ): Child[] {
+  const { bundle } = capture;
+  const { summary } = bundle;
   const remarks = [
-    ...summary.remarks.filter(({ isGrave }) => !isGrave).map(({ text }) => text),
-    ...notes,
+    ...remarksOn(bundle, state.metric),
+    ...(summary.verdicts?.remarks ?? []),
+    ...(baseline ? remarksOnBaseline(baseline, state.metric) : []),
   ];
-  if (summary.isPart) remarks.push("This page holds only a selection from the capture.");
+  const notes = [
+    ...remarks.filter(({ comesFirst }) => !comesFirst).map(({ text }) => text),
+    ...bundle.notes,
+  ];
+  if (summary.isPart) notes.push("This page holds only a selection from the capture.");
   const isBrief = state.brief !== "";
   return [
     ...kills(summary),
-    ...summary.remarks.filter(({ isGrave }) => isGrave).map(({ text }) => notice(text, "grave")),
+    ...remarks
+      .filter(({ comesFirst }) => comesFirst)
+      .map(({ text, isGrave }) => notice(text, isGrave ? "grave" : "")),
     state.heap !== "malloc" &&
       notice(
         `These totals and verdicts are for malloc's heap. For others, use dowse leaks --heap.`,
       ),
     cards(summary, state, change),
+    !isBrief && hangs(capture),
+    !isBrief && locks(capture, change),
     !isBrief &&
       element(
         "div",
-        "answers",
-        verdicts(summary, showSite),
+        { id: "answers", className: "answers" },
+        verdicts(capture, showSite),
         resident(summary.report.processes, state),
+        ...holders(summary),
       ),
-    !isBrief && processList(summary.report.processes, state, change),
-    remarks.length > 0 &&
+    !isBrief && processList(bundle, state, change),
+    notes.length > 0 &&
       element(
         "ul",
         { id: "notes", className: "dim" },
-        ...remarks.map((text) => element("li", {}, text)),
+        ...notes.map((text) => element("li", {}, text)),
       ),
   ];
 }

@@ -14,6 +14,7 @@ export class Profile {
   readonly self: Sums; // By node.
   readonly total: Sums; // With all that it calls.
   readonly leaves: number[] = []; // The nodes with something of their own.
+  readonly cells: number[] = []; // Those with a value.
 
   constructor(readonly measurement: Measurement) {
     this.capture = measurement.capture;
@@ -22,6 +23,7 @@ export class Profile {
     const self = (this.self = { value: column(), variance: column(), unseen: column() });
     for (let cell = 0; cell < cells.length; cell++) {
       if (measurement.value[cell] < 0.005) continue;
+      this.cells.push(cell);
       const node = cells.node[cell];
       if (self.value[node] === 0) this.leaves.push(node);
       self.value[node] += measurement.value[cell];
@@ -57,10 +59,14 @@ export class Profile {
     return figure.error * Math.sqrt(Math.max(doubt, 0));
   }
 
-  /** Where a leaf's amount is charged: its site, or for time on a CPU the leaf itself. */
-  chargedFor(leaf: number): number {
-    const { bundle, site } = this.capture;
-    return bundle.nodes.waitSite[leaf] || (this.isTime ? leaf : site[leaf] || leaf);
+  siteOf(cell: number): number {
+    return this.capture.siteOf(cell, isTime(this.measurement.selection.metric));
+  }
+
+  /** A location, or zero. */
+  viaOf(cell: number): number {
+    const { via, timeVia } = this.capture.bundle.cells;
+    return (isTime(this.measurement.selection.metric) ? timeVia : via)[cell];
   }
 
   /** The nodes that pass the test and have no caller that does. Each stack is below one at most. */
@@ -88,4 +94,13 @@ export interface Subject {
   metric: string;
   after: Profile;
   before?: Profile;
+
+  // Of the two sides. After an attach, what only replaces older memory is no change.
+  replaced: Profile[];
+}
+
+/** Each comes with the sign that it has in the change. */
+export function sidesOf({ after, before, replaced }: Subject): [Profile, number][] {
+  const profiles = before ? [after, before, ...replaced] : [after];
+  return profiles.map((profile, side) => [profile, [1, -1, -1, 1][side]]);
 }

@@ -1,185 +1,215 @@
-// A profile summed by site, and what surrounds one site.
+// A profile summed by site, and what surrounds one site. dowse has said what is the same as what.
+import type { Name } from "./capture";
+import { changedLineOf } from "./changed_line";
 import { changesIn, ValueWithError } from "./measure";
 import { isLevel } from "./metrics";
-import { fileNameOf, homesIn, sharedKeysIn } from "./namesakes";
-import type { Profile, Subject } from "./profile";
+import { type Profile, sidesOf, type Subject } from "./profile";
+
+type IdOf = (profile: Profile, cell: number) => number;
+
+/** What one side has at a site. */
+export class Part extends ValueWithError {
+  readonly cells: number[] = [];
+  heaviest = 0;
+
+  constructor(
+    readonly profile: Profile,
+    readonly sign: number,
+  ) {
+    super();
+  }
+
+  addCell(cell: number): void {
+    const { value, variance, unseen } = this.profile.measurement;
+    if (this.cells.length === 0 || value[cell] > value[this.heaviest]) this.heaviest = cell;
+    this.cells.push(cell);
+    this.add(value[cell], variance[cell], unseen[cell]);
+  }
+
+  /** By a key, in the order in which they are met. */
+  split(keyOf: (cell: number) => number): Map<number, Part> {
+    const parts = new Map<number, Part>();
+    for (const cell of this.cells) {
+      const key = keyOf(cell);
+      if (!parts.has(key)) parts.set(key, new Part(this.profile, this.sign));
+      parts.get(key)!.addCell(cell);
+    }
+    return parts;
+  }
+
+  get location(): number {
+    return this.profile.capture.bundle.nodes.location[this.profile.siteOf(this.heaviest)];
+  }
+}
 
 export interface SiteRow {
-  key: string;
-  name: string;
-  profile: Profile;
-  node: number; // In its heaviest stack; in a comparison, on the line that changed most.
-  parts: Map<number, number>; // Its value, by node.
-  figure: ValueWithError;
+  id: number;
+  idOf: IdOf;
+  name: Name;
+  parts: Part[]; // As `sidesOf` has them.
+  shown: Part; // All of it; in a comparison, the line that changed most.
+  amount: number; // Its value, or its change.
   error: number;
-  before: number;
-  keyOf: (node: number) => string; // Gives `key` for the nodes of this site.
+  kind: string; // Of a wait.
+  isIdle: boolean;
 }
 
-/** The functions that allocate or spend time in several files of one profile, as static ones of one name do. */
-function namesakesIn(profiles: Profile[]): Set<string> {
-  if (profiles[0].isTime) return sharedKeysIn(profiles.map(({ capture }) => capture));
-  const namesakes = new Set<string>();
-  for (const profile of profiles) {
-    const files = new Map<string, string>();
-    for (const node of new Set(profile.leaves.map((leaf) => profile.chargedFor(leaf)))) {
-      const [key, file] = [
-        profile.capture.keyOf(profile.capture.fn[node]),
-        fileNameOf(profile.capture.placeOf(node).file),
-      ];
-      if (file === "") continue;
-      if ((files.get(key) ?? file) !== file) namesakes.add(key);
-      files.set(key, file);
-    }
-  }
-  return namesakes;
-}
-
-/** Time goes by function, and so does a comparison, which has `namesakes`; the heap otherwise by line. */
-function keysOf(profile: Profile, namesakes?: Set<string>): (node: number) => string {
-  const { capture } = profile;
-  const keys: string[] = [];
-  return (node) => {
-    const location = capture.bundle.nodes.location[node];
-    if (keys[location] !== undefined) return keys[location];
-    const { name, file, line, library } = capture.placeOf(node);
-    const home = homesIn(capture)[capture.fn[node]];
-    if (namesakes && node !== 0) {
-      // Only a capture with time knows where a function without symbols starts.
-      const key = !profile.isTime && name.includes("+0x") ? name : capture.keyOf(capture.fn[node]);
-      const own = fileNameOf(profile.isTime ? home.file : file);
-      return (keys[location] = namesakes.has(key) ? `${key}\n${own}` : key);
-    }
-    if (profile.isTime) {
-      const which = home.isNamesake ? `\n${capture.fn[node]}` : "";
-      return (keys[location] = `${capture.nameOf(node)}\n${library}${which}`);
-    }
-    const which = file === "" && home.isNamesake && !name.includes("+0x") ? `\n${library}` : "";
-    return (keys[location] = `${name}\n${file}\n${line}${which}`);
+/** Time goes by function, and so does a comparison. The heap and waits otherwise go by line. */
+function identityFor({ after, before }: Subject): IdOf {
+  return (profile, cell) => {
+    const { nodes, locations, functions, cells } = profile.capture.bundle;
+    const at = nodes.location[profile.siteOf(cell)];
+    if (before) return (after.isTime ? locations.functionMatch : locations.siteMatch)[at];
+    if (!after.isTime) return locations.site[at];
+    const kind = profile.measurement.selection.metric === "wall" ? cells.waitKind[cell] : 0;
+    if (kind === 0) return functions[locations.fn[at]].id;
+    return 64 * locations.site[at] + 2 * kind + cells.isIdle[cell];
   };
 }
 
-function rowsOf(profile: Profile, namesakes?: Set<string>): Map<string, SiteRow> {
-  const { capture } = profile;
-  const keyOf = keysOf(profile, namesakes);
-  const rows = new Map<string, SiteRow & { heaviest: number }>();
-  for (const leaf of profile.leaves) {
-    const node = profile.chargedFor(leaf);
-    const key = keyOf(node);
-    let row = rows.get(key);
-    if (!row) {
-      const name = profile.isTime ? capture.nameOf(node) : capture.placeOf(node).name;
-      rows.set(
-        key,
-        (row = {
-          key,
-          keyOf,
-          name,
-          profile,
-          node,
-          parts: new Map(),
-          figure: new ValueWithError(),
-          error: 0,
-          before: 0,
-          heaviest: 0,
-        }),
-      );
-    }
-    profile.addTo(row.figure, leaf);
-    row.parts.set(node, (row.parts.get(node) ?? 0) + profile.self.value[leaf]);
-    if (profile.self.value[leaf] > row.heaviest)
-      [row.heaviest, row.node] = [profile.self.value[leaf], node];
-  }
-  for (const row of rows.values()) row.error = profile.errorOf(row.figure);
-  return rows;
-}
-
-/** Sums a row's parts by a key. Each sum comes with one of its nodes. */
-function sumsBy<Key>(row: SiteRow, keyOf: (node: number) => Key): Map<Key, Neighbour> {
-  const sums = new Map<Key, Neighbour>();
-  for (const [node, value] of row.parts) {
-    const sum = sums.get(keyOf(node)) ?? { node, value: 0 };
-    sums.set(keyOf(node), { node: sum.node, value: sum.value + value });
-  }
-  return sums;
-}
-
-/** For a site without a name: its heaviest named caller, with that one's share. */
-export function viaOf(row: SiteRow): string {
-  const { capture } = row.profile;
-  if (capture.namedCallerOf(row.node) === "") return "";
-  const sums = [...sumsBy(row, (node) => capture.namedCallerOf(node))];
-  const whole = sums.reduce((all, [, { value }]) => all + value, 0);
-  const [name, { value }] = sums.reduce((most, sum) => (sum[1].value > most[1].value ? sum : most));
-  return name && `${Math.max(Math.round((100 * value) / whole), 1)}% via ${name}`;
-}
-
-/** Lines move in a rebuild. If there are as many as before, they are paired in their order. */
-function mostChangedNode(row: SiteRow, old: SiteRow): number {
-  const [now, before] = [row, old].map((side) =>
-    [...sumsBy(side, (node) => side.profile.capture.placeOf(node).line)].sort(([a], [b]) => a - b),
+function errorOfChange(parts: Part[]): number {
+  return Math.hypot(
+    ...parts.map((part, side) =>
+      // A site that is missing from a sampled profile may still have been there.
+      part.value === 0 && side < 2
+        ? 1.96 * Math.SQRT2 * part.profile.measurement.total.unseen
+        : part.profile.errorOf(part),
+    ),
   );
-  const byLine = new Map(before);
-  const sign = Math.sign(row.figure.value - old.figure.value);
-  const changes = now.map(([line, { node, value }], index) => {
-    const earlier = now.length === before.length ? before[index][1] : byLine.get(line);
-    return { node, value: sign * (value - (earlier?.value ?? 0)) };
-  });
-  return changes.reduce((most, change) => (change.value > most.value ? change : most)).node;
 }
 
-export function siteRows({ after, before }: Subject): SiteRow[] {
-  if (!before) return [...rowsOf(after).values()].filter((row) => row.figure.value >= 0.5);
-  const namesakes = namesakesIn([after, before]);
-  const [rows, earlier] = [rowsOf(after, namesakes), rowsOf(before, namesakes)];
-  // A site that is missing from a sampled profile may still have been there.
-  const nothingIn = (profile: Profile): number =>
-    1.96 * Math.SQRT2 * profile.measurement.total.unseen;
-  for (const [key, old] of earlier) {
-    if (!rows.has(key))
-      rows.set(key, { ...old, figure: new ValueWithError(), error: nothingIn(after) });
-  }
-  for (const [key, row] of rows) {
-    const old = earlier.get(key);
-    if (old && row.profile === after) row.node = mostChangedNode(row, old);
-    row.before = old?.figure.value ?? 0;
-    row.error = Math.hypot(row.error, old?.error ?? nothingIn(before));
-  }
-  return [...rows.values()].filter((row) => Math.abs(row.figure.value - row.before) >= 0.5);
+function rowOf(subject: Subject, id: number, idOf: IdOf, parts: Part[]): SiteRow {
+  const amount = parts.reduce((sum, { value, sign }) => sum + sign * value, 0);
+  const shown = subject.before ? changedLineOf(parts, amount) : parts[0];
+  const { capture, isTime } = shown.profile;
+  const { locations, cells, waitKinds } = capture.bundle;
+  const hasKind = subject.metric === "wall" && !subject.before && waitKinds.length > 1;
+  const kind = hasKind ? cells.waitKind[shown.heaviest] : 0;
+  const names = isTime ? locations.functionMatchName : locations.siteMatchName;
+  const name = subject.before
+    ? capture.name(names[shown.location])
+    : isTime && kind === 0
+      ? capture.functionName(locations.fn[shown.location])
+      : capture.placeAt(shown.location);
+  return {
+    id,
+    idOf,
+    name,
+    parts,
+    shown,
+    amount,
+    error: subject.before ? errorOfChange(parts) : shown.profile.errorOf(shown),
+    kind: hasKind ? waitKinds[kind] : "",
+    isIdle: hasKind && cells.isIdle[shown.heaviest] !== 0,
+  };
+}
+
+export function siteRows(subject: Subject): SiteRow[] {
+  const [sides, idOf] = [sidesOf(subject), identityFor(subject)];
+  const byId = new Map<number, Part[]>();
+  sides.forEach(([profile], side) => {
+    for (const cell of profile.cells) {
+      const id = idOf(profile, cell);
+      if (!byId.has(id))
+        byId.set(
+          id,
+          sides.map(([profile, sign]) => new Part(profile, sign)),
+        );
+      byId.get(id)![side].addCell(cell);
+    }
+  });
+  return [...byId]
+    .map(([id, parts]) => rowOf(subject, id, idOf, parts))
+    .filter(({ amount }) => Math.abs(amount) >= 0.5);
+}
+
+/** As `CallerTally` has it: the function with the largest share. */
+export function viaOf({ shown }: SiteRow): { name: Name; share: number } | undefined {
+  const { profile } = shown;
+  const { locations, files } = profile.capture.bundle;
+  if (profile.viaOf(shown.heaviest) === 0) return undefined;
+  const parts = shown.split((cell) => {
+    const via = profile.viaOf(cell);
+    return via === 0 ? -1 : locations.name[via] * files.length + locations.file[via];
+  });
+  parts.delete(-1);
+  const most = [...parts.values()].reduce((most, part) => (part.value > most.value ? part : most));
+  return {
+    name: profile.capture.placeAt(profile.viaOf(most.heaviest)),
+    share: most.value / shown.value,
+  };
 }
 
 export interface Neighbour {
-  node: number;
-  value: number;
+  id: number;
+  profile: Profile;
+  node: number; // In its heaviest stack.
+  values: number[]; // Of the two sides.
 }
 
-/** The functions right above and below this one. A stack counts once for each. */
-export function neighboursOf(
-  profile: Profile,
-  fn: number,
+/** Sums cells by a node of each one's stack. Lines move in a rebuild, so a comparison goes by function. */
+class Neighbours {
+  private readonly byId = new Map<number, Neighbour & { heaviest: number }>();
+
+  constructor(private readonly isComparison: boolean) {}
+
+  idOf({ capture: { bundle } }: Profile, node: number): number {
+    const { site, siteMatch } = bundle.locations;
+    return (this.isComparison ? siteMatch : site)[bundle.nodes.location[node]];
+  }
+
+  add(profile: Profile, side: number, node: number, value: number): void {
+    const id = this.idOf(profile, node);
+    const sum = this.byId.get(id) ?? { id, profile, node, values: [0, 0], heaviest: 0 };
+    sum.values[side] += value;
+    if (value > sum.heaviest && profile === sum.profile) [sum.node, sum.heaviest] = [node, value];
+    this.byId.set(id, sum);
+  }
+
+  sorted(): Neighbour[] {
+    const size = ({ values }: Neighbour): number => Math.abs(values[0] - values[1]);
+    return [...this.byId.values()].sort((a, b) => size(b) - size(a));
+  }
+}
+
+/** The callers that were chosen, one above the other, and then all callers of the last. */
+export function callersOf(
+  site: SiteRow,
+  path: number[],
   folds: boolean,
-): [Neighbour[], Neighbour[]] {
+): { chosen: Neighbour[]; callers: Neighbour[] } {
+  const levels = [...path, 0].map(() => new Neighbours(site.parts.length > 1));
+  site.parts.slice(0, 2).forEach(({ profile, cells }, side) => {
+    const { capture, measurement } = profile;
+    for (const cell of cells) {
+      let node = profile.siteOf(cell);
+      for (const [depth, level] of levels.entries()) {
+        node = capture.shown(capture.parent[node], folds);
+        if (node === 0 || (depth < path.length && level.idOf(profile, node) !== path[depth])) break;
+        level.add(profile, side, node, measurement.value[cell]);
+      }
+    }
+  });
+  const callers = levels.pop()!.sorted();
+  return { chosen: levels.flatMap((level) => level.sorted()), callers };
+}
+
+/** All that a function calls, at its heaviest line. A stack counts once for each. */
+export function calleesOf(profile: Profile, fn: number, folds: boolean): Neighbour[] {
   const { capture } = profile;
-  const sides = [0, 1].map(() => new Map<number, Neighbour & { leaf: number }>());
-  const add = (side: number, node: number, leaf: number): void => {
-    const entry = sides[side].get(capture.fn[node]) ?? { node, value: 0, leaf: -1 };
-    if (entry.leaf !== leaf) entry.value += profile.self.value[leaf];
-    entry.leaf = leaf;
-    if (node !== 0) sides[side].set(capture.fn[node], entry);
-  };
+  const callees = new Map<number, Neighbour & { leaf: number }>();
   for (const leaf of profile.leaves) {
     for (let node = leaf, callee = 0; node !== 0; node = capture.parent[node]) {
-      if (capture.fn[node] === fn) {
-        add(0, capture.shown(capture.parent[node], folds), leaf);
-        add(1, callee, leaf);
+      if (capture.fn[node] === fn && callee !== 0) {
+        const id = capture.fn[callee];
+        const sum = callees.get(id) ?? { id, profile, node: callee, values: [0, 0], leaf: -1 };
+        if (sum.leaf !== leaf) sum.values[0] += profile.self.value[leaf];
+        callees.set(id, { ...sum, leaf });
       }
       if (!folds || !capture.isFolded(node)) callee = node;
     }
   }
-  const [callers, callees] = sides.map((side) =>
-    [...side.values()].sort((a, b) => b.value - a.value),
-  );
-  return [callers, callees];
+  return [...callees.values()].sort((a, b) => b.values[0] - a.values[0]);
 }
 
 /** For each line of a file: what is charged to it, and all that passes through it. */
@@ -187,16 +217,18 @@ export function linesOf(
   profile: Profile,
   file: number,
 ): Map<number, { self: number; total: number }> {
-  const { nodes, locations } = profile.capture.bundle;
-  const lines = new Map<number, { self: number; total: number; leaf: number }>();
-  for (const leaf of profile.leaves) {
-    for (let node = leaf; node !== 0; node = profile.capture.parent[node]) {
+  const { capture, measurement } = profile;
+  const { nodes, locations, cells } = capture.bundle;
+  const lines = new Map<number, { self: number; total: number; cell: number }>();
+  for (const cell of profile.cells) {
+    const site = profile.siteOf(cell);
+    for (let node = cells.node[cell]; node !== 0; node = capture.parent[node]) {
       const at = nodes.location[node];
       if (locations.file[at] !== file) continue;
-      const line = lines.get(locations.line[at]) ?? { self: 0, total: 0, leaf: -1 };
-      if (line.leaf !== leaf) line.total += profile.self.value[leaf];
-      if (node === profile.chargedFor(leaf)) line.self += profile.self.value[leaf];
-      line.leaf = leaf;
+      const line = lines.get(locations.line[at]) ?? { self: 0, total: 0, cell: -1 };
+      if (line.cell !== cell) line.total += measurement.value[cell];
+      if (node === site) line.self += measurement.value[cell];
+      line.cell = cell;
       lines.set(locations.line[at], line);
     }
   }
@@ -204,9 +236,9 @@ export function linesOf(
 }
 
 /** Blocks by bits of size, and of lifetime, in the selected span. */
-export function histogramsOf(profile: Profile, site: SiteRow | undefined): Float64Array[] {
+export function histogramsOf(profile: Profile, site?: SiteRow): Float64Array[] {
   const { chosen, selection } = profile.measurement;
-  const { changes, buckets, cells } = profile.capture.bundle;
+  const { changes, buckets } = profile.capture.bundle;
   const blocks = new Float64Array(128);
   const [first, end] = changesIn(
     profile.capture,
@@ -215,12 +247,7 @@ export function histogramsOf(profile: Profile, site: SiteRow | undefined): Float
   );
   for (let row = 0, bucket = 0; row < end; bucket += changes.buckets[row++]) {
     const cell = changes.cell[row];
-    if (
-      row < first ||
-      !chosen[cell] ||
-      (site && site.keyOf(profile.chargedFor(cells.node[cell])) !== site.key)
-    )
-      continue;
+    if (row < first || !chosen[cell] || (site && site.idOf(profile, cell) !== site.id)) continue;
     for (let i = bucket; i < bucket + changes.buckets[row]; i++)
       blocks[buckets.index[i]] += buckets.blocks[i];
   }

@@ -1,102 +1,96 @@
-// The table of sites, and the details of the chosen one.
+// The table of sites.
 import { LESS, MORE } from "./colours";
 import {
   bar,
   button,
-  type Child,
   element,
   figure,
   fill,
+  functionName,
   notice,
   onActivate,
   row,
   table,
 } from "./dom";
-import { baseName, bytes, count, duration, fileAndLine, percent } from "./format";
-import { errorBar, isOfMappings, isTime, METRICS, signed } from "./metrics";
-import { isServed, sourceOf } from "./origin";
+import { count, fileAndLine, percent } from "./format";
+import { errorBar, METRICS, signed } from "./metrics";
 import type { Subject } from "./profile";
-import {
-  histogramsOf,
-  linesOf,
-  type Neighbour,
-  neighboursOf,
-  type SiteRow,
-  siteRows,
-  viaOf,
-} from "./sites";
-import { type Change, hashOf, type State } from "./state";
+import { matcherFor } from "./search";
+import { SiteDetails } from "./site_details";
+import { type SiteRow, siteRows, viaOf } from "./sites";
+import { type Change, idText, type State } from "./state";
 
 const PAGE = 100;
-const CONTEXT_LINES = 8;
 
-const placeOf = (site: SiteRow): string => fileAndLine(site.profile.capture.placeOf(site.node));
+const placeOf = ({ shown }: SiteRow): string =>
+  fileAndLine(shown.profile.capture.placeAt(shown.location));
 
 // Each in its natural direction.
 const ORDERS = new Map<string, (a: SiteRow, b: SiteRow) => number>([
-  ["value", (a, b) => Math.abs(b.figure.value - b.before) - Math.abs(a.figure.value - a.before)],
-  ["old", (a, b) => b.before - a.before],
-  ["new", (a, b) => b.figure.value - a.figure.value],
-  ["function", (a, b) => a.name.localeCompare(b.name)],
+  [
+    "value",
+    (a, b) => Number(a.isIdle) - Number(b.isIdle) || Math.abs(b.amount) - Math.abs(a.amount),
+  ],
+  ["old", (a, b) => (b.parts.at(1)?.value ?? 0) - (a.parts.at(1)?.value ?? 0)],
+  ["new", (a, b) => b.parts[0].value - a.parts[0].value],
+  ["function", (a, b) => a.name.short.localeCompare(b.name.short)],
   ["place", (a, b) => placeOf(a).localeCompare(placeOf(b), "en", { numeric: true })],
 ]);
 
-function histogram(
-  id: string,
-  title: string,
-  blocks: Float64Array,
-  format: (limit: number) => string,
-): Child {
-  const most = Math.max(...blocks);
-  const rows = [...blocks.entries()]
-    .filter(([, blocks]) => blocks > 0)
-    .map(([bits, blocks]) => [
-      `under ${format(2 ** bits)}`,
-      figure(blocks, count(blocks)),
-      bar(blocks / most),
-    ]);
-  return (
-    most > 0 &&
-    element(
-      "div",
-      {},
-      element("h3", {}, title),
-      table(id, ["number dim", "number", "wide"], [], rows),
-    )
-  );
+function matching(rows: SiteRow[], search: string): SiteRow[] {
+  if (search === "") return rows;
+  const texts = rows.map((site) => [
+    site.name.full,
+    site.name.short,
+    placeOf(site),
+    viaOf(site)?.name.short ?? "",
+  ]);
+  const { matches } = matcherFor(search, texts.flat());
+  return rows.filter((_, index) => texts[index].some(matches));
 }
 
 export class SitesView {
-  readonly root = element("div", "split");
+  private readonly list = element("div");
+  private readonly details: SiteDetails;
+  readonly root: HTMLElement;
   private subject!: Subject;
   private rows: SiteRow[] = [];
   private limit = PAGE;
 
-  constructor(private readonly change: Change) {}
+  constructor(private readonly change: Change) {
+    this.details = new SiteDetails(change);
+    this.root = element(
+      "div",
+      { id: "sites-view", className: "split" },
+      this.list,
+      this.details.root,
+    );
+  }
 
   show(subject: Subject, state: State): void {
     if (subject !== this.subject) this.rows = siteRows(subject);
     this.subject = subject;
     const order = ORDERS.get(state.sort.replace(/^-/, "")) ?? ORDERS.get("value")!;
     this.rows.sort(state.sort.startsWith("-") ? (a, b) => order(b, a) : order);
-    const chosen = state.site ? this.rows.find(({ key }) => hashOf(key) === state.site) : undefined;
-    const more = button("more", `Show more of ${count(this.rows.length)}`, () => {
+    const chosen = this.rows.find(({ id }) => idText(id) === state.site);
+    const rows = matching(this.rows, state.search);
+    const shown = rows.filter((site, index) => index < this.limit || site === chosen);
+    const more = button("more", `Show more of ${count(rows.length)}`, () => {
       this.limit *= 4;
       this.show(subject, state);
     });
     fill(
-      this.root,
-      element(
-        "div",
-        {},
-        this.rows.length > 0 ? this.table(state, chosen) : notice("No site has changed."),
-        this.rows.length > this.limit && more,
-      ),
-      element("aside", {}, ...this.details(chosen, state)),
+      this.list,
+      rows.length > 0
+        ? this.table(shown, state, chosen)
+        : notice(this.rows.length > 0 ? "No site matches the search." : "No site has changed."),
+      rows.length > shown.length && more,
     );
+    this.root.classList.toggle("chosen", chosen !== undefined);
+    this.details.show(subject, chosen, state);
   }
 
-  private table(state: State, chosen?: SiteRow): HTMLElement {
+  private table(sites: SiteRow[], state: State, chosen?: SiteRow): HTMLElement {
     const { metric, after, before } = this.subject;
     const { format, title } = METRICS[metric];
     const sort = state.sort || "value";
@@ -114,26 +108,46 @@ export class SitesView {
       "name code",
       "place dim",
     ];
-    const largest = this.rows.reduce((most, site) => Math.max(most, site.figure.value), 0);
-    const rows = this.rows.slice(0, this.limit).map((site) => {
-      const { value } = site.figure;
-      const amount = value - site.before;
-      const isNoise = before && site.error > 0 && Math.abs(amount) <= site.error;
-      const first = figure(amount, before ? signed(amount, metric) : format(value));
+    const largest = sites.reduce((most, { amount }) => Math.max(most, amount), 0);
+    const rows = sites.map((site) => {
+      const { amount, error, parts } = site;
+      const isNoise = before && error > 0 && Math.abs(amount) <= error;
+      const first = figure(amount, before ? signed(amount, metric) : format(amount));
       if (before && !isNoise) first.style.color = amount > 0 ? MORE : LESS;
-      const caller = viaOf(site);
+      const via = viaOf(site);
       const made = row(kinds, [
         first,
-        figure(site.error, isNoise ? "within error" : errorBar(amount, site.error, metric)),
+        figure(error, isNoise ? "within error" : errorBar(amount, error, metric)),
         ...(before
-          ? [format(site.before), format(value)]
-          : [percent(value, after.total.value[0]), bar(value / largest)]),
-        element("span", {}, site.name, caller && element("span", "dim", ` ${caller}`)),
+          ? [parts[1], parts[0]].map(({ value }) => figure(value, format(value)))
+          : [
+              percent(amount, after.total.value[0]),
+              bar(amount / largest, site.isIdle ? "var(--line)" : undefined),
+            ]),
+        element(
+          "span",
+          {},
+          element(
+            "span",
+            "flow",
+            site.kind && element("span", "badge", site.isIdle ? `idle: ${site.kind}` : site.kind),
+            functionName(site.name),
+          ),
+          via &&
+            element(
+              "span",
+              "flow dim via",
+              `${Math.max(Math.round(100 * via.share), 1)}% via `,
+              functionName(via.name),
+            ),
+        ),
         placeOf(site),
       ]);
-      made.id = `site-${hashOf(site.key)}`;
+      made.id = `site-${idText(site.id)}`;
       made.ariaSelected = String(site === chosen);
-      return onActivate(made, () => this.change({ site: site === chosen ? "" : hashOf(site.key) }));
+      return onActivate(made, () =>
+        this.change({ site: site === chosen ? "" : idText(site.id), callers: "" }),
+      );
     });
     return table(
       "sites",
@@ -142,99 +156,10 @@ export class SitesView {
         heading("value", before ? "Change" : title),
         "",
         ...(before ? [heading("old", "Old"), heading("new", "New")] : ["Share", ""]),
-        heading("function", "Function"),
+        heading("function", metric === "held" ? "Holder" : "Function"),
         heading("place", "Place"),
       ],
       rows,
     );
-  }
-
-  private details(site: SiteRow | undefined, state: State): Child[] {
-    const profile = site?.profile ?? this.subject.after;
-    const hasBlocks = !isTime(this.subject.metric) && !isOfMappings(this.subject.metric);
-    const [sizes, lifetimes] = hasBlocks ? histogramsOf(profile, site) : [];
-    const histograms =
-      hasBlocks &&
-      element(
-        "div",
-        "pair",
-        histogram("sizes", "All allocations by size", sizes, bytes),
-        histogram("lifetimes", "Freed blocks by lifetime", lifetimes, duration),
-      );
-    if (!site)
-      return [
-        element("h2", {}, "All sites"),
-        element("p", "dim", "Choose a site to see its callers, callees and source."),
-        histograms,
-      ];
-    const { capture } = profile;
-    const [callers, callees] = neighboursOf(profile, capture.fn[site.node], state.unfold === "");
-    const whole = profile.sumOf(
-      profile.outermost((node) => capture.fn[node] === capture.fn[site.node]),
-    ).value;
-    const { format } = METRICS[this.subject.metric];
-    const list = (id: string, title: string, entries: Neighbour[]): Child =>
-      entries.length > 0 &&
-      element(
-        "div",
-        {},
-        element("h3", {}, title),
-        table(
-          id,
-          ["number", "gauge", "name code", "place dim"],
-          [],
-          entries
-            .slice(0, 10)
-            .map(({ node, value }) => [
-              figure(value, format(value)),
-              bar(value / whole),
-              capture.nameOf(node),
-              fileAndLine(capture.placeOf(node)),
-            ]),
-        ),
-      );
-    return [
-      element("h2", "code", site.name),
-      element(
-        "p",
-        "dim",
-        `${format(whole)} in this function and all that it calls · ${baseName(capture.placeOf(site.node).library)}`,
-      ),
-      this.source(site),
-      list("callers", "Called from", callers),
-      list("callees", "Calls", callees),
-      histograms,
-    ];
-  }
-
-  private source({ profile, node }: SiteRow): Child {
-    const { file, line } = profile.capture.placeOf(node);
-    if (!isServed || !file || !line) return undefined;
-    const holder = element("div", "source");
-    const amount = (value = 0): Child =>
-      value >= 0.5 && figure(value, METRICS[this.subject.metric].format(value));
-    const kinds = ["number", "number dim", "number dim", "text code"];
-    const show = (lines: string[]): void => {
-      if (line > lines.length)
-        return fill(holder, notice(`${file} has no line ${line}; it has changed since the build.`));
-      const figures = linesOf(profile, profile.capture.bundle.files.indexOf(file));
-      const first = Math.max(line - 200, 1);
-      const rows = lines
-        .slice(first - 1, line + 200)
-        .map((text, i) =>
-          row(kinds, [
-            amount(figures.get(first + i)?.self),
-            amount(figures.get(first + i)?.total),
-            String(first + i),
-            text,
-          ]),
-        );
-      rows[line - first].ariaSelected = "true";
-      fill(holder, table("source", kinds, ["Here", "With calls", "", baseName(file)], rows));
-      holder.scrollTop =
-        rows[Math.max(line - first - CONTEXT_LINES, 0)].offsetTop - rows[0].offsetTop;
-    };
-    sourceOf(file).then(show, (error: Error) => fill(holder, notice(error.message)));
-    return holder;
   }
 }

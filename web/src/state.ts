@@ -22,6 +22,8 @@ const KEYS = [
   "invert",
   "unfold",
   "site",
+  "callers",
+  "severity",
   "sort",
   "theme",
   "brief",
@@ -55,9 +57,7 @@ export function numberIn(text: string): number | undefined {
   return text !== "" && Number.isFinite(Number(text)) ? Number(text) : undefined;
 }
 
-/** A short stand-in for a name, which outlasts the numbering of a growing capture. */
-export function hashOf(text: string): string {
-  let hash = 0x811c9dc5;
-  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
-  return (hash >>> 0).toString(36);
+/** For the ids of sites and functions, which outlast the numbering of a growing capture. */
+export function idText(id: number): string {
+  return id.toString(36);
 }

@@ -2,15 +2,22 @@
 import type { Capture } from "./capture";
 import { themed } from "./colours";
 import { drawText, element, fill, hideTooltip, prepare, showTooltip, swatch } from "./dom";
-import { duration } from "./format";
-import type { Measurement } from "./measure";
+import { bytes, moment } from "./format";
+import { Measurement } from "./measure";
 import { isOfMappings, isPeak } from "./metrics";
 import { type Change, numberIn, type State } from "./state";
 import { type Axis, type Track, tracksFor } from "./tracks";
 
-const MARGIN = 210;
 const RULER = 22;
 const GAP = 4;
+
+interface Flag {
+  time: number;
+  text: string;
+  words: string;
+  changes: Partial<State>;
+  box?: [number, number]; // Of its label, once drawn.
+}
 
 export class TimelineView {
   private readonly canvas = element("canvas", {
@@ -25,13 +32,15 @@ export class TimelineView {
   private key = "";
   private axis: Axis = { left: 0, right: 1, columns: 1 };
   private tracks: Track[] = [];
-  private peak?: number;
+  private margin = 0;
+  private peak?: Measurement; // Of the whole time.
+  private flags: Flag[] = [];
   private drag?: { start: number; end: number };
 
   constructor(private readonly change: Change) {
     const { canvas } = this;
     canvas.onpointerdown = ({ offsetX, pointerId, button }): void => {
-      if (button !== 0 || offsetX < MARGIN) return;
+      if (button !== 0) return;
       canvas.setPointerCapture(pointerId);
       this.drag = { start: offsetX, end: offsetX };
     };
@@ -41,11 +50,12 @@ export class TimelineView {
       this.drag.end = event.offsetX;
       this.draw();
     };
-    canvas.onpointerup = (): void => {
+    canvas.onpointerup = ({ offsetY }): void => {
       if (!this.drag) return;
       const { start, end } = this.drag;
       this.drag = undefined;
-      this.choose(this.timeAt(start), this.timeAt(Math.abs(end - start) < 4 ? start : end), false);
+      if (Math.abs(end - start) < 4) this.click(start, offsetY);
+      else this.choose(this.timeAt(start), this.timeAt(end), false);
     };
     canvas.onpointerleave = hideTooltip;
     canvas.onkeydown = (event): void => this.obey(event);
@@ -55,9 +65,9 @@ export class TimelineView {
     const { capture, selection } = measurement;
     const left = numberIn(state.left) ?? 0;
     const right = Math.max(numberIn(state.right) ?? capture.duration, left + 1);
-    this.axis = { left, right, columns: Math.max(this.root.clientWidth - MARGIN, 1) };
+    this.margin = this.root.clientWidth < 800 ? 130 : 210;
+    this.axis = { left, right, columns: Math.max(this.root.clientWidth - this.margin, 1) };
     this.state = state;
-    this.peak = isPeak(selection.metric) ? measurement.moment : undefined;
     const key = JSON.stringify([
       this.axis,
       isOfMappings(state.metric),
@@ -68,41 +78,93 @@ export class TimelineView {
     ]);
     if (capture !== this.capture || key !== this.key) {
       this.tracks = tracksFor(capture, selection, this.axis);
+      const hasPeak = "peak" in capture.bundle.summary.totals && !isOfMappings(state.metric);
+      const whole = { ...selection, metric: "peak", from: undefined, to: undefined };
+      this.peak = hasPeak ? new Measurement(capture, whole) : undefined;
       const heap = capture.bundle.metrics.includes("live") ? this.tracks[0].layers : [];
       fill(
         this.legend,
         ...heap.map(({ colour, name }) => element("span", { title: name }, swatch(colour), name)),
       );
-      this.legend.style.marginLeft = `${MARGIN}px`;
+      this.legend.style.marginLeft = `${this.margin}px`;
     }
     [this.capture, this.key] = [capture, key];
+    this.placeFlags(
+      isPeak(selection.metric) && state.compare !== "range" ? measurement : this.peak,
+    );
     this.draw();
+  }
+
+  private placeFlags(peak?: Measurement): void {
+    const { dumps } = this.capture!.bundle.summary.report;
+    this.flags = dumps.slice(-200).map(({ time_ns, name }) => ({
+      time: time_ns,
+      text: dumps.length < 8 ? name : "",
+      words: name,
+      changes: this.changesFor(time_ns),
+    }));
+    if (peak?.moment === undefined) return;
+    this.flags.push({
+      time: peak.moment,
+      text: "peak",
+      words: `peak: ${bytes(peak.total.value)}`,
+      changes: peak === this.peak ? { ...this.changesFor(0), at: "", metric: "peak" } : {},
+    });
+  }
+
+  /** The nearest, if a label or a line is there. */
+  private flagAt(x: number, y: number): Flag | undefined {
+    const distance = ({ time }: Flag): number => Math.abs(this.xOf(time) - x);
+    const drawn = this.flags.filter(({ box }) => box).reverse();
+    return (
+      drawn.find(({ box }) => y < RULER && x >= box![0] && x <= box![1]) ??
+      drawn.filter((flag) => distance(flag) <= 3).sort((a, b) => distance(a) - distance(b))[0]
+    );
+  }
+
+  private trackAt(y: number): Track | undefined {
+    let bottom = RULER;
+    return y < RULER ? undefined : this.tracks.find(({ height }) => y < (bottom += height + GAP));
+  }
+
+  /** What the heap's track shows there, which may be a spike within the column. */
+  private momentAt(x: number): number {
+    return Math.round(this.tracks.at(0)?.moments?.[Math.floor(x - this.margin)] ?? this.timeAt(x));
+  }
+
+  private click(x: number, y: number): void {
+    const [tid, flag] = [this.trackAt(y)?.tid?.toString(), this.flagAt(x, y)];
+    if (tid) this.change({ thread: this.state.thread === tid ? "" : tid });
+    else if (flag) this.change(flag.changes);
+    else if (x >= this.margin) this.change(this.changesFor(this.momentAt(x)));
+  }
+
+  private changesFor(time: number): Partial<State> {
+    const { metric, compare } = this.state;
+    return {
+      at: String(time),
+      from: "",
+      to: "",
+      metric: metric === "peak" ? "live" : metric,
+      compare: compare === "range" ? "" : compare,
+    };
   }
 
   private timeAt(x: number): number {
     const { left, right, columns } = this.axis;
-    return Math.round(left + (right - left) * Math.min(Math.max((x - MARGIN) / columns, 0), 1));
+    return Math.round(
+      left + (right - left) * Math.min(Math.max((x - this.margin) / columns, 0), 1),
+    );
   }
 
   private xOf(time: number): number {
     const { left, right, columns } = this.axis;
-    return MARGIN + columns * Math.min(Math.max((time - left) / (right - left), 0), 1);
+    return this.margin + columns * Math.min(Math.max((time - left) / (right - left), 0), 1);
   }
 
   private choose(start: number, end: number, replace: boolean): void {
-    const { metric, compare } = this.state;
     const [from, to] = [Math.min(start, end), Math.max(start, end)].map(String);
-    if (from !== to) return this.change({ at: "", from, to }, { replace });
-    this.change(
-      {
-        at: to,
-        from: "",
-        to: "",
-        metric: metric === "peak" ? "live" : metric,
-        compare: compare === "range" ? "" : compare,
-      },
-      { replace },
-    );
+    this.change(from !== to ? { at: "", from, to } : this.changesFor(end), { replace });
   }
 
   private obey(event: KeyboardEvent): void {
@@ -110,17 +172,22 @@ export class TimelineView {
     if (!direction) return;
     event.preventDefault();
     const { left, right } = this.axis;
-    const end = numberIn(this.state.at || this.state.to) ?? (direction > 0 ? left : right);
+    const { at, from, to } = this.state;
+    // Each arrow moves the end of a range that is on its side.
+    const [near, far] = direction > 0 ? [to, from] : [from, to];
+    const end = numberIn(at || near) ?? (direction > 0 ? left : right);
     const next = Math.round(
       Math.min(Math.max(end + (direction * (right - left)) / 50, left), right),
     );
-    this.choose(event.shiftKey ? (numberIn(this.state.from) ?? end) : next, next, true);
+    this.choose(event.shiftKey ? (numberIn(far) ?? end) : next, next, true);
   }
 
   private describe({ offsetX, offsetY, clientX, clientY }: PointerEvent): void {
-    const column = Math.floor(offsetX - MARGIN);
-    let bottom = RULER;
-    const track = this.tracks.find(({ height }) => offsetY < (bottom += height + GAP));
+    const column = Math.floor(offsetX - this.margin);
+    const [track, flag] = [this.trackAt(offsetY), this.flagAt(offsetX, offsetY)];
+    this.canvas.style.cursor = flag || track?.tid ? "pointer" : "";
+    if (flag && !track?.tid)
+      return showTooltip(clientX, clientY, element("span", "dim", moment(flag.time)), flag.words);
     if (!track || column < 0 || column >= this.axis.columns) return hideTooltip();
     const lines = track.layers.map(({ name, colour }, layer) => {
       const text = track.describe(column, layer);
@@ -131,7 +198,7 @@ export class TimelineView {
     showTooltip(
       clientX,
       clientY,
-      element("span", "dim", duration(this.timeAt(offsetX))),
+      element("span", "dim", moment(this.momentAt(offsetX))),
       ...lines.reverse(),
     );
   }
@@ -142,16 +209,16 @@ export class TimelineView {
     const stacked = new Float64Array(columns);
     const shapes = track.layers.map(({ values }) => {
       const shape = new Path2D();
-      shape.moveTo(MARGIN, bottom);
+      shape.moveTo(this.margin, bottom);
       for (let column = 0; column < columns; column++) {
         const y =
           bottom -
           track.height *
             Math.min((stacked[column] += Math.max(values[column], 0)) / (track.most || 1), 1);
-        shape.lineTo(MARGIN + column, y);
-        shape.lineTo(MARGIN + column + 1, y);
+        shape.lineTo(this.margin + column, y);
+        shape.lineTo(this.margin + column + 1, y);
       }
-      shape.lineTo(MARGIN + columns, bottom);
+      shape.lineTo(this.margin + columns, bottom);
       return shape;
     });
     for (let layer = shapes.length - 1; layer >= 0; layer--) {
@@ -159,9 +226,9 @@ export class TimelineView {
       context.fill(shapes[layer]);
     }
     context.fillStyle = themed("line");
-    context.fillRect(0, bottom, MARGIN + columns, 1);
+    context.fillRect(0, bottom, this.margin + columns, 1);
     context.fillStyle = themed("dim");
-    const room = MARGIN - 10 - context.measureText(track.scale).width;
+    const room = this.margin - 10 - context.measureText(track.scale).width;
     context.fillText(track.scale, room, top + 9);
     context.fillStyle = themed("text");
     drawText(context, track.title, 0, top + 9, room - 8);
@@ -186,26 +253,24 @@ export class TimelineView {
   private draw(): void {
     const { left, right, columns } = this.axis;
     const height = this.tracks.reduce((sum, track) => sum + track.height + GAP, RULER);
-    const context = prepare(this.canvas, MARGIN + columns, height);
+    const context = prepare(this.canvas, this.margin + columns, height);
     this.drawRuler(context, height);
     this.tracks.reduce(
       (top, track) => (this.drawTrack(context, track, top), top + track.height + GAP),
       RULER,
     );
-    const flag = (time: number | undefined, text: string, colour: string): void => {
-      if (time === undefined || time < left || time > right) return;
-      const x = Math.min(this.xOf(time), MARGIN + columns - 1);
+    const flag = (time: number | undefined, text: string, colour: string): Flag["box"] => {
+      if (time === undefined || time < left || time > right) return undefined;
+      const x = Math.min(this.xOf(time), this.margin + columns - 1);
       const width = context.measureText(text).width + 10;
-      const start = x + width > MARGIN + columns ? x - width + 1 : x;
+      const start = x + width > this.margin + columns ? x - width + 1 : x;
       context.fillStyle = colour;
       context.fillRect(x, text ? 0 : RULER - 2, 1, height);
       if (text) context.fillRect(start, 0, width, 17);
       context.fillStyle = themed("panel");
       context.fillText(text, start + 5, 9);
+      return text ? [start, start + width] : [x, x];
     };
-    const { dumps } = this.capture!.bundle.summary.report;
-    for (const { time_ns, name } of dumps.slice(0, 200))
-      flag(time_ns, dumps.length < 8 ? name : "", themed("dim"));
     const range = this.drag
       ? [this.drag.start, this.drag.end].map((x) => this.timeAt(x)).sort((a, b) => a - b)
       : [numberIn(this.state.from), numberIn(this.state.to)];
@@ -213,12 +278,13 @@ export class TimelineView {
       const [from, to] = [this.xOf(range[0] ?? left), this.xOf(range[1] ?? right)];
       context.globalAlpha = 0.7;
       context.fillStyle = themed("panel");
-      context.fillRect(MARGIN, RULER - 2, from - MARGIN, height);
-      context.fillRect(to, RULER - 2, MARGIN + columns - to, height);
+      context.fillRect(this.margin, RULER - 2, from - this.margin, height);
+      context.fillRect(to, RULER - 2, this.margin + columns - to, height);
       context.globalAlpha = 1;
       for (const time of range) flag(time, "", themed("accent"));
     }
-    flag(this.peak, "peak", themed("text"));
-    flag(numberIn(this.state.at), duration(Number(this.state.at)), themed("accent"));
+    for (const one of this.flags)
+      one.box = flag(one.time, one.text, themed(one.text === "peak" ? "text" : "dim"));
+    flag(numberIn(this.state.at), moment(Number(this.state.at)), themed("accent"));
   }
 }

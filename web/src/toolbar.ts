@@ -1,11 +1,33 @@
 // The metric, the filters and the chosen time.
 import type { Bundle } from "./bundle";
-import { button, type Child, element } from "./dom";
-import { duration, shortCommand } from "./format";
+import { button, type Child, element, select } from "./dom";
+import { moment, shortCommand } from "./format";
 import { METRICS } from "./metrics";
 import type { Change, State } from "./state";
 
 const MOST_CHOICES = 2000;
+const MOST_NAMESAKES = 256;
+
+/** Each name, and below one that several threads share, each of those. */
+export function threadChoices({ threads, processes }: Bundle, pid: string): string[][] {
+  const byName = new Map<string, Set<number>>();
+  for (const { process, name, tid } of threads) {
+    if (name !== "" && (pid === "" || pid === String(processes[process].pid)))
+      byName.set(name, (byName.get(name) ?? new Set<number>()).add(tid));
+  }
+  return [...byName]
+    .sort(([a], [b]) => a.localeCompare(b))
+    .flatMap(([name, tids]) =>
+      tids.size === 1
+        ? [[name, name]]
+        : [
+            [name, `${name} (${tids.size} threads)`],
+            ...[...tids]
+              .slice(0, MOST_NAMESAKES)
+              .map((tid) => [String(tid), `\u2003${name} ${tid}`]),
+          ],
+    );
+}
 
 export function toolbar(
   bundle: Bundle,
@@ -14,60 +36,49 @@ export function toolbar(
   change: Change,
 ): Child[] {
   const { report, hasTimeline } = bundle.summary;
-  const select = (key: keyof State, title: string, choices: string[][], least: number): Child => {
+  const menu = (key: keyof State, title: string, choices: string[][], least: number): Child => {
     const value = state[key];
     if (choices.length < least && value === choices[0][0]) return undefined;
     const shown = choices.slice(0, MOST_CHOICES);
-    if (!shown.some(([choice]) => choice === value)) shown.push([value, value]);
-    const made = element(
-      "select",
-      { id: key, ariaLabel: title, onchange: () => change({ [key]: made.value }) },
-      ...shown.map(([choice, text]) =>
-        element("option", { value: choice, selected: choice === value }, text),
-      ),
-    );
-    return made;
+    if (!shown.some(([choice]) => choice === value))
+      shown.push([value, key === "thread" ? `tid ${value}` : value]);
+    return select(key, title, value, shown, (choice) => change({ [key]: choice }));
   };
   const named = (names: string[]): string[][] =>
     [...new Set(names)]
       .filter(Boolean)
       .sort()
       .map((name) => [name, name]);
-  const threads = bundle.threads.filter(
-    ({ process }) => !state.process || state.process === String(process),
-  );
+  const titles = new Map(report.processes.map(({ pid, title }) => [String(pid), title]));
   const hasRange = state.from !== "" || state.to !== "";
   const time = state.at
-    ? `At ${duration(Number(state.at))}`
+    ? `At ${moment(Number(state.at))}`
     : hasRange &&
-      `${duration(Number(state.from))} to ${state.to ? duration(Number(state.to)) : "the end"}`;
+      `${moment(Number(state.from))} to ${state.to ? moment(Number(state.to)) : "the end"}`;
   return [
-    select(
+    menu(
       "metric",
       "Metric",
       bundle.metrics.map((metric) => [metric, METRICS[metric].title]),
       0,
     ),
-    select(
+    menu(
       "process",
       "Process",
       [
         ["", "All processes"],
-        ...report.processes.map(({ id, pid, command }) => [
-          String(id),
-          `${pid} ${shortCommand(command).slice(0, 80)}`,
-        ]),
+        ...[...titles].map(([pid, title]) => [pid, `${pid} ${shortCommand(title).slice(0, 80)}`]),
       ],
       3,
     ),
-    select("thread", "Thread", [["", "All threads"], ...named(threads.map(({ name }) => name))], 3),
-    select(
+    menu("thread", "Thread", [["", "All threads"], ...threadChoices(bundle, state.process)], 3),
+    menu(
       "heap",
       "Heap",
       report.heaps.map((name) => [name, `Heap ${name}`]),
       2,
     ),
-    select("label", "Label", [["", "Any label"], ...named(bundle.labelSets.flat())], 2),
+    menu("label", "Label", [["", "Any label"], ...named(bundle.labelSets.flat())], 2),
     hasBaseline &&
       button(
         "compare-baseline",

@@ -2,9 +2,9 @@
 import type { EventRow } from "./bundle";
 import type { Capture } from "./capture";
 import { GREY, SERIES } from "./colours";
-import { eventsIn, SEVERITIES, severityOf } from "./events_view";
-import { bytes, count, duration, shortCommand } from "./format";
-import { cellsIn, levelsOf, type Selection } from "./measure";
+import { eventsIn, longestOf, SEVERITIES, severityOf, valueOf } from "./events";
+import { bytes, count, decimal, duration, shortCommand } from "./format";
+import { cellsIn, hasProcess, levelsOf, type Selection } from "./measure";
 import { isOfMappings, isTime } from "./metrics";
 
 const MOST_SITES = 6;
@@ -23,6 +23,8 @@ export interface Track {
   scale: string;
   layers: { name: string; colour: string; values: Float64Array }[]; // Stacked.
   describe: (column: number, layer: number) => string;
+  moments?: Float64Array; // The time that each column shows.
+  tid?: number;
 }
 
 const timeOf = (axis: Axis, column: number): number =>
@@ -30,25 +32,25 @@ const timeOf = (axis: Axis, column: number): number =>
 const columnOf = (axis: Axis, time: number): number =>
   ((time - axis.left) / (axis.right - axis.left)) * axis.columns;
 
-/** A tick's changes are spread over the longest that it can have been. */
-function resample(
-  axis: Axis,
-  times: ArrayLike<number>,
-  levels: ArrayLike<number>,
-  ramps: boolean,
-): Float64Array {
+/** For each column, the step to show: its highest, so that no spike is lost. -1 is before the first. */
+function stepsAt(axis: Axis, times: ArrayLike<number>, levels: ArrayLike<number>): Int32Array {
   let next = 0;
-  return new Float64Array(axis.columns).map((_, column) => {
-    const time = timeOf(axis, column);
-    while (next < times.length && times[next] <= time) next++;
-    const level = levels[next - 1] ?? 0;
-    if (!ramps || next === times.length) return level;
-    const start = Math.max(
-      times[next - 1] ?? 0,
-      times[next] - Math.min(Math.max(times[next] / 16, 2e6), 2e8),
-    );
-    return level + (levels[next] - level) * Math.max((time - start) / (times[next] - start), 0);
+  while (next < times.length && times[next] <= axis.left) next++;
+  return new Int32Array(axis.columns).map((_, column) => {
+    let highest = next < times.length && times[next] <= timeOf(axis, column) ? next : next - 1;
+    for (; next < times.length && times[next] <= timeOf(axis, column); next++) {
+      if (levels[next] >= levels[highest]) highest = next;
+    }
+    return highest;
   });
+}
+
+function valuesAt(steps: Int32Array, levels: ArrayLike<number>): Float64Array {
+  return Float64Array.from(steps, (step) => levels[step] ?? 0);
+}
+
+function resample(axis: Axis, times: number[], levels: number[]): Float64Array {
+  return valuesAt(stepsAt(axis, times, levels), levels);
 }
 
 /** Adds `height` to the columns of a span, in proportion at its ends. */
@@ -92,7 +94,7 @@ function heapTrack(capture: Capture, selection: Selection, axis: Axis): Track[] 
     ...selection,
     metric: isTime(selection.metric) ? "live" : selection.metric,
   });
-  const siteOf = (cell: number): number => capture.site[cells.node[cell]] || cells.node[cell];
+  const siteOf = (cell: number): number => capture.siteOf(cell, false);
   // By bytes times the time for which they were held.
   const weights = new Float64Array(capture.bundle.functions.length);
   for (let tick = 0, row = 0; tick < ticks.length; tick++) {
@@ -112,12 +114,19 @@ function heapTrack(capture: Capture, selection: Selection, axis: Axis): Track[] 
   const byCell = new Int8Array(cells.length);
   for (let cell = 0; cell < cells.length; cell++)
     byCell[cell] = chosen[cell] ? series[capture.fn[siteOf(cell)]] : -1;
-  const layers = levelsOf(capture, byCell, top.length + 1).map((levels, rank) => ({
-    name: rank < top.length ? capture.bundle.functions[top[rank]].name : "others",
+  const levels = levelsOf(capture, byCell, top.length + 1);
+  const totals = ticks.time.map((_, tick) => levels.reduce((sum, level) => sum + level[tick], 0));
+  const steps = stepsAt(axis, ticks.time, totals);
+  const layers = levels.map((level, rank) => ({
+    name: rank < top.length ? capture.functionName(top[rank]).short : "others",
     colour: rank < top.length ? SERIES[rank] : GREY,
-    values: resample(axis, ticks.time, levels, true),
+    values: valuesAt(steps, level),
   }));
-  return [trackOf(isOfMappings(selection.metric) ? "Mappings" : "Heap", 104, layers, bytes)];
+  const moments = Float64Array.from(steps, (step, column) =>
+    ticks.time[step] > timeOf(axis, column - 1) ? ticks.time[step] : timeOf(axis, column),
+  );
+  const title = isOfMappings(selection.metric) ? "Mappings" : "Heap";
+  return [{ ...trackOf(title, 104, layers, bytes), moments }];
 }
 
 function residentTrack(capture: Capture, selection: Selection, axis: Axis): Track[] {
@@ -130,7 +139,7 @@ function residentTrack(capture: Capture, selection: Selection, axis: Axis): Trac
   if (steps.length === 0) return [];
   processes.forEach(({ end }, id) => end && steps.push([end + 1, id, 0]));
   const chosen = steps
-    .filter(([, id]) => (selection.process ?? id) === id)
+    .filter(([, id]) => hasProcess(capture, selection, id))
     .sort((a, b) => a[0] - b[0]);
   const held = new Float64Array(processes.length);
   let sum = 0;
@@ -143,7 +152,6 @@ function residentTrack(capture: Capture, selection: Selection, axis: Axis): Trac
     axis,
     chosen.map(([time]) => time),
     levels,
-    false,
   );
   return [trackOf("RSS", 40, [{ name: "RSS", colour: SERIES[7], values }], bytes)];
 }
@@ -174,7 +182,7 @@ function threadTracks(capture: Capture, selection: Selection, axis: Axis): Track
     const { name, tid, process } = threads[busy[rank]];
     const isRest = rank === MOST_TRACKS && busy.length > MOST_TRACKS + 1;
     const command = shortCommand(
-      summary.report.processes.find(({ id }) => id === process)?.command ?? "",
+      summary.report.processes.find(({ id }) => id === process)?.title ?? "",
     );
     const title = isRest
       ? `${busy.length - MOST_TRACKS} more threads`
@@ -185,7 +193,12 @@ function threadTracks(capture: Capture, selection: Selection, axis: Axis): Track
       [{ name: `CPU of ${title}`, colour: SERIES[2], values }],
       (share) => `${count(100 * (isRest ? share : Math.min(share, 1)))}%`,
     );
-    return { ...track, most: isRest ? Math.max(track.most, 1) : 1, scale: "CPU" };
+    return {
+      ...track,
+      most: isRest ? Math.max(track.most, 1) : 1,
+      scale: "CPU",
+      tid: isRest ? undefined : tid,
+    };
   });
 }
 
@@ -224,8 +237,9 @@ function eventTrack(
 function eventTracks(capture: Capture, selection: Selection, axis: Axis): Track[] {
   // Neighbours alternate in shade, so that a run of marks does not look like one.
   const marks = eventsIn(capture, selection, "mark")
+    .sort((a, b) => valueOf(longestOf(b.rows)) - valueOf(longestOf(a.rows)))
     .slice(0, MOST_TRACKS)
-    .map(([name, events]) =>
+    .map(({ name, rows: events }) =>
       eventTrack(
         name,
         "marks",
@@ -234,25 +248,26 @@ function eventTracks(capture: Capture, selection: Selection, axis: Axis): Track[
           colour,
           events.filter((_, i) => i % 2 === odd),
         ]),
-        (event) => event[2] + event[3],
-        (event) => `${duration(event[3])} ${event[4]}`,
+        (event) => event[2] + valueOf(event),
+        (event) => `${duration(valueOf(event))} ${event[4]}`,
       ),
     );
   const counters = eventsIn(capture, selection, "counter")
+    .sort((a, b) => b.rows.length - a.rows.length)
     .slice(0, MOST_TRACKS)
-    .map(([name, events]) => {
-      const floor = events.reduce((least, event) => Math.min(least, event[3]), 0);
+    .map(({ name, rows }) => {
+      const events = rows.filter((event) => event[3] !== null);
+      const floor = events.reduce((least, event) => Math.min(least, valueOf(event)), 0);
       const values = resample(
         axis,
         events.map((event) => event[2]),
-        events.map((event) => event[3] - floor),
-        false,
+        events.map((event) => valueOf(event) - floor),
       );
       return trackOf(name, 26, [{ name, colour: SERIES[3], values }], (value) =>
-        (value + floor).toLocaleString("en"),
+        decimal(value + floor),
       );
     });
-  const logs = eventsIn(capture, selection, "log").flatMap(([, events]) => events);
+  const logs = eventsIn(capture, selection, "log").flatMap(({ rows }) => rows);
   const bySeverity = [GREY, SERIES[1], SERIES[0], SERIES[5], SERIES[5]].map(
     (colour, severity): [string, EventRow[]] => [
       colour,

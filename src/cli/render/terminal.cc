@@ -32,7 +32,8 @@ std::string Terminal::Wrapped(std::string_view text, size_t used, size_t indent)
   if (!wraps_) return std::string(text);
   std::string lines;
   bool is_in_command = false;
-  for (const absl::string_view word : absl::StrSplit({text.data(), text.size()}, ' ')) {
+  for (const absl::string_view word :
+       absl::StrSplit(absl::string_view(text.data(), text.size()), ' ')) {
     const size_t length = DisplayWidth({word.data(), word.size()});
     // A command is to be copied whole.
     const bool breaks = used + 1 + length > width_ && !is_in_command;

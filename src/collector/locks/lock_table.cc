@@ -7,11 +7,13 @@ capture::LockId LockTable::IdOf(uint64_t address, capture::proto::Lock::Kind kin
   Known& known = known_[address];
   // The address may have passed to another site's block.
   const Block* block = known.block != 0 ? heap_.blocks.Find(known.block) : nullptr;
-  if (known.id != capture::LockId{} &&
+  // From outside, a lock of another libc's is only a futex.
+  const bool is_futex = kind == capture::proto::Lock::FUTEX;
+  if (known.id != capture::LockId{} && (is_futex || !known.is_futex) &&
       (known.block == 0 || (block != nullptr && block->cell == known.block_cell)))
     return known.id;
 
-  known = {};
+  known = {.is_futex = is_futex};
   capture::proto::Lock row;
   row.set_process(IndexOf(heap_.process));
   row.set_kind(kind);

@@ -39,6 +39,7 @@ class LockTable {
     capture::LockId id;
     uint64_t block = 0;
     capture::CellId block_cell{};
+    bool is_futex = false;
   };
 
   pid_t pid_;
