@@ -1,4 +1,4 @@
-"""One page in Chromium, for the benchmarks and the tests alike."""
+"""One page in Chromium or Firefox, for the benchmarks and the tests alike."""
 
 import json
 import shutil
@@ -10,11 +10,11 @@ DRIVER = Path(__file__).resolve().parent.parent / "web/driver.js"
 
 
 class Browser:
-    def __init__(self) -> None:
+    def __init__(self, program: str = "chromium") -> None:
         self.requests: list[str] = []
         self.errors: list[str] = []
         self._driver = subprocess.Popen(
-            ["node", str(DRIVER), shutil.which("chromium") or "chromium"],
+            ["node", str(DRIVER), shutil.which(program) or program],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

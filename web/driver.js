@@ -1,9 +1,13 @@
-// Lends one Chromium page to the tests and benchmarks, which are in Python. Each line of input is
+// Lends one browser page to the tests and benchmarks, which are in Python. Each line of input is
 // `[method, ...arguments]` for Playwright's Page, and each is answered by one line.
 import { createInterface } from "node:readline";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
-const browser = await chromium.launch({ executablePath: process.argv[2] });
+const executablePath = process.argv[2];
+// That channel is a stock Firefox, which is driven through WebDriver BiDi.
+const browser = await (executablePath.includes("firefox")
+  ? firefox.launch({ executablePath, channel: "moz-firefox" })
+  : chromium.launch({ executablePath }));
 const page = await browser.newPage({ viewport: { width: 1400, height: 1300 } });
 page.setDefaultTimeout(60_000);
 const requests = [];

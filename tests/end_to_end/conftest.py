@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from skips import *  # noqa: F401, F403 (its hooks)
 
-pytest.register_assert_rewrite("harness", "running", "snapshots", "strikes")
+pytest.register_assert_rewrite("harness", "pages", "running", "snapshots", "strikes")
 
 # Background jobs and nohup start with these ignored, which every program under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -30,6 +30,22 @@ def no_process_is_left():
 
     yield
     running.kill_all()
+
+
+@pytest.fixture
+def page():
+    from pages import opened
+
+    with opened("chromium") as page:
+        yield page
+
+
+@pytest.fixture(params=["chromium", "firefox-esr"])
+def any_page(request):
+    from pages import opened
+
+    with opened(request.param) as page:
+        yield page
 
 
 @pytest.fixture

@@ -12,12 +12,13 @@ def test_the_summary_names_the_users_line_and_a_command_that_works():
     summary = record(build("baseline"), options=[]).result.stderr
     assert re.search(r"400 KiB +100.0% +LeakHere +program.h:\d+", summary)
     assert "exit 0" in summary and "█" in summary and "±" not in summary
-    for _ in range(3):
+    for _ in range(4):
         assert len(summary.splitlines()) <= 24
-        summary = succeed(DOWSE, *shlex.split(summary.split("Next: dowse")[1]))
-        if "Next:" not in summary:
+        words = shlex.split(summary.split("Next: dowse")[1])
+        if words[0] == "view":
             break
-    assert os.path.getsize("profile.pb.gz") > 0
+        summary = succeed(DOWSE, *words)
+    assert words[:2] == ["view", "test.dowse"]
 
 
 def test_sampled_figures_have_error_bars():

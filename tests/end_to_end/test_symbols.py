@@ -28,7 +28,7 @@ def assert_fully_named(capture):
 
 def assert_unnamed(capture, program):
     assert re.fullmatch(rf"{program}\+0x[0-9a-f]+", capture.report()["sites"][0]["function"])
-    assert "dowse symbolize" in capture.warnings()
+    assert re.search(r"build id \w+.*dowse symbolize|no build id.*Record again", capture.warnings())
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])

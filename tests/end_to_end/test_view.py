@@ -10,76 +10,11 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 import pytest
-from browser import Browser
 from harness import DOWSE, LINK, Capture, Puppet, build, dowse, record, source_of, succeed, wait_for
 from harness import PYTHON, namesakes
+from pages import ROW, serve
 from running import start
 from snapshots import Owners, Snapshot
-
-ROW = 20  # Of the flame graph, in pixels.
-
-
-class Page(Browser):
-    def open(self, address):
-        self("goto", address)
-        self("waitForSelector", "#tabs button")
-        return self
-
-    def export(self, *options, capture="test.dowse"):
-        succeed(DOWSE, "export", capture, "-o", "page.html", *options)
-        return self.open(Path("page.html").resolve().as_uri())
-
-    def rows(self, table):
-        """A cell is its exact figure, or else its text."""
-        return self(
-            "evaluate",
-            f"""[...document.querySelectorAll("#{table} tbody tr")].map(row =>
-            [...row.cells].map(cell => cell.firstChild?.value === undefined ? cell.textContent : +cell.firstChild.value))""",
-        )
-
-    def figures(self, selector):
-        return self(
-            "evaluate",
-            f'[...document.querySelectorAll("{selector} data")].map(data => +data.value)',
-        )
-
-    def point_at(self, selector, share, y):
-        box = self(
-            "evaluate",
-            f"""(it => (it.scrollIntoView({{block: "nearest"}}), it.getBoundingClientRect().toJSON()))
-            (document.querySelector("{selector}"))""",
-        )
-        self("mouse.move", box["x"] + share * box["width"], box["y"] + y)
-
-    def state(self, key):
-        return self("evaluate", f'new URLSearchParams(location.hash.slice(1)).get("{key}")')
-
-    def agrees_with(self, report):
-        total, error = self.figures("#total")
-        assert total == pytest.approx(report["total"], abs=2)
-        assert error == pytest.approx(report["error"], rel=0.02, abs=2)
-        expected = [site for site in report["sites"] if site["value"] > 0]
-        rows = self.rows("sites")
-        assert len(rows) == min(len(expected), 100)
-        for value, error, _, _, function, _ in rows:
-            assert any(
-                site["function"] == re.split(r" \d+% via ", function)[0]
-                and abs(site["value"] - value) <= 2
-                and error == pytest.approx(site["error"], rel=0.02, abs=2)
-                for site in expected
-            ), (function, value, error)
-
-
-@pytest.fixture
-def page():
-    page = Page()
-    yield page
-    page.close()
-    assert page.errors == []
-
-
-def serve(*words, **how):
-    return start(DOWSE, "view", *words, "--no-browser", **how).stdout.readline().strip()
 
 
 def record_service(*options):
@@ -91,7 +26,8 @@ def test_a_snapshot_is_shown_down_to_its_types(page):
     page.export()
     assert page.figures("#card-held") == [snapshot.facts["in_use_bytes"]]
     page("keyboard.press", "2")
-    assert page.rows("sites")[0][4] == "Circle"
+    assert re.fullmatch(r"shapes \(global\)\d+% is Circle", page.rows("sites")[0][4])
+    assert page.rows("holders")[0][0] == snapshot.facts["holders"][0]["bytes"]
 
 
 def test_the_first_screen_is_the_answer_and_nothing_is_fetched(page):
@@ -134,7 +70,7 @@ def test_every_metric_and_filter_agrees_with_the_report(page, sampling):
         if group["name"].startswith("service")
     )
     for metric, key, choice, option in [
-        ("peak", "process", str(process["id"]), f"--pid={process['pid']}"),
+        ("peak", "process", str(process["pid"]), f"--pid={process['pid']}"),
         ("peak", "thread", thread, f"--thread={thread}"),
         ("cpu", "label", label, f"--label={label}"),
         ("allocated", "heap", "pool", "--heap=pool"),
@@ -148,6 +84,8 @@ def test_every_metric_and_filter_agrees_with_the_report(page, sampling):
 def test_locks_agree_with_the_report(page):
     capture = record(build("contender"), "plain", 20_000, 8, options=["--locks", "--wall"])
     page.export()("click", "#view-sites")
+    lock = capture.report("--metric=lock-wait", "--by=lock")["groups"][0]
+    assert page.rows("locks")[0][:2] == [lock["value"], lock["waits"]]
     for metric in "lock-blame", "lock-wait", "wall":
         page("selectOption", "#metric", metric)
         page.agrees_with(capture.report(f"--metric={metric}"))
@@ -404,7 +342,7 @@ def test_one_process_keeps_the_doubt_about_its_peak(page, seed):
     report = capture.report(f"--pid={process['pid']}")
     assert report["error"] > 3 * max(site["error"] for site in report["sites"])
     page.export()("click", "#view-sites")
-    page("selectOption", "#process", str(process["id"]))
+    page("selectOption", "#process", str(process["pid"]))
     page.agrees_with(report)
     bar = re.search(r"± \S+%", capture.text(f"--pid={process['pid']}"))[0]
     assert re.search(rf"{re.escape(bar)} +pid {process['pid']}\b", capture.text())

@@ -51,12 +51,12 @@ export function figure(value: number, text: string): HTMLElement {
 
 /** Where it does not fit, the middle goes and the method stays. */
 export function functionName({ full, short }: Name): HTMLElement {
-  const method = Math.max(short.lastIndexOf("::"), short.length - 28, 0);
+  const method = Math.max(short.lastIndexOf("::"), short.length - 28);
+  const parts = method > 3 ? [short.slice(0, method), short.slice(method)] : [short];
   return element(
     "span",
     { className: "function", title: full },
-    element("span", {}, short.slice(0, method)),
-    element("span", {}, short.slice(method)),
+    ...parts.map((part) => element("span", {}, part)),
   );
 }
 

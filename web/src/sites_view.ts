@@ -137,7 +137,7 @@ export class SitesView {
             element(
               "span",
               "flow dim via",
-              `${Math.max(Math.round(100 * via.share), 1)}% via `,
+              `${Math.max(Math.round(100 * via.share), 1)}% ${metric === "held" ? "is" : "via"} `,
               functionName(via.name),
             ),
         ),

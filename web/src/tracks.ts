@@ -153,7 +153,9 @@ function residentTrack(capture: Capture, selection: Selection, axis: Axis): Trac
     chosen.map(([time]) => time),
     levels,
   );
-  return [trackOf("RSS", 40, [{ name: "RSS", colour: SERIES[7], values }], bytes)];
+  const isSum = chosen.some(([, id]) => processes[id].pid !== processes[chosen[0][1]].pid);
+  const name = isSum ? "RSS; each process counts the pages that it shares" : "RSS";
+  return [trackOf(isSum ? "Sum of RSS" : "RSS", 40, [{ name, colour: SERIES[7], values }], bytes)];
 }
 
 function threadTracks(capture: Capture, selection: Selection, axis: Axis): Track[] {

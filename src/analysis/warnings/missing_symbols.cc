@@ -19,7 +19,7 @@ std::string AdviceFor(const capture::proto::Module& module) {
       Pair("fedora", "fedoraproject.org"), Pair("centos", "centos.org"),
       Pair("arch", "archlinux.org"),       Pair("opensuse", "opensuse.org")};
   const std::string& distribution = module.distribution();
-  if (module.build_id().empty()) return "Build it with -g, and record again.";
+  if (module.build_id().empty()) return "Record again with its symbols or its debug file in place.";
   for (const auto& [name, domain] : kServers) {
     if (distribution.starts_with(name))
       return fmt::format(

@@ -17,6 +17,15 @@ bool HasName(int fd) {
   return fstat(fd, &status) == 0 && status.st_nlink > 0;
 }
 
+// Takes the lock if it can. The helper of a dowse that was killed holds it for a moment longer.
+bool IsLockedByAnother(int fd) {
+  for (int tries = 0; tries < 50; ++tries) {
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return false;
+    usleep(10'000);
+  }
+  return true;
+}
+
 }  // namespace
 
 Result<CaptureFile> CaptureFile::Open(const std::optional<std::string>& chosen,
@@ -36,8 +45,7 @@ Result<CaptureFile> CaptureFile::Open(const std::optional<std::string>& chosen,
     if (!file.fd_.valid()) return SystemError("cannot write the capture {}", file.path_);
   }
   struct stat status {};
-  if (fstat(file.fd(), &status) == 0 && S_ISREG(status.st_mode) &&
-      flock(file.fd(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  if (fstat(file.fd(), &status) == 0 && S_ISREG(status.st_mode) && IsLockedByAnother(file.fd())) {
     return Error("{} is being written by another dowse; choose another -o", file.path_);
   }
   file.had_name_ = HasName(file.fd());

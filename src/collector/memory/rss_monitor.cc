@@ -29,7 +29,7 @@ uint64_t WholeBytes(double bytes) { return static_cast<uint64_t>(std::clamp(byte
 
 }  // namespace
 
-bool RssMonitor::Look(uint64_t& next_survey_ns) {
+bool RssMonitor::Look(SurveyTurns& turns) {
   const uint64_t now_ns = aggregator_.now_ns();
   if (now_ns < seen_.next_look_ns) return false;
   if (seen_.changed_ns == 0) seen_.changed_ns = now_ns;
@@ -39,14 +39,17 @@ bool RssMonitor::Look(uint64_t& next_survey_ns) {
   seen_.next_look_ns =
       now_ns + std::max(std::clamp(now_ns / 32, 5 * kMillisecond, 190 * kMillisecond),
                         std::min((now_ns - seen_.changed_ns) / 4, 5000 * kMillisecond));
-  // One that has doubled need not wait its turn. That is rare, and the rest is made up for later.
-  const bool has_doubled = static_cast<double>(seen_.bytes) >
-                           2 * std::max(seen_.most_surveyed_bytes, kSmallProcessBytes);
-  if (now_ns + (has_doubled ? kMostRestOwed : 0) < next_survey_ns || !NeedsSurvey()) return false;
+  // One that has doubled need not wait its turn, nor one that outgrows all that had theirs. That is
+  // rare, and the rest is made up for later.
+  const auto bytes = static_cast<double>(seen_.bytes);
+  const bool is_urgent = bytes > 2 * std::max(seen_.most_surveyed_bytes, kSmallProcessBytes) ||
+                         (seen_.most_surveyed_bytes == 0 && bytes > 1.5 * turns.largest_bytes);
+  if (now_ns + (is_urgent ? kMostRestOwed : 0) < turns.next_ns || !NeedsSurvey()) return false;
   const uint64_t start_ns = ThreadCpuNanoseconds();
   Survey(/*is_last=*/false);
-  next_survey_ns = std::max(next_survey_ns, now_ns) +
-                   RestPerSurvey(now_ns) * (ThreadCpuNanoseconds() - start_ns);
+  turns.largest_bytes = std::max(turns.largest_bytes, bytes);
+  turns.next_ns =
+      std::max(turns.next_ns, now_ns) + RestPerSurvey(now_ns) * (ThreadCpuNanoseconds() - start_ns);
   return true;
 }
 

@@ -9,6 +9,12 @@
 
 namespace dowse::collector {
 
+// Surveys are dear, so all processes take turns.
+struct SurveyTurns {
+  uint64_t next_ns = 0;
+  double largest_bytes = 0;  // Of the processes that have had one.
+};
+
 class RssMonitor final : public Consumer {
  public:
   RssMonitor(RecordedMemory memory, bool ignores_heap, const Aggregator& aggregator,
@@ -16,8 +22,8 @@ class RssMonitor final : public Consumer {
       : memory_(memory), ignores_heap_(ignores_heap), aggregator_(aggregator), update_(update) {}
 
   // Call it often; it does only what is due. Returns whether it took a survey, and then puts off
-  // `next_survey_ns`, which all processes share.
-  bool Look(uint64_t& next_survey_ns);
+  // its turn.
+  bool Look(SurveyTurns& turns);
   void Survey(bool is_last);
 
   void CarryOver(const NewIds& /*ids*/) override { seen_ = {}; }

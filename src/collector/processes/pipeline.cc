@@ -294,13 +294,13 @@ void Pipeline::LookForHangs() {
   if (is_observable()) locks_->LookForHangs();
 }
 
-bool Pipeline::WatchMemory(uint64_t& next_survey_ns) {
+bool Pipeline::WatchMemory(SurveyTurns& turns) {
   constexpr uint64_t kWorthAnExitPause = 8 << 20;
   if (!may_get_last_look()) return false;
   if (aggregator_.now_ns() >= next_repair_ns_) RepairMappings();
   title_->Look(aggregator_.now_ns());
   const bool was_large = rss_->bytes() >= kWorthAnExitPause;
-  const bool has_surveyed = rss_->Look(next_survey_ns);
+  const bool has_surveyed = rss_->Look(turns);
   if (!was_large && rss_->bytes() >= kWorthAnExitPause) agent_.AskToPauseAtExit();
   return has_surveyed;
 }

@@ -101,7 +101,7 @@ class Pipeline {
   // Those that look at the process from outside do nothing once it is ending.
   void SampleWall();
   void LookForHangs();
-  bool WatchMemory(uint64_t& next_survey_ns);  // As RssMonitor::Look.
+  bool WatchMemory(SurveyTurns& turns);  // As RssMonitor::Look.
   void ReadCpuClock();
 
   // A process gets one last look at its memory: at its exit, or at the end of the recording. Its

@@ -234,7 +234,7 @@ std::vector<ProcessId> ProcessTable::WatchMemory(bool all) {
     if (member.pipeline == nullptr) continue;
     if (all || member.pipeline->is_due_for_last_look()) {
       due.push_back(process);
-    } else if (member.pipeline->WatchMemory(next_survey_ns_)) {
+    } else if (member.pipeline->WatchMemory(survey_turns_)) {
       oom_.Follow(member.pipeline->pid(), member.oom);
     }
   }

@@ -119,7 +119,7 @@ class ProcessTable {
   MakePipeline make_pipeline_;
   int epoll_;
   process::OomWatch oom_;
-  uint64_t next_survey_ns_ = 0;  // Of any process.
+  SurveyTurns survey_turns_;
   absl::node_hash_map<capture::ProcessId, capture::proto::Process> facts_;
   uint32_t last_id_ = 0;
   std::map<capture::ProcessId, Member> members_;
