@@ -298,7 +298,7 @@ export class App {
     const when =
       moment !== undefined
         ? `at ${timeText(moment)}${isHighestTick ? ", the highest tick" : ""}`
-        : isLevel(metric)
+        : isLevel(metric) && metric !== "held"
           ? "at the end"
           : "";
     return element(

@@ -55,7 +55,7 @@ function cards({ totals, report }: Summary, state: State, change: Change): HTMLE
         element(
           "span",
           "dim",
-          isLevel(metric)
+          isLevel(metric) && metric !== "held"
             ? `${metric === "live" ? "Live" : METRICS[metric].title} at ${report.processes.length > 1 ? "each process's" : "the"} end`
             : METRICS[metric].title,
         ),

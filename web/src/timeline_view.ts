@@ -246,7 +246,9 @@ export class TimelineView {
       context.fillStyle = themed("line");
       context.fillRect(x, 2, 1, height);
       context.fillStyle = themed("dim");
-      context.fillText(`${Number(((tick * step) / unit).toPrecision(12))} ${name}`, x + 5, 9);
+      const text = `${Number(((tick * step) / unit).toPrecision(12))} ${name}`;
+      if (x + 5 + context.measureText(text).width < this.margin + columns)
+        context.fillText(text, x + 5, 9);
     }
   }
 

@@ -20,7 +20,7 @@ constexpr const char* kKnownWrappers =
     R"(_?sds(try)?(new\w*|dup|empty|fromlonglong|MakeRoomFor\w*|cat\w*|cpy\w*|Resize|growzero)|)"
     R"((try)?[cC]reate(Raw|Embedded)?StringObject|)"
     R"(ggc_\w*(re)?alloc\w*|_obstack_(newchunk|begin\w*)|ngx_p[cn]?alloc\w*|apr_pc?alloc|)"
-    R"(_e(m|c|re)alloc\w*|luaM_\w+|_?talloc\w*)";
+    R"(\w+_(m|c|re)alloc|_e(m|c|re)alloc\w*|luaM_\w+|_?talloc\w*)";
 
 struct Amounts {
   double blocks = 0;
