@@ -25,7 +25,7 @@ def locks(bench: Bench) -> Iterator[Row]:
     yield Row("An uncontended lock and unlock, added by --locks", under, 3, "{:.2f} ns")
     yield Row("Added by dowse without it", without, None, "{:.2f} ns")
 
-    for threads, rounds, work in (8, 100_000, 200), (8, 500_000, 20), (64, 2_000, 2000):
+    for threads, rounds, work in (8, 400_000, 200), (8, 2_500_000, 20), (64, 6_000, 2000):
 
         def contended(index: int) -> list[float]:
             command = built("locking", threads, rounds, work)

@@ -89,7 +89,9 @@ def test_a_live_block_keeps_its_thread_labels_code_and_library():
     assert last.leaked() == 1000 + 2 * 4096
     assert last.sites("--metric=live")["NotThere"]["value"] == 8192
     daemon.finish()
-    calls = (capture.sites("--metric=allocations", "--keep=Brief").get("Brief") for capture in captures())
+    calls = (
+        capture.sites("--metric=allocations", "--keep=Brief").get("Brief") for capture in captures()
+    )
     assert sum(site["value"] for site in calls if site) == 3000 + 20 + 1000 + 5
 
 
