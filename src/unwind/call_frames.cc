@@ -72,6 +72,7 @@ FrameRule Reduce(Dwarf_CFI* table, uint64_t address) {
     rule.cfa_expression = CopyOf({operations, count});
   }
   for (unsigned number = 0; number < arch::kRegisterCount; ++number) {
+    // NOLINTNEXTLINE(misc-redundant-expression): on some CPUs the two differ.
     if (number == arch::kSp || (number == arch::kReturnColumn && number != arch::kPc)) continue;
     const unsigned column = number == arch::kPc ? arch::kReturnColumn : number;
     std::array<Dwarf_Op, 3> scratch{};

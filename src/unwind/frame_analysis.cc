@@ -21,6 +21,7 @@ struct Symbolic {
   unsigned base = Effect::kUnknown;
   int64_t offset = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it means a zero that the compiler wrote.
   auto operator<=>(const Symbolic&) const = default;
 };
 

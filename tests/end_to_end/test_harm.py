@@ -1,7 +1,6 @@
 """Programs that an attach or a wake-up could crash, hang or interrupt."""
 
 import ctypes
-import os
 import re
 import struct
 import subprocess

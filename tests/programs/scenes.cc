@@ -66,7 +66,7 @@ void Spikes() {
   for (const size_t size : {64 * kMiB, 256 * kMiB}) {
     Set(1);
     usleep(400'000);
-    Set(size / kMiB);
+    Set(static_cast<double>(size) / kMiB);
     Spike(size);
   }
   Set(1);
@@ -85,7 +85,7 @@ void Events() {
   dowse_mark(start, dowse_now() - start, "job", "whole", "");
   const pid_t child = fork();
   Set(child == 0 ? 0.0004 : 5);
-  if (child == 0) exit(0);
+  if (child == 0) _exit(0);
   wait(nullptr);
 }
 

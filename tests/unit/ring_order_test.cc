@@ -26,6 +26,7 @@ struct RingSide {
   int seen = 0;       // The other's position.
   int known = 0;      // The other's work that happens before this side's next step.
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it means a zero that the compiler wrote.
   auto operator<=>(const RingSide&) const = default;
 };
 using RingState = std::pair<RingSide, RingSide>;  // The writer, and the reader.

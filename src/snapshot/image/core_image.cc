@@ -127,6 +127,7 @@ void CoreImage::ReadNotes(std::string_view notes) {
     const bool is_core = notes.substr(sizeof header).starts_with("CORE");
     const std::string_view note = notes.substr(start, header.n_descsz);
     notes.remove_prefix(std::min(notes.size(), start + RoundUp(note.size(), 4)));
+    // NOLINTNEXTLINE(misc-redundant-expression): only some CPUs have that note.
     if (header.n_type == arch::kThreadPointerNote && header.n_type != 0 && !threads.empty())
       threads.back().thread_pointer = StructIn<uint64_t>(note);
     if (!is_core) continue;
