@@ -2,7 +2,9 @@
 
 import http.server
 import json
+import os
 import re
+import shutil
 import threading
 import time
 from pathlib import Path
@@ -15,6 +17,8 @@ from running import Service, Target, get, start, url_of
 
 @pytest.fixture
 def server(monkeypatch):
+    if not shutil.which("clickhouse-server", path=f"{os.environ['PATH']}:/usr/sbin"):
+        pytest.skip("needs clickhouse-server")
     for name, value in CREDENTIALS.items():
         monkeypatch.setenv(name, value)
     server = ClickHouse()

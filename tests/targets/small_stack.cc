@@ -16,7 +16,10 @@ KEEP void* ThreadMain(void* /*unused*/) {
 
 int main() {
   pthread_attr_t attributes;
-  CHECK(pthread_attr_init(&attributes) == 0 && pthread_attr_setstacksize(&attributes, 16384) == 0);
+  CHECK(pthread_attr_init(&attributes) == 0);
+  // AArch64 allows none that small.
+  CHECK(pthread_attr_setstacksize(&attributes, 16384) == 0 ||
+        pthread_attr_setstacksize(&attributes, sysconf(_SC_THREAD_STACK_MIN)) == 0);
   for (int i = 0; i < 10; i++) {
     pthread_t thread;
     CHECK(pthread_create(&thread, &attributes, ThreadMain, nullptr) == 0);
