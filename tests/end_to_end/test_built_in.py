@@ -44,6 +44,7 @@ def code_of(pid):
         for index, name in enumerate(TARGETS)
         for turn, allocator in enumerate(ARCHIVES)
         if (name, allocator) != ("own_new", "gperftools")  # Both define operator new.
+        and name != "signal_inside_hook"  # Only glibc's allocator survives that, even natively.
     ],
 )
 def test_targets_are_exact(name, allocator):

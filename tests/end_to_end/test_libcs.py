@@ -49,7 +49,8 @@ def test_time_has_whole_stacks(libc):
     stacks = capture.stacks("--metric=cpu")
     whole = sum(value for stack, value in stacks.items() if "main" in stack and "Sort" in stack)
     assert whole > 0.85 * sum(stacks.values())
-    assert capture.report("--metric=cpu")["with_cut_stack"] < 0.02 * whole
+    # There are about 40 samples, and musl's code has no unwind rules.
+    assert capture.report("--metric=cpu")["with_cut_stack"] < 0.1 * whole
 
 
 @ALL

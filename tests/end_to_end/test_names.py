@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from harness import DOWSE, TESTS, build, namesakes, record, source_of, succeed, wait_for
 from running import Attachment, Target
-from test_view import ROW, page  # noqa: F401
+from pages import ROW
 
 LOADER = "/lib64/ld-linux-x86-64.so.2"
 NO_EH_FRAME = ["-fno-asynchronous-unwind-tables", "-fno-exceptions"]
@@ -147,7 +147,7 @@ def test_attach_to_a_program_that_the_loader_has_started():
     assert (stack[0], live_bytes) == ("_start", 4000)
 
 
-def test_the_page_keeps_namesakes_apart(page):  # noqa: F811
+def test_the_page_keeps_namesakes_apart(page):
     capture = record(namesakes(), 200_000, 400_000, options=["--exact", "--cpu"])
     page.export("--metric=cpu")("click", "#view-sites")
     page.agrees_with(capture.report("--metric=cpu"))

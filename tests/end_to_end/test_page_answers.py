@@ -24,7 +24,7 @@ def test_one_stripped_command_is_all_grey_against_itself(page):
     command = ["sqlite3", ":memory:", "select length(zeroblob(3000000) || 'x')"]
     os.rename(record(*command, options=["--exact"]).path, "old")
     record(*command, options=["--exact", "--cpu"])
-    page.export("--baseline=old", "--focus=sqlite3_step")
+    page.export("--baseline=old", "--metric=allocated")
     coloured = """(canvas => {
         const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
         return data.filter((red, i) => i % 4 == 0 && data[i + 3] == 255 && red > 60 &&
