@@ -79,12 +79,11 @@ class Decoder {
                                                         X86_REG_R14,
                                                         X86_REG_R15}};
     const bool is_plain_memory = operand.type == X86_OP_MEM && operand.mem.index == X86_REG_INVALID;
+    if (!is_plain_memory && operand.type != X86_OP_REG) return Effect::kUnknown;
     const x86_reg name = is_plain_memory ? operand.mem.base : operand.reg;
     const auto* found = std::ranges::find(kNames, name);
-    return (is_plain_memory || operand.type == X86_OP_REG) && name != X86_REG_INVALID &&
-                   found != kNames.end()
-               ? found - kNames.begin()
-               : Effect::kUnknown;
+    return name != X86_REG_INVALID && found != kNames.end() ? found - kNames.begin()
+                                                            : Effect::kUnknown;
   }
 
   void AddEffects(Instruction& instruction) const {
