@@ -31,7 +31,9 @@ class Libc:
 
     def build(self, name, *flags):
         compiler = str(find("compiler", "bin/*-g++")) if self.is_old else "g++"
-        unit = build(name, "-c", "-fPIC", *flags, compiler=compiler)
+        # The old compiler's headers and libc lack the later functions.
+        needs_later = header(source_of(name), "needs").startswith("glibc ")
+        unit = build(name, "-c", "-fPIC", *flags, compiler="g++" if needs_later else compiler)
         flags = [*header(source_of(name), "flags").split(), *flags]
         if self.version == "musl":
             runtime = [
@@ -42,6 +44,8 @@ class Libc:
         folder = find(self.version, "**/libc.so.6").parent.resolve()
         loader = f"-Wl,--dynamic-linker={folder}/ld-linux-x86-64.so.2,-rpath={folder}"
         libraries = ["-pthread", "-Wl,--no-as-needed", "-ldl", "-lrt", "-lm"]
+        if needs_later and self.is_old:
+            libraries += [folder / "libc.so.6", "-Wl,--allow-shlib-undefined"]
         return made_by(
             [compiler, unit, loader, "-Wl,--disable-new-dtags", *libraries, *flags], name
         )
