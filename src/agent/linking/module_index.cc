@@ -55,13 +55,20 @@ void IndexInOrder() {
 
 const link_map* IndexedModuleAt(uintptr_t address) {
   if (IsMusl()) IndexInOrder();
+  // A library can lie in the gap between another's segments, so the innermost one counts.
+  const link_map* found = nullptr;
+  uintptr_t found_start = 0;
   for (const IndexEntry& entry : Used()) {
     if (address >= entry.end.load(std::memory_order_relaxed)) continue;
     const link_map* map = entry.map;
-    if (map != nullptr && address >= entry.start && address < entry.end && entry.map == map)
-      return map;
+    const uintptr_t start = entry.start;
+    if (map == nullptr || start < found_start || address < start || address >= entry.end ||
+        entry.map != map)
+      continue;
+    found = map;
+    found_start = start;
   }
-  return nullptr;
+  return found;
 }
 
 void IndexNewModules() {
