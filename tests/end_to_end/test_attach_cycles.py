@@ -29,7 +29,9 @@ def assert_unharmed(process):
 def holdings(pid):
     """Descriptors, timers, mappings and kilobytes. The least of some looks, as programs vary."""
 
-    own_file = os.path.realpath(plugin())  # The program itself may be held up in dlopen.
+    # The program itself may be held up in dlopen, of the file that its command line ends with.
+    words = Path(f"/proc/{pid}/cmdline").read_text().rstrip("\0").split("\0")
+    own_file = os.path.realpath(words[-1])
 
     def is_foreign(descriptor):
         try:
